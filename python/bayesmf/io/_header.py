@@ -1,0 +1,208 @@
+"""Find the header in the first rows of a table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from ._numbers import Cell, is_number
+from ._wording import listed
+
+IDENTIFIER = re.compile(r"(.*[ _.-])?(id|ID|Id)|.*[a-z](ID|Id)")
+_LABEL_HEADING = re.compile(
+    r"#? ?(unnamed: 0|index|label|row|id_ref|barcode|country|date|"
+    r"(sample|patient|subject|gene|probe|cell|feature)s?([ _.]?(name|no|number|id))?|names?)",
+    re.IGNORECASE,
+)
+NUMBER, TEXT, MISSING = "n", "t", "-"
+
+
+class Row(NamedTuple):
+    """A row that is not blank, and its line in the file."""
+
+    line: int
+    cells: Sequence[Cell]
+
+
+def as_text(cell: Cell) -> str:
+    """A cell as a label."""
+    return cell.strip() if isinstance(cell, str) else str(cell).removesuffix(".0")
+
+
+def is_remark(cells: Sequence[Cell]) -> bool:
+    """Whether a row is a comment or a code fence, and nothing else."""
+    return as_text(cells[0]).startswith(("#", "!", "```")) and not any(map(as_text, cells[1:]))
+
+
+def whole_numbers(cells: Sequence[Cell]) -> list[int] | None:
+    texts = [as_text(cell) for cell in cells]
+    return list(map(int, texts)) if all(re.fullmatch(r"-?[0-9]+", t) for t in texts) else None
+
+
+def _filled(cells: Sequence[Cell]) -> int:
+    """The length of a row without the empty cells at its end."""
+    return next((j + 1 for j in reversed(range(len(cells))) if as_text(cells[j])), 0)
+
+
+def is_counter(cells: Sequence[Cell]) -> bool:
+    numbers = whole_numbers(cells)
+    return numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
+
+
+def is_label_heading(name: str) -> bool:
+    return bool(_LABEL_HEADING.fullmatch(name) or IDENTIFIER.fullmatch(name))
+
+
+class Head:
+    """The first rows of a table, with the kind of every cell."""
+
+    def __init__(self, rows: Sequence[Row], missing: frozenset[str]) -> None:
+        self.rows = rows
+        self.missing = missing
+        self.kinds = ["".join(map(self._kind, row.cells)) for row in rows]
+        # Titles and headers come first, so the later rows show what a row of data is like.
+        later = [kinds for kinds in self.kinds if NUMBER in kinds]
+        if not later:
+            raise ValueError(
+                f"No numbers were found in lines {rows[0].line} to {rows[-1].line}. Check that "
+                "the file holds a table; if it does, pass --sep or --skip-rows."
+            )
+        widths = Counter(map(len, later))
+        self.width = max(widths, key=lambda width: widths[width] * width)
+        later = [kinds for kinds in later if len(kinds) == self.width]
+        self.filled = max(_filled(row.cells) for row in rows if len(row.cells) == self.width)
+        columns = ["".join(column) for column in zip(*later[len(later) // 3 :], strict=True)]
+        self.numeric = [j for j, kinds in enumerate(columns) if NUMBER in kinds]
+
+    def _kind(self, cell: Cell) -> str:
+        if as_text(cell).lower() in self.missing:
+            return MISSING
+        return NUMBER if is_number(cell) else TEXT
+
+    def count(self, index: int, kind: str) -> int:
+        """Cells of one kind that a row has in the numeric columns."""
+        kinds = MISSING * self.is_short(index) + self.kinds[index]
+        return sum(kinds[j : j + 1] == kind for j in self.numeric)
+
+    def is_short(self, index: int) -> bool:
+        """Whether a row could be R's header, which has no cell above the labels."""
+        cells = self.rows[index].cells
+        return len(cells) == self.width - 1 and _filled(cells) == self.filled - 1
+
+    def column(self, position: int, start: int) -> list[tuple[Cell, str]]:
+        """The cells of a column from row `start` on, each with its kind."""
+        pairs = zip(self.rows[start:], self.kinds[start:], strict=True)
+        return [
+            (row.cells[position], kinds[position])
+            for row, kinds in pairs
+            if position < len(kinds) and not is_remark(row.cells)
+        ]
+
+
+def _is_ordered(cells: Sequence[Cell]) -> bool:
+    try:
+        values = [float(as_text(cell).replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+
+
+def _is_numeric_header(head: Head, index: int) -> bool:
+    """Whether a row of numbers names the columns, as years, wavelengths or 0, 1, 2 do."""
+    row, below = head.rows[index], head.rows[index + 1 :]
+    below = [other for other in below if len(other.cells) == head.width]
+    if not below:
+        return False
+    first_column = [other.cells[0] for other in below]
+    has_labels = head.numeric[0] > 0 or (len(below) > 2 and is_counter(first_column))
+    if len(row.cells) != head.width:
+        return has_labels and head.is_short(index)
+    corner = as_text(row.cells[0])
+    if is_label_heading(corner) or (head.numeric[0] == 0 and head.kinds[index][0] == TEXT):
+        return corner.isidentifier() or is_label_heading(corner)
+    if not corner and has_labels and all(map(as_text, first_column)):
+        return True
+    columns = [j for j in head.numeric if j or corner]
+    names = [row.cells[j] for j in columns]
+    if len(names) < 3 or len(set(names)) < len(names):
+        return False
+    body = [[other.cells[j] for j in columns] for other in below]
+    ordered = _is_ordered(names) and 2 * sum(map(_is_ordered, body)) < len(body)
+    whole = whole_numbers(names) is not None and not any(
+        whole_numbers([cell for cell in cells if is_number(cell)]) for cells in body
+    )
+    # One row of data in 20,000 is in order by chance at eight columns.
+    if ordered and (whole or len(names) >= 8 or is_counter(names)):
+        return True
+    if whole or (ordered and (len(names) >= 6 or (len(names) >= 4 and whole_numbers(names)))):
+        raise ValueError(
+            f"Line {row.line} ({listed([as_text(name) for name in names], 3)}) could be column "
+            "names or data. Pass --header or --no-header."
+        )
+    return False
+
+
+def find_header(head: Head, wanted: bool | None) -> tuple[int | None, int]:
+    """The positions in `head` of the header, if any, and of the first row of data."""
+    everything = range(len(head.rows))
+    half = len(head.numeric) / 2
+    with_numbers = [
+        i
+        for i in everything
+        if head.count(i, NUMBER) and not as_text(head.rows[i].cells[0]).startswith(("# ", "!"))
+    ] or [i for i in everything if head.count(i, NUMBER)]
+    solid = next((i for i in with_numbers if head.count(i, NUMBER) > half), None)
+    wordy = [
+        i
+        for i in everything[:solid]
+        if head.count(i, TEXT) >= half
+        and len(head.kinds[i]) > head.numeric[-1] - 1
+        and (head.width == 1 or not is_remark(head.rows[i].cells))
+        and i <= with_numbers[-1]
+    ]
+    if wanted is False:
+        return None, min(wordy[:1] + with_numbers[:1])
+    if wordy:
+        # Group names above the header and units below it repeat themselves; names do not.
+        def merit(i: int) -> tuple[int, bool, int]:
+            touches_next = any(row.line == head.rows[i].line + 1 for row in head.rows[i : i + 2])
+            names = set(map(as_text, head.rows[i].cells[head.numeric[0] - head.is_short(i) :]))
+            return len(names - {""}), touches_next, -i
+
+        header = max(wordy, key=merit)
+    else:
+        header = with_numbers[0] if solid is None else solid
+        if not (wanted or _is_numeric_header(head, header)):
+            start = with_numbers[0]
+            while start and any(map(as_text, head.rows[start - 1].cells[1:])):
+                if head.count(start - 1, TEXT) or len(head.kinds[start - 1]) != head.width:
+                    break
+                start -= 1  # a row of nothing but NA is data too
+            return None, start
+    start = header + 1
+    while start in everything and head.count(start, TEXT) and not head.count(start, NUMBER):
+        start += 1
+    if start not in everything:
+        raise ValueError(f"There is a header on line {head.rows[header].line} but no data below.")
+    return header, start
+
+
+def column_names(head: Head, header: int) -> list[str]:
+    names = [as_text(cell) for cell in head.rows[header].cells]
+    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    if head.is_short(header):
+        if not (
+            head.numeric[0] > 0
+            or whole_numbers([cell for cell, _ in head.column(0, header + 1)]) is not None
+        ):
+            raise ValueError(
+                f"The header on line {head.rows[header].line} has {len(names)} fields and the "
+                f"rows have {head.width}. Add the missing name, or an empty cell above the labels."
+            )
+        return ["", *names]
+    while len(names) > head.width and not names[-1]:
+        names.pop()
+    if len(names) == head.width + 1 and names[0] == "#":
+        return names[1:]
+    return names + [""] * (head.width - len(names))

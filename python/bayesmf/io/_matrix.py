@@ -1,0 +1,146 @@
+"""A matrix with its labels, as every reader returns it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    """How pixels were laid out as a matrix.
+
+    Colour planes follow one another, so that a cell's neighbours are neighbouring pixels.
+    """
+
+    shape: tuple[int, ...]  # (height, width) or (height, width, 3)
+    white: float | None  # the largest value of the pixel type; None for floating point
+    per_row: bool  # each row is an image; otherwise the matrix is one image
+
+    @property
+    def n_planes(self) -> int:
+        return self.shape[2] if len(self.shape) == 3 else 1
+
+    def flatten(self, picture: np.ndarray) -> np.ndarray:
+        """The row, or the whole matrix, that holds `picture`."""
+        planes = np.moveaxis(np.atleast_3d(picture), 2, 0)
+        return planes.ravel() if self.per_row else np.hstack(list(planes))
+
+    def picture(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `flatten`."""
+        planes = np.split(values, self.n_planes, axis=-1)
+        return np.dstack([plane.reshape(self.shape[:2]) for plane in planes]).reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A matrix read from a file, with samples in rows.
+
+    Attributes
+    ----------
+    values : ndarray or CSR array of shape (n_samples, n_features)
+        NaN marks a missing cell. A sparse file stays sparse.
+    samples, features : pandas.Index
+        The labels as typed. Where the file has none, a ``RangeIndex`` that counts from 1.
+    sample_annotations, feature_annotations : dict of str to ndarray
+        Columns that describe the samples or the features and are not part of the matrix.
+    notes : tuple of str
+        What the reader left out or decided, in sentences for the user.
+    """
+
+    values: Any
+    samples: pd.Index
+    features: pd.Index
+    sample_annotations: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    feature_annotations: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    notes: tuple[str, ...] = ()
+    _image: ImageLayout | None = field(default=None, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """``(n_samples, n_features)``."""
+        return len(self.samples), len(self.features)
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """``(height, width)`` or ``(height, width, 3)`` if the file held images, else None."""
+        return self._image.shape if self._image else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """The values and labels as a DataFrame, which shares the values' memory."""
+        if sparse.issparse(self.values):
+            raise ValueError("This matrix is sparse. Pass its `values` to the model instead.")
+        return pd.DataFrame(self.values, index=self.samples, columns=self.features, copy=False)
+
+
+def label_index(labels: Any, count: int) -> pd.Index:
+    """Labels as text, or the numbers from 1 where there are none."""
+    if labels is None:
+        return pd.RangeIndex(1, count + 1)
+    return pd.Index(list(map(str, labels)))
+
+
+def is_labelled(index: pd.Index) -> bool:
+    """Whether the labels came from the file."""
+    return not isinstance(index, pd.RangeIndex)
+
+
+def labelled(values: Any, samples: Any = None, features: Any = None, **more: Any) -> Matrix:
+    """Wrap a two-dimensional array of real numbers."""
+    if values.ndim != 2:
+        raise ValueError(
+            f"The array has shape {values.shape}, but a matrix has two dimensions. "
+            "Reshape it to samples x features."
+        )
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"The array holds {values.dtype}. Save it as real numbers.")
+    if sparse.issparse(values):
+        values = sparse.csr_array(values)
+        values.check_format()
+        values.sum_duplicates()
+    n_samples, n_features = values.shape
+    return Matrix(
+        values, label_index(samples, n_samples), label_index(features, n_features), **more
+    )
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    """Swap samples and features."""
+    values = matrix.values.T
+    return replace(
+        matrix,
+        values=values.tocsr() if sparse.issparse(values) else values,
+        samples=matrix.features,
+        features=matrix.samples,
+        sample_annotations=matrix.feature_annotations,
+        feature_annotations=matrix.sample_annotations,
+    )
+
+
+def with_notes(matrix: Matrix, *notes: str) -> Matrix:
+    """The same matrix, with more to tell the user."""
+    return replace(matrix, notes=(*matrix.notes, *notes))
+
+
+def find_cells(matrix: Matrix, test: Any) -> tuple[int, tuple[int, int]]:
+    """How many stored cells pass the elementwise `test`, and the position of the first."""
+    values = matrix.values
+    count, first = 0, (0, 0)
+    if sparse.issparse(values):
+        found = np.flatnonzero(test(values.data))
+        if found.size:
+            row = int(np.searchsorted(values.indptr, found[0], side="right")) - 1
+            first = row, int(values.indices[found[0]])
+        return found.size, first
+    step = max(1, 2**22 // values.shape[1])
+    for start in range(0, values.shape[0], step):
+        passed = test(values[start : start + step])
+        if not count and passed.any():
+            row, column = divmod(int(passed.argmax()), values.shape[1])
+            first = start + row, column
+        count += int(np.count_nonzero(passed))
+    return count, first

@@ -1,0 +1,30 @@
+"""What the user has said about a file. ``None`` means: work it out from the file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of :func:`bayesmf.io.read`."""
+
+    transpose: bool = False
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    na_values: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    header: bool | None = None
+    labels: str | bool | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
+    key: str | None = None
+    # Names in `drop` and `labels` that came with a saved model, so the file need not have them.
+    optional_columns: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):
+            raise ValueError(f"--sep must be one character, such as ';', but is {self.sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', but is {self.decimal!r}.")
+        if self.skip_rows < 0:
+            raise ValueError(f"--skip-rows must be 0 or more, but is {self.skip_rows}.")
