@@ -1,0 +1,45 @@
+"""Our estimators as every benchmark builds them, seeded and on one thread, and shared measures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import bayesmf
+
+Matrix = NDArray[Any]
+
+FAMILIES = ("gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
+_COMMON = {"n_jobs": 1, "random_state": 0}
+
+
+def robust_mf(rank: int | str = "auto", **options: Any) -> Any:
+    return bayesmf.RobustMF(rank, **_COMMON | options)
+
+
+def bayesian_nmf(rank: int | str = "auto", **options: Any) -> Any:
+    return bayesmf.BayesianNMF(rank, **_COMMON | options)
+
+
+def incremental_nmf(rank: int | str = "auto", **options: Any) -> Any:
+    return bayesmf.IncrementalNMF(rank, **_COMMON | options)
+
+
+def stream(model: Any, X: Matrix, batch_size: int = 100) -> Any:
+    """Make one pass of `partial_fit` over the rows, and return the model."""
+    for start in range(0, len(X), batch_size):
+        model.partial_fit(X[start : start + batch_size])
+    return model
+
+
+def relative_error(estimate: Matrix, truth: Matrix) -> float:
+    return float(np.linalg.norm(estimate - truth) / np.linalg.norm(truth))
+
+
+def mean(values: Any) -> float:
+    return float(np.mean(values))
+
+
+def describe_fit(model: Any) -> str:
+    ending = "" if model.converged_ else ", not converged"
+    return f"{model.noise_.family}, rank {model.n_components_}, {model.n_iter_} iterations{ending}"
