@@ -26,8 +26,7 @@ def bare_products(X: Matrix, rank: int, weighted: bool) -> Callable[[], Timing]:
     # The right-hand sides, then the Gram matrices, of the rows and of the columns.
     for width in (rank, packed) if weighted else (rank,):
         left, right = factors(width)
-        # Some BLAS kernels are much faster on U' X than on X' U, so the bar is the former.
-        products += [(X, right, np.empty_like(left)), (left.T, X, np.empty(right.T.shape))]
+        products += [(X, right, np.empty_like(left)), (X.T, left, np.empty_like(right))]
     # Each cell's mean and variance.
     for width in (rank, 2 * packed) if weighted else ():
         left, right = factors(width)
