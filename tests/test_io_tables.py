@@ -171,6 +171,12 @@ def test_whatever_numpy_writes(tmp_path, header):
     assert list(matrix.features) == (header.split() or [1, 2, 3])
 
 
+@pytest.mark.parametrize("above", ["", "My results\n", "Operator,Kim,\n,,\n"])
+def test_years_name_the_columns(read_text, above):
+    matrix = read_text(above + "town,2019,2020\nAyr,31,40\nEly,2001,7\n")
+    assert matrix.to_frame().to_dict("list") == {"2019": [31, 2001], "2020": [40, 7]}
+
+
 def test_one_row_and_one_column(read_text):
     assert_array_equal(read_text("1.5,2,3\n").values, [[1.5, 2, 3]])
     assert_array_equal(read_text("a\n1.5\n2\n").values, [[1.5], [2]])

@@ -108,6 +108,22 @@ def _is_ordered(cells: Sequence[Cell]) -> bool:
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
+def _is_run_of_years(head: Head, index: int) -> bool:
+    """Whether a row holds evenly spaced years, above rows that are not all years."""
+
+    def years(row: Row) -> list[int] | None:
+        numbers = whole_numbers([row.cells[j] for j in head.numeric if j < len(row.cells)])
+        return numbers if numbers and min(numbers) >= 1900 and max(numbers) <= 2100 else None
+
+    steps = {b - a for a, b in pairwise(years(head.rows[index]) or ())}
+    below = head.rows[index + 1 :]
+    return (
+        steps in ({1}, {5}, {10})
+        and bool(below)
+        and 4 * sum(map(bool, map(years, below))) <= len(below)
+    )
+
+
 def _is_numeric_header(head: Head, index: int) -> bool:
     """Whether a row of numbers names the columns, as years, wavelengths or 0, 1, 2 do."""
     row, below = head.rows[index], head.rows[index + 1 :]
@@ -128,19 +144,31 @@ def _is_numeric_header(head: Head, index: int) -> bool:
     if len(names) < 3 or len(set(names)) < len(names):
         return False
     body = [[other.cells[j] for j in columns] for other in below]
+    integers = whole_numbers(names)
+    steps = {b - a for a, b in pairwise(integers or ())}
     ordered = _is_ordered(names) and 2 * sum(map(_is_ordered, body)) < len(body)
-    whole = whole_numbers(names) is not None and not any(
+    whole = integers is not None and not any(
         whole_numbers([cell for cell in cells if is_number(cell)]) for cells in body
     )
     # One row of data in 20,000 is in order by chance at eight columns.
-    if ordered and (whole or len(names) >= 8 or is_counter(names)):
+    if ordered and (whole or len(names) >= 8 or (len(steps) == 1 and len(names) >= 5)):
         return True
-    if whole or (ordered and (len(names) >= 6 or (len(names) >= 4 and whole_numbers(names)))):
+    if whole or (ordered and (len(names) >= 6 or len(steps) == 1)):
         raise ValueError(
             f"Line {row.line} ({listed([as_text(name) for name in names], 3)}) could be column "
             "names or data. Pass --header or --no-header."
         )
     return False
+
+
+def _is_wordy(head: Head, index: int, touches_table: bool) -> bool:
+    """Whether a row has enough words above the numbers to be their header."""
+    cells, n_columns = head.rows[index].cells, len(head.numeric)
+    if _filled(cells) == 1 and head.filled > 1 and (n_columns > 1 or is_remark(cells)):
+        return False
+    if not touches_table and _filled(cells) + head.is_short(index) <= head.numeric[-1]:
+        return False
+    return 2 * head.count(index, TEXT) >= n_columns and len(cells) >= head.numeric[-1]
 
 
 def find_header(head: Head, wanted: bool | None) -> tuple[int | None, int]:
@@ -153,22 +181,22 @@ def find_header(head: Head, wanted: bool | None) -> tuple[int | None, int]:
         if head.count(i, NUMBER) and not as_text(head.rows[i].cells[0]).startswith(("# ", "!"))
     ] or [i for i in everything if head.count(i, NUMBER)]
     solid = next((i for i in with_numbers if head.count(i, NUMBER) > half), None)
+    # A blank row parts the table from the titles and details above it.
+    top = with_numbers[0] if solid is None else solid
+    while top and head.rows[top - 1].line == head.rows[top].line - 1:
+        top -= 1
     wordy = [
-        i
-        for i in everything[:solid]
-        if head.count(i, TEXT) >= half
-        and len(head.kinds[i]) > head.numeric[-1] - 1
-        and (head.width == 1 or not is_remark(head.rows[i].cells))
-        and i <= with_numbers[-1]
+        i for i in everything[:solid] if i <= with_numbers[-1] and _is_wordy(head, i, i >= top)
     ]
     if wanted is False:
         return None, min(wordy[:1] + with_numbers[:1])
-    if wordy:
+    if solid is not None and _is_run_of_years(head, solid):
+        header = solid
+    elif wordy:
         # Group names above the header and units below it repeat themselves; names do not.
         def merit(i: int) -> tuple[int, bool, int]:
-            touches_next = any(row.line == head.rows[i].line + 1 for row in head.rows[i : i + 2])
             names = set(map(as_text, head.rows[i].cells[head.numeric[0] - head.is_short(i) :]))
-            return len(names - {""}), touches_next, -i
+            return len(names - {""}), i >= top, -i
 
         header = max(wordy, key=merit)
     else:

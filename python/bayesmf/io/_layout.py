@@ -50,6 +50,9 @@ def _resolve_column(name: str, names: Sequence[str] | None, width: int, flag: st
         return found
     if name.isdecimal() and 1 <= int(name) <= width:
         return [int(name) - 1]
+    if "," in name:
+        parts = filter(None, map(str.strip, name.split(",")))
+        return [j for part in parts for j in _resolve_column(part, names, width, flag)]
     choices = f"The columns are {listed(names, 8)}" if names else f"Give a number up to {width}"
     raise ValueError(f"{flag}: there is no column {quoted(name)}. {choices}.")
 
