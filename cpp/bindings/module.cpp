@@ -1,0 +1,127 @@
+// The extension module. It is compiled once, for the baseline processor, and linked to each build of
+// the core. Structs cross as dicts: see convert.hpp.
+#include <pybind11/stl.h>
+
+#include "bayesmf/bayesmf.hpp"
+#include "convert.hpp"
+#include "fit/checks.hpp"
+#include "stream/memory.hpp"
+#include "support/parallel.hpp"
+
+namespace bayesmf::bindings {
+
+void bind_blocks(py::module_& module);
+void bind_special(py::module_& module);
+
+namespace {
+
+using Indices = py::array_t<Index, py::array::c_style | py::array::forcecast>;
+
+// The best of our builds that this processor, and its operating system, can run.
+std::string best_instruction_set() {
+#if defined(__x86_64__) && defined(__GNUC__)
+#define BAYESMF_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+  if (BAYESMF_HAS("avx2") && BAYESMF_HAS("fma") && BAYESMF_HAS("bmi") && BAYESMF_HAS("bmi2")) {
+    const bool wide = BAYESMF_HAS("avx512f") && BAYESMF_HAS("avx512vl") && BAYESMF_HAS("avx512dq") &&
+                      BAYESMF_HAS("avx512bw") && BAYESMF_HAS("avx512cd");
+    return wide ? "avx512" : "avx2";
+  }
+#endif
+  return "baseline";
+}
+
+struct Stream {
+  StreamPosterior posterior;
+};
+
+template <class Options>
+py::dict fit_matrix(const py::object& X, const py::dict& settings, const py::object& progress) {
+  const MatrixView view = view_of(X);
+  const auto options = from_dict<Options>(settings);
+  const Callbacks callbacks = callbacks_of(progress);
+  return dict_of<Posterior>(without_gil([&] { return fit(view, options, callbacks); }));
+}
+
+// Calls function(model, X, threads, callbacks).
+template <class Function>
+auto on_rows(const Function& function, const py::dict& model, const py::object& X, int threads) {
+  const auto posterior = from_dict<Posterior>(model);
+  const MatrixView view = view_of(X);
+  const Callbacks callbacks = callbacks_of(py::none());
+  return without_gil([&] { return function(posterior, view, threads, callbacks); });
+}
+
+// Calls function(model, scores, arguments...).
+template <class Function, class... Arguments>
+auto on_scores(const Function& function, const py::dict& model, const py::dict& scores, const Arguments&... arguments) {
+  const auto posterior = from_dict<Posterior>(model);
+  const auto factor = from_dict<Factor>(scores);
+  return without_gil([&] { return function(posterior, factor, arguments...); });
+}
+
+template <class Pair>
+py::tuple arrays_of(const Pair& pair) {
+  const auto& [first, second] = pair;
+  return py::make_tuple(to_array(first), to_array(second));
+}
+
+void bind_models(py::module_& module) {
+  module.def("fit_robust", fit_matrix<RobustOptions>);
+  module.def("fit_nmf", fit_matrix<NmfOptions>);
+  module.def("check_model", [](const py::dict& model) { detail::check(from_dict<Posterior>(model)); });
+  module.def("transform", [](const py::dict& model, const py::object& X, int threads) {
+    const Scores result = on_rows(transform, model, X, threads);
+    return py::make_tuple(dict_of(result.scores), result.empty_rows);
+  });
+  module.def("row_bound", [](const py::dict& model, const py::object& X, int threads) {
+    const RowBound bound = on_rows(row_bound, model, X, threads);
+    return py::make_tuple(bound.total, bound.n_observed);
+  });
+  module.def("predict", [](const py::dict& model, const py::dict& scores, bool deviation, int threads) {
+    return arrays_of(on_scores(predict, model, scores, deviation, threads));
+  });
+  module.def("predict_entries", [](const py::dict& model, const py::dict& scores, const Indices& rows, const Indices& columns) {
+    const auto listed = [](const Indices& a) { return std::vector<Index>(a.data(), a.data() + a.size()); };
+    return arrays_of(on_scores(predict_entries, model, scores, listed(rows), listed(columns)));
+  });
+  module.def("predict_interval", [](const py::dict& model, const py::dict& scores, double level, int threads) {
+    return arrays_of(on_scores(predict_interval, model, scores, level, threads));
+  });
+  module.def("outlier_probability", [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+    return to_array(on_scores(outlier_probability, model, scores, view_of(X), threads));
+  });
+}
+
+void bind_stream(py::module_& module) {
+  py::class_<Stream>(module, "Stream", py::module_local())
+      .def(py::init<>())
+      .def(py::init([](const py::dict& model, const py::dict& memory) {
+        const auto restored = std::make_shared<detail::StreamMemory>(from_dict<detail::StreamMemory>(memory));
+        detail::check(*restored);
+        return Stream{{from_dict<Posterior>(model), restored}};
+      }))
+      .def("after",
+           [](const Stream& stream, const py::object& X, const py::dict& settings) {
+             const MatrixView view = view_of(X);
+             const auto options = from_dict<StreamOptions>(settings);
+             const Callbacks callbacks = callbacks_of(py::none());
+             return Stream{without_gil([&] { return partial_fit(stream.posterior, view, options, callbacks); })};
+           })
+      .def("model", [](const Stream& stream) { return dict_of<Posterior>(stream.posterior); })
+      .def("memory", [](const Stream& stream) {
+        return stream.posterior.memory ? dict_of(*stream.posterior.memory) : py::dict();
+      });
+}
+
+}  // namespace
+}  // namespace bayesmf::bindings
+
+PYBIND11_MODULE(_core, module) {
+  using namespace bayesmf::bindings;
+  module.def("best_instruction_set", best_instruction_set);
+  module.def("default_threads", [] { return bayesmf::detail::available_threads(0); });
+  bind_models(module);
+  bind_stream(module);
+  bind_blocks(module);
+  bind_special(module);
+}

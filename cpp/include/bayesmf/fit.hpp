@@ -1,0 +1,43 @@
+// Batch fits, and what can be asked of one. Bad input throws std::invalid_argument, and a fit that
+// turns non-finite throws std::runtime_error.
+#pragma once
+
+#include <vector>
+
+#include "bayesmf/matrix.hpp"
+#include "bayesmf/options.hpp"
+#include "bayesmf/posterior.hpp"
+
+namespace bayesmf {
+
+RobustPosterior fit(const MatrixView& X, const RobustOptions& options,
+                    const Callbacks& callbacks = {});
+NmfPosterior fit(const MatrixView& X, const NmfOptions& options, const Callbacks& callbacks = {});
+
+// The scores of new rows, as robust to outliers and holes as the fit.
+Scores transform(const Posterior& model, const MatrixView& X, int threads = 0,
+                 const Callbacks& callbacks = {});
+
+// The rows' part of the lower bound, under the fitted components and noise.
+RowBound row_bound(const Posterior& model, const MatrixView& X, int threads = 0,
+                   const Callbacks& callbacks = {});
+
+// Below, `scores` is model.scores or those of `transform`.
+
+// The low-rank part.
+Prediction predict(const Posterior& model, const Factor& scores, bool with_deviation = false,
+                   int threads = 0);
+
+// Chosen cells of the low-rank part, as 1 x n matrices.
+Prediction predict_entries(const Posterior& model, const Factor& scores,
+                           const std::vector<Index>& rows, const std::vector<Index>& columns);
+
+// Where a new observation of each cell falls with probability `level`, noise included.
+Interval predict_interval(const Posterior& model, const Factor& scores, double level = 0.95,
+                          int threads = 0);
+
+// For each cell, the probability that it is not part of the bulk of the noise; NaN where missing.
+Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
+                           int threads = 0);
+
+}  // namespace bayesmf

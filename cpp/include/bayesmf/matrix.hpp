@@ -1,0 +1,72 @@
+// Matrices in and out. Rows are samples and columns are features.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <variant>
+
+namespace bayesmf {
+
+using Index = std::int64_t;
+
+// A row-major matrix of doubles. Copies share their cells, as NumPy arrays do; clone() does not.
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(Index rows, Index columns, double value = 0.0);
+  Matrix(Index rows, Index columns, std::shared_ptr<double> cells)
+      : rows_(rows), columns_(columns), cells_(std::move(cells)) {}
+  static Matrix uninitialized(Index rows, Index columns);
+
+  Matrix clone() const;
+  // Rows [begin, end), sharing their cells with this matrix.
+  Matrix slice(Index begin, Index end) const;
+
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  Index size() const { return rows_ * columns_; }
+  bool empty() const { return size() == 0; }
+
+  double* data() { return cells_.get(); }
+  const double* data() const { return cells_.get(); }
+  double* row(Index i) { return data() + i * columns_; }
+  const double* row(Index i) const { return data() + i * columns_; }
+  double& operator()(Index i, Index j) { return row(i)[j]; }
+  double operator()(Index i, Index j) const { return row(i)[j]; }
+  double& operator[](Index cell) { return data()[cell]; }
+  double operator[](Index cell) const { return data()[cell]; }
+
+ private:
+  Index rows_ = 0;
+  Index columns_ = 0;
+  std::shared_ptr<double> cells_;
+};
+
+// The caller's contiguous row-major cells. NaN marks a missing cell.
+template <class T>
+struct DenseView {
+  const T* values = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+};
+
+// What a cell that a sparse matrix does not store is.
+enum class Unstored { zero, missing };
+
+// The caller's compressed sparse rows. Row i holds the entries offsets[i] to offsets[i + 1], with
+// strictly increasing column indices. A stored NaN marks a missing cell.
+template <class T>
+struct SparseView {
+  const T* values = nullptr;
+  const std::int32_t* indices = nullptr;
+  const Index* offsets = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Unstored unstored = Unstored::zero;
+};
+
+using MatrixView =
+    std::variant<DenseView<double>, DenseView<float>, SparseView<double>, SparseView<float>>;
+
+}  // namespace bayesmf

@@ -1,0 +1,123 @@
+// What a fit returns, in the data's units unless a comment says otherwise.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "bayesmf/matrix.hpp"
+#include "bayesmf/options.hpp"
+
+namespace bayesmf {
+
+enum class Covariance { none, diagonal, full };
+
+// Independent posteriors of one vector for each sample, or for each feature.
+struct Factor {
+  Matrix mean;  // items x coordinates
+  // A row for each item, or one row that all share: nothing, the variances, or the lower triangle
+  // row by row, as `form` says.
+  Matrix covariance;
+  Covariance form = Covariance::none;
+
+  double variance(Index item, Index coordinate) const;
+};
+
+enum class NoiseKind { gaussian, alamf, asymmetric_laplace };
+
+// An `alamf` component is, in effect, a Gaussian with this mean and deviation.
+struct NoiseComponent {
+  NoiseKind kind = NoiseKind::gaussian;
+  double weight = 1.0;
+  double mean = 0.0;
+  double deviation = 1.0;
+  double asymmetry = 0.5;
+  bool outlier = false;  // far wider than the bulk of the noise
+};
+
+// One entry in the race between noise models, judged on a sample of the matrix.
+struct NoiseCandidate {
+  NoiseFamily family = NoiseFamily::gaussian;
+  double asymmetry = 0.5;
+  double held_out_error = 0.0;  // mean absolute error about its median
+  double lower_bound = 0.0;     // for each cell
+  Index n_components = 0;
+  bool vetoed = false;
+};
+
+struct Noise {
+  NoiseFamily family = NoiseFamily::gaussian;
+  std::vector<NoiseComponent> components;
+  Matrix feature_scales;  // 1 x features: the noise of column j is the mixture times this
+  std::vector<NoiseCandidate> candidates;
+};
+
+// What `transform` and the intervals need besides, in working units. Described in
+// docs/model-file.md; not meant to be read or set by callers.
+struct Frozen {
+  Matrix feature_units;     // 1 x features
+  Matrix score_units;       // 1 x coordinates
+  Matrix feature_weights;   // 1 x features, or empty for all ones
+  Matrix noise_terms;       // a row for each noise component
+  Matrix prior_mean;        // 1 x coordinates
+  Matrix prior_precision;   // 1 x coordinates
+  Matrix error_quantiles;   // of standardized leave-one-out errors; empty for Gaussian ones
+  double bulk_variance = 1.0;
+  double variance_floor = 0.0;
+  double first_corner = 1.0;
+  bool nonnegative = false;
+  Center center = Center::none;
+  std::optional<OutlierGrid> outlier_grid;
+};
+
+// Facts about the input that a caller may want to warn of.
+struct DataSummary {
+  Index n_samples = 0;
+  Index n_missing = 0;
+  Index empty_rows = 0;
+  Index empty_columns = 0;
+  double negative_share = 0.0;  // of the sum of absolute values
+  double spread_ratio = 1.0;    // of the widest columns to the narrowest
+};
+
+// X ~ scores.mean * components.mean'. The first n_components coordinates are the components,
+// ordered by explained variance. `center` adds one after them for the features' offsets (its score
+// is 1), and Center::both another for the samples' offsets.
+struct Posterior {
+  Index n_components = 0;
+  Factor scores;      // of the training rows; a stream keeps none
+  Factor components;  // a row for each feature
+  // Multiply a variance by this to calibrate it; `predict` does.
+  double variance_scale = 1.0;
+  std::vector<double> explained_variance_ratio;
+  Noise noise;
+  std::vector<double> lower_bounds;  // the best bound after each iteration
+  bool converged = false;
+  DataSummary data;
+  Frozen frozen;
+};
+
+struct RobustPosterior : Posterior {};
+struct NmfPosterior : Posterior {};
+
+// The posterior of new rows under fixed components and noise.
+struct Scores {
+  Factor scores;
+  Index empty_rows = 0;  // with no observed cell, which get the prior
+};
+
+struct RowBound {
+  double total = 0.0;
+  Index n_observed = 0;
+};
+
+struct Prediction {
+  Matrix mean;
+  Matrix deviation;  // of the low-rank part, without noise; empty unless asked for
+};
+
+struct Interval {
+  Matrix lower;
+  Matrix upper;
+};
+
+}  // namespace bayesmf

@@ -1,0 +1,126 @@
+// A run of rows, copied and scaled into tiles that fit in cache. With SparsePanel, it offers the
+// three products that a pass is made of.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "support/table.hpp"
+#include "support/tile_product.hpp"
+
+namespace bayesmf::detail {
+
+// Larger cells, after scaling, are clipped: their squares must stay finite when weighted.
+template <class T>
+BAYESMF_INLINE T bounded(T value) {
+  constexpr T kLargest = sizeof(T) == 4 ? T(1e14) : T(1e60);
+  return value > kLargest ? kLargest : value < -kLargest ? -kLargest : value;
+}
+
+template <class T>
+class DensePanel {
+ public:
+  static constexpr bool kSplitsColumns = true;
+
+  // How the columns are cut into tiles.
+  struct Layout {
+    explicit Layout(Index n)
+        : columns(n),
+          width(round_up(divide_up(n, divide_up(n, 768 / sizeof(T))), simd::kLanes<T>)),
+          tiles(divide_up(n, width)) {}
+    Index columns, width, tiles;
+
+    // Storage for `depth` predictors of each column: a depth x width matrix for each tile.
+    Table<T> predictors(Index depth) const { return {tiles * depth, width}; }
+    T* predictor(Table<T>& table, Index column) const {
+      return table.row(column / width * (table.rows() / tiles)) + column % width;
+    }
+    Index predictor_stride() const { return width; }
+  };
+
+  // Enough rows to repay the reading of each column's features, and more if rows are short.
+  template <class View>
+  static std::vector<Range> cut(const View& X) {
+    const Index most = std::max<Index>(96, round_up(8192 / X.columns, 48));
+    const Index rows = round_up(divide_up(X.rows, divide_up(X.rows, most)), 8);
+    std::vector<Range> panels;
+    for (Index i = 0; i < X.rows; i += rows) panels.push_back({i, std::min(X.rows, i + rows)});
+    return panels;
+  }
+
+  template <class View>
+  DensePanel(const View&, const Layout& layout, const std::vector<Range>& panels, bool weighted)
+      : layout_(layout),
+        room_(panels.front().size()),
+        values_(layout.tiles * room_, layout.width),
+        weights_(weighted ? layout.tiles * room_ : 0, layout.width) {}
+
+  Index most_cells() const { return room_ * layout_.width; }
+  Index cells(Range rows) const { return rows.size() * layout_.width; }
+  T* values(Index tile) { return values_.row(tile * room_); }
+  T* weights(Index tile) { return weights_.row(tile * room_); }
+
+  // Columns beyond the matrix get `padding`.
+  void load(const DenseView<T>& X, Range rows, Range tiles, const T* gains, T padding) {
+    for (Index i = 0; i < rows.size(); ++i) {
+      const T* from = X.values + (rows.begin + i) * X.columns;
+      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+        const Range span = columns(tile);
+        T* to = values(tile) + i * layout_.width;
+        for (Index j = span.begin; j < span.end; ++j) to[j - span.begin] = bounded(from[j] * gains[j]);
+        std::fill(to + span.size(), to + layout_.width, padding);
+      }
+    }
+  }
+
+  void load(const SparseView<T>& X, Range rows, Range tiles, const T* gains, T padding) {
+    for (Index i = 0; i < rows.size(); ++i) {
+      const Index end = X.offsets[rows.begin + i + 1];
+      Index c = X.offsets[rows.begin + i];
+      c = std::lower_bound(X.indices + c, X.indices + end, columns(tiles.begin).begin) - X.indices;
+      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+        const Range span = columns(tile);
+        T* to = values(tile) + i * layout_.width;
+        std::fill(to, to + span.size(), X.unstored == Unstored::zero ? T(0) : padding);
+        std::fill(to + span.size(), to + layout_.width, padding);
+        for (; c < end && X.indices[c] < span.end; ++c) {
+          to[X.indices[c] - span.begin] = bounded(X.values[c] * gains[X.indices[c]]);
+        }
+      }
+    }
+  }
+
+  // For each cell, the inner product of its row's and its column's `depth` predictors.
+  void predict(Range rows, Index tile, const Table<T>& of_rows, const Table<T>& of_columns,
+               Index depth, T* out) const {
+    multiply<T>({rows.size(), layout_.width, depth, of_rows.row(0), of_rows.stride(), 1,
+                 of_columns.row(tile * depth), layout_.width, out, layout_.width, false});
+  }
+
+  // sums[i] += the sum over j of cells[i, j] of_columns[j]
+  void add_row_sums(Range rows, Index tile, const T* cells, const Table<T>& of_columns,
+                    Table<T>& sums) const {
+    const Range span = columns(tile);
+    multiply<T>({rows.size(), sums.stride(), span.size(), cells, layout_.width, 1,
+                 of_columns.row(span.begin), sums.stride(), sums.row(0), sums.stride(), true});
+  }
+
+  // sums[j] += the sum over i of cells[i, j] of_rows[i]
+  void add_column_sums(Range rows, Index tile, const T* cells, const Table<T>& of_rows,
+                       Table<T>& sums) const {
+    const Range span = columns(tile);
+    multiply<T>({span.size(), sums.stride(), rows.size(), cells, 1, layout_.width, of_rows.row(0),
+                 sums.stride(), sums.row(span.begin), sums.stride(), true});
+  }
+
+  Range columns(Index tile) const {
+    return {tile * layout_.width, std::min(layout_.columns, (tile + 1) * layout_.width)};
+  }
+
+ private:
+  Layout layout_;
+  Index room_;
+  Table<T> values_, weights_;
+};
+
+}  // namespace bayesmf::detail

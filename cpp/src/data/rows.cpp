@@ -1,0 +1,140 @@
+#include "data/rows.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/require.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// Below this share of stored cells, visiting each beats the dense products.
+constexpr double kSparseShare = 0.15;
+
+template <class T>
+struct Storage {
+  std::vector<T> values;
+  std::vector<std::int32_t> indices;
+  std::vector<Index> offsets{0};
+};
+
+template <class T>
+OwnedMatrix owned_sparse(std::shared_ptr<Storage<T>> s, Index columns, Unstored unstored) {
+  const auto rows = static_cast<Index>(s->offsets.size()) - 1;
+  return {SparseView<T>{s->values.data(), s->indices.data(), s->offsets.data(), rows, columns, unstored}, s};
+}
+
+template <class T>
+Shape shape(const DenseView<T>& X) {
+  return {X.rows, X.columns, sizeof(T) == 4, false};
+}
+
+template <class T>
+Shape shape(const SparseView<T>& X) {
+  return {X.rows, X.columns, sizeof(T) == 4, X.unstored == Unstored::zero};
+}
+
+template <class T>
+void check_storage(const DenseView<T>& X) {
+  require(X.values != nullptr, "X has no values.");
+}
+
+template <class T>
+void check_storage(const SparseView<T>& X) {
+  require(X.offsets != nullptr && X.offsets[0] >= 0 && std::is_sorted(X.offsets, X.offsets + X.rows + 1),
+          "The row offsets of the sparse X must not decrease.");
+  for (Index i = 0; i < X.rows; ++i) {
+    Index previous = -1;
+    bool ordered = true;
+    for (Index c = X.offsets[i]; c < X.offsets[i + 1]; previous = X.indices[c++]) {
+      ordered &= X.indices[c] > previous;
+    }
+    require(ordered && previous < X.columns, "Row ", i, " of the sparse X has column indices that ",
+            "repeat, are out of order or lie outside the matrix. Sort them and sum the duplicates.");
+  }
+}
+
+template <class T>
+MatrixView sliced(const DenseView<T>& X, Range rows) {
+  return DenseView<T>{X.values + rows.begin * X.columns, rows.size(), X.columns};
+}
+
+template <class T>
+MatrixView sliced(const SparseView<T>& X, Range rows) {
+  return SparseView<T>{X.values, X.indices, X.offsets + rows.begin, rows.size(), X.columns, X.unstored};
+}
+
+template <class T>
+OwnedMatrix selected(const DenseView<T>& X, const std::vector<Index>& rows) {
+  auto values = std::make_shared<std::vector<T>>();
+  values->reserve(rows.size() * X.columns);
+  for (const Index i : rows) {
+    values->insert(values->end(), X.values + i * X.columns, X.values + (i + 1) * X.columns);
+  }
+  return {DenseView<T>{values->data(), static_cast<Index>(rows.size()), X.columns}, values};
+}
+
+template <class T>
+OwnedMatrix selected(const SparseView<T>& X, const std::vector<Index>& rows) {
+  auto s = std::make_shared<Storage<T>>();
+  for (const Index i : rows) {
+    s->values.insert(s->values.end(), X.values + X.offsets[i], X.values + X.offsets[i + 1]);
+    s->indices.insert(s->indices.end(), X.indices + X.offsets[i], X.indices + X.offsets[i + 1]);
+    s->offsets.push_back(static_cast<Index>(s->values.size()));
+  }
+  return owned_sparse(s, X.columns, X.unstored);
+}
+
+template <class T>
+OwnedMatrix assembled(const Matrix& cells, const Shape& shape) {
+  auto s = std::make_shared<Storage<T>>();
+  const auto at = [&](Index c, Index part) { return static_cast<Index>(cells(c, part)); };
+  if (cells.rows() > kSparseShare * shape.rows * shape.columns) {
+    s->values.assign(shape.rows * shape.columns, static_cast<T>(shape.implicit_zeros ? 0.0 : kNaN));
+    for (Index c = 0; c < cells.rows(); ++c) {
+      s->values[at(c, cell::row) * shape.columns + at(c, cell::column)] =
+          static_cast<T>(cells(c, cell::value));
+    }
+    return {DenseView<T>{s->values.data(), shape.rows, shape.columns}, s};
+  }
+  s->offsets.assign(shape.rows + 1, 0);
+  for (Index c = 0; c < cells.rows(); ++c) {
+    ++s->offsets[at(c, cell::row) + 1];
+    s->indices.push_back(static_cast<std::int32_t>(at(c, cell::column)));
+    s->values.push_back(static_cast<T>(cells(c, cell::value)));
+  }
+  std::partial_sum(s->offsets.begin(), s->offsets.end(), s->offsets.begin());
+  return owned_sparse(s, shape.columns, shape.implicit_zeros ? Unstored::zero : Unstored::missing);
+}
+
+}  // namespace
+
+Shape shape_of(const MatrixView& X) {
+  return std::visit([](const auto& view) { return shape(view); }, X);
+}
+
+void check(const MatrixView& X) {
+  const Shape shape = shape_of(X);
+  require(shape.rows > 0 && shape.columns > 0, "X is ", shape.rows, " x ", shape.columns,
+          ", but needs at least one row and one column.");
+  std::visit([](const auto& view) { check_storage(view); }, X);
+}
+
+MatrixView slice(const MatrixView& X, Range rows) {
+  return std::visit([&](const auto& view) { return sliced(view, rows); }, X);
+}
+
+OwnedMatrix select_rows(const MatrixView& X, const std::vector<Index>& rows) {
+  return std::visit([&](const auto& view) { return selected(view, rows); }, X);
+}
+
+OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape) {
+  return shape.single_precision ? assembled<float>(cells, shape) : assembled<double>(cells, shape);
+}
+
+Matrix RowList::take() {
+  const auto cells = std::make_shared<std::vector<double>>(std::move(cells_));
+  return {static_cast<Index>(cells->size()) / columns_, columns_, {cells, cells->data()}};
+}
+
+}  // namespace bayesmf::detail

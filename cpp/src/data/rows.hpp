@@ -1,0 +1,80 @@
+// Reading, cutting and copying the rows of any matrix view.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "support/numbers.hpp"
+
+namespace bayesmf::detail {
+
+struct Shape {
+  Index rows = 0;
+  Index columns = 0;
+  bool single_precision = false;
+  bool implicit_zeros = false;  // sparse, and an unstored cell is 0
+};
+Shape shape_of(const MatrixView& X);
+
+// Throws std::invalid_argument for a matrix that is empty or whose indices are out of order.
+void check(const MatrixView& X);
+
+// Calls visit(column, value) for each cell of a row that is not missing, in order.
+template <class T, class Visit>
+void for_each_observed(const DenseView<T>& X, Index row, Visit&& visit) {
+  const T* values = X.values + row * X.columns;
+  for (Index j = 0; j < X.columns; ++j) {
+    if (values[j] == values[j]) visit(j, static_cast<double>(values[j]));
+  }
+}
+
+template <class T, class Visit>
+void for_each_observed(const SparseView<T>& X, Index row, Visit&& visit) {
+  Index next = 0;
+  const auto zeros_until = [&](Index end) {
+    for (; X.unstored == Unstored::zero && next < end; ++next) visit(next, 0.0);
+  };
+  for (Index c = X.offsets[row]; c < X.offsets[row + 1]; ++c, ++next) {
+    zeros_until(X.indices[c]);
+    if (X.values[c] == X.values[c]) visit(Index{X.indices[c]}, static_cast<double>(X.values[c]));
+  }
+  zeros_until(X.columns);
+}
+
+template <class Visit>
+void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
+  std::visit([&](const auto& view) { for_each_observed(view, row, visit); }, X);
+}
+
+MatrixView slice(const MatrixView& X, Range rows);
+
+// A view with the storage behind it.
+struct OwnedMatrix {
+  MatrixView view;
+  std::shared_ptr<const void> storage;
+};
+
+OwnedMatrix select_rows(const MatrixView& X, const std::vector<Index>& rows);
+
+// Lists of cells are matrices with these columns, in row-major order of the cells.
+namespace cell {
+enum : Index { row, column, value, size };
+}
+
+// Dense or sparse, whichever is quicker to fit. The cells not listed are missing, or zero if the
+// shape has implicit zeros.
+OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape);
+
+// Collects rows of numbers without knowing how many there will be.
+class RowList {
+ public:
+  explicit RowList(Index columns) : columns_(columns) {}
+  void push(std::initializer_list<double> row) { cells_.insert(cells_.end(), row); }
+  Matrix take();
+
+ private:
+  Index columns_;
+  std::vector<double> cells_;
+};
+
+}  // namespace bayesmf::detail

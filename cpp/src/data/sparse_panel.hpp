@@ -1,0 +1,109 @@
+// A run of rows as one tile of their stored cells. It has the interface of DensePanel.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "data/dense_panel.hpp"
+
+namespace bayesmf::detail {
+
+template <class T>
+class SparsePanel {
+ public:
+  static constexpr bool kSplitsColumns = false;
+
+  struct Layout {
+    explicit Layout(Index n) : columns(n) {}
+    Index columns, tiles = 1;
+
+    Table<T> predictors(Index depth) const { return {columns, depth}; }
+    T* predictor(Table<T>& table, Index column) const { return table.row(column); }
+    Index predictor_stride() const { return 1; }
+  };
+
+  static std::vector<Range> cut(const SparseView<T>& X) {
+    std::vector<Range> panels;
+    for (Index begin = 0, end = 0; begin < X.rows; begin = end) {
+      do {
+        end = std::min(X.rows, end + 8);
+      } while (end < X.rows && end - begin < 256 && X.offsets[end] - X.offsets[begin] < 4096);
+      panels.push_back({begin, end});
+    }
+    return panels;
+  }
+
+  SparsePanel(const SparseView<T>& X, const Layout&, const std::vector<Range>& panels, bool)
+      : X_(X) {
+    for (const Range rows : panels) room_ = std::max(room_, cells(rows));
+    arrays_ = Table<T>(2, room_);
+  }
+
+  Index most_cells() const { return room_; }
+  Index cells(Range rows) const { return round_up(stored(rows), kLanes); }
+  T* values(Index) { return arrays_.row(0); }
+  T* weights(Index) { return arrays_.row(1); }
+
+  void load(const SparseView<T>& X, Range rows, Range, const T* gains, T padding) {
+    T* to = values(0);
+    for (Index c = X.offsets[rows.begin]; c < X.offsets[rows.end]; ++c) {
+      *to++ = bounded(X.values[c] * gains[X.indices[c]]);
+    }
+    std::fill(to, values(0) + cells(rows), padding);
+  }
+
+  void predict(Range rows, Index, const Table<T>& of_rows, const Table<T>& of_columns, Index,
+               T* out) const {
+    for_each_cell(rows, [&](Index i, Index j, Index c) {
+      simd::Pack<T> total{};
+      for (Index p = 0; p < of_rows.stride(); p += kLanes) {
+        total += simd::load(of_rows.row(i) + p) * simd::load(of_columns.row(j) + p);
+      }
+      out[c] = static_cast<T>(simd::sum<T>(total));
+    });
+    std::fill(out + stored(rows), out + cells(rows), T(0));
+  }
+
+  void add_row_sums(Range rows, Index, const T* cells, const Table<T>& of_columns,
+                    Table<T>& sums) const {
+    for_each_cell(rows, [&, size = sums.stride()](Index i, Index j, Index c) {
+      add_multiple(cells[c], of_columns.row(j), size, sums.row(i));
+    });
+  }
+
+  void add_column_sums(Range rows, Index, const T* cells, const Table<T>& of_rows,
+                       Table<T>& sums) const {
+    for_each_cell(rows, [&, size = sums.stride()](Index i, Index j, Index c) {
+      add_multiple(cells[c], of_rows.row(i), size, sums.row(j));
+    });
+  }
+
+ private:
+  static constexpr Index kLanes = simd::kLanes<T>;
+
+  Index stored(Range rows) const { return X_.offsets[rows.end] - X_.offsets[rows.begin]; }
+
+  // visit(row within the panel, column, cell within the panel)
+  template <class Visit>
+  BAYESMF_INLINE void for_each_cell(Range rows, const Visit& visit) const {
+    const Index first = X_.offsets[rows.begin];
+    const std::int32_t* indices = X_.indices + first;
+    for (Index i = 0, c = 0; i < rows.size(); ++i) {
+      for (const Index end = X_.offsets[rows.begin + i + 1] - first; c < end; ++c) {
+        visit(i, indices[c], c);
+      }
+    }
+  }
+
+  static BAYESMF_INLINE void add_multiple(T factor, const T* from, Index size, T* to) {
+    for (Index p = 0; p < size; p += kLanes) {
+      simd::store(to + p, simd::load(to + p) + factor * simd::load(from + p));
+    }
+  }
+
+  SparseView<T> X_;
+  Index room_ = 0;
+  Table<T> arrays_;
+};
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,222 @@
+#include "factors/factor.hpp"
+
+#include <algorithm>
+
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+#include "support/table.hpp"
+#include "support/tile_product.hpp"
+
+namespace bayesmf {
+
+double Factor::variance(Index item, Index coordinate) const {
+  if (form == Covariance::none) return 0.0;
+  const Index cell = form == Covariance::full ? detail::packed(coordinate, coordinate) : coordinate;
+  return detail::row_or_shared(covariance, item)[cell];
+}
+
+namespace detail {
+namespace {
+
+// map' S map for each row S of `from`, a pack of items at a time.
+void map_covariances(const Matrix& from, const Matrix& map, Range items, Matrix& to) {
+  constexpr Index kLanes = simd::kLanes<double>;
+  const Index before = map.rows(), after = map.columns();
+  Table<double> whole(before, before * kLanes), half(after, before * kLanes);
+  Table<double> result(packed_size(after), kLanes);
+  whole.clear();
+  for (Index first = items.begin; first < items.end; first += kLanes) {
+    const Index count = std::min(kLanes, items.end - first);
+    for (Index i = 0; i < before; ++i) {
+      for (Index j = 0; j <= i; ++j) {
+        double* cell = whole.row(i) + j * kLanes;
+        for (Index lane = 0; lane < count; ++lane) cell[lane] = from(first + lane, packed(i, j));
+      }
+    }
+    for (Index i = 0; i < before; ++i) {
+      for (Index j = 0; j < i; ++j) {
+        simd::store(whole.row(j) + i * kLanes, simd::load(whole.row(i) + j * kLanes));
+      }
+    }
+    multiply<double>({after, whole.stride(), before, map.data(), 1, after, whole.row(0),
+                      whole.stride(), half.row(0), half.stride(), false});
+    for (Index i = 0; i < after; ++i) {
+      multiply<double>({i + 1, kLanes, before, map.data(), 1, after, half.row(i), kLanes,
+                        result.row(packed(i, 0)), kLanes, false});
+    }
+    for (Index lane = 0; lane < count; ++lane) {
+      for (Index p = 0; p < to.columns(); ++p) to(first + lane, p) = result.row(p)[lane];
+    }
+  }
+}
+
+Matrix squared_cells(const Matrix& a) {
+  Matrix result = a.clone();
+  for (Index i = 0; i < result.size(); ++i) result[i] *= result[i];
+  return result;
+}
+
+Matrix expanded(Covariance form, const double* cells, Index order) {
+  if (form == Covariance::full) return unpack_symmetric(cells, order);
+  Matrix result(order, order);
+  for (Index k = 0; k < covariance_size(form, order); ++k) result(k, k) = cells[k];
+  return result;
+}
+
+}  // namespace
+
+Matrix FactorSums::second() const {
+  Matrix result = means.clone();
+  add(result, spread);
+  return result;
+}
+
+void add(FactorSums& sums, const FactorSums& more) {
+  add(sums.first, more.first);
+  add(sums.means, more.means);
+  add(sums.spread, more.spread);
+  sums.entropy += more.entropy;
+  sums.penalty += more.penalty;
+}
+
+Matrix covariance_of(const Factor& factor, Index item) {
+  return expanded(factor.form, row_or_shared(factor.covariance, item), factor.mean.columns());
+}
+
+Matrix second_moments(const Factor& factor, const Matrix& weights, int threads) {
+  const Matrix means = scaled_rows(factor.mean, weights);
+  Matrix result = inner_products(means, means, threads);
+  Matrix spread(1, factor.covariance.columns());
+  for (Index i = 0; i < means.rows() && !spread.empty(); ++i) {
+    const double weight = weights.empty() ? 1.0 : square(weights[i]);
+    const double* cells = row_or_shared(factor.covariance, i);
+    for (Index p = 0; p < spread.size(); ++p) spread[p] += weight * cells[p];
+  }
+  add(result, expanded(factor.form, spread.data(), means.columns()));
+  return pack_symmetric(result);
+}
+
+Factor mapped(const Factor& factor, const Matrix& map, int threads) {
+  if (map.rows() == 0 && map.columns() == 0) {
+    return {factor.mean.clone(), factor.covariance.clone(), factor.form};
+  }
+  Factor result{product(factor.mean, map, threads), {}, factor.form};
+  if (factor.form == Covariance::diagonal) {
+    result.covariance = product(factor.covariance, squared_cells(map), threads);
+  } else if (factor.form == Covariance::full) {
+    const Index items = factor.covariance.rows();
+    result.covariance = Matrix::uninitialized(items, packed_size(map.columns()));
+    run_team(threads_for(threads, 8.0 * items * map.size() * map.rows()), [&](const Team& team) {
+      map_covariances(factor.covariance, map, team.share(items, simd::kLanes<double>),
+                      result.covariance);
+    });
+  }
+  return result;
+}
+
+FactorSums mapped(const FactorSums& sums, const Matrix& map) {
+  FactorSums result = sums;
+  result.first = product(sums.first, map);
+  result.means = congruence(map, sums.means);
+  result.spread = congruence(map, sums.spread);
+  return result;
+}
+
+Factor with_covariance(Factor factor, Covariance form, bool shared) {
+  const Index items = shared ? 1 : factor.mean.rows();
+  if (factor.form == form && factor.covariance.rows() == items) return factor;
+  Matrix covariance(items, covariance_size(form, factor.mean.columns()));
+  for (Index i = 0; i < items && factor.form == form; ++i) {
+    std::copy_n(row_or_shared(factor.covariance, i), covariance.columns(), covariance.row(i));
+  }
+  return {factor.mean, covariance, form};
+}
+
+Factor scaled_items(const Factor& factor, const Matrix& factors) {
+  if (std::all_of(factors.data(), factors.data() + factors.size(), [](double f) { return f == 1; })) return factor;
+  const Matrix covariance = with_covariance(factor, factor.form, false).covariance;
+  return {scaled_rows(factor.mean, factors), scaled_rows(covariance, squared_cells(factors)), factor.form};
+}
+
+Factor slice(const Factor& factor, Range items) {
+  const bool shared = factor.covariance.rows() <= 1;
+  return {factor.mean.slice(items.begin, items.end),
+          shared ? factor.covariance : factor.covariance.slice(items.begin, items.end), factor.form};
+}
+
+Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column) {
+  const double *a = rows.mean.row(row), *b = columns.mean.row(column);
+  const double* u = row_or_shared(rows.covariance, row);
+  const double* v = row_or_shared(columns.covariance, column);
+  const auto part = [&](Index i, Index j, Index p) {
+    return u[p] * (b[i] * b[j] + v[p]) + a[i] * a[j] * v[p];
+  };
+  Moments result;
+  for (Index i = 0; i < rows.mean.columns(); ++i) {
+    result.mean += a[i] * b[i];
+    if (rows.form == Covariance::diagonal) result.variance += part(i, i, i);
+    if (rows.form != Covariance::full) continue;
+    for (Index j = 0; j <= i; ++j) result.variance += (j < i ? 2 : 1) * part(i, j, packed(i, j));
+  }
+  result.variance = std::max(result.variance, 0.0);
+  return result;
+}
+
+template <class T>
+void row_variance_features(const Factor& rows, Index row, T* features) {
+  const Index order = rows.mean.columns(), size = covariance_size(rows.form, order);
+  if (size == 0) return;
+  const double *a = rows.mean.row(row), *covariance = row_or_shared(rows.covariance, row);
+  for (Index p = 0; p < size; ++p) features[p] = static_cast<T>(covariance[p]);
+  T* outer = features + size;
+  for (Index i = 0; i < order; ++i) {
+    for (Index j = rows.form == Covariance::full ? 0 : i; j <= i; ++j) {
+      *outer++ = static_cast<T>(a[i] * a[j]);
+    }
+  }
+}
+
+template <class T>
+void column_variance_features(const Factor& columns, Index column, double weight, T* features,
+                              Index stride) {
+  const Index order = columns.mean.columns(), size = covariance_size(columns.form, order);
+  if (size == 0) return;
+  const double* b = columns.mean.row(column);
+  const double* covariance = row_or_shared(columns.covariance, column);
+  for (Index i = 0, p = 0; i < order; ++i) {
+    for (Index j = columns.form == Covariance::full ? 0 : i; j <= i; ++j, ++p) {
+      const double factor = (j < i ? 2 : 1) * weight * weight;
+      features[p * stride] = static_cast<T>(factor * (b[i] * b[j] + covariance[p]));
+      features[(size + p) * stride] = static_cast<T>(factor * covariance[p]);
+    }
+  }
+}
+
+template <class T>
+void second_moment_features(const Factor& factor, Index item, double weight, T* features) {
+  const Index order = factor.mean.columns();
+  const double *b = factor.mean.row(item), scale = weight * weight;
+  if (factor.form == Covariance::full) {
+    const double* covariance = row_or_shared(factor.covariance, item);
+    for (Index i = 0, p = 0; i < order; p += ++i) {
+      for (Index j = 0; j <= i; ++j) {
+        features[p + j] = static_cast<T>(scale * (b[i] * b[j] + covariance[p + j]));
+      }
+    }
+    return;
+  }
+  for (Index i = 0, p = 0; i < order; p += ++i) {
+    for (Index j = 0; j < i; ++j) features[p + j] = static_cast<T>(scale * b[i] * b[j]);
+    features[p + i] = static_cast<T>(scale * (b[i] * b[i] + factor.variance(item, i)));
+  }
+}
+
+template void row_variance_features(const Factor&, Index, float*);
+template void row_variance_features(const Factor&, Index, double*);
+template void column_variance_features(const Factor&, Index, double, float*, Index);
+template void column_variance_features(const Factor&, Index, double, double*, Index);
+template void second_moment_features(const Factor&, Index, double, float*);
+template void second_moment_features(const Factor&, Index, double, double*);
+
+}  // namespace detail
+}  // namespace bayesmf

@@ -1,0 +1,71 @@
+// A factor's posteriors as a whole: their sums, and linear maps of their coordinates.
+#pragma once
+
+#include "support/numbers.hpp"
+#include "support/public_fields.hpp"
+
+namespace bayesmf::detail {
+
+// Sums over a factor's items, which are all that the global step needs of them.
+struct FactorSums {
+  FactorSums() = default;
+  explicit FactorSums(Index order) : first(1, order), means(order, order), spread(order, order) {}
+
+  Matrix first;   // of the means a
+  Matrix means;   // of a a'
+  Matrix spread;  // of the covariances
+  double entropy = 0.0;
+  double penalty = 0.0;  // of E[(u - prior mean)^2] prior precision / 2
+
+  Matrix second() const;  // of E[u u']
+  double second(Index k) const { return means(k, k) + spread(k, k); }
+};
+BAYESMF_RECORD(FactorSums, s.first, s.means, s.spread, s.entropy, s.penalty)
+
+void add(FactorSums& sums, const FactorSums& more);
+
+constexpr Index covariance_size(Covariance form, Index order) {
+  return form == Covariance::none ? 0 : form == Covariance::diagonal ? order : packed_size(order);
+}
+
+// The covariance of one item as an order x order matrix.
+Matrix covariance_of(const Factor& factor, Index item);
+
+// The sum of weights[i]^2 E[v_i v_i'], packed; empty weights are ones.
+Matrix second_moments(const Factor& factor, const Matrix& weights, int threads);
+
+// Every item u as u map, in new storage; an empty map (0 x 0) is the identity. A diagonal
+// covariance needs a map that only selects and scales.
+Factor mapped(const Factor& factor, const Matrix& map, int threads);
+// The entropy and the penalty are left as they were.
+FactorSums mapped(const FactorSums& sums, const Matrix& map);
+
+// The factor with storage for this form of covariance, shared by the items or not. What it holds is
+// kept where it has the same form, and is zero otherwise.
+Factor with_covariance(Factor factor, Covariance form, bool shared);
+
+// Item i times factors[i], sharing storage with `factor` if they are all 1.
+Factor scaled_items(const Factor& factor, const Matrix& factors);
+
+Factor slice(const Factor& factor, Range items);
+
+// E[u . v] and its variance, for one cell.
+struct Moments {
+  double mean = 0.0;
+  double variance = 0.0;
+};
+Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column);
+
+// The variance of u . v is <S_u, E[v v']> + <a a', S_v>: the inner product of two vectors, each
+// twice as long as a covariance. This form has no cancellation, however small the noise.
+template <class T>
+void row_variance_features(const Factor& rows, Index row, T* features);
+template <class T>
+void column_variance_features(const Factor& columns, Index column, double weight, T* features,
+                              Index stride);
+
+// weight^2 E[v v'], packed.
+template <class T>
+void second_moment_features(const Factor& factor, Index item, double weight, T* features);
+
+}  // namespace bayesmf::detail

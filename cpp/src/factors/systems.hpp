@@ -1,0 +1,27 @@
+// The equations of a factor's items, each a weighted Gram matrix and a right-hand side.
+#pragma once
+
+#include "factors/factor.hpp"
+#include "factors/family.hpp"
+
+namespace bayesmf::detail {
+
+// Item i maximises weight * (r_i rhs . u - r_i^2 u' gram u / 2), r being `item_weights`, under its
+// prior. Each pointer is to the first item's entry.
+struct Systems {
+  const double* gram = nullptr;  // packed
+  Index gram_stride = 0;         // 0: all items share one
+  const double* rhs = nullptr;
+  Index rhs_stride = 0;
+  double weight = 1.0;
+  const double* item_weights = nullptr;  // null: ones
+  // Outputs, where not null: E[u' gram u] and E[rhs . u] without any weight, two for each item;
+  // and each coordinate's location before its truncation.
+  double* fits = nullptr;
+  double* locations = nullptr;
+};
+
+// Solves every item of `factor`, on up to `threads` threads.
+FactorSums solve_all(const FactorFamily& family, const Systems& systems, Factor& factor, int threads);
+
+}  // namespace bayesmf::detail

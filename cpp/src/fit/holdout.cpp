@@ -1,0 +1,65 @@
+#include "fit/holdout.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/rotation.hpp"
+#include "support/knob.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kHeldOutShare = 0.1;
+
+// Returns the place of `wanted`, which replaces its neighbour.
+double include(std::vector<Index>& chosen, Index wanted) {
+  const auto place = std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
+  *place = wanted;
+  return static_cast<double>(place - chosen.begin());
+}
+
+}  // namespace
+
+Holdout hold_out(const Problem& problem, std::uint32_t seed) {
+  const Profile& data = problem.data;
+  const double all_rows = 1.0 * data.shape.rows, all_columns = 1.0 * data.shape.columns;
+  // An eighth of the observed cells, within limits, in as square a shape as there is room for.
+  const double area = std::clamp(data.observed / 8, knob("SMIN", 3e4), 3e5) * all_rows * all_columns / data.observed;
+  const double columns = std::min(all_columns, std::ceil(area / std::min(all_rows, std::sqrt(area))));
+  const double rows = std::min(all_rows, std::ceil(area / columns));
+
+  Random random(seed, 2);
+  Pass pass;
+  pass.task = Task::gather;
+  pass.chosen_rows = stratified(data.shape.rows, static_cast<Index>(rows), random);
+  pass.chosen_columns = stratified(data.shape.columns, static_cast<Index>(columns), random);
+  const double peak_row = include(pass.chosen_rows, data.peak_row);
+  const double peak_column = include(pass.chosen_columns, data.peak_column);
+  Matrix cells = problem.executor->run(pass).statistics.cells;
+
+  RowList aside(cell::size);
+  Index kept = 0;
+  for (Index c = 0; c < cells.rows(); ++c) {
+    const double *from = cells.row(c), i = from[cell::row], j = from[cell::column], x = from[cell::value];
+    if (random.uniform() < kHeldOutShare && c > 0 && !(i == peak_row && j == peak_column)) {
+      aside.push({i, j, x});
+    } else {
+      std::copy(from, from + cell::size, cells.row(kept++));
+    }
+  }
+  const Shape shape{static_cast<Index>(rows), static_cast<Index>(columns), data.shape.single_precision, false};
+  return {matrix_of(cells.slice(0, kept), shape), aside.take()};
+}
+
+std::vector<double> held_out_residuals(const Problem& sample, const State& state, const Matrix& cells) {
+  const Handle handle = settled_rows(sample, state);
+  const Factor rows{row_state(handle).factor.mean, {}, Covariance::none};
+  std::vector<double> residuals;
+  for (Index c = 0; c < cells.rows(); ++c) {
+    const auto i = static_cast<Index>(cells(c, cell::row)), j = static_cast<Index>(cells(c, cell::column));
+    residuals.push_back(cells(c, cell::value) * sample.data.gains[j] - product_moments(rows, i, state.columns, j).mean);
+  }
+  return residuals;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,213 @@
+#include "fit/loop.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "fit/rank.hpp"
+#include "fit/step.hpp"
+#include "noise/density.hpp"
+#include "support/knob.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// In nats for each observed cell.
+constexpr double kNearlySettled = 1e-3;  // a gain below which the rank and the constant are examined
+constexpr double kWorthProbing = 0.1;    // progress after which weaker factors may have surfaced
+
+void require_finite(const Step& step, Index iteration) {
+  double total = sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +
+                 step.cells.log_evidence + step.next.noise.divergence;
+  if (!std::isnan(step.bound)) total += step.bound;
+  if (std::isfinite(total)) return;
+  throw std::runtime_error("The fit turned non-finite at iteration " + std::to_string(iteration) +
+                           ". Look for extreme cells or priors, or pass the data as float64.");
+}
+
+// The weights overstate what a cell tells us: its information is the mean squared score. Fitting
+// shrinks the residuals, and so the scores, by the share of cells that the factors use up.
+double variance_scale(const Problem& problem, const State& state, const CellSums& cells) {
+  const auto& components = state.noise.components;
+  if (components.size() == 1 && components[0].kind != NoiseKind::asymmetric_laplace) return 1.0;
+  const Shape& shape = problem.data.shape;
+  const double used = state.rank * (shape.rows + shape.columns - state.rank) / problem.data.observed;
+  return std::clamp(std::max(1 - knob("USED", 1) * used, 0.5) * cells.weight / cells.squared_score, 1.0, 100.0);
+}
+
+void cool(const Problem& problem, State& state) {
+  double narrowest = kInfinity;
+  for (const Component& c : state.noise.components) narrowest = std::min(narrowest, c.deviation);
+  state.cooling *= square(state.cooling_rate);
+  const double negligible = std::max({knob("NEG", 0.05) * square(narrowest), problem.data.variance_floor, problem.data.least_variance});
+  if (state.cooling < negligible) state.cooling = 0.0;
+}
+
+// Non-negative factors creep, so push the columns further along their last step.
+bool extrapolate(Run& run) {
+  const Matrix before = run.last_columns, now = run.state.columns.mean;
+  run.last_columns = now;
+  if (!run.state.nonnegative || run.state.weighting == Weighting::cellwise) return false;
+  if (before.empty() || before.columns() != now.columns()) return false;
+  Matrix pushed = Matrix::uninitialized(now.rows(), now.columns());
+  for (Index i = 0; i < now.size(); ++i) pushed[i] = std::max(now[i] + run.momentum * (now[i] - before[i]), 0.0);
+  run.state.columns.mean = pushed;
+  run.momentum = std::min(run.momentum * knob("MUP", 1.1), knob("MMAX", 0.95));
+  return true;
+}
+
+Move make_move(const Problem& problem, Run& run) {
+  const auto allowed = [&](Move move) { return run.iterations() >= run.barred_until[static_cast<int>(move)]; };
+  State& state = run.state;
+  const bool drop_failed = run.failures[static_cast<int>(Move::drop)] > 0;
+  if (state.bounded && allowed(Move::drop) && drop_weak_factors(problem, state, drop_failed)) return Move::drop;
+  if (state.cooling == 0 && state.noise.components.size() > 1 && !state.noise_frozen && allowed(Move::merge)) {
+    if (auto simpler = simplified(state.noise, knob("LIKE", 0.05), problem.noise_prior)) {
+      state.noise = *simpler;
+      return Move::merge;
+    }
+  }
+  return extrapolate(run) ? Move::extrapolate : Move::none;
+}
+
+void take_back_move(Run& run) {
+  const int move = static_cast<int>(run.move);
+  run.barred_until[move] = run.iterations() + (Index{2} << std::min<Index>(++run.failures[move], 8));
+  if (run.move == Move::extrapolate) run.momentum /= knob("MDN", 1.5);
+  // After a failed move, a small gain from the cautious state says nothing of convergence.
+  run.recovering = run.move != Move::none;
+  run.state = *run.fallback;
+  run.fallback.reset();
+  run.move = Move::none;
+}
+
+void begin_trial(Run& run, State changed, bool grows) {
+  run.trial = Trial{run.state, run.bound, grows};
+  run.state = std::move(changed);
+  run.bound = -kInfinity;
+  run.fallback.reset();
+  std::fill(run.failures.begin(), run.failures.end(), 0);
+  std::fill(run.barred_until.begin(), run.barred_until.end(), 0);
+}
+
+bool try_growth(const Problem& problem, Run& run) {
+  const Index room = problem.most_rank - run.state.rank;
+  if (room <= 0 || run.state.nonnegative || run.bound < run.probed_at + kWorthProbing * problem.data.observed) return false;
+  Random random(run.seed, 100 + run.iterations());
+  const Spectrum spectrum = probe(problem, run.state, 8 * (1 + std::min(room, run.state.rank) / 12), random);
+  const Index count = std::min(room, spectrum.significant);
+  if (count == 0) {
+    run.probed_at = run.bound;
+    return false;
+  }
+  State grown = run.state;
+  grow(problem, grown, spectrum, count);
+  begin_trial(run, grown, true);
+  return true;
+}
+
+bool try_moving_constant(const Problem& problem, Run& run) {
+  const auto& components = run.state.noise.components;
+  const auto can_hold = [](const Component& c) { return c.learns_asymmetry || c.asymmetry != 0.5; };
+  if (run.constant_tried || std::none_of(components.begin(), components.end(), can_hold)) return false;
+  const auto constant = constant_factor(problem, run.state);
+  if (!constant || square(constant->value) > 4 * bulk_variance(described(run.state.noise, 1.0))) return false;
+  run.constant_tried = true;
+  State moved = run.state;
+  move_into_noise(problem, moved, *constant);
+  begin_trial(run, moved, false);
+  return true;
+}
+
+// A trial that is behind goes on while it may still catch up.
+bool trial_is_over(const Run& run) { return run.bound > run.trial->bound || 15 * run.gain < run.trial->bound - run.bound; }
+
+}  // namespace
+
+Run run_from(State state, std::uint32_t seed) {
+  Run run;
+  run.state = std::move(state);
+  run.seed = seed;
+  return run;
+}
+
+void advance(const Problem& problem, Run& run) {
+  const double cells = problem.data.observed;
+  const Step step = take_step(problem, run.state);
+  require_finite(step, run.iterations() + 1);
+  const bool judged = !std::isnan(step.bound), cellwise = run.state.weighting == Weighting::cellwise;
+  const double gain = step.bound - run.bound;
+  if (knob("TRACE", 0)) {
+    std::printf("it %ld rank %ld bound %.6f gain %.2e move %d trial %d cool %.2g |", run.iterations(), run.state.rank, step.bound / cells, gain / cells, (int)run.move, run.trial ? 1 + run.trial->grows : 0, std::sqrt(run.state.cooling));
+    for (auto& c : run.state.noise.components) std::printf(" %d:%.3f/%.3g/%.2g/%.2f", (int)c.kind, c.tally.count / cells, c.deviation, c.mean, c.asymmetry);
+    std::printf("\n"); std::fflush(stdout);
+  }
+  const double best = run.best_bounds.empty() ? -kInfinity : run.best_bounds.back();
+  // A grid's votes are no part of the model, so its bound is only a guide.
+  run.best_bounds.push_back(judged && (problem.grid || step.bound > best) ? step.bound : best);
+  if (gain < 0 && run.fallback && !problem.grid) return take_back_move(run);
+
+  const bool informative = judged && !run.recovering && run.state.cooling == 0 && run.state.noise_only_steps == 0;
+  run.recovering = false;
+  if (judged) {
+    run.bound = step.bound;
+    run.gain = problem.grid ? std::abs(gain) : gain;
+    run.fallback = step.cautious;
+  }
+  if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, run.state, step.cells);
+  const State evaluated = cellwise ? run.state : step.next;
+  run.state = step.next;
+  if (run.state.weighting != evaluated.weighting || (!cellwise && run.state.weighting == Weighting::cellwise)) {
+    run.bound = -kInfinity;  // cell by cell, the bound is rounded differently
+    return;
+  }
+  cool(problem, run.state);
+  if (!judged) return;
+  run.move = make_move(problem, run);
+  if (!informative || run.move == Move::drop || run.move == Move::merge) return;
+  if (run.gain > std::max(problem.tol, kNearlySettled) * cells) return;
+
+  if (run.trial) {
+    if (!trial_is_over(run)) return;
+    const bool grew = run.state.rank > run.trial->incumbent.rank && run.bound > run.trial->bound;
+    const bool grows = run.trial->grows;
+    conclude(run);
+    if (grows && !grew) run.probed_at = run.bound;
+    return;
+  }
+  if (try_moving_constant(problem, run) || try_growth(problem, run)) return;
+  if (run.gain > problem.tol * cells) return;
+  run.converged = true;
+  run.state = evaluated;
+  run.fallback.reset();
+}
+
+void conclude(Run& run) {
+  if (!run.trial) return;
+  const bool better = run.bound > run.trial->bound && (run.trial->grows || peaks_at_zero(run.state.noise));
+  if (!better) {
+    run.state = run.trial->incumbent;
+    run.bound = run.trial->bound;
+    run.fallback.reset();
+    run.move = Move::none;
+    run.recovering = true;
+    for (double& best : run.best_bounds) best = std::min(best, run.bound);
+  }
+  run.trial.reset();
+}
+
+void Monitor::report(const char* stage, const Problem& problem, const Run& run) {
+  if (!callbacks_.progress || stopped_) return;
+  const double bound = std::isfinite(run.bound) ? run.bound + problem.data.log_jacobian() : kNaN;
+  stopped_ = callbacks_.progress({stage, run.iterations(), run.state.rank, bound});
+}
+
+void converge(const Problem& problem, Run& run, Index most, const char* stage, Monitor& monitor) {
+  while (!run.converged && run.iterations() < most && !monitor.stopped()) {
+    advance(problem, run);
+    monitor.report(stage, problem, run);
+  }
+}
+
+}  // namespace bayesmf::detail

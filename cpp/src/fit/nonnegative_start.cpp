@@ -1,0 +1,148 @@
+#include "fit/nonnegative_start.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/priors.hpp"
+#include "fit/rank.hpp"
+#include "fit/rotation.hpp"
+#include "fit/start.hpp"
+#include "fit/step.hpp"
+#include "noise/density.hpp"
+#include "support/knob.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr Index kMostLinearIterations = 200;
+constexpr int kReseedingSweeps = 4;
+
+// With a given rank and plain data, a randomized SVD is all that is needed.
+State leading_subspace(const Problem& problem, Random& random) {
+  const Profile& data = problem.data;
+  const double energy = sum(data.energy);
+  const State empty = state_from(problem, Matrix(1, 0), Matrix(data.shape.columns, 0), energy / data.observed + data.variance_floor);
+  const Matrix directions = probe(problem, empty, problem.most_rank + 4, random).directions;
+  State state = state_from(problem, Matrix(1, directions.columns()), directions, 1.0);
+  state.ridge = 1e-12;
+  Pass pass = sweep_from(problem, state);
+  pass.collect_columns = false;
+  const Outcome outcome = problem.executor->run(pass);
+  state.rows = outcome.rows;
+  state.row_sums = outcome.statistics.rows;
+  rotate(problem, state);
+  const double left = energy - dot(state.row_sums.means, state.column_sums.means);
+  state.noise = single_gaussian(data.observed, std::max(left, 1e-6 * energy), problem.noise_prior);
+  return state;
+}
+
+State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt, Monitor& monitor) {
+  if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() && !problem.weighs_features) {
+    Random random(seed, 1000 + attempt);
+    return leading_subspace(problem, random);
+  }
+  Problem loose = problem;
+  loose.tol = std::max(problem.tol, 1e-4);
+  Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
+  converge(loose, run, kMostLinearIterations, "start", monitor);
+  conclude(run);
+  return run.state;
+}
+
+void seed_at_random(Matrix& columns, Index k, double size, Random& random) {
+  for (Index j = 0; j < columns.rows(); ++j) columns(j, k) = 2 * size * random.uniform();
+}
+
+// The caller's prior mean if it has a shape; else each singular vector's heavier side, as in NNDSVD.
+Matrix first_columns(const Problem& problem, const State& linear, Index rank, double size, bool at_random, Random& random) {
+  Matrix columns(problem.data.shape.columns, rank);
+  const bool guided = problem.column_prior && problem.column_prior->mean.columns() == rank &&
+                      problem.column_prior->mean.rows() == columns.rows();
+  for (Index k = 0; k < rank; ++k) {
+    double guidance = 0.0, lean = 0.0;
+    for (Index j = 0; j < columns.rows() && guided; ++j) guidance += columns(j, k) = problem.column_prior->mean(j, k);
+    if (guidance > 0) continue;
+    if (at_random || k >= linear.rank) {
+      seed_at_random(columns, k, size, random);
+      continue;
+    }
+    const Matrix& vectors = linear.columns.mean;
+    for (Index j = 0; j < columns.rows(); ++j) lean += vectors(j, k) * std::abs(vectors(j, k));
+    for (Index j = 0; j < columns.rows(); ++j) columns(j, k) = std::max(lean < 0 ? -vectors(j, k) : vectors(j, k), 0.0);
+  }
+  return columns;
+}
+
+// Sweeps on the stand-in are worth this many, given what one on the data costs.
+Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
+  const Profile& data = problem.data;
+  const double stored = data.shape.implicit_zeros ? data.summary.n_samples * 100.0 : data.observed;
+  const double for_cell = linear.weighting == Weighting::uniform ? 1.0 : 2.0 + rank / 2.0;
+  const double ratio = stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
+  return static_cast<Index>(std::clamp(30 * ratio, 20.0, 400.0));
+}
+
+State settled(const Problem& problem, const State& state, Index most, Monitor& monitor) {
+  Run run = run_from(state, 0);
+  converge(problem, run, most, "start", monitor);
+  return run.fallback.value_or(run.state);
+}
+
+}  // namespace
+
+State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Inference inference,
+                        std::uint32_t seed, Index attempt, Monitor& monitor) {
+  const Profile& data = problem.data;
+  const State linear = linear_fit(problem, recipe, seed, attempt, monitor);
+  const Index rank = problem.fixed_rank ? problem.most_rank : linear.rank;
+  const double cells = 1.0 * data.shape.rows * data.shape.columns;
+  const double noise_variance = bulk_variance(described(linear.noise, 1.0));
+  const double energy = dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
+  // The size of a factor's items, were all alike. A prior that wide is the point estimates' ridge.
+  const double size = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
+
+  Random random(seed, 2000 + attempt);
+  State state = state_from(problem, Matrix(1, rank), first_columns(problem, linear, rank, size, attempt > 0, random), noise_variance);
+  state.nonnegative = true;
+  state.ridge = 1 / square(size);
+  state.weighting = Weighting::uniform;
+  state.stand_in = StandIn{settled_rows(problem, linear), linear.columns.mean, energy};
+  for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
+    for (Index k = 0; k < rank; ++k) {
+      if (!(state.column_sums.means(k, k) > 1e-6 * square(size))) seed_at_random(state.columns.mean, k, size, random);
+    }
+    state = take_step(problem, state).next;
+  }
+  const Index budget = stand_in_budget(problem, linear, rank);
+  Problem tight = problem;
+  tight.tol *= knob("CTOL", 1);
+  state = settled(tight, state, budget, monitor);
+
+  const bool robust = recipe.family != NoiseFamily::gaussian;
+  const double ridge = state.ridge;
+  if (inference == Inference::variational || robust) state.ridge = 0.0;
+  if (!state.point() && data.complete()) state = settled(tight, state, budget / 4, monitor);
+  state.stand_in.reset();
+  state.weighting = robust ? Weighting::cellwise : constant_weighting(data);
+  state.feature_weights = linear.feature_weights;
+  if (!robust) return state;
+
+  // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
+  state.noise = linear.noise;
+  state.cooling = std::max(linear.cooling, 1e-3 * square(data.first_corner));
+  state.cooling_rate = linear.cooling_rate;
+  state.noise_only_steps = 1;
+  state.bounded = false;
+  while (!state.bounded) state = take_step(problem, state).next;
+  if (inference == Inference::variational) return state;
+
+  // A narrow component would collapse onto the cells that point estimates can fit exactly.
+  state = settled(problem, state, kMostLinearIterations, monitor);
+  state.ridge = ridge;
+  state.noise_frozen = true;
+  state.cooling = 0.0;
+  return take_step(problem, state).next;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,194 @@
+#include "fit/profile.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/linalg.hpp"
+#include "support/quantile.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kDeviationsInMedian = 1.4826;  // a Gaussian's deviation over its median one
+constexpr double kTiedShare = 0.1;
+
+Statistics run_survey(Executor& executor, const Matrix& gains) {
+  Pass pass;
+  pass.task = Task::survey;
+  pass.gains = gains;
+  return executor.run(pass).statistics;
+}
+
+Matrix part(const Statistics& found, Index row) { return found.survey.slice(row, row + 1).clone(); }
+
+const double* peak_of(const Statistics& found) {
+  Index best = 0;
+  for (Index c = 1; c < found.cells.rows(); ++c) {
+    if (found.cells(c, cell::value) > found.cells(best, cell::value)) best = c;
+  }
+  return found.cells.row(best);
+}
+
+Profile counted(const Shape& shape, const Statistics& found) {
+  Profile p;
+  p.shape = shape;
+  p.peak_row = static_cast<Index>(peak_of(found)[cell::row]);
+  p.peak_column = static_cast<Index>(peak_of(found)[cell::column]);
+  require(found.infinite_cells == 0, "X contains infinity in ", found.infinite_cells,
+          " cell(s), the first at row ", p.peak_row, ", column ", p.peak_column,
+          ". Replace them with NaN to treat them as missing.");
+  p.counts = part(found, surveyed::count);
+  p.energy = part(found, surveyed::squares);
+  p.checksum = part(found, surveyed::checksum);
+  p.observed = sum(p.counts);
+  p.summary.n_samples = shape.rows;
+  p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
+  p.summary.empty_rows = found.empty_rows;
+  p.summary.empty_columns = std::count(p.counts.data(), p.counts.data() + shape.columns, 0.0);
+  const double mass = sum(part(found, surveyed::magnitude));
+  if (mass > 0) p.summary.negative_share = sum(part(found, surveyed::negative)) / mass;
+  return p;
+}
+
+Matrix inverses(const Matrix& a) {
+  Matrix result = a.clone();
+  for (Index j = 0; j < a.size(); ++j) result[j] = 1 / a[j];
+  return result;
+}
+
+// A few dozen values of each column.
+std::vector<std::vector<double>> sample_columns(Executor& executor, const Profile& p, Random random) {
+  const double for_column = std::clamp(2e6 / p.shape.columns, 8.0, std::max(32.0, 8e3 / p.shape.columns));
+  const double rows = std::ceil(for_column * p.shape.rows * p.shape.columns / p.observed);
+  Pass pass;
+  pass.task = Task::gather;
+  pass.chosen_rows = stratified(p.shape.rows, static_cast<Index>(std::min(rows, 1.0 * p.shape.rows)), random);
+  pass.chosen_columns = stratified(p.shape.columns, p.shape.columns, random);
+  const Matrix cells = executor.run(pass).statistics.cells;
+  std::vector<std::vector<double>> columns(p.shape.columns);
+  for (auto& values : columns) values.reserve(static_cast<std::size_t>(for_column) + 1);
+  for (Index c = 0; c < cells.rows(); ++c) {
+    columns[static_cast<Index>(cells(c, cell::column))].push_back(cells(c, cell::value));
+  }
+  return columns;
+}
+
+// The typical distance of those values that differ from the centre, so that a matrix that is mostly
+// zeros takes its scale from the other cells. Zero if none differ.
+double spread_about(const std::vector<double>& values, double center) {
+  std::vector<double> distances;
+  distances.reserve(values.size());
+  for (const double x : values) {
+    if (x != center) distances.push_back(std::abs(x - center));
+  }
+  return kDeviationsInMedian * median(distances);
+}
+
+// At most a few thousand of f(column, value), evenly spread.
+template <class Function>
+std::vector<double> thinned(const std::vector<std::vector<double>>& columns, const Function& f) {
+  std::size_t total = 0, place = 0;
+  for (const auto& values : columns) total += values.size();
+  const std::size_t step = (total / 4096) | 1;
+  std::vector<double> result;
+  for (std::size_t j = 0; j < columns.size(); place -= columns[j++].size()) {
+    for (; place < columns[j].size(); place += step) result.push_back(f(j, columns[j][place]));
+  }
+  return result;
+}
+
+// The spacing of the values, if most of them repeat; and a value far commoner than its neighbours.
+double find_ties(std::vector<double> values, std::optional<double>& tied_value) {
+  std::sort(values.begin(), values.end());
+  std::vector<double> distinct, counts;
+  for (const double x : values) {
+    if (distinct.empty() || x != distinct.back()) distinct.push_back(x), counts.push_back(0);
+    ++counts.back();
+  }
+  if (distinct.size() < 2) return 0.0;
+  const auto top = std::max_element(counts.begin(), counts.end());
+  const double neighbour = std::max(top == counts.begin() ? 0.0 : top[-1], top + 1 == counts.end() ? 0.0 : top[1]);
+  if (*top > std::max({kTiedShare * values.size(), 3 * neighbour, 4.0})) tied_value = distinct[top - counts.begin()];
+  const double others = static_cast<double>(values.size()) - *top;
+  if (others < 2.0 * (distinct.size() - 1)) return 0.0;
+  std::adjacent_difference(distinct.begin(), distinct.end(), distinct.begin());
+  distinct.erase(distinct.begin());
+  return quantile(distinct, 0.25);
+}
+
+double first_positive(std::initializer_list<double> choices) {
+  for (const double choice : choices) {
+    if (choice > 0) return choice;
+  }
+  return 1.0;
+}
+
+}  // namespace
+
+double Profile::log_jacobian() const {
+  double total = 0.0;
+  for (Index j = 0; j < units.size(); ++j) total -= counts[j] * std::log(units[j]);
+  return total;
+}
+
+Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed) {
+  const Statistics found = run_survey(executor, {});
+  Profile p = counted(executor.shape(), found);
+  require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
+  const Index n = p.shape.columns;
+  const double peak = peak_of(found)[cell::value];
+
+  auto columns = sample_columns(executor, p, Random(seed, 1));
+  p.medians = Matrix(1, n);
+  std::vector<double> spreads(n), known;
+  for (Index j = 0; j < n; ++j) {
+    p.medians[j] = median(columns[j]);
+    spreads[j] = spread_about(columns[j], p.medians[j]);
+    if (spreads[j] > 0 && columns[j].size() >= 8) known.push_back(spreads[j]);
+  }
+  if (!known.empty()) p.summary.spread_ratio = quantile(known, 0.95) / quantile(known, 0.05);
+  const auto values = thinned(columns, [](Index, double x) { return x; });
+  const auto deviations = thinned(columns, [&](Index j, double x) { return x - p.medians[j]; });
+  const double common = first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
+
+  p.units = Matrix(1, n, common);
+  p.score_unit = scale == Scale::global ? std::sqrt(common) : 1.0;
+  for (Index j = 0; j < n && scale == Scale::features; ++j) {
+    const double mean_size = found.survey(surveyed::magnitude, j) / std::max(p.counts[j], 1.0);
+    p.units[j] = first_positive({spreads[j], mean_size, common});
+  }
+  p.gains = inverses(p.units);
+  for (Index j = 0; j < n; ++j) {
+    p.medians[j] *= p.gains[j];
+    p.energy[j] = p.energy[j] * p.gains[j] * p.gains[j];
+    p.checksum[j] *= p.gains[j];
+  }
+  // Squares in such units overflow or vanish.
+  if (peak > 1e100 || common < 1e-100) p.energy = part(run_survey(executor, p.gains), surveyed::squares);
+
+  auto sizes = thinned(columns, [&](Index j, double x) { return std::abs(x * p.gains[j] - p.medians[j]); });
+  p.first_corner = std::max(quantile(sizes, 0.75), 0.5);
+  const double level = dot(p.medians, p.medians) / static_cast<double>(n);
+  p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
+  const double step = find_ties(values, p.tied_value);
+  if (scale == Scale::global) p.least_variance = square(step / common) / 12;
+  return p;
+}
+
+Profile profile_in_units(Executor& executor, const Matrix& units) {
+  const Matrix gains = inverses(units);
+  Profile p = counted(executor.shape(), run_survey(executor, gains));
+  p.units = units;
+  p.gains = gains;
+  return p;
+}
+
+std::vector<Index> stratified(Index n, Index count, Random& random) {
+  const auto edge = [&](Index c) { return static_cast<Index>(1.0 * n * c / count); };
+  std::vector<Index> chosen(count);
+  for (Index c = 0; c < count; ++c) chosen[c] = edge(c) + random.below(edge(c + 1) - edge(c));
+  return chosen;
+}
+
+}  // namespace bayesmf::detail

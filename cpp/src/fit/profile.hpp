@@ -1,0 +1,44 @@
+// What is learned of the data before any model: its units, its holes and its ties.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/executor.hpp"
+#include "support/random.hpp"
+
+namespace bayesmf::detail {
+
+// Priors have units, so the engine works on the cells divided by a robust scale. Everything here is
+// in those working units, but for `units`, `score_unit` and `tied_value`.
+struct Profile {
+  Shape shape;
+  DataSummary summary;
+  double observed = 0.0;
+  Matrix units, gains;      // 1 x columns: a working unit in the data's units, and its inverse
+  double score_unit = 1.0;  // the scores' share of a unit; the components have the rest
+  Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
+  Matrix checksum;                 // 1 x columns, which tells this matrix from others
+
+  double first_corner = 1.0;    // the size of a large but ordinary deviation
+  double variance_floor = 0.0;  // below which residuals are rounding
+  double least_variance = 0.0;  // of rounding, if the values lie on a lattice
+  std::optional<double> tied_value;  // a cap or a zero that many cells share
+  Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
+
+  bool complete() const { return summary.n_missing == 0; }
+  double rounding() const { return shape.single_precision ? 2e-7 : 1e-15; }
+  // What turns a bound in working units into one in the data's.
+  double log_jacobian() const;
+};
+
+// Throws std::invalid_argument for infinite cells, or if no cell is observed.
+Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed);
+
+// Only the counts and sums, in units that are given. Wholly missing rows are allowed.
+Profile profile_in_units(Executor& executor, const Matrix& units);
+
+// `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
+std::vector<Index> stratified(Index n, Index count, Random& random);
+
+}  // namespace bayesmf::detail

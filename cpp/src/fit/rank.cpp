@@ -1,0 +1,178 @@
+#include "fit/rank.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/rotation.hpp"
+#include "fit/step.hpp"
+#include "support/knob.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr int kPowerIterations = 3;
+
+// An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
+// rounding has swamped are left out.
+Decomposition orthonormal(const Matrix& a, int threads) {
+  Decomposition eigen = symmetric_eigenvalues(inner_products(a, a, threads));
+  Index kept = 0;
+  while (kept < a.columns() && eigen.values[kept] > std::max(1e-14 * eigen.values[0], 1e-250)) ++kept;
+  eigen.values.resize(kept);
+  Matrix map = top_left(eigen.right, a.columns(), kept);
+  for (Index k = 0; k < kept; ++k) {
+    eigen.values[k] = std::sqrt(eigen.values[k]);
+    for (Index i = 0; i < map.rows(); ++i) map(i, k) /= eigen.values[k];
+  }
+  return {product(a, map, threads), eigen.values, {}};
+}
+
+// The largest k whose k-th value lies above the edge of the spectrum of noise with what is left.
+Index count_significant(const Shape& shape, Index taken, const std::vector<double>& shares) {
+  Index significant = 0;
+  double left = 1.0;
+  for (Index k = 0; k < static_cast<Index>(shares.size()); ++k) {
+    const double rows = 1.0 * (shape.rows - taken - k), columns = 1.0 * (shape.columns - taken - k);
+    if (rows < 1 || columns < 1 || shares[k] < 1e-9) break;
+    const double edge = square(std::sqrt(rows) + std::sqrt(columns)) / (rows * columns);
+    // Near full rank there is too little left to tell, and the bound must.
+    if (shares[k] > std::min(edge, 0.6) * left) significant = k + 1;
+    left -= shares[k];
+  }
+  return significant;
+}
+
+// What a factor adds to the bound, if its posteriors are at their fixed point and alike.
+double worth(const Problem& problem, const State& state, Index k) {
+  const double u = state.row_sums.means(k, k) / state.row_sums.second(k);
+  const double v = state.column_sums.means(k, k) / state.column_sums.second(k);
+  if (state.point()) {
+    return state.row_sums.means(k, k) * state.column_sums.means(k, k) < 1e-12 ? -1.0 : 1.0;
+  }
+  // A dead non-negative factor is a half normal, whose mean holds 2 / pi of its second moment.
+  if (state.nonnegative) return std::max(u, v) - 0.72;
+  if (problem.fixed_rank) return u * v - 1e-4;
+  const double rows = 1.0 * problem.data.shape.rows, columns = 1.0 * problem.data.shape.columns;
+  if (std::max(u, v) > 1 - 1e-9) return kInfinity;
+  return std::max(rows * u / (1 - u), columns * v / (1 - v)) + rows * std::log1p(-u) +
+         columns * std::log1p(-v) - knob("WORTH", 10);
+}
+
+// The combination of one side's factors that comes closest to all ones, and the share that it gets.
+std::pair<Matrix, double> nearest_to_ones(const FactorSums& sums, Index rank, Index items) {
+  const Matrix first = transposed(top_left(sums.first, 1, rank));
+  const Matrix combination = solve_positive(top_left(sums.means, rank, rank), first);
+  return {combination, dot(combination, first) / static_cast<double>(items)};
+}
+
+}  // namespace
+
+Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
+  const Shape& shape = problem.data.shape;
+  Pass pass = sweep_from(problem, state);
+  pass.task = Task::probe;
+  // With uniform weights the pass multiplies by the matrix itself, which is the residual in every
+  // direction that the columns do not span.
+  const bool uniform = state.weighting == Weighting::uniform;
+  Matrix spanned(shape.columns, 0);
+  if (uniform) {
+    spanned = orthonormal(scaled_rows(state.columns.mean, state.feature_weights), problem.threads).left;
+  } else if (state.weighting == Weighting::masked) {
+    pass.weighting = Weighting::cellwise;
+    pass.columns = {state.columns.mean, {}, Covariance::none};
+  }
+  const auto deflated = [&](Matrix a) {
+    if (!spanned.empty()) add(a, product(spanned, inner_products(spanned, a, problem.threads), problem.threads), -1.0);
+    return a;
+  };
+
+  Matrix start = Matrix::uninitialized(shape.columns, std::min({width, shape.rows, shape.columns}));
+  for (Index i = 0; i < start.size(); ++i) start[i] = random.uniform() - 0.5;
+  Decomposition basis{deflated(start), {}, {}};
+  CellSums cells;
+  for (int i = 0; i < kPowerIterations; ++i) {
+    pass.directions = basis.left;
+    const Statistics found = problem.executor->run(pass).statistics;
+    basis = orthonormal(deflated(found.column_rhs), problem.threads);
+    cells = found.noise;
+  }
+
+  const double energy = uniform ? state.noise.components[0].tally.square : cells.squared_score;
+  const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
+  Spectrum spectrum{basis.left, {}, {}, 0};
+  for (const double value : basis.values) {
+    spectrum.sizes.push_back(std::sqrt(value) / mean_weight);
+    spectrum.shares.push_back(value / energy);
+  }
+  spectrum.significant = count_significant(shape, state.rank, spectrum.shares);
+  return spectrum;
+}
+
+void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count) {
+  const Index first = state.rank;
+  count = std::min(count, spectrum.directions.columns());
+  if (count <= 0) return;
+  keep_first_factors(problem, state, first + count);
+  const double rows = 1.0 * problem.data.shape.rows, columns = 1.0 * problem.data.shape.columns;
+  for (Index k = 0; k < count; ++k) {
+    const double variance = spectrum.sizes[k] / std::sqrt(rows * columns);  // of each side's items
+    for (Index j = 0; j < state.columns.mean.rows(); ++j) {
+      const double weight = state.feature_weights.empty() ? 1.0 : state.feature_weights[j];
+      state.columns.mean(j, first + k) = spectrum.directions(j, k) * std::sqrt(variance * columns) / weight;
+    }
+    state.row_sums.spread(first + k, first + k) = rows * variance;
+    state.column_sums.means(first + k, first + k) = columns * variance;
+  }
+}
+
+bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
+  if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
+  std::vector<double> worths;
+  for (Index k = 0; k < state.rank; ++k) worths.push_back(worth(problem, state, k));
+  const Index worst = std::min_element(worths.begin(), worths.end()) - worths.begin();
+  if (!(worths[worst] < 0)) return false;
+  std::vector<Index> kept;
+  for (Index k = 0; k < state.rank; ++k) {
+    if (only_worst ? k != worst : !(worths[k] < 0)) kept.push_back(k);
+  }
+  keep_factors(problem, state, kept);
+  return true;
+}
+
+std::optional<Constant> constant_factor(const Problem& problem, const State& state) {
+  if (state.rank == 0 || state.nonnegative || problem.offsets() > 0) return std::nullopt;
+  const auto [a, row_share] = nearest_to_ones(state.row_sums, state.rank, problem.data.shape.rows);
+  const auto [b, column_share] = nearest_to_ones(state.column_sums, state.rank, problem.data.shape.columns);
+  if (!(std::min(row_share, column_share) > 0.4) || dot(a, b) == 0) return std::nullopt;
+  // With U a = 1 and V b = 1, U V' - c 1 1' = U (I - c a b') V', which loses a rank at c = 1 / a'b.
+  Constant constant{row_share * column_share / dot(a, b), identity(state.rank)};
+  add(constant.removal, product_transposed(a, b), -1 / dot(a, b));
+  return constant;
+}
+
+bool constant_costs_a_factor(const Problem& problem, const State& state) {
+  const Shape& shape = problem.data.shape;
+  return problem.offsets() == 0 && nearest_to_ones(state.row_sums, state.rank, shape.rows).second < 0.5 &&
+         nearest_to_ones(state.column_sums, state.rank, shape.columns).second < 0.5;
+}
+
+void move_into_noise(const Problem& problem, State& state, const Constant& constant) {
+  remap(problem, state, constant.removal, identity(state.rank));
+  rotate(problem, state);
+  keep_first_factors(problem, state, state.rank - 1);
+  Matrix tallies(static_cast<Index>(state.noise.components.size()), tally::size);
+  for (Index k = 0; k < tallies.rows(); ++k) {
+    const Tally& t = state.noise.components[k].tally;
+    double* moved = tallies.row(k);
+    moved[tally::count] = t.count;
+    moved[tally::mean] = t.mean + t.count * constant.value;
+    moved[tally::square] = t.square + constant.value * (t.mean + moved[tally::mean]);
+    moved[tally::root] = 0.9 * std::sqrt(t.count * moved[tally::square]);
+  }
+  state.noise = updated(state.noise, tallies, problem.noise_prior);
+  state.noise_only_steps = 2;
+}
+
+}  // namespace bayesmf::detail

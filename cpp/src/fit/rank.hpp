@@ -1,0 +1,42 @@
+// Finding the rank: factors grow from the residual's spectrum, and are dropped when they do not pay
+// for themselves.
+#pragma once
+
+#include <vector>
+
+#include "fit/state.hpp"
+
+namespace bayesmf::detail {
+
+// The leading singular directions of what the fit has left: the cells' scores, w m - h, which for
+// robust noise are residuals with the outliers tamed.
+struct Spectrum {
+  Matrix directions;           // columns x directions, orthonormal
+  std::vector<double> sizes;   // singular values, in the residuals' units
+  std::vector<double> shares;  // of the scores' sum of squares
+  Index significant = 0;       // how many stand clear of the noise
+};
+Spectrum probe(const Problem& problem, const State& state, Index width, Random& random);
+
+// Adds the first `count` directions as factors, whose rows the next sweep finds.
+void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count);
+
+// Drops the factors that the bound seems better without, or only the worst of them. With a fixed
+// rank, only dead ones. Returns whether it dropped any.
+bool drop_weak_factors(const Problem& problem, State& state, bool only_worst);
+
+// The constant matrix c 1 1' where it is a factor of its own, as it is when skewed noise has leaked
+// its mean into the low-rank part.
+struct Constant {
+  double value = 0.0;
+  Matrix removal;  // the rows' map that takes it out
+};
+std::optional<Constant> constant_factor(const Problem& problem, const State& state);
+
+// Whether adding a constant to the low-rank part would take another factor.
+bool constant_costs_a_factor(const Problem& problem, const State& state);
+
+// Moves the constant from the factors into the noise.
+void move_into_noise(const Problem& problem, State& state, const Constant& constant);
+
+}  // namespace bayesmf::detail

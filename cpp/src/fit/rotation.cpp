@@ -1,0 +1,130 @@
+#include "fit/rotation.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/priors.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+struct Maps {
+  explicit Maps(Index order) : rows(identity(order)), columns(identity(order)) {}
+  Matrix rows, columns;
+  double log_determinant = 0.0;  // of the rows' map; the columns' is its inverse transpose
+};
+
+// Moves the mean of one side's free coordinates into the other side's offsets, as far as the two
+// priors want. Without it the offsets and the factors trade that mean back and forth for long.
+void center(const Problem& problem, const State& state, Side side, Maps& maps) {
+  const bool of_rows = side == Side::rows;
+  const FactorFamily own = family_of(problem, state, side);
+  const FactorFamily other = family_of(problem, state, of_rows ? Side::columns : Side::rows);
+  if (own.pinned < 0) return;
+  Matrix &own_map = of_rows ? maps.rows : maps.columns, &other_map = of_rows ? maps.columns : maps.rows;
+  const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
+  const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
+  const Index offset = own.pinned;
+  const double items = own_sums.first[offset], precision = other.prior_precision[offset];
+  const Matrix second = other_sums.second();
+  Matrix system = scaled(top_left(second, state.rank, state.rank), precision), target(state.rank, 1);
+  for (Index k = 0; k < state.rank; ++k) {
+    system(k, k) += items * own.prior_precision[k];
+    target[k] = own.prior_precision[k] * own_sums.first[k] -
+                precision * (second(k, offset) - other.prior_mean[offset] * other_sums.first[k]);
+  }
+  const Matrix shift = solve_positive(system, target);
+  Matrix take = identity(state.order()), give = identity(state.order());
+  for (Index k = 0; k < state.rank; ++k) take(offset, k) = -(give(k, offset) = shift[k]);
+  own_map = product(own_map, take);
+  other_map = product(other_map, give);
+}
+
+// With sum E[u u'] = Lu Lu', sum E[v v'] = Lv Lv' and Lu' Lv = P S Q', the rows' map is
+// Lv Q S^(-1/2) and the columns' is Lu P S^(-1/2), which leaves both sums at S.
+void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
+  const Index rank = state.rank;
+  const Matrix lu = cholesky(top_left(congruence(maps.rows, state.row_sums.second()), rank, rank));
+  const Matrix lv = cholesky(top_left(congruence(maps.columns, state.column_sums.second()), rank, rank));
+  const Decomposition svd = singular_values(inner_products(lu, lv));
+  const Matrix to_rows = product(lv, svd.right), to_columns = product(lu, svd.left);
+  Maps turn(state.order());
+  for (Index k = 0; k < rank; ++k) {
+    const double size = std::max(svd.values[k], 1e-100), factor = balance(problem, state, size);
+    for (Index i = 0; i < rank; ++i) {
+      turn.rows(i, k) = to_rows(i, k) * factor / std::sqrt(size);
+      turn.columns(i, k) = to_columns(i, k) / (factor * std::sqrt(size));
+    }
+    maps.log_determinant += std::log(lv(k, k) * factor / std::sqrt(size));
+  }
+  maps.rows = product(maps.rows, turn.rows);
+  maps.columns = product(maps.columns, turn.columns);
+}
+
+void rescale(const Problem& problem, const State& state, Maps& maps) {
+  for (Index k = 0; k < state.rank; ++k) {
+    const double u = std::sqrt(state.row_sums.second(k)), v = std::sqrt(state.column_sums.second(k));
+    if (u * v < 1e-100) continue;
+    maps.rows(k, k) = std::sqrt(v / u) * balance(problem, state, u * v);
+    maps.columns(k, k) = 1 / maps.rows(k, k);
+    maps.log_determinant += std::log(maps.rows(k, k));
+  }
+}
+
+}  // namespace
+
+void map_rows(State& state, const Matrix& map) {
+  const bool pending = state.row_map.rows() > 0 || state.row_map.columns() > 0;
+  state.row_map = pending ? product(state.row_map, map) : map;
+}
+
+void remap(const Problem& problem, State& state, const Matrix& row_map, const Matrix& column_map) {
+  map_rows(state, row_map);
+  state.row_sums = mapped(state.row_sums, row_map);
+  state.columns = mapped(state.columns, column_map, problem.threads);
+  state.column_sums = mapped(state.column_sums, column_map);
+}
+
+void rotate(const Problem& problem, State& state) {
+  if (state.rank == 0 || !shares_prior(problem, state)) return;
+  Maps maps(state.order());
+  if (state.nonnegative) {
+    rescale(problem, state, maps);
+  } else {
+    center(problem, state, Side::rows, maps);
+    center(problem, state, Side::columns, maps);
+    orthogonalize(problem, state, maps);
+  }
+  remap(problem, state, maps.rows, maps.columns);
+  if (state.point()) return;
+  state.row_sums.entropy += problem.data.shape.rows * maps.log_determinant;
+  state.column_sums.entropy -= problem.data.shape.columns * maps.log_determinant;
+}
+
+void keep_factors(const Problem& problem, State& state, std::vector<Index> kept) {
+  const auto rank = static_cast<Index>(kept.size());
+  for (Index k = state.rank; k < state.order(); ++k) kept.push_back(k);
+  const Matrix map = selection(state.order(), kept);
+  remap(problem, state, map, map);
+  state.rank = rank;
+  state.bounded = false;
+}
+
+void keep_first_factors(const Problem& problem, State& state, Index count) {
+  if (count == state.rank) return;
+  std::vector<Index> kept(count, -1);
+  std::iota(kept.begin(), kept.begin() + std::min(count, state.rank), 0);
+  keep_factors(problem, state, kept);
+}
+
+Handle settled_rows(const Problem& problem, const State& state) {
+  Pass pass;
+  pass.task = Task::store;
+  pass.rows = state.rows;
+  pass.row_map = state.row_map;
+  return problem.executor->run(pass).rows;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,140 @@
+#include "fit/start.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/rank.hpp"
+#include "fit/rotation.hpp"
+#include "fit/step.hpp"
+#include "support/knob.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// The columns' medians: as their offsets if there are any, and otherwise as one factor.
+State median_state(const Problem& problem) {
+  const Profile& data = problem.data;
+  const double level = std::sqrt(dot(data.medians, data.medians) / data.shape.columns);
+  const Index rank = problem.offsets() == 0 && level > 0 && problem.most_rank > 0;
+  Matrix row(1, rank + problem.offsets()), columns(data.shape.columns, row.columns(), 1.0);
+  if (!row.empty()) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
+  for (Index j = 0; j < columns.rows() && !row.empty(); ++j) columns(j, 0) = data.medians[j] / row[0];
+  State state = state_from(problem, row, columns, 1.0);
+  state.rank = rank;
+  // Offsets begin as uncertain as a cell, so that their learned prior does not begin shut.
+  if (problem.offsets() > 0) state.column_sums.spread(0, 0) = 1.0 * data.shape.columns;
+  if (problem.offsets() > 1) state.row_sums.spread(1, 1) = 1.0 * data.shape.rows;
+  return state;
+}
+
+// Adds the factors that the residual's spectrum shows, and `spare` more. Returns the share of the
+// residual that they should leave.
+double add_first_factors(const Problem& problem, State& state, Index spare, Random& random) {
+  // Most matrices have few factors, so look for a few before looking for many.
+  const Index most = problem.most_rank + 2;
+  Spectrum spectrum = probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
+  if (spectrum.significant > 20 && most > 24 && !problem.fixed_rank) spectrum = probe(problem, state, most, random);
+  const Index count = std::min(problem.most_rank, problem.fixed_rank ? most : spectrum.significant + spare);
+  grow(problem, state, spectrum, count);
+  double left = 1.0;
+  for (Index k = 0; k < std::min(count, spectrum.significant); ++k) left -= spectrum.shares[k];
+  return std::max(left, 1e-4);
+}
+
+void keep_to_most_rank(const Problem& problem, State& state) {
+  keep_first_factors(problem, state, std::min(state.rank, problem.most_rank));
+}
+
+// The share of the observed cells that the factors use up: how easy it is to fit outliers.
+double freedom(const Problem& problem, const State& state) {
+  return state.rank * (problem.data.shape.rows + problem.data.shape.columns) / problem.data.observed;
+}
+
+State bounded(const Problem& problem, State state) {
+  do state = take_step(problem, state).next;
+  while (!state.bounded);
+  return state;
+}
+
+}  // namespace
+
+State state_from(const Problem& problem, const Matrix& row, const Matrix& columns, double noise_variance) {
+  const Profile& data = problem.data;
+  Pass pass;
+  pass.task = Task::store;
+  pass.row_start = row;
+  State state;
+  state.rows = problem.executor->run(pass).rows;
+  state.rank = row.columns();
+  state.row_sums = FactorSums(state.rank);
+  state.row_sums.first = scaled(row, 1.0 * data.shape.rows);
+  state.row_sums.means = inner_products(row, state.row_sums.first);
+  state.columns.mean = columns;
+  state.column_sums = FactorSums(state.rank);
+  state.column_sums.first = product(Matrix(1, columns.rows(), 1.0), columns);
+  state.column_sums.means = inner_products(columns, columns);
+  state.noise = single_gaussian(data.observed, data.observed * noise_variance, problem.noise_prior);
+  state.weighting = constant_weighting(data);
+  return state;
+}
+
+// Principal component pursuit in factored form: reweighted sweeps of sqrt(m^2 + corner^2) with a
+// shrinking corner, and a ridge on both factors.
+RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt) {
+  const Profile& data = problem.data;
+  Random random(seed, 1000 + attempt);
+  State state = median_state(problem);
+  state.weighting = Weighting::cellwise;
+  state.noise = huber_loss();
+  state.noise_frozen = true;
+  const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
+  state.ridge = knob("RIDGE", 1) * std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
+  if (attempt > 0) state.ridge *= 0.6 + 0.7 * random.uniform();
+  state.cooling = square(data.first_corner);
+  add_first_factors(problem, state, knob("SPARE", 2), random);
+
+  const int sweeps = static_cast<int>(std::clamp(knob("HS", 50) * freedom(problem, state), knob("HMIN", 4), knob("HMAX", 10))) + (attempt % 3) * 2;
+  CellSums cells;
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    state.cooling *= std::pow(square(knob("HEND", 0.1)), 1.0 / sweeps);
+    const Step step = take_step(problem, state);
+    state = step.next;
+    cells = step.cells;
+    drop_weak_factors(problem, state, false);
+  }
+  keep_to_most_rank(problem, state);
+  state.cooling_rate = std::clamp(knob("CR0", 0.3) + knob("CR", 3) * freedom(problem, state), 0.4, knob("CRMAX", 0.9));
+  return {state, data.observed / cells.weight, std::sqrt(cells.components(0, tally::square) / data.observed)};
+}
+
+State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe) {
+  State state = start.state;
+  state.noise = first_mixture(recipe, problem.data.observed, start.typical, start.overall, problem.noise_prior);
+  state.noise_frozen = false;
+  state.ridge = 0.0;
+  state.bounded = false;
+  state.cooling = square(knob("COOL", 1) * start.typical);
+  if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
+  return bounded(problem, state);
+}
+
+State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) {
+  Random random(seed, 1000 + attempt);
+  State state = take_step(problem, median_state(problem)).next;
+  const double left = add_first_factors(problem, state, problem.data.complete() ? 0 : 2, random);
+  const double error = state.noise.components[0].tally.square;
+  state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
+  if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
+  state = bounded(problem, state);
+  if (state.rank <= problem.most_rank) return state;
+  keep_to_most_rank(problem, state);
+  return state.weighting == Weighting::cellwise ? bounded(problem, state) : state;
+}
+
+State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt) {
+  if (recipe.family == NoiseFamily::gaussian) return gaussian_start(problem, seed, attempt);
+  return with_noise(problem, robust_start(problem, seed, attempt), recipe);
+}
+
+}  // namespace bayesmf::detail

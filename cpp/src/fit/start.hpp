@@ -1,0 +1,27 @@
+// Where fits of Gaussian factors begin.
+#pragma once
+
+#include "fit/state.hpp"
+
+namespace bayesmf::detail {
+
+// Point estimates under a Huber loss, which every robust noise model can go on from.
+struct RobustStart {
+  State state;
+  double typical = 0.0;  // the size of most residuals
+  double overall = 0.0;  // their root mean square
+};
+
+// `attempt` counts the restarts, each of which varies the recipe.
+RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt);
+
+// These two give bounded states.
+State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe);
+State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
+
+State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt);
+
+// A state with these columns, in which every row's mean is `row`, under Gaussian noise.
+State state_from(const Problem& problem, const Matrix& row, const Matrix& columns, double noise_variance);
+
+}  // namespace bayesmf::detail

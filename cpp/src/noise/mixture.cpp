@@ -1,0 +1,173 @@
+#include "noise/mixture.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "special/gamma.hpp"
+#include "support/numbers.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kEmptyCount = 0.1;
+
+void update(Component& c, const NoisePrior& prior, double least_variance) {
+  Tally& t = c.tally;
+  t.count = std::max(t.count, 1e-6);
+  const double bias = c.kind == NoiseKind::alamf ? square(t.mean) / t.count : 0.0;
+  t.square = std::max({t.square, bias + t.count * least_variance, 1e-30});
+  t.root = std::max({t.root, t.count * std::sqrt(least_variance), 1e-15});
+  switch (c.kind) {
+    case NoiseKind::gaussian:
+      return update_gaussian(c, prior.precision);
+    case NoiseKind::alamf:
+      return update_alamf(c, prior.precision);
+    case NoiseKind::asymmetric_laplace:
+      return update_asymmetric_laplace(c, prior.precision);
+  }
+}
+
+// Sticks are broken in order of size: q(beta) = Beta(1 + n, alpha + the later n), and the last is 1.
+void update_weights(Mixture& mixture, double alpha) {
+  const auto& components = mixture.components;
+  std::vector<std::size_t> order(components.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+    return components[a].tally.count > components[b].tally.count;
+  });
+  mixture.log_weights.assign(order.size(), 0.0);
+  mixture.divergence = 0.0;
+  double log_rest = 0.0;
+  for (auto k = order.begin(); k != order.end(); ++k) {
+    mixture.divergence += components[*k].divergence;
+    mixture.log_weights[*k] = log_rest;
+    if (k + 1 == order.end()) break;
+    const double a = 1 + components[*k].tally.count;
+    double b = alpha;
+    for (auto later = k + 1; later != order.end(); ++later) b += components[*later].tally.count;
+    const double log_taken = digamma(a) - digamma(a + b), log_left = digamma(b) - digamma(a + b);
+    mixture.log_weights[*k] += log_taken;
+    log_rest += log_left;
+    mixture.divergence += log_gamma(a + b) - log_gamma(a) - log_gamma(b) - std::log(alpha) +
+                          (a - 1) * log_taken + (b - alpha) * log_left;
+  }
+}
+
+Mixture refreshed(Mixture mixture, const NoisePrior& prior) {
+  for (Component& c : mixture.components) update(c, prior, prior.least_variance);
+  update_weights(mixture, prior.concentration);
+  return mixture;
+}
+
+// The mean of a component's log scores over its own cells.
+double fit_of(const Component& c, const Tally& t) {
+  return c.constant + (c.linear * t.mean - c.quadratic * t.square - c.absolute * t.root) / t.count;
+}
+
+// How much worse, in nats a cell, each of two components describes the other's cells.
+double distance(const Component& a, const Component& b) {
+  return (fit_of(a, a.tally) - fit_of(b, a.tally) + fit_of(b, b.tally) - fit_of(a, b.tally)) / 2;
+}
+
+NoiseKind kind_at(const NoiseRecipe& recipe, Index k) {
+  if (recipe.family == NoiseFamily::alamf) return NoiseKind::alamf;
+  if (recipe.family != NoiseFamily::asymmetric_laplace) return NoiseKind::gaussian;
+  const bool gaussian = recipe.with_gaussians && (recipe.size - k) % 2 == 0;
+  return gaussian ? NoiseKind::gaussian : NoiseKind::asymmetric_laplace;
+}
+
+}  // namespace
+
+Matrix Mixture::terms() const {
+  Matrix terms(static_cast<Index>(components.size()), term::size);
+  for (Index k = 0; k < terms.rows(); ++k) {
+    const Component& c = components[k];
+    terms(k, term::constant) = c.constant + log_weights[k];
+    terms(k, term::linear) = c.linear;
+    terms(k, term::quadratic) = c.quadratic;
+    terms(k, term::absolute) = c.absolute;
+    terms(k, term::label) = static_cast<double>(c.label);
+  }
+  return terms;
+}
+
+Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, double overall,
+                      const NoisePrior& prior) {
+  // One wild cell can make `overall` enormous. Then only the last component follows it.
+  const double narrowest = 0.4 * typical, widest = std::min(2 * overall, 20 * typical);
+  Mixture mixture;
+  for (Index k = 0; k < recipe.size; ++k) {
+    const double place = recipe.size == 1 ? 0.0 : 1.0 * k / (recipe.size - 1);
+    double width = narrowest * std::pow(widest / narrowest, place);
+    if (k + 1 == recipe.size) width = recipe.size == 1 ? overall : 2 * overall;
+    Component c;
+    c.kind = kind_at(recipe, k);
+    c.label = k + 1;
+    if (c.kind != NoiseKind::gaussian) c.asymmetry = recipe.asymmetry.value_or(0.5);
+    c.learns_asymmetry = c.kind == NoiseKind::asymmetric_laplace && !recipe.asymmetry;
+    const double n = cells / recipe.size;
+    c.tally = {n, n * width * (0.5 - c.asymmetry), n * width * width, n * width * 0.8};
+    mixture.components.push_back(c);
+  }
+  return refreshed(mixture, prior);
+}
+
+Mixture updated(Mixture mixture, const Matrix& tallies, const NoisePrior& prior) {
+  for (Index k = 0; k < tallies.rows(); ++k) {
+    const double* t = tallies.row(k);
+    mixture.components[k].tally = {t[tally::count], t[tally::mean], t[tally::square], t[tally::root]};
+  }
+  return refreshed(mixture, prior);
+}
+
+Mixture single_gaussian(double cells, double squared_error, const NoisePrior& prior) {
+  Mixture mixture{{Component{}}, {}, 0.0};
+  mixture.components[0].tally = {cells, 0.0, squared_error, 0.0};
+  return refreshed(mixture, {prior.precision, prior.concentration, 0.0});
+}
+
+std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
+                                  const NoisePrior& prior) {
+  Mixture result;
+  auto& kept = result.components;
+  std::copy_if(mixture.components.begin(), mixture.components.end(), std::back_inserter(kept),
+               [](const Component& c) { return c.tally.count > kEmptyCount; });
+  std::size_t into = 0, from = 0;
+  for (std::size_t a = 0; a < kept.size(); ++a) {
+    for (std::size_t b = 0; b < kept.size(); ++b) {
+      if (a == b || kept[a].tally.count < kept[b].tally.count) continue;
+      if (const double d = distance(kept[a], kept[b]); d < likeness) {
+        likeness = d, into = a, from = b;
+      }
+    }
+  }
+  if (into != from) {
+    const Tally a = kept[into].tally, b = kept[from].tally;
+    kept[into].tally = {a.count + b.count, a.mean + b.mean, a.square + b.square, a.root + b.root};
+    kept.erase(kept.begin() + static_cast<std::ptrdiff_t>(from));
+  }
+  if (kept.empty() || kept.size() == mixture.components.size()) return std::nullopt;
+  return refreshed(result, prior);
+}
+
+Mixture huber_loss() {
+  Component loss;
+  loss.absolute = 1.0;
+  return {{loss}, {0.0}, 0.0};
+}
+
+Matrix widened(const Matrix& terms, double variance) {
+  Matrix result = terms.clone();
+  for (Index k = 0; k < result.rows(); ++k) {
+    double* t = result.row(k);
+    const double ratio = 1 + 2 * t[term::quadratic] * variance;
+    if (ratio == 1) continue;
+    t[term::constant] += (square(t[term::linear]) * variance / ratio - std::log(ratio)) / 2;
+    t[term::linear] /= ratio;
+    t[term::quadratic] /= ratio;
+  }
+  return result;
+}
+
+}  // namespace bayesmf::detail

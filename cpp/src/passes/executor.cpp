@@ -1,0 +1,76 @@
+#include "passes/executor.hpp"
+
+#include <algorithm>
+
+#include "passes/grid.hpp"
+#include "passes/survey.hpp"
+#include "passes/sweep.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// The posteriors that the pass begins from, in new storage.
+Factor incoming_rows(const Block& block, const Pass& pass) {
+  if (pass.rows) {
+    Factor stored = row_state(pass.rows).factor;
+    const bool reads_covariance =
+        pass.task == Task::store || pass.task == Task::residuals || pass.weighting == Weighting::cellwise;
+    if (!reads_covariance) stored = {stored.mean, {}, Covariance::none};
+    return mapped(stored, pass.row_map, block.threads);
+  }
+  Matrix mean = Matrix::uninitialized(shape_of(block.cells).rows, pass.row_start.columns());
+  for (Index i = 0; i < mean.rows(); ++i) std::copy_n(pass.row_start.data(), mean.columns(), mean.row(i));
+  return {mean, {}, Covariance::none};
+}
+
+}  // namespace
+
+void add(Statistics& total, const Statistics& later) {
+  add(total.survey, later.survey);
+  total.empty_rows += later.empty_rows;
+  total.infinite_cells += later.infinite_cells;
+  total.cells = stacked(total.cells, later.cells);
+  add(total.noise.components, later.noise.components);
+  total.noise.log_evidence += later.noise.log_evidence;
+  total.noise.weight += later.noise.weight;
+  total.noise.squared_score += later.noise.squared_score;
+  add(total.rows, later.rows);
+  if (!later.row_fits.empty()) total.row_fits = stacked(total.row_fits, later.row_fits);
+  add(total.column_gram, later.column_gram);
+  add(total.column_rhs, later.column_rhs);
+  add(total.column_square, later.column_square);
+  add(total.column_shift, later.column_shift);
+}
+
+const RowState& row_state(const Handle& handle) { return static_cast<const RowState&>(*handle); }
+
+Outcome run_block(const Block& block, const Pass& pass) {
+  if (block.poll) block.poll();
+  if (pass.task == Task::survey) return {survey(block, pass), nullptr};
+  if (pass.task == Task::gather) return {gather(block, pass), nullptr};
+
+  const auto rows = std::make_shared<RowState>();
+  rows->factor = incoming_rows(block, pass);
+  if (pass.task == Task::store) return {{}, rows};
+  if (pass.task == Task::residuals) return {sample_residuals(block, pass, rows->factor), nullptr};
+
+  if (pass.task == Task::sweep && pass.update_rows) {
+    const bool shared = pass.weighting == Weighting::uniform && !pass.row_family.nonnegative;
+    rows->factor = with_covariance(rows->factor, pass.row_family.form(), shared);
+  }
+  std::optional<Grid> grid;
+  if (pass.grid) {
+    grid.emplace(*pass.grid, shape_of(block.cells), pass.rows ? row_state(pass.rows).labels : Matrix());
+    rows->labels = grid->new_labels();
+  }
+  Block source = block;
+  if (pass.stand_in) {
+    const Matrix& means = row_state(pass.stand_in).factor.mean;
+    source.cells = DenseView<double>{means.data(), means.rows(), means.columns()};
+  }
+  Statistics statistics = sweep(source, pass, rows->factor, grid ? &*grid : nullptr);
+  return {std::move(statistics), pass.task == Task::sweep ? rows : nullptr};
+}
+
+}  // namespace bayesmf::detail

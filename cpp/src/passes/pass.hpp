@@ -1,0 +1,114 @@
+// The messages between the loop and the rows. The loop sends a Pass; each block of rows answers
+// with Statistics, which add up, and keeps its own row posteriors.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "factors/factor.hpp"
+#include "factors/family.hpp"
+#include "noise/cells.hpp"
+
+namespace bayesmf::detail {
+
+enum class Task {
+  survey,     // counts and sums of each column
+  gather,     // the cells at chosen rows and columns
+  residuals,  // an even sample of cells, with the fit's moments there
+  sweep,      // the local step
+  probe,      // one power iteration on the matrix of scores, w m - h
+  store,      // only applies the row map
+};
+inline auto names(Task) {
+  return std::array{"survey", "gather", "residuals", "sweep", "probe", "store"};
+}
+
+enum class Weighting {
+  uniform,   // Gaussian noise and no holes: all rows share one Gram matrix
+  masked,    // Gaussian noise and holes: weights of 0 and 1
+  cellwise,  // from the noise's terms
+};
+inline auto names(Weighting) { return std::array{"uniform", "masked", "cellwise"}; }
+
+struct Pass {
+  Task task = Task::sweep;
+  // The row posteriors to begin from, which are left as they are. Each is first multiplied by
+  // `row_map` (0 x 0 for none). Without any, every row's mean is `row_start`.
+  Handle rows;
+  Matrix row_map;
+  Matrix row_start;
+  // If set, the means of these row posteriors stand in for the matrix.
+  Handle stand_in;
+
+  Matrix gains;            // 1 x columns, or empty: multiplies the cells into working units
+  Matrix feature_weights;  // 1 x columns, or empty: multiplies the residuals
+  Factor columns;
+
+  Weighting weighting = Weighting::cellwise;
+  double precision = 1.0;  // of the noise, unless cellwise
+  Matrix shared_gram;      // packed, if uniform
+  Matrix terms;            // if cellwise
+  double floor = 0.0;
+  std::optional<OutlierGrid> grid;
+
+  FactorFamily row_family;
+  bool update_rows = true;
+  bool collect_columns = true;
+  bool report_row_fits = false;
+  Matrix directions;  // of a probe: columns x directions
+
+  std::vector<Index> chosen_rows, chosen_columns;  // of a gather, in increasing order
+  double spacing = 1.0;                            // between the cells of a sample
+  std::uint32_t seed = 0;
+};
+BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.row_start, s.stand_in, s.gains, s.feature_weights,
+               s.columns, s.weighting, s.precision, s.shared_gram, s.terms, s.floor, s.grid,
+               s.row_family, s.update_rows, s.collect_columns, s.report_row_fits, s.directions, s.chosen_rows,
+               s.chosen_columns, s.spacing, s.seed)
+
+// The rows of a survey's table, which has a column for each of the matrix.
+namespace surveyed {
+enum : Index { count, magnitude, squares, negative, checksum, size };
+}
+
+// The columns that a sample of residuals has after those of a list of cells.
+namespace sampled {
+enum : Index { mean = 3, variance, size };
+}
+
+BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score)
+
+struct Statistics {
+  Matrix survey;
+  Index empty_rows = 0;
+  Index infinite_cells = 0;
+  // A list of cells, joined in the order of the blocks. A survey lists its largest cell.
+  Matrix cells;
+
+  CellSums noise;        // at the posteriors that the pass began from
+  FactorSums rows;       // of the new row posteriors
+  Matrix row_fits;       // rows x 2, if asked for: the solver's fits
+  Matrix column_gram;    // columns x packed: the sum over rows of w E[u u']
+  Matrix column_rhs;     // columns x coordinates: of (w x - h) E[u]; a probe's result
+  Matrix column_square;  // columns x 1, with feature weights: of w s
+  Matrix column_shift;   // and of h m
+};
+BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.noise, s.rows, s.row_fits,
+               s.column_gram, s.column_rhs, s.column_square, s.column_shift)
+
+// `later` is of rows that follow those of `total`, whose matrices are changed in place.
+void add(Statistics& total, const Statistics& later);
+
+// What a block keeps between passes.
+struct RowState : Held {
+  Factor factor;
+  Matrix labels;  // of an outlier grid: one byte a cell, eight to a number
+};
+BAYESMF_RECORD(RowState, s.factor, s.labels)
+
+struct Outcome {
+  Statistics statistics;
+  Handle rows;  // the new row posteriors of a sweep or a store
+};
+
+}  // namespace bayesmf::detail

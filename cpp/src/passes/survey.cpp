@@ -1,0 +1,144 @@
+#include "passes/survey.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/parallel.hpp"
+#include "support/random.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+struct Surveyor {
+  Surveyor(Index columns, const Matrix& given_gains)
+      : gains(given_gains.empty() ? Matrix(1, columns, 1.0) : given_gains) {
+    found.survey = Matrix(surveyed::size, columns);
+    found.cells = Matrix(1, cell::size);
+  }
+
+  // Adds `size` values of one row, the c-th of which is in column(c). Returns how many are NaN.
+  template <class T, class Column>
+  Index add_row(Index row, const T* values, Index size, const Column& column, double observed_count,
+                double missing_count) {
+    double* count = found.survey.row(surveyed::count);
+    double* magnitude = found.survey.row(surveyed::magnitude);
+    double* squares = found.survey.row(surveyed::squares);
+    double* negative = found.survey.row(surveyed::negative);
+    double* checksum = found.survey.row(surveyed::checksum);
+    const double* gain = gains.data();
+    const double key = Random(0, row).uniform(), largest = found.cells[cell::value];
+    Index missing = 0, notable = 0;
+#pragma GCC ivdep
+    for (Index c = 0; c < size; ++c) {
+      const Index j = column(c);
+      const double raw = values[c] * gain[j], x = raw == raw ? raw : 0.0, size_of_x = std::abs(x);
+      count[j] += raw == raw ? observed_count : missing_count;
+      magnitude[j] += size_of_x;
+      squares[j] += x * x;
+      negative[j] += (size_of_x - x) / 2;
+      checksum[j] += key * x;
+      missing += raw != raw;
+      notable += (size_of_x > largest) | (size_of_x == kInfinity);
+    }
+    for (Index c = 0; c < size && notable > 0; ++c) {
+      const double size_of_x = std::abs(values[c] * gain[column(c)]);
+      found.infinite_cells += size_of_x == kInfinity;
+      if (!(size_of_x > found.cells[cell::value])) continue;
+      found.cells[cell::row] = static_cast<double>(row);
+      found.cells[cell::column] = static_cast<double>(column(c));
+      found.cells[cell::value] = size_of_x;
+    }
+    return missing;
+  }
+
+  template <class T>
+  void add_rows(const DenseView<T>& X, Range rows, Index first_row) {
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      const auto same = [](Index c) { return c; };
+      const Index missing = add_row(first_row + i, X.values + i * X.columns, X.columns, same, 1, 0);
+      found.empty_rows += missing == X.columns;
+    }
+  }
+
+  template <class T>
+  void add_rows(const SparseView<T>& X, Range rows, Index first_row) {
+    // With implicit zeros, count down from a full column.
+    const bool zeros = X.unstored == Unstored::zero;
+    std::fill_n(found.survey.row(surveyed::count), X.columns, zeros ? 1.0 * rows.size() : 0.0);
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      const Index first = X.offsets[i], size = X.offsets[i + 1] - first;
+      const auto column = [&](Index c) { return Index{X.indices[first + c]}; };
+      const Index missing = add_row(first_row + i, X.values + first, size, column, !zeros, -zeros);
+      found.empty_rows += missing == (zeros ? X.columns : size);
+    }
+  }
+
+  Matrix gains;
+  Statistics found;
+};
+
+// Calls visit(column, value) for the observed cells of a row at places start, start + spacing, ...
+template <class View, class Visit>
+void for_spaced_cells(const View& X, Index row, double start, double spacing, const Visit& visit) {
+  if (start >= static_cast<double>(X.columns)) return;
+  auto next = static_cast<Index>(start);
+  Index place = 0;
+  for_each_observed(X, row, [&](Index j, double x) {
+    if (place++ != next) return;
+    visit(j, x);
+    next = static_cast<Index>(start += spacing);
+  });
+}
+
+}  // namespace
+
+Statistics survey(const Block& block, const Pass& pass) {
+  const Shape shape = shape_of(block.cells);
+  const int threads = threads_for(block.threads, 16.0 * shape.rows * shape.columns);
+  std::vector<Statistics> parts(threads);
+  run_team(threads, [&](const Team& team) {
+    Surveyor surveyor(shape.columns, pass.gains);
+    std::visit([&](const auto& X) { surveyor.add_rows(X, team.share(X.rows), block.first_row); },
+               block.cells);
+    parts[team.rank] = surveyor.found;
+  });
+  for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
+  return parts[0];
+}
+
+Statistics gather(const Block& block, const Pass& pass) {
+  const Shape shape = shape_of(block.cells);
+  std::vector<double> place(shape.columns, -1.0);
+  for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c) place[pass.chosen_columns[c]] = 1.0 * c;
+  RowList cells(cell::size);
+  for (std::size_t r = 0; r < pass.chosen_rows.size(); ++r) {
+    const Index i = pass.chosen_rows[r] - block.first_row;
+    if (i < 0 || i >= shape.rows) continue;
+    for_each_observed(block.cells, i, [&](Index j, double x) {
+      if (place[j] >= 0) cells.push({1.0 * r, place[j], x});
+    });
+  }
+  Statistics found;
+  found.cells = cells.take();
+  return found;
+}
+
+Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& rows) {
+  RowList cells(sampled::size);
+  std::visit(
+      [&](const auto& X) {
+        for (Index i = 0; i < X.rows; ++i) {
+          const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
+          for_spaced_cells(X, i, start, pass.spacing, [&](Index j, double x) {
+            const Moments fit = product_moments(rows, i, pass.columns, j);
+            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean, fit.variance});
+          });
+        }
+      },
+      block.cells);
+  Statistics found;
+  found.cells = cells.take();
+  return found;
+}
+
+}  // namespace bayesmf::detail

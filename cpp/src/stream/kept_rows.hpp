@@ -1,0 +1,46 @@
+// Rows that a stream keeps for its refits.
+#pragma once
+
+#include <vector>
+
+#include "data/rows.hpp"
+#include "support/record.hpp"
+
+namespace bayesmf::detail {
+
+// Each row is a list of (column, value) pairs, so that a sparse one stays small. Its first pair is
+// (-1, the value of the cells not listed), which is 0 or NaN. Copies share the rows.
+struct KeptRows {
+  std::vector<Matrix> rows;
+  Index size() const { return static_cast<Index>(rows.size()); }
+};
+
+Matrix kept_row(const MatrixView& X, Index row);
+OwnedMatrix matrix_of(const KeptRows& kept, Index columns, bool single_precision);
+
+// In a record, the rows are joined into one array.
+void fields(RecordWriter& writer, KeptRows& kept);
+void fields(RecordReader& reader, KeptRows& kept);
+
+// Throws std::invalid_argument unless every row's columns increase, and are below `columns`.
+void check(const KeptRows& kept, Index columns);
+
+// Calls visit(column, value) for the cells that are stored, whatever they hold. Returns the value of
+// the others.
+template <class Visit>
+double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
+  return std::visit(
+      [&](const auto& view) {
+        using View = std::decay_t<decltype(view)>;
+        if constexpr (std::is_same_v<View, DenseView<float>> || std::is_same_v<View, DenseView<double>>) {
+          for (Index j = 0; j < view.columns; ++j) visit(j, view.values[row * view.columns + j]);
+          return 0.0;
+        } else {
+          for (Index c = view.offsets[row]; c < view.offsets[row + 1]; ++c) visit(view.indices[c], view.values[c]);
+          return view.unstored == Unstored::zero ? 0.0 : kNaN;
+        }
+      },
+      X);
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,30 @@
+// All use of OpenMP.
+#pragma once
+
+#include <functional>
+
+#include "support/numbers.hpp"
+
+namespace bayesmf::detail {
+
+// One thread's place among those that share a piece of work.
+struct Team {
+  int rank = 0;
+  int size = 1;
+
+  void barrier() const;
+  // This thread's part of [0, n), cut at multiples of `grain`.
+  Range share(Index n, Index grain = 1) const;
+};
+
+// Runs `body` on at most `threads` threads, and rethrows the first exception outside them. A body
+// that waits at a barrier must not throw, so it allocates nothing.
+void run_team(int threads, const std::function<void(const Team&)>& body);
+
+// `requested`, or OpenMP's default for 0.
+int available_threads(int requested);
+
+// How many of `threads` are worth waking for this many multiply-adds.
+int threads_for(int threads, double work);
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,87 @@
+#include "support/tile_product.hpp"
+
+#include <algorithm>
+
+#include "support/numbers.hpp"
+#include "support/simd.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+using simd::kLanes;
+using simd::Pack;
+
+constexpr int kMostPacks = simd::kRegisters == 32 ? 4 : 3;
+constexpr Index kDepthBlock = 160;  // keeps a strip of B in the first-level cache
+
+// Rows of C that fit in the registers beside one row of B and one number of A.
+constexpr int rows_for(int packs) { return std::min(8, (simd::kRegisters - packs - 1) / packs); }
+
+template <class T, int Rows, int Packs>
+BAYESMF_INLINE void multiply_block(const TileProduct<T>& p, Index first_row) {
+  const T* a = p.a + first_row * p.a_row_stride;
+  const T* b = p.b;
+  T* c = p.c + first_row * p.c_stride;
+  Pack<T> sums[Rows][Packs];
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Packs; ++j) {
+      sums[i][j] = p.accumulate ? simd::load(c + i * p.c_stride + j * kLanes<T>) : Pack<T>{};
+    }
+  }
+  for (Index k = 0; k < p.depth; ++k, a += p.a_depth_stride, b += p.b_stride) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+      const Pack<T> factor = simd::splat(a[i * p.a_row_stride]);
+#pragma GCC unroll 4
+      for (int j = 0; j < Packs; ++j) sums[i][j] += factor * simd::load(b + j * kLanes<T>);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Packs; ++j) simd::store(c + i * p.c_stride + j * kLanes<T>, sums[i][j]);
+  }
+}
+
+// A strip of C that is `packs` wide. The product is passed by value, so that stores to C cannot
+// alias its fields.
+template <class T, int Packs = kMostPacks>
+void multiply_strip(const TileProduct<T> p, Index packs) {
+  if constexpr (Packs > 1) {
+    if (packs < Packs) return multiply_strip<T, Packs - 1>(p, packs);
+  }
+  constexpr int kRows = rows_for(Packs);
+  Index i = 0;
+  for (; i + kRows <= p.m; i += kRows) multiply_block<T, kRows, Packs>(p, i);
+  for (; i + 2 <= p.m; i += 2) multiply_block<T, 2, Packs>(p, i);
+  if (i < p.m) multiply_block<T, 1, Packs>(p, i);
+}
+
+}  // namespace
+
+template <class T>
+void multiply(const TileProduct<T>& product) {
+  const Index packs = product.n / kLanes<T>;
+  const Index strips = divide_up(packs, kMostPacks);
+  const Index blocks = std::max<Index>(1, divide_up(product.depth, kDepthBlock));
+  for (Index block = 0; block < blocks; ++block) {
+    const Index first = product.depth * block / blocks;
+    TileProduct<T> part = product;
+    part.depth = product.depth * (block + 1) / blocks - first;
+    part.a += first * product.a_depth_stride;
+    part.accumulate = product.accumulate || block > 0;
+    for (Index strip = 0; strip < strips; ++strip) {
+      const Index begin = packs * strip / strips;
+      part.b = product.b + first * product.b_stride + begin * kLanes<T>;
+      part.c = product.c + begin * kLanes<T>;
+      multiply_strip(part, packs * (strip + 1) / strips - begin);
+    }
+  }
+}
+
+template void multiply(const TileProduct<float>&);
+template void multiply(const TileProduct<double>&);
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,26 @@
+// The matrix product of the inner loops.
+#pragma once
+
+#include "bayesmf/matrix.hpp"
+
+namespace bayesmf::detail {
+
+// C (m x n) = A (m x depth) B (depth x n), or C += A B. A has any strides; B and C are row-major,
+// and n is a whole number of packs. Tiles are thin and already in cache, so the packing of operands
+// that a general product such as Eigen's begins with would cost about as much as the product.
+template <class T>
+struct TileProduct {
+  Index m, n, depth;
+  const T* a;
+  Index a_row_stride, a_depth_stride;
+  const T* b;
+  Index b_stride;
+  T* c;
+  Index c_stride;
+  bool accumulate;
+};
+
+template <class T>
+void multiply(const TileProduct<T>& product);
+
+}  // namespace bayesmf::detail
