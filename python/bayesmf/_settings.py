@@ -1,0 +1,108 @@
+"""From an estimator's parameters to the core's options.
+
+Kinds and words are checked here. The core checks ranges and shapes, for C++ callers too.
+"""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+from sklearn.utils import check_random_state
+
+from bayesmf._native import core
+
+Settings = dict[str, Any]
+
+_NOISES = ("auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
+
+
+def word(estimator: Any, name: str, *choices: str | None) -> str:
+    value = getattr(estimator, name)
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(
+            f"{name} is {value!r}, but must be one of {', '.join(map(repr, choices))}."
+        )
+    return value or "none"
+
+
+def number(estimator: Any, name: str, kind: type = Real, *unset: str | None) -> float | None:
+    """Return the parameter, or None if it is one of the words `unset`."""
+    value = getattr(estimator, name)
+    if (value is None or isinstance(value, str)) and value in unset:
+        return None
+    if isinstance(value, bool) or not isinstance(value, kind):
+        wanted = ["an integer" if kind is Integral else "a number", *map(repr, unset)]
+        raise ValueError(f"{name} is {value!r}, but must be {' or '.join(wanted)}.")
+    return float(value)  # type: ignore[arg-type]
+
+
+_cores: int | None = None
+
+
+def thread_count(estimator: Any) -> int:
+    """Follow scikit-learn, except that None means every core that this process may use."""
+    global _cores
+    if _cores is None:
+        _cores = cpu_count()  # heeds CPU quotas, and is too slow to ask for every small batch
+    n_jobs = number(estimator, "n_jobs", Integral, None)
+    if n_jobs is None:
+        return min(_cores, core.default_threads())
+    if n_jobs == 0:
+        raise ValueError("n_jobs is 0. Give a number of threads, -1 for all cores, or None.")
+    return int(min(n_jobs, 1024) if n_jobs > 0 else max(1, _cores + 1 + n_jobs))
+
+
+def draw_seed(random_state: Any) -> int:
+    """An integer is the seed itself, so that a C++ caller can get the same fit."""
+    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    return int(check_random_state(random_state).randint(2**32, dtype=np.uint32))
+
+
+def common_settings(estimator: Any) -> Settings:
+    return {
+        "n_components": number(estimator, "n_components", Integral, "auto"),
+        "max_components": number(estimator, "max_components", Integral, None),
+        "threads": thread_count(estimator),
+        **{name: number(estimator, name, Integral) for name in ("n_init", "max_iter")},
+        **{name: number(estimator, name) for name in ("tol", "a0", "b0", "a1", "b1")},
+    }
+
+
+def batch_settings(estimator: Any) -> Settings:
+    return {
+        **common_settings(estimator),
+        "noise": word(estimator, "noise", *_NOISES),
+        "asymmetry": number(estimator, "asymmetry", Real, "auto"),
+        "n_noise_components": number(estimator, "n_noise_components", Integral),
+        "alpha": number(estimator, "alpha"),
+        "scale": word(estimator, "scale", "global", "features"),
+    }
+
+
+def prior_settings(estimator: Any) -> Settings:
+    """The core wants a row for each feature, where `components_` has a column."""
+    return {
+        "component_prior.mean": _prior(estimator, "prior_mean", transposed=True),
+        "component_prior.precision": _prior(estimator, "prior_precision", transposed=True),
+        "score_prior.mean": _prior(estimator, "score_prior_mean"),
+        "score_prior.precision": _prior(estimator, "score_prior_precision"),
+    }
+
+
+def _prior(estimator: Any, name: str, transposed: bool = False) -> np.ndarray:
+    value = getattr(estimator, name)
+    if name.endswith("precision") and isinstance(value, str) and value == "auto":
+        return np.empty((0, 0))
+    shape = "(n_components, n_features)" if transposed else "(n_samples, n_components)"
+    wanted = f"{name} must be a number, one for each component, or an array of shape {shape}"
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, not {value!r}.") from None
+    if array.ndim > 2 or array.size == 0:
+        raise ValueError(f"{wanted}, not of shape {array.shape}.")
+    return np.atleast_2d(array.T if transposed else array)
