@@ -1,22 +1,26 @@
 """How time and memory grow with the matrix. Each fit reads its input in a fresh process."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from bayesmf.datasets import make_low_rank, make_sparse
 from benchmarks.footprint import Footprint, footprint
 from benchmarks.harness import Row, Run, at_most, below, benchmark
-from benchmarks.models import bayesian_nmf, describe_fit, robust_mf
+from benchmarks.models import bayesian_nmf, robust_mf
 from benchmarks.timing import Timing, ratio_row, time_iterations
 
 
-def fit_whole(model: Any, X: Any) -> str:
-    return describe_fit(model.fit(X))
+def fit_to_max_iter(model: Any, X: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model.fit(X)
 
 
 def fit_briefly(model: Any, X: Any) -> Timing:
@@ -46,7 +50,7 @@ def large_dense(run: Run) -> Iterator[Row]:
     X = make_low_rank(rows, columns, random_state=0).X
     mixture = robust_mf(10, noise="gaussian_mixture")
     large, small = (measure(fit_briefly, mixture, part) for part in (X, X[: rows // 10]))
-    automatic = measure(fit_whole, robust_mf(10, max_iter=3), X)
+    automatic = measure(fit_to_max_iter, robust_mf(10, max_iter=3), X)
     for name, memory in (("Gaussian mixture", large), ("automatic noise", automatic)):
         ratio = memory.growth / (X.nbytes / 1e6)
         yield Row(f"Memory over the input's, {name}", ratio, at_most(1.5), str(memory))
@@ -64,7 +68,7 @@ def large_sparse(run: Run) -> Iterator[Row]:
         X = make_sparse(*shape, density=density, unstored=unstored, random_state=0).X
         for build in (bayesian_nmf, robust_mf):
             model = build(20, noise="gaussian", unstored=unstored, max_iter=10)
-            memory = measure(fit_whole, model, X)
+            memory = measure(fit_to_max_iter, model, X)
             label = f'`{type(model).__name__}`, `unstored="{unstored}"`'
             yield Row(label, memory.peak, below(1000), f"{X.nnz:,} cells stored")
 

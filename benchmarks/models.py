@@ -10,7 +10,7 @@ import bayesmf
 Matrix = NDArray[Any]
 
 FAMILIES = ("gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
-_COMMON = {"n_jobs": 1, "random_state": 0}
+_COMMON: dict[str, Any] = {"n_jobs": 1, "random_state": 0}
 
 
 def robust_mf(rank: int | str = "auto", **options: Any) -> Any:

@@ -67,10 +67,10 @@ def error_row(label: str, problems: list[Problem], limit: float | None, **option
 
 @benchmark
 def table1_alamf(run: Run) -> Iterator[Row]:
-    """Means over 30 matrices, with at most 8 components. ALAMF takes the best bound of 20 starts
-    and picks its asymmetry without the truth; the families beside it take the best of 3. E1 and E2
-    sum the absolute and squared residuals, E3 and E4 the squared and absolute errors to the truth,
-    and E5 and E6 are the largest angles to the planted subspaces.
+    """Means over 30 matrices, with at most 8 components. Each fit takes the best bound of 20
+    starts, and ALAMF picks its asymmetry without the truth. E1 and E2 sum the absolute and squared
+    residuals, E3 and E4 the squared and absolute errors to the truth, and E5 and E6 are the largest
+    angles to the planted subspaces.
     """
     starts = run.size(20, quick=2)
     for case, problems, limit in cases(run):
@@ -79,7 +79,7 @@ def table1_alamf(run: Run) -> Iterator[Row]:
         )
         for name, options in BESIDE_ALAMF.items():
             yield error_row(
-                f"{case}, {name}", problems, None, max_components=8, n_init=3, **options
+                f"{case}, {name}", problems, None, max_components=8, n_init=starts, **options
             )
 
 
