@@ -91,7 +91,11 @@ def _check_options(kind: str, options: ReadOptions) -> None:
 def _as_floats(matrix: Matrix, na_values: Iterable[str]) -> Matrix:
     """Native floats, with NaN for every number that the user gave as a code for missing."""
     single = matrix.values.dtype.kind == "f" and matrix.values.dtype.itemsize == 4
-    values = matrix.values.astype(np.float32 if single else np.float64, copy=False)
+    dtype = np.float32 if single else np.float64
+    if sparse.issparse(matrix.values):
+        values = matrix.values.astype(dtype, copy=False)
+    else:  # in row order, so that the model needs no copy of its own
+        values = np.require(matrix.values, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
     for word in na_values:
         with suppress(ValueError):
             code = float(word)
@@ -140,8 +144,8 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
             ) from error
         if options.drop and kind not in _DROPS_OWN_COLUMNS:
             matrix = drop_features(matrix, options)
-        matrix = _as_floats(matrix, options.na_values)
-        return _checked(transposed(matrix) if options.transpose else matrix)
+        matrix = transposed(matrix) if options.transpose else matrix
+        return _checked(_as_floats(matrix, options.na_values))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error.__cause__
 

@@ -1,0 +1,121 @@
+"""Plots of how well the model fits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from .._residuals import Survey, survey
+from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
+
+_MAX_TICK_LABELS = 40
+
+
+def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the lower bound at each iteration. A fit that has converged ends flat."""
+    ax = start(model, ax)
+    bounds = np.asarray(getattr(model, "lower_bounds_", ()))
+    if not bounds.size:
+        return say(ax, "The model has no record of its iterations")
+    ax.plot(np.arange(1, bounds.size + 1), bounds, color=BLUE, marker="." * (bounds.size < 50))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 12))
+    ax.set(xlabel="Iteration", ylabel="Lower bound")
+    return ax
+
+
+def variance_explained(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the share of the variance that each component explains, and the running total."""
+    ax = start(model, ax)
+    if not model.n_components_:
+        return say(ax, NO_COMPONENTS)
+    shares = model.explained_variance_ratio_
+    numbers = np.arange(1, len(shares) + 1)
+    ax.bar(numbers, shares, color=BLUE, label="Each component")
+    ax.plot(numbers, np.cumsum(shares), color=ORANGE, marker=".", label="Running total")
+    ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="Component", ylabel="Variance explained", xlim=(0.4, len(shares) + 0.6))
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def noise(model: Any, X: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
+    """Plot the learned noise density over the histogram of the residuals of `X`.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Of a sparse matrix, only the stored cells are counted.
+    log : bool
+        Use a logarithmic density axis, on which the tails can be seen.
+    ax : matplotlib.axes.Axes, optional
+    """
+    return draw_noise(start(model, ax), model, survey(model, X), log)
+
+
+def draw_noise(ax: Axes, model: Any, found: Survey, log: bool = True) -> Axes:
+    residuals = found.residuals
+    low, high = (
+        np.quantile(residuals, [0.002, 0.998], method="nearest") if residuals.size else (0, 0)
+    )
+    # A few wild cells must not squeeze the rest into one bar.
+    reach = 60 * np.quantile(np.abs(residuals), 0.75) if residuals.size else 0
+    low, high = max(low, -reach), min(high, reach)
+    if not high - low > 1e-9 * abs(high):
+        return say(ax, "The residuals do not vary")
+    n_bins = int(np.clip(np.sqrt(residuals.size), 10, 80))
+    counts, edges = np.histogram(residuals, n_bins, range=(low, high))
+    one_cell = 1 / (residuals.size * (edges[1] - edges[0]))
+    ax.stairs(counts * one_cell, edges, fill=True, color=GREY, label="Residuals")
+    grid = np.linspace(low, high, 1001)
+    density = model.noise_.pdf(grid)
+    ax.plot(grid, np.maximum(density, one_cell / 1e3), color=ORANGE, label="Learned noise")
+    top = np.clip(density.max(), counts.max() * one_cell, counts.max() * one_cell * 10)
+    if log:
+        ax.set(yscale="log", ylim=(one_cell / 2, top * 2))
+    is_scaled = np.any(model.noise_.feature_scales != 1)
+    ax.set_xlabel("Observed minus fitted" + ", over the feature's noise scale" * bool(is_scaled))
+    ax.set_ylabel("Density")
+    ax.locator_params(axis="x", nbins=6)
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def outliers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot each cell's outlier probability as an image, with missing cells in grey.
+
+    A matrix of more than 320 rows or 640 columns is shown as averages over neighbouring cells.
+    The labels of a small DataFrame are put on the axes.
+    """
+    labels = (X.index, X.columns) if isinstance(X, pd.DataFrame) else (None, None)
+    return draw_outliers(start(model, ax), survey(model, X), *labels)
+
+
+def draw_outliers(ax: Axes, found: Survey, samples: Any, features: Any) -> Axes:
+    n_samples, n_features = found.shape
+    probabilities = found.outlier_map
+    is_averaged = probabilities.shape != found.shape
+    image = ax.imshow(
+        probabilities,
+        cmap=colormaps["Reds"].with_extremes(bad=GREY),
+        vmin=0,
+        vmax=np.nanmax(probabilities, initial=0.05) if is_averaged else 1,
+        aspect="auto",
+        interpolation="nearest" if max(found.shape) <= 150 else "antialiased",
+        extent=(0.5, n_features + 0.5, n_samples + 0.5, 0.5),
+    )
+    label = "Mean outlier probability" if is_averaged else "Outlier probability"
+    ax.figure.colorbar(image, ax=ax, label=label)
+    for axis, labels, rotation in ((ax.yaxis, samples, 0), (ax.xaxis, features, 90)):
+        if labels is not None and len(labels) <= _MAX_TICK_LABELS:
+            ticks = np.arange(1, len(labels) + 1)
+            axis.set_ticks(ticks, plain(labels, 18), rotation=rotation, fontsize="x-small")
+        else:
+            axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    ax.set(xlabel="Feature", ylabel="Sample")
+    return ax
