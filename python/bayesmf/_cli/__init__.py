@@ -1,0 +1,41 @@
+"""The ``bayesmf`` command. NumPy and the rest are imported only once a command runs."""
+
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+
+from .arguments import in_flags, parse
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+
+def _fail(status: int, message: str) -> int:
+    print(f"bayesmf: {message}", file=sys.stderr)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels may lie outside the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        importlib.import_module(f".{arguments.command}", __name__).run(arguments)
+    except KeyboardInterrupt:
+        return _fail(INTERRUPTED, "interrupted")
+    except OSError as error:
+        if error.strerror:
+            place = error.filename or arguments.output
+            return _fail(BAD_INPUT, f"error: {place}: {error.strerror}.")
+        return _fail(BAD_INPUT, f"error: {error}")
+    except (ValueError, ImportError) as error:
+        return _fail(BAD_INPUT, f"error: {error}")
+    except MemoryError as error:
+        return _fail(BAD_INPUT, f"error: {str(error) or 'Out of memory. Use a smaller matrix.'}")
+    except (ArithmeticError, RuntimeError) as error:
+        return _fail(FAILED, f"error: {in_flags(str(error))}")
+    return 0

@@ -1,0 +1,242 @@
+"""The commands and their flags. This imports nothing heavy, so that ``--help`` is instant."""
+
+import argparse
+import math
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+MODELS = {"robust": "RobustMF", "nmf": "BayesianNMF", "incremental": "IncrementalNMF"}
+MAX_RECONSTRUCTION_CELLS = 10_000_000
+
+
+def _checked(convert: Callable[[str], Any], rule: str, *words: str) -> Callable[[str], Any]:
+    """An argument type that takes `words` as they are, and states its rule when it fails."""
+
+    def parse_value(text: str) -> Any:
+        try:
+            value = text if text in words else convert(text)
+        except ValueError:
+            value = math.nan
+        if isinstance(value, float) and not math.isfinite(value):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {rule}")
+        return value
+
+    return parse_value
+
+
+def _grid(text: str) -> tuple[int, int]:
+    height, width = map(int, text.lower().split("x"))
+    return height, width
+
+
+def _probability(text: str) -> float:
+    return float(text) if 0 <= float(text) < 1 else math.nan
+
+
+def _prior(text: str) -> float | Path:
+    return Path(text) if Path(text).is_file() else float(text)
+
+
+def _separator(text: str) -> str:
+    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
+
+
+_WHOLE: dict[str, Any] = {"type": _checked(int, "a whole number"), "metavar": "N"}
+_NUMBER: dict[str, Any] = {"type": _checked(float, "a number"), "metavar": "X"}
+_PRIOR = {"type": _checked(_prior, "a number or a file", "auto"), "metavar": "X|FILE"}
+_NOISES = ("auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
+
+# An estimator's parameter: its flag, its help, and how it is parsed. A flag that is not given
+# leaves the estimator's own default.
+MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "n_components": (
+        "--rank",
+        "number of components (default: found from the data)",
+        {"type": _checked(int, "a whole number or 'auto'", "auto"), "metavar": "N"},
+    ),
+    "max_components": ("--max-rank", "cap on the number found (default: 50)", _WHOLE),
+    "noise": ("--noise", "family of the noise", {"choices": _NOISES}),
+    "asymmetry": (
+        "--asymmetry",
+        "skew of the noise, between 0 and 1; below 0.5 the right tail is heavier",
+        {"type": _checked(float, "a number or 'auto'", "auto"), "metavar": "X"},
+    ),
+    "center": ("--center", "learn offsets", {"choices": ("features", "both")}),
+    "scale": (
+        "--scale",
+        "'features' for columns in different units",
+        {"choices": ("global", "features")},
+    ),
+    "outlier_grid": (
+        "--outlier-grid",
+        "expect outliers to touch one another; 'image' takes the shape from the input",
+        {
+            "type": _checked(_grid, "'image', 'matrix' or like 48x42", "image", "matrix"),
+            "metavar": "image|matrix|HxW",
+        },
+    ),
+    "unstored": (
+        "--unstored",
+        "what an absent cell of a sparse file is (default: zero)",
+        {"choices": ("zero", "missing")},
+    ),
+    "inference": ("--inference", "'map' gives exact zeros", {"choices": ("variational", "map")}),
+    "prior_mean": ("--prior-mean", "of NMF's components", _PRIOR),
+    "prior_precision": ("--prior-precision", "of NMF's components", _PRIOR),
+    "score_prior_mean": ("--score-prior-mean", "of NMF's scores", _PRIOR),
+    "score_prior_precision": ("--score-prior-precision", "of NMF's scores", _PRIOR),
+    "update": ("--update", "rule for a stream", {"choices": ("statistics", "posterior")}),
+    "forgetting": ("--forgetting", "for a stream; 1 forgets nothing", _NUMBER),
+    "warm_up": ("--warm-up", "rows of a stream held for the first fit", _WHOLE),
+    "n_noise_components": ("--noise-components", "size of the noise mixture at the start", _WHOLE),
+    "a0": ("--a0", "shape of the noise precision's prior", _NUMBER),
+    "b0": ("--b0", "rate of the noise precision's prior", _NUMBER),
+    "a1": ("--a1", "shape of the prior on a component's size", _NUMBER),
+    "b1": ("--b1", "rate of the prior on a component's size", _NUMBER),
+    "alpha": ("--alpha", "concentration of the noise mixture", _NUMBER),
+    "n_init": ("--n-init", "starts, of which the best is kept", _WHOLE),
+    "max_iter": ("--max-iter", "most iterations", _WHOLE),
+    "tol": ("--tol", "stop when the bound gains less than this for each cell", _NUMBER),
+    "checkpoint": ("--checkpoint", "save progress here, and resume from it", {"metavar": "FILE"}),
+    "n_jobs": ("--threads", "threads to use (default: all cores)", _WHOLE),
+    "random_state": ("--seed", "random seed (default: 0)", _WHOLE),
+}
+
+
+def in_flags(message: str) -> str:
+    """An estimator's message, with its parameters spelled as flags."""
+    for name, (flag, _, _) in MODEL_FLAGS.items():
+        message = re.sub(rf"\b{name}=(?:[\"'](\w+)[\"'])?", rf"{flag} \1", message)
+        message = re.sub(
+            rf"(?<![\w'\"-]){name}\b" if "_" in name or name == "tol" else rf"^{name}(?= must)",
+            flag,
+            message,
+        )
+    return message
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayesmf: error: {message}. See '{self.prog} --help'.\n")
+
+
+def _add_model_flag(group: Any, name: str) -> None:
+    flag, text, parsing = MODEL_FLAGS[name]
+    spellings = dict.fromkeys([flag, "--" + name.replace("_", "-")])
+    group.add_argument(*spellings, dest=name, help=text, **parsing)
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="CSV, TSV, Excel, Parquet, .npy, .npz, GCT, Matrix Market, H5AD, an image, "
+        "a 10x folder or a folder of images",
+    )
+    add = parser.add_argument_group(
+        "reading (the layout is found where no flag gives it)"
+    ).add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--transpose", action=switch, help="the samples are in columns (GCT and 10x need no flag)")
+    add("--sep", type=_separator, metavar="CHAR", help="separator: a character, 'tab' or 'space'")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="decimal mark: '.' or ','")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252 or utf-16")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add("--na-values", metavar="WORD", help="more words or numbers that mean missing", **several)
+    add("--drop", metavar="COLUMN", help="columns to leave out, by name or number", **several)
+    add("--header", action=switch, help="whether a row names the columns")
+    add("--labels", metavar="COLUMN", help="the column that names the rows")
+    add("--no-labels", dest="labels", action="store_const", const=False, help="no column does")
+    add("--skip-rows", help="lines to ignore at the top", **_WHOLE)
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--key", metavar="NAME", help="the array of an .npz file, or the layer of an H5AD file")
+
+
+def _add_writing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="folder for the results")
+    add("--force", action="store_true", help="replace an earlier result in that folder")
+    add(
+        "--reconstruction",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help=f"write reconstruction.csv (auto: up to {MAX_RECONSTRUCTION_CELLS:,} cells)",
+    )
+    add(
+        "--outlier-threshold",
+        type=_checked(_probability, "a probability below 1"),
+        default=0.5,
+        metavar="P",
+        help="list the cells whose outlier probability is above this (default: 0.5)",
+    )
+    add("--color-by", metavar="COLUMN", help="colour the report's samples by this annotation")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        import bayesmf
+
+        print(f"bayesmf {bayesmf.__version__}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="bayesmf",
+        description="Bayesian matrix factorization for real, messy matrices.",
+        epilog="Try 'bayesmf demo', then 'bayesmf fit data.csv -o out'.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, text: str, usage: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=text, description=text, usage=f"%(prog)s {usage}", allow_abbrev=False
+        )
+
+    demo = command("demo", "Restore a damaged picture.", "[-o DIR] [--force]")
+    demo.add_argument(
+        "-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="default: demo"
+    )
+    demo.add_argument("--force", action="store_true", help="replace any demo.png in that folder")
+
+    fit = command(
+        "fit", "Fit a model to a file; write tables and a report.", "FILE -o DIR [options]"
+    )
+    _add_writing(fit)
+    _add_reading(fit)
+    add = fit.add_argument_group("preprocessing (saved with the model)").add_argument
+    add("--floor", help="raise smaller values to this one", **_NUMBER)
+    add("--log", action="store_true", help="then fit log(1 + x), the natural logarithm")
+    model = fit.add_argument_group("model")
+    model.add_argument(
+        "--model",
+        choices=MODELS,
+        default="robust",
+        help="robust (default): any sign, with outliers; nmf: non-negative parts; "
+        "incremental: nmf in one pass over the rows",
+    )
+    for name in MODEL_FLAGS:
+        _add_model_flag(model, name)
+
+    apply = command("apply", "Apply a saved model to new samples.", "MODEL FILE -o DIR [options]")
+    apply.add_argument("model_file", type=Path, metavar="MODEL", help="the model.npz of a fit")
+    _add_writing(apply)
+    _add_reading(apply)
+    apply.add_argument(
+        "--allow-absent", action="store_true", help="treat features that FILE lacks as missing"
+    )
+    _add_model_flag(apply, "n_jobs")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The parsed flags, and `command_line` as it was typed."""
+    arguments = build_parser().parse_args(argv or ["--help"])
+    arguments.command_line = shlex.join(["bayesmf", *argv])
+    return arguments

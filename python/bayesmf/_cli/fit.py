@@ -1,0 +1,102 @@
+"""``bayesmf fit``."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import bayesmf
+
+from ..io._matrix import Matrix, is_labelled
+from ..io._options import ReadOptions
+from ..io._read import find_format, read_with
+from ..io._resources import require_memory
+from .arguments import MODEL_FLAGS, MODELS
+from .console import Console
+from .folder import OutputFolder
+from .job import Job
+from .prepare import (
+    Preprocessing,
+    announce,
+    file_identity,
+    model_input,
+    read_options,
+)
+from .results import result_names, sample_colors, write_results
+
+
+def _build_model(arguments: Namespace) -> Any:
+    model = getattr(bayesmf, MODELS[arguments.model])(random_state=0)
+    for name, (flag, _, _) in MODEL_FLAGS.items():
+        value = getattr(arguments, name)
+        if value is None:
+            continue
+        if name not in model.get_params():
+            owners = [
+                key for key, kind in MODELS.items() if name in getattr(bayesmf, kind)().get_params()
+            ]
+            raise ValueError(
+                f"{flag} is not an option of --model {arguments.model}. "
+                f"Leave it out, or pass --model {' or '.join(owners)}."
+            )
+        if isinstance(value, Path):  # a prior for each element
+            value = read_with(value, ReadOptions()).values
+        model.set_params(**{name: value})
+    return model
+
+
+def _image_grid(matrix: Matrix) -> str | tuple[int, int]:
+    image = matrix._image
+    if image is None:
+        raise ValueError("--outlier-grid image needs images. For a table, give HxW or 'matrix'.")
+    return (image.n_planes * image.shape[0], image.shape[1]) if image.per_row else "matrix"
+
+
+def _require_room_to_fit(matrix: Matrix, rank: object) -> None:
+    """Refuse at once if the data, the factors and their deviations alone are too large."""
+    rank = min(rank if isinstance(rank, int) else 10, *matrix.shape)
+    data = matrix.values.size * matrix.values.dtype.itemsize
+    what = f"Fitting {matrix.shape[0]} x {matrix.shape[1]} with {rank} components"
+    require_memory(1.5 * data + 32.0 * sum(matrix.shape) * rank, what)
+
+
+def _notes_for_apply(job: Job, options: ReadOptions) -> dict[str, Any]:
+    """What ``apply`` needs to treat a new file as this one was treated."""
+    samples, features = job.matrix.samples, job.matrix.features
+    return {
+        "command": job.arguments.command_line,
+        "file": file_identity(job.arguments.file),
+        "format": find_format(job.arguments.file)[0],
+        "reading": asdict(options),
+        "preprocessing": asdict(job.preprocessing),
+        "samples": list(samples) if is_labelled(samples) else None,
+        "features": list(features) if is_labelled(features) else None,
+        "image_shape": job.matrix.image_shape,
+    }
+
+
+def run(arguments: Namespace) -> None:
+    console = Console(arguments.quiet)
+    options = read_options(arguments)
+    names = [*result_names(arguments.file), "model.npz"]
+    folder = OutputFolder(arguments.output, names, arguments.force, [arguments.file])
+    model = _build_model(arguments)
+
+    console.progress(f"Reading {arguments.file.name}")
+    matrix = read_with(arguments.file, options)
+    console.progress("")
+    announce(matrix, arguments.unstored, console)
+    _require_room_to_fit(matrix, arguments.n_components)
+    colors = sample_colors(matrix, arguments.color_by)
+    preprocessing = Preprocessing(arguments.floor, arguments.log)
+    preprocessing.apply(matrix, arguments.unstored)
+    if arguments.outlier_grid == "image":
+        model.set_params(outlier_grid=_image_grid(matrix))
+
+    X = model_input(matrix, is_labelled(matrix.features))
+    with console.listening_to_model():
+        model.set_params(verbose=int(console.shows_progress)).fit(X)
+    model.set_params(verbose=0)
+
+    job = Job(arguments, console, model, matrix, X, preprocessing, colors)
+    write_results(job, folder, _notes_for_apply(job, options))

@@ -1,0 +1,44 @@
+"""What the writers of results are given."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._residuals import Survey
+from ..io._matrix import Matrix
+from .console import Console
+from .prepare import Preprocessing
+
+
+@dataclass
+class Job:
+    """A fitted model and the matrix that it is to describe."""
+
+    arguments: Namespace
+    console: Console
+    model: Any
+    matrix: Matrix  # preprocessed
+    X: Any  # the same values, in the form that the model takes
+    preprocessing: Preprocessing
+    colors: pd.Series | None
+
+    @property
+    def is_fit(self) -> bool:
+        """Whether the model was fitted on this matrix."""
+        return self.arguments.command == "fit"
+
+    @property
+    def component_names(self) -> list[str]:
+        return [f"component_{number}" for number in range(1, self.model.n_components_ + 1)]
+
+
+@dataclass
+class Findings:
+    """What is kept from the pass over the rows."""
+
+    survey: Survey
+    leading_scores: np.ndarray  # of the first four components
+    sample_offsets: np.ndarray

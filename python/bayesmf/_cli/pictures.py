@@ -1,0 +1,59 @@
+"""Images in give images out."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from .._residuals import Block
+from ..io._matrix import ImageLayout, Matrix
+from ..plot._factors import signed_shades
+
+
+def _save(path: Path, picture: np.ndarray, white: float | None) -> None:
+    """Save at the input's bit depth. PNG has no floating point, so that goes to TIFF."""
+    path.parent.mkdir(exist_ok=True)
+    if white is None:
+        Image.fromarray(picture.astype(np.float32)).save(path.with_suffix(".tif"))
+    else:
+        levels = np.clip(np.rint(picture), 0, white)
+        Image.fromarray(levels.astype(np.uint8 if white == 255 else np.uint16)).save(path)
+
+
+class Pictures:
+    """Writes the reconstruction and the outliers as the blocks of rows arrive."""
+
+    def __init__(self, folder: Path, matrix: Matrix, layout: ImageLayout) -> None:
+        self._folder, self._layout, self._shape = folder, layout, matrix.shape
+        self._rows: list[tuple[np.ndarray, np.ndarray]] = []  # of a single image, until it is whole
+        stems = [Path(str(name)).stem for name in matrix.samples]
+        repeats = Counter(stem.lower() for stem in stems)
+        self._names = [
+            f"{name if repeats[stem.lower()] > 1 else stem}.png"
+            for name, stem in zip(matrix.samples, stems, strict=True)
+        ]
+
+    def _save_pair(self, name: str, reconstruction: np.ndarray, probability: np.ndarray) -> None:
+        layout = self._layout
+        _save(self._folder / f"reconstruction{name}", layout.picture(reconstruction), layout.white)
+        strongest = np.atleast_3d(layout.picture(probability)).max(axis=2)
+        _save(self._folder / f"outliers{name}", 255 * strongest, 255)
+
+    def add(self, block: Block, reconstruction: np.ndarray) -> None:
+        probability = np.zeros(reconstruction.shape, dtype=np.float32)
+        cells = block.cells
+        probability[cells["row"] - block.rows.start, cells["column"]] = cells["probability"]
+        if self._layout.per_row:
+            for row, name in enumerate(self._names[block.rows]):
+                self._save_pair(f"/{name}", reconstruction[row], probability[row])
+            return
+        self._rows.append((reconstruction, probability))
+        if block.rows.stop == self._shape[0]:
+            self._save_pair(".png", *map(np.vstack, zip(*self._rows, strict=True)))
+
+    def add_components(self, names: list[str], components: np.ndarray) -> None:
+        if self._layout.per_row:
+            for name, weights in zip(names, components, strict=True):
+                picture = 255 * self._layout.picture(signed_shades(weights))
+                _save(self._folder / "components" / f"{name}.png", picture, 255)

@@ -1,0 +1,89 @@
+"""From the flags to the matrix that a model sees."""
+
+from argparse import Namespace
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..io._matrix import Matrix, find_cells
+from ..io._options import ReadOptions
+from ..io._read import describe_cell
+from ..io._wording import counted
+from .console import Console
+
+
+def read_options(arguments: Namespace) -> ReadOptions:
+    """The reading flags, which are named as the options are."""
+    given = {f.name: getattr(arguments, f.name, None) for f in fields(ReadOptions)}
+    given = {name: value for name, value in given.items() if value is not None}
+    return as_options(given)
+
+
+def as_options(values: dict[str, Any]) -> ReadOptions:
+    """Options from flags or JSON, which both have lists where the options have tuples."""
+    values = values | {name: tuple(values.get(name, ())) for name in ("na_values", "drop")}
+    return ReadOptions(**values)
+
+
+def file_identity(path: Path) -> list[str | int]:
+    """Enough to recognise the fitted file when ``apply`` is given it again."""
+    return [path.name, path.stat().st_size]
+
+
+def count_missing(matrix: Matrix, unstored: str | None) -> int:
+    """Cells that hold NaN, or that a sparse file leaves out where that means missing."""
+    count, _ = find_cells(matrix, np.isnan)
+    if sparse.issparse(matrix.values) and unstored == "missing":
+        count += matrix.shape[0] * matrix.shape[1] - matrix.values.nnz
+    return count
+
+
+def announce(matrix: Matrix, unstored: str | None, console: Console) -> None:
+    """Print the shape as read, which is how a user notices a matrix the wrong way round."""
+    n_samples, n_features = matrix.shape
+    missing = counted(count_missing(matrix, unstored), "cell")
+    kind = " (sparse)" if sparse.issparse(matrix.values) else ""
+    console.say(f"Read {n_samples} samples x {n_features} features{kind}, {missing} missing")
+    for note in matrix.notes:
+        console.note(note)
+
+
+def model_input(matrix: Matrix, with_labels: bool) -> Any:
+    """The values, in a DataFrame if the model is to know the labels."""
+    is_dense = not sparse.issparse(matrix.values)
+    return matrix.to_frame() if with_labels and is_dense else matrix.values
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What is done to the values before the fit, and again by ``apply``."""
+
+    floor: float | None = None
+    log: bool = False
+
+    def apply(self, matrix: Matrix, unstored: str | None) -> None:
+        """Change the matrix's values in place."""
+        is_sparse = sparse.issparse(matrix.values)
+        cells = matrix.values.data if is_sparse else matrix.values
+        if self.floor is not None:
+            if is_sparse and self.floor > 0 and unstored != "missing":
+                raise ValueError("A --floor above 0 would fill a sparse matrix. Leave it out.")
+            np.maximum(cells, self.floor, out=cells)
+        if self.log:
+            count, first = find_cells(matrix, lambda values: values < 0)
+            if count:
+                raise ValueError(
+                    f"--log needs values of 0 or more, but found negative ones in "
+                    f"{counted(count, 'cell')}, first {matrix.values[first]:g} at "
+                    f"{describe_cell(matrix, first)}. Fit with --floor 0 (or higher) to raise "
+                    "them, or without --log if the data are logarithms already."
+                )
+            np.log1p(cells, out=cells)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        """Fitted values in the units of the file."""
+        with np.errstate(over="ignore"):
+            return np.expm1(values) if self.log else values

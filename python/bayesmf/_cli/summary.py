@@ -1,0 +1,101 @@
+"""The main figures of a result: ``summary.json``, and the closing lines."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import bayesmf
+
+from .._residuals import Survey
+from .job import Job
+from .prepare import count_missing
+
+NOISE_NAMES = {
+    "gaussian": "Gaussian",
+    "gaussian_mixture": "Gaussian mixture",
+    "alamf": "skewed mixture (ALAMF)",
+    "asymmetric_laplace": "asymmetric Laplace mixture",
+}
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's types, with null for what is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def summarize(job: Job, survey: Survey, files: list[str]) -> dict[str, Any]:
+    model, matrix, noise = job.model, job.matrix, job.model.noise_
+    parameters = {
+        name: f"array of shape {value.shape}" if isinstance(value, np.ndarray) else value
+        for name, value in model.get_params().items()
+    }
+    summary = {
+        "version": bayesmf.__version__,
+        "command": job.arguments.command_line,
+        "model": type(model).__name__,
+        "n_samples": matrix.shape[0],
+        "n_features": matrix.shape[1],
+        "n_missing": count_missing(matrix, model.unstored),
+        "sparse": sparse.issparse(matrix.values),
+        "n_components": model.n_components_,
+        "explained_variance_ratio": model.explained_variance_ratio_,
+        "noise": {
+            "family": noise.family,
+            "std": noise.std,
+            "weights": noise.weights,
+            "scales": noise.scales,
+            "asymmetries": noise.asymmetries,
+            "is_outlier": noise.is_outlier,
+        },
+        "n_compared": survey.samples.compared.sum(),
+        "n_outliers": survey.samples.outliers.sum(),
+        "outlier_threshold": survey.threshold,
+        "converged": getattr(model, "converged_", None),
+        "n_iter": getattr(model, "n_iter_", None),
+        "lower_bound": getattr(model, "lower_bound_", None),
+        "preprocessing": asdict(job.preprocessing),
+        "parameters": parameters,
+        "notes": job.console.notes,
+        "warnings": job.console.warnings,
+        "files": files,
+    }
+    return _plain(summary)
+
+
+def outlier_share(summary: dict[str, Any]) -> str:
+    """``12 of 480 observed cells (2.5%)``."""
+    count, total = summary["n_outliers"], summary["n_compared"]
+    kind = "stored" if summary["sparse"] else "observed"
+    return f"{count:,} of {total:,} {kind} cells ({100 * count / max(total, 1):.3g}%)"
+
+
+def closing_lines(summary: dict[str, Any]) -> list[str]:
+    """Rank, noise, outliers and variance explained."""
+    noise, shares = summary["noise"], summary["explained_variance_ratio"]
+    how = "found from the data" if summary["parameters"]["n_components"] == "auto" else "as given"
+    each = ", ".join(f"{share:.1%}" for share in shares[:5]) + ", ..." * (len(shares) > 5)
+    scale = " on the log scale" if summary["preprocessing"]["log"] else ""
+    if summary["parameters"].get("scale") == "features":
+        scale = f" times each feature's own scale{scale}"
+    spread = f"standard deviation {noise['std']:.3g}{scale}"
+    if any(noise["is_outlier"]):
+        bulk = ~np.array(noise["is_outlier"])
+        scales, weights = np.array(noise["scales"])[bulk], np.array(noise["weights"])[bulk]
+        typical = np.hypot.reduce(scales * np.sqrt(weights / weights.sum()))
+        spread += f" (about {typical:.3g} without the outliers)"
+    return [
+        f"Rank: {summary['n_components']} ({how})",
+        f"Noise: {NOISE_NAMES[noise['family']]}, {spread}",
+        f"Outliers: {outlier_share(summary)}",
+        f"Variance explained: {sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else ""),
+    ]

@@ -1,0 +1,211 @@
+"""``bayesmf fit``: the files that it writes, and what it refuses."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import HOLE, SPIKE, contents, planted, run, summary, table
+from numpy.testing import assert_allclose
+from PIL import Image
+from scipy import sparse
+
+import bayesmf
+from bayesmf import _residuals
+from bayesmf._cli import results
+from bayesmf._cli.arguments import MODEL_FLAGS, MODELS
+from bayesmf._cli.folder import OutputFolder
+
+DATA, TRUTH = planted()
+
+
+@pytest.fixture
+def data(tmp_path):
+    DATA.to_csv(tmp_path / "data.csv")
+    return tmp_path / "data.csv"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def test_recovers_the_planted_table(data, out, capsys):
+    assert run("fit", data, "-o", out) == 0
+    printed = capsys.readouterr().out
+    for line in ("40 samples x 12 features", "Rank: 2", "Noise: ", "Outliers: ", "Variance expl"):
+        assert line in printed
+    counts = [
+        summary(out)[f"n_{name}"] for name in ("samples", "features", "missing", "components")
+    ]
+    assert counts == [40, 12, 1, 2]
+    assert sorted(summary(out)["files"]) == sorted(path.name for path in out.iterdir())
+    reconstruction = table(out / "reconstruction.csv")
+    pd.testing.assert_frame_equal(reconstruction, TRUTH, atol=0.1, check_names=False)
+    assert_allclose(table(out / "scores.csv") @ table(out / "components.csv"), reconstruction, 1e-7)
+    outliers = pd.read_csv(out / "outliers.csv", index_col=[0, 1])
+    assert outliers.loc[SPIKE, "residual"] == pytest.approx(9, abs=0.1)
+    assert HOLE not in outliers.index
+    assert table(out / "samples.csv").loc[SPIKE[0], "n_outliers"] >= 1
+    assert table(out / "features.csv").loc[HOLE[1], "n_observed"] == 39
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("unstored", ["zero", "missing"])
+def test_sparse_file_gives_the_dense_result(tmp_path, model, unstored):
+    values = TRUTH.to_numpy() + np.random.default_rng(0).normal(0, 0.1, TRUTH.shape)
+    absent = np.random.default_rng(1).random(values.shape) < 0.1
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(np.where(absent, 0, values)))
+    np.save(tmp_path / "b.npy", np.where(absent, 0 if unstored == "zero" else np.nan, values))
+    flags = ["--model", model, "--rank", 2, "--unstored", unstored]
+    flags += ["--noise", "gaussian"] * (model == "robust")
+    for name in ("a.npz", "b.npy"):
+        assert run("fit", tmp_path / name, "-o", tmp_path / name[0], *flags) == 0
+    ours, dense = (table(tmp_path / name / "reconstruction.csv") for name in "ab")
+    assert_allclose(ours, dense, atol=0.02)
+    assert summary(tmp_path / "a")["n_missing"] == absent.sum() * (unstored == "missing")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_rank_zero_is_a_result(tmp_path, out, capsys, model):
+    np.save(tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(40, 12)))
+    assert run("fit", tmp_path / "noise.npy", "-o", out, "--model", model) == 0
+    assert summary(out)["n_components"] == 0
+    assert "Warning: " in capsys.readouterr().err
+    assert table(out / "scores.csv").shape == (40, 0)
+    assert table(out / "components.csv").shape == (0, 12)
+    assert run("apply", out / "model.npz", tmp_path / "noise.npy", "-o", tmp_path / "again") == 0
+    assert not table(tmp_path / "again" / "reconstruction.csv").to_numpy().any()
+
+
+def test_blocks_of_rows_change_nothing(data, tmp_path, monkeypatch):
+    flags = ["--center", "both", "--scale", "features", "--noise", "gaussian_mixture"]
+    assert run("fit", data, "-o", tmp_path / "whole", *flags) == 0
+    monkeypatch.setattr(_residuals, "_BLOCK_CELLS", 100)
+    assert run("fit", data, "-o", tmp_path / "blocks", *flags) == 0
+    for path in (tmp_path / "whole").glob("*.csv"):
+        pd.testing.assert_frame_equal(table(path), table(tmp_path / "blocks" / path.name))
+    model = bayesmf.load(tmp_path / "whole" / "model.npz")
+    assert_allclose(table(tmp_path / "blocks" / "reconstruction.csv"), model.reconstruct(), 1e-7)
+
+
+def test_images_in_give_images_out(tmp_path, out):
+    rng = np.random.default_rng(0)
+    clean = (rng.uniform(0.4, 1, (20, 1)) * rng.uniform(20, 150, 6 * 8 * 3)).reshape(20, 6, 8, 3)
+    spoiled = clean + rng.normal(0, 1, clean.shape)
+    spoiled[4, 1:3, 2:4] = 255
+    (tmp_path / "frames").mkdir()
+    for number, frame in enumerate(spoiled):
+        Image.fromarray(frame.round().astype(np.uint8)).save(tmp_path / "frames" / f"{number}.png")
+    assert run("fit", tmp_path / "frames", "-o", out, "--outlier-grid", "image") == 0
+    assert_allclose(Image.open(out / "reconstruction" / "4.png"), clean[4], atol=3)
+    assert np.asarray(Image.open(out / "outliers" / "4.png"))[1:3, 2:4].min() > 200
+    assert Image.open(out / "components" / "component_1.png").size == (8, 6)
+
+    picture = np.outer(rng.uniform(100, 200, 30), rng.uniform(100, 200, 20)).round()
+    Image.fromarray(picture.astype(np.uint16)).save(tmp_path / "one.png")
+    assert run("fit", tmp_path / "one.png", "-o", out, "--force", "--outlier-grid", "image") == 0
+    assert_allclose(Image.open(out / "reconstruction.png"), picture, rtol=0.01)
+    assert not (out / "reconstruction").exists()
+
+
+def test_large_reconstruction_is_skipped_with_a_command_that_works(
+    tmp_path, out, monkeypatch, capsys
+):
+    DATA.T.to_csv(tmp_path / "data.csv", encoding="utf-16")
+    monkeypatch.setattr(results, "MAX_RECONSTRUCTION_CELLS", 100)
+    monkeypatch.chdir(tmp_path)
+    assert run("fit", "data.csv", "-o", "out", "--transpose", "--encoding", "utf-16") == 0
+    assert not (out / "reconstruction.csv").exists()
+    command = capsys.readouterr().out.split("run: bayesmf ")[1].splitlines()[0]
+    assert run(*command.split()) == 0
+    assert_allclose(table(tmp_path / "DIR" / "reconstruction.csv"), TRUTH, atol=0.1)
+
+
+def test_an_earlier_result_is_replaced_only_when_forced_and_whole(data, out, monkeypatch, capsys):
+    assert run("fit", data, "-o", out, "--noise", "gaussian") == 0
+    (out / "mine.txt").write_text("keep")
+    before = contents(out)
+    assert run("fit", data, "-o", out) == 2
+    assert "--force" in capsys.readouterr().err
+    assert run("fit", out / "reconstruction.csv", "-o", out, "--force") == 2
+    assert "is an input" in capsys.readouterr().err
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(results, "write_report", interrupt)
+        assert run("fit", data, "-o", out, "--force", "--rank", 1) == 130
+        assert run("fit", data, "-o", out / "new" / "deeper", "--rank", 1) == 130
+    assert contents(out) == before
+    assert len(list(out.iterdir())) == len(before)
+
+    assert run("fit", data, "-o", out, "--force", "--reconstruction", "never") == 0
+    assert not (out / "reconstruction.csv").exists()
+    assert (out / "mine.txt").read_text() == "keep"
+
+
+def test_a_failure_while_publishing_restores_the_earlier_result(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / name).write_text("old")
+    before, rename, calls = contents(tmp_path), type(tmp_path).rename, []
+
+    def fail_once(source, target):
+        calls.append(source)
+        if len(calls) == 4:
+            raise OSError("busy")
+        return rename(source, target)
+
+    def write():
+        with OutputFolder(tmp_path, "ab", force=True).writing() as folder:
+            for name in "ab":
+                (folder / name).write_text("new")
+
+    monkeypatch.setattr(type(tmp_path), "rename", fail_once)
+    with pytest.raises(OSError, match="busy"):
+        write()
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--rank", "two"], "'two' is not a whole number"),
+        (["--rank", "13"], "--rank"),
+        (["--model", "nmf", "--center", "both"], "--model robust"),
+        (["--color-by", "tissue"], "no annotation 'tissue'"),
+        (["--drop", "g1,g99"], "no column 'g99'"),
+        (["--outlier-grid", "image"], "needs images"),
+        (["--encoding", "klingon"], "--encoding"),
+        (["--no-such-flag"], "--no-such-flag"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(data, out, capsys, flags, message):
+    assert run("fit", data, "-o", out, *flags) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert list(data.parent.iterdir()) == [data]
+
+
+def test_bad_paths_and_values(data, out, capsys):
+    assert run("fit", data.with_name("absent.csv"), "-o", out) == 2
+    assert "absent.csv does not exist" in capsys.readouterr().err
+    assert run("fit", data, "-o", data / "out") == 2
+    assert "is a file" in capsys.readouterr().err
+    (DATA - 1).to_csv(data)
+    assert run("fit", data, "-o", out, "--log") == 2
+    assert "--floor" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", MODELS.values())
+def test_every_model_option_has_a_flag(name):
+    assert set(getattr(bayesmf, name)().get_params()) - set(MODEL_FLAGS) == {"verbose"}
+
+
+def test_help_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesmf", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--transpose" in result.stdout
+    assert "numpy" not in result.stderr

@@ -1,0 +1,74 @@
+"""The report stands alone, and users' labels stay text in every output."""
+
+import base64
+import csv
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from command_line import planted, run
+
+import bayesmf
+
+SAMPLE, FEATURE = "=SUM(A1)", "<script>a()</script>"
+FEATURES = ["+1", "-x", "@y", FEATURE, "$\\frac$", "007", "nan", "細胞", "a;b", 'c,"d"', "e", "f"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    data = planted()[0].rename(index={"s7": SAMPLE}).set_axis(FEATURES, axis=1)
+    data.assign(tissue=["_liver", "=lung"] * 20).to_csv(folder / "<b>.csv")
+    assert run("fit", folder / "<b>.csv", "-o", folder / "out", "--seed", 3) == 0
+    return folder / "out"
+
+
+def test_needs_nothing_from_outside(out):
+    tags = Page(out / "report.html").tags
+    assert not {"script", "link", "iframe"} & {tag for tag, _ in tags}
+    targets = [value for _, pairs in tags for key, value in pairs.items() if key in ("src", "href")]
+    assert all(target.startswith(("data:", "#")) for target in targets)
+
+
+def test_names_the_worst_cell_and_the_command(out):
+    texts = Page(out / "report.html").texts
+    first = texts.index("Outlier") + 1
+    assert texts[first : first + 2] == [SAMPLE, FEATURE]
+    assert "Patterns in <b>.csv" in texts
+    assert any(text.startswith("bayesmf fit ") and text.endswith("--seed 3") for text in texts)
+
+
+def test_plots_show_the_labels_as_typed(out):
+    sources = [pairs["src"] for tag, pairs in Page(out / "report.html").tags if tag == "img"]
+    images = [ElementTree.fromstring(base64.b64decode(source.split(",")[1])) for source in sources]
+    assert len(images) == 7
+    assert {*FEATURES, "_liver", "=lung"} <= {text for image in images for text in image.itertext()}
+
+
+def test_no_cell_of_a_table_is_a_formula(out):
+    for path in out.glob("*.csv"):
+        with path.open(encoding="utf-8-sig") as file:
+            cells = {cell for row in csv.reader(file) for cell in row}
+        assert not cells & {SAMPLE, "+1", "-x", "@y", "=lung"}
+        if path.name == "reconstruction.csv":
+            assert {f"'{SAMPLE}", "'+1", *FEATURES[3:]} <= cells
+
+
+def test_labels_are_exact_in_the_model_and_match_our_own_tables(out, tmp_path):
+    model = bayesmf.load(out / "model.npz")
+    assert list(model.feature_names_in_) == FEATURES
+    assert model.reconstruct().index[7] == SAMPLE
+    assert run("apply", out / "model.npz", out / "reconstruction.csv", "-o", tmp_path) == 0
