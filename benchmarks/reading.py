@@ -34,7 +34,7 @@ def write_table(path: Path, n_bytes: float, n_columns: int, as_r_does: bool) -> 
 def read_csv(run: Run) -> Iterator[Row]:
     """Time of `bayesmf.io.read` over that of `pandas.read_csv(index_col=0)`, on 200 MB files.
 
-    Median of three turns. bayesmf also finds the layout, checks the length of every row and
+    Median of five turns. bayesmf also finds the layout, checks the length of every row and
     returns one array.
     """
     for n_columns, as_r_does in ((1000, False), (1000, True), (20, False), (20_000, False)):
@@ -43,7 +43,7 @@ def read_csv(run: Run) -> Iterator[Row]:
             write_table(path, run.size(200e6, 1e6), n_columns, as_r_does)
             ours, theirs = race(
                 {"ours": partial(read, path), "pandas": partial(pd.read_csv, path, index_col=0)},
-                run.size(3, 1),
+                run.size(5, 1),
             ).values()
         np.testing.assert_array_equal(ours.result.values, theirs.result.to_numpy())
         label = f"{n_columns:,} columns" + (", quoted labels and 5% NA" if as_r_does else "")

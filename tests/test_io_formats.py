@@ -170,7 +170,7 @@ def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
         read(tmp_path / "a.npy")
     monkeypatch.setattr(_resources, "memory_limit", lambda: 1e5)
     np.savetxt(tmp_path / "a.csv", np.ones((1000, 50)), fmt="%d", delimiter=",")
-    with pytest.raises(MemoryError, match=r"0\.8 MB"):
+    with pytest.raises(MemoryError, match=r"0\.4 MB"):
         read(tmp_path / "a.csv")
 
 

@@ -191,24 +191,25 @@ def _parse_plain(block: _Records, sep: str, layout: Layout, options: ReadOptions
 
 def read_body(
     path: Path, lines: Iterator[Line], sep: str, layout: Layout, options: ReadOptions
-) -> list[Block]:
+) -> Block:
     """Parse the rows of data, stopping as soon as it is clear that they will not fit."""
-    blocks: list[Block] = []
+    numbers = bytearray()  # grows in place, where joining arrays would need the memory twice
+    texts: dict[int, list[str]] = {column: [] for column in text_columns(layout)}
     n_cells = n_characters = 0
     file_size = path.stat().st_size
-    for block in _regular_blocks(lines, sep, layout.width):
-        n_cells += len(block) * layout.width
-        n_characters += sum(map(len, block.values()))
+    for records in _regular_blocks(lines, sep, layout.width):
+        n_cells += len(records) * layout.width
+        n_characters += sum(map(len, records.values()))
         expected = n_cells * max(1.0, file_size / n_characters)
-        # The blocks, and the matrix that joins them.
-        require_memory(16 * expected, f"A table of {expected:,.0f} cells or so")
-        blocks.append(
-            _parse_plain(block, sep, layout, options)
-            or parse_rows(split_rows(block.items(), sep), layout)
-        )
-    if not blocks:
+        require_memory(8 * expected, f"A table of {expected:,.0f} cells or so")
+        block = _parse_plain(records, sep, layout, options)
+        block = block or parse_rows(split_rows(records.items(), sep), layout)
+        numbers += block.values.tobytes()
+        for column, kept in texts.items():
+            kept += block.texts[column]
+    if not numbers:
         raise ValueError("There are no rows of data. Save or export the file again.")
-    return blocks
+    return Block(np.frombuffer(numbers).reshape(-1, len(layout.numeric)), texts)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Matrix:

@@ -68,8 +68,8 @@ def read_gct(path: Path, options: ReadOptions) -> Matrix:
         style = NumberStyle(decimal, missing_words(options.na_values), certain)
         others = sorted({*range(1, first), *dropped} - {0})
         layout = Layout(rows[-1].line + 1, width, names, 0, numeric, others, style)
-        blocks = read_body(path, chain(head, lines), "\t", layout, options)
-    matrix = assemble(blocks, layout, find_totals=False)
+        body = read_body(path, chain(head, lines), "\t", layout, options)
+    matrix = assemble(body, layout, find_totals=False)
     if matrix.shape[0] != n_genes:
         raise _disagreement("rows", n_genes, matrix.shape[0])
     annotations = {

@@ -134,10 +134,9 @@ def _without_padding(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, li
     return values, columns
 
 
-def assemble(blocks: Sequence[Block], layout: Layout, find_totals: bool = True) -> Matrix:
-    """Join the blocks, and leave out what is not part of the matrix."""
-    values = np.concatenate([block.values for block in blocks])
-    texts = {j: [text for block in blocks for text in block.texts[j]] for j in text_columns(layout)}
+def assemble(body: Block, layout: Layout, find_totals: bool = True) -> Matrix:
+    """Label the table's body, and leave out what is not part of the matrix."""
+    values, texts = body.values, body.texts
     _check_presumed_text(layout, texts)
     values, columns = _without_padding(values, layout)
     features = [layout.name(column) for column in columns] if layout.names else None

@@ -100,9 +100,8 @@ def read_workbook(path: Path, options: ReadOptions) -> Matrix:
     if formulas[name]:
         _require_results(formulas[name], rows)
     layout = find_layout(rows[:_HEAD_ROWS], options)
-    matrix = assemble(
-        [parse_rows((r for r in rows if r.line >= layout.first_line), layout)], layout
-    )
+    body = parse_rows((row for row in rows if row.line >= layout.first_line), layout)
+    matrix = assemble(body, layout)
     if sum(map(bool, sheets.values())) > 1:
         return with_notes(matrix, f"Only the sheet {quoted(name)} is read; --sheet picks another.")
     return matrix
