@@ -100,7 +100,6 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "n_init": ("--n-init", "starts, of which the best is kept", _WHOLE),
     "max_iter": ("--max-iter", "most iterations", _WHOLE),
     "tol": ("--tol", "stop when the bound gains less than this for each cell", _NUMBER),
-    "checkpoint": ("--checkpoint", "save progress here, and resume from it", {"metavar": "FILE"}),
     "n_jobs": ("--threads", "threads to use (default: all cores)", _WHOLE),
     "random_state": ("--seed", "random seed (default: 0)", _WHOLE),
 }
@@ -111,7 +110,9 @@ def in_flags(message: str) -> str:
     for name, (flag, _, _) in MODEL_FLAGS.items():
         message = re.sub(rf"\b{name}=(?:[\"'](\w+)[\"'])?", rf"{flag} \1", message)
         message = re.sub(
-            rf"(?<![\w'\"-]){name}\b" if "_" in name or name == "tol" else rf"^{name}(?= must)",
+            rf"(?<![\w'\"-]){name}\b"
+            if "_" in name or name == "tol"
+            else rf"^{name}(?= must| is )",
             flag,
             message,
         )

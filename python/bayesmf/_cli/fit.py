@@ -94,6 +94,7 @@ def run(arguments: Namespace) -> None:
         model.set_params(outlier_grid=_image_grid(matrix))
 
     X = model_input(matrix, is_labelled(matrix.features))
+    console.progress("Fitting")
     with console.listening_to_model():
         model.set_params(verbose=int(console.shows_progress)).fit(X)
     model.set_params(verbose=0)

@@ -178,7 +178,7 @@ def write_results(
         write_report(folder / "report.html", job, found, summary)
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     console.progress("")
-    for line in closing_lines(summary):
+    for line in closing_lines(summary, job.is_fit):
         console.say(line)
     console.print_warnings()
     console.say(f"Saved the results. Open {output.path / 'report.html'}")

@@ -79,10 +79,11 @@ def outlier_share(summary: dict[str, Any]) -> str:
     return f"{count:,} of {total:,} {kind} cells ({100 * count / max(total, 1):.3g}%)"
 
 
-def closing_lines(summary: dict[str, Any]) -> list[str]:
+def closing_lines(summary: dict[str, Any], is_fit: bool) -> list[str]:
     """Rank, noise, outliers and variance explained."""
     noise, shares = summary["noise"], summary["explained_variance_ratio"]
     how = "found from the data" if summary["parameters"]["n_components"] == "auto" else "as given"
+    how = how if is_fit else "of the saved model, as are the noise and the variance"
     each = ", ".join(f"{share:.1%}" for share in shares[:5]) + ", ..." * (len(shares) > 5)
     scale = " on the log scale" if summary["preprocessing"]["log"] else ""
     if summary["parameters"].get("scale") == "features":

@@ -106,7 +106,7 @@ def draw_outliers(ax: Axes, found: Survey, samples: Any, features: Any) -> Axes:
         vmin=0,
         vmax=np.nanmax(probabilities, initial=0.05) if is_averaged else 1,
         aspect="auto",
-        interpolation="nearest" if max(found.shape) <= 150 else "antialiased",
+        interpolation="nearest" if max(found.shape) <= 250 else "antialiased",
         extent=(0.5, n_features + 0.5, n_samples + 0.5, 0.5),
     )
     label = "Mean outlier probability" if is_averaged else "Outlier probability"
