@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,38 +13,18 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmf import _model_file
+from bayesmf import _model_file, _rowwise
 from bayesmf._archive import FilePath
-from bayesmf._input import Table, as_table, float_type, row_runs
+from bayesmf._factor import Factor, deviations, factor_of
+from bayesmf._input import float_type
 from bayesmf._labels import check_same_columns, labelled
+from bayesmf._matrix import Matrix, as_matrix, is_lazy
 from bayesmf._model_file import Contents, Fitted
 from bayesmf._native import core
 from bayesmf._noise import Noise, noise_of
+from bayesmf._rowwise import Query, answers_for_matrix, answers_for_scores
 from bayesmf._settings import thread_count, word
-from bayesmf._warnings import warn_of_empty, warn_of_rank
-
-# The core's Factor: "mean", "covariance" and "form".
-Factor = dict[str, Any]
-
-
-def factor_of(record: dict[str, Any], name: str) -> Factor:
-    return {part: record[f"{name}.{part}"] for part in ("mean", "covariance", "form")}
-
-
-def rows_of(factor: Factor, rows: slice) -> Factor:
-    shared = len(factor["covariance"]) <= 1
-    covariance = factor["covariance"] if shared else factor["covariance"][rows]
-    return {**factor, "mean": factor["mean"][rows], "covariance": covariance}
-
-
-def deviations(factor: Factor, rank: int, variance_scale: float) -> np.ndarray:
-    """Return the calibrated deviations of a factor's first `rank` coordinates."""
-    shape = len(factor["mean"]), rank
-    if factor["form"] == "none":
-        return np.zeros(shape)
-    k = np.arange(rank)
-    variances = factor["covariance"][:, k * (k + 3) // 2 if factor["form"] == "full" else k]
-    return np.broadcast_to(np.sqrt(variance_scale * np.maximum(variances, 0)), shape)
+from bayesmf._warnings import warn_of_rank
 
 
 class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -71,6 +53,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            An array on disk is read block by block. A Dask array gives lazy Dask arrays.
         return_std : bool, default=False
             Whether to return the scores' deviations too.
 
@@ -79,30 +62,31 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         scores : ndarray of shape (n_samples, n_components_)
         std : ndarray of the same shape, if `return_std`
         """
-        table = self._new_rows(X)
-        scores = self._scores_of(table)
-        means = scores["mean"][:, : self.n_components_].astype(table.dtype)
-        if not return_std:
-            return means
-        scale = self._fitted.model["variance_scale"]
-        return means, deviations(scores, self.n_components_, scale).astype(table.dtype)
+        matrix = self._new_rows(X)
+        count = 2 if return_std else 1
+        query = self._query(_rowwise.scores_and_deviations, count, self.n_components_)
+        results = answers_for_matrix(query, matrix)
+        return tuple(results) if return_std else results[0]
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return ``X @ components_`` for scores X, plus the features' offsets if there are any."""
         check_is_fitted(self)
-        scores = check_array(X, dtype=float_type(getattr(X, "dtype", None)), ensure_min_features=0)
+        dtype = float_type(getattr(X, "dtype", None))
+        scores: Any = X
+        if not is_lazy(X) or np.ndim(X) != 2:
+            scores = check_array(X, dtype=dtype, ensure_min_features=0)
         if scores.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {scores.shape[1]} columns, but scores have one for each of the model's "
                 f"{self.n_components_} components."
             )
         cells = scores @ self.components_ + getattr(self, "feature_offsets_", 0)
-        return cells.astype(scores.dtype, copy=False)
+        return cells.astype(dtype, copy=False)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Return the rows' lower bound for each observed cell. Higher is better."""
-        table = self._new_rows(X)
-        total, observed = core.row_bound(self._fitted.model, table.for_core(), thread_count(self))
+        matrix = self._new_rows(X)
+        total, observed = _rowwise.total_bound(self._fitted.model, thread_count(self), matrix)
         if observed == 0:
             raise ValueError("Every cell of X is missing, so there is nothing to score.")
         return float(total / observed)
@@ -113,11 +97,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         With `return_std`, also its deviation, which leaves out the noise. A DataFrame gives
         DataFrames.
         """
-
-        def low_rank(scores: Factor, _: Table | None) -> Sequence[np.ndarray]:
-            return core.predict(self._fitted.model, scores, return_std, thread_count(self))
-
-        results = self._for_cells(X, low_rank, 2 if return_std else 1)
+        results = self._for_cells(X, _rowwise.low_rank, 2 if return_std else 1)
         return results if return_std else results[0]
 
     def predict_interval(self, X: ArrayLike | None = None, level: float = 0.95) -> tuple[Any, Any]:
@@ -125,34 +105,25 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
         The cells are those of X, or of the training matrix if X is None.
         """
-
-        def interval(scores: Factor, _: Table | None) -> Sequence[np.ndarray]:
-            return core.predict_interval(self._fitted.model, scores, level, thread_count(self))
-
-        lower, upper = self._for_cells(X, interval, 2)
+        if not isinstance(level, Real):
+            raise ValueError(f"level is {level!r}, but must be a number, such as 0.95.")
+        if not 0 < level < 1:  # a lazy result would not say so until it is computed
+            raise ValueError(
+                f"level is {level}, but must lie strictly between 0 and 1, as 0.95 does."
+            )
+        lower, upper = self._for_cells(X, partial(_rowwise.interval, level=level), 2)
         return lower, upper
 
     def impute(self, X: ArrayLike) -> Any:
         """Return a dense X with its missing cells filled and the rest untouched."""
-
-        def filled(scores: Factor, rows: Table) -> Sequence[np.ndarray]:
-            cells = rows.dense()
-            low_rank = core.predict(self._fitted.model, scores, False, thread_count(self))[0]
-            return [np.where(np.isnan(cells), low_rank, cells)]
-
-        return self._for_cells(X, filled, 1, needs_cells=True)[0]
+        return self._for_cells(X, _rowwise.filled, 1, needs_cells=True)[0]
 
     def outlier_probability(self, X: ArrayLike) -> Any:
         """Return each cell's probability of not being part of the bulk of the noise.
 
         Missing cells get NaN.
         """
-
-        def probability(scores: Factor, rows: Table) -> Sequence[np.ndarray]:
-            model, threads = self._fitted.model, thread_count(self)
-            return [core.outlier_probability(model, scores, rows.for_core(), threads)]
-
-        return self._for_cells(X, probability, 1, needs_cells=True)[0]
+        return self._for_cells(X, _rowwise.outlier_probability, 1, needs_cells=True)[0]
 
     def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
         """Write the model to an .npz file at exactly this path, whole or not at all.
@@ -192,8 +163,8 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Take on a fit, with all its attributes at once."""
         attributes = self._attributes(fitted)
         for stale in "feature_names_in_", "notes_":
-            vars(self).pop(stale, None)
-        vars(self).update(attributes, _fitted=fitted, **more)
+            self.__dict__.pop(stale, None)
+        self.__dict__.update(attributes, _fitted=fitted, **more)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         model, dtype = fitted.model, fitted.dtype
@@ -225,48 +196,48 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             most = min(self.n_samples_seen_, self.n_features_in_)
             warn_of_rank(self.n_components_, self.max_components, most)
 
-    def _table(self, X: Any) -> Table:
-        return as_table(X, word(self, "unstored", "zero", "missing"))
+    def _matrix(self, X: Any) -> Matrix:
+        # In one image a row's outliers depend on the rows above and below it.
+        grid = getattr(self, "outlier_grid", None)
+        one_image = isinstance(grid, str) and grid == "matrix"
+        return as_matrix(X, word(self, "unstored", "zero", "missing"), one_image)
 
-    def _new_rows(self, X: Any) -> Table:
+    def _new_rows(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        table = self._table(X)
-        check_same_columns(table.column_labels, self._fitted.column_labels)
-        if table.shape[1] != self.n_features_in_:
+        matrix = self._matrix(X)
+        check_same_columns(matrix.column_labels, self._fitted.column_labels)
+        if matrix.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return table
-
-    def _scores_of(self, table: Table) -> Factor:
-        scores, empty = core.transform(self._fitted.model, table.for_core(), thread_count(self))
-        warn_of_empty(empty)
-        return scores
+        return matrix
 
     def _training_scores(self) -> Factor:
         check_is_fitted(self)
-        scores = factor_of(self._fitted.model, "scores")
+        scores = self._fitted.scores
         if len(scores["mean"]) == 0:
             raise ValueError(f"{type(self).__name__} keeps no training rows. Pass the rows as X.")
         return scores
 
+    def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
+        return Query(self._fitted.model, thread_count(self), answer, count, width, needs_cells)
+
     def _for_cells(
         self,
         X: Any,
-        function: Callable[[Factor, Any], Sequence[np.ndarray]],
+        answer: Callable[..., Sequence[np.ndarray]],
         count: int,
         needs_cells: bool = False,
     ) -> tuple[Any, ...]:
-        """Gather the first `count` results of function(scores, rows), a run of rows at a time."""
-        table = None if X is None and not needs_cells else self._new_rows(X)
-        scores = self._training_scores() if table is None else self._scores_of(table)
-        source = self._fitted if table is None else table
-        shape = len(scores["mean"]), self.n_features_in_
-        results = [np.empty(shape, source.dtype) for _ in range(count)]
-        one_image = self._fitted.model.get("frozen.outlier_grid.whole_matrix")
-        for run in [slice(None)] if one_image else row_runs(shape):
-            parts = function(rows_of(scores, run), table and table.rows(run))
-            for result, part in zip(results, parts, strict=False):
-                result[run] = part
+        """Return `count` results for each cell of X, or of the training matrix if X is None."""
+        check_is_fitted(self)
+        query = self._query(answer, count, self.n_features_in_, needs_cells)
+        source: Fitted | Matrix
+        if X is None and not needs_cells:
+            source = self._fitted
+            results = answers_for_scores(query, self._training_scores(), source.dtype)
+        else:
+            source = self._new_rows(X)
+            results = answers_for_matrix(query, source)
         return tuple(labelled(r, source.row_labels, source.column_labels) for r in results)

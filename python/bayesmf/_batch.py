@@ -9,7 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesmf._base import Factorization, deviations, factor_of
+from bayesmf._base import Factorization
+from bayesmf._checkpoint import Checkpoint
+from bayesmf._executor import executor_for
+from bayesmf._factor import Factor, deviations, rows_of, with_factor
+from bayesmf._input import Table
+from bayesmf._matrix import Matrix, is_lazy
 from bayesmf._model_file import Fitted
 from bayesmf._native import core
 from bayesmf._progress import Progress, Reporter
@@ -38,24 +43,24 @@ class BatchFactorization(Factorization):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            NaN, None, ``pd.NA`` or a mask marks a missing cell.
+            NaN, None, ``pd.NA`` or a mask marks a missing cell. A memory map, or an array of Zarr,
+            h5py or a backed AnnData, is read block by block. A Dask array is fitted on the current
+            scheduler, and `scores_` is then a Dask array too.
         y : ignored
         callback : callable, optional
             Called with a `Progress` after each iteration. Returning True ends the fit with what it
             has.
         """
         settings = {**self._settings(), "seed": draw_seed(self.random_state)}
-        table = self._table(X)
-        rows, columns = table.shape
+        matrix = self._matrix(X)
+        rows, columns = matrix.shape
         reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
-        model = None
+        fitted = None
         try:
-            fit = getattr(core, f"fit_{self._core_name}")
-            model = fit(table.for_core(), settings, reporter.for_core())
+            fitted = self._fit(matrix, settings, reporter.for_core())
         finally:
-            reporter.close(finished=model is not None)
-        labels = table.row_labels, table.column_labels
-        self._adopt(Fitted(model, table.dtype.name, settings["seed"], *labels))
+            reporter.close(finished=fitted is not None)
+        self._adopt(fitted)
         self._warn(reporter.stopped)
         return self
 
@@ -74,15 +79,48 @@ class BatchFactorization(Factorization):
             _positions("rows", rows, self.n_samples_seen_),
             _positions("columns", columns, self.n_features_in_),
         )
+        if is_lazy(scores["mean"]):
+            scores, rows = _fetched(scores, rows)
         results = core.predict_entries(self._fitted.model, scores, rows.ravel(), columns.ravel())
         mean, std = (result.reshape(rows.shape).astype(self._fitted.dtype) for result in results)
         return (mean, std) if return_std else mean
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_fitted" in state and self._fitted.lazy_scores:  # futures mean nothing elsewhere
+            fitted = self._fitted.gathered()
+            state.update(self._attributes(fitted), _fitted=fitted)
+        return state
+
+    def _fit(self, matrix: Matrix, settings: Settings, progress: Any) -> Fitted:
+        lazy_scores = None
+        if isinstance(matrix, Table) and self.checkpoint is None:
+            model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
+        else:
+            keeper = None
+            if self.checkpoint is not None:
+                options = {**settings, "model": self._saved_as, "unstored": self.unstored}
+                any_seed = self.random_state is None
+                keeper = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
+                settings = {**settings, "seed": keeper.seed}
+            executor = executor_for(matrix, settings["threads"], self.n_jobs)
+            if keeper:
+                keeper.executor = executor
+            fit = getattr(core, f"fit_{self._core_name}_blocks")
+            model, rows = fit(executor, settings, progress, keeper)
+            scores = executor.scores(rows)
+            if is_lazy(scores["mean"]):
+                lazy_scores = scores
+            else:
+                model = with_factor(model, "scores", scores)
+        labels = matrix.row_labels, matrix.column_labels
+        return Fitted(model, matrix.dtype.name, settings["seed"], *labels, lazy_scores)
 
     def _settings(self) -> Settings:
         raise NotImplementedError
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scores, rank = factor_of(fitted.model, "scores"), int(fitted.model["n_components"])
+        scores, rank = fitted.scores, int(fitted.model["n_components"])
         spread = deviations(scores, rank, fitted.model["variance_scale"])
         return {
             **super()._attributes(fitted),
@@ -102,9 +140,22 @@ class BatchFactorization(Factorization):
             warn(f"{message} Raise max_iter or tol.", ConvergenceWarning)
 
 
+def _fetched(scores: Factor, rows: np.ndarray) -> tuple[Factor, np.ndarray]:
+    """Return the lazy scores of these rows alone, and the rows' places among them."""
+    from bayesmf._dask.lazy import computed
+
+    outside = rows[(rows < 0) | (rows >= len(scores["mean"]))]
+    if outside.size:
+        raise ValueError(f"Row {outside[0]} lies outside the {len(scores['mean'])} training rows.")
+    wanted, places = np.unique(rows, return_inverse=True)
+    return computed(rows_of(scores, wanted)), places.reshape(rows.shape)
+
+
 def _positions(name: str, given: ArrayLike, size: int) -> np.ndarray:
     positions = np.asarray(given)
     if positions.size and positions.dtype.kind not in "iu":
         raise ValueError(f"{name} must be integer positions, not of dtype {positions.dtype}.")
+    if positions.dtype == np.uint64:
+        positions = np.minimum(positions, np.uint64(2**63 - 1))  # or it would turn negative
     positions = positions.astype(np.int64)
     return np.where((positions < 0) & (positions >= -size), positions + size, positions)

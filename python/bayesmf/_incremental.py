@@ -10,7 +10,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from bayesmf._base import Factorization
-from bayesmf._input import Table
+from bayesmf._input import in_block
+from bayesmf._matrix import Matrix
 from bayesmf._model_file import Contents, Fitted
 from bayesmf._native import core
 from bayesmf._settings import common_settings, draw_seed, number, prior_settings, word
@@ -135,8 +136,12 @@ class IncrementalNMF(Factorization):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
-        """Start a new stream with X as its first batch."""
-        self._begin(self._table(X))
+        """Start a new stream with X as its first batch.
+
+        A batch may be an array on disk or a Dask array, whose blocks are learned in turn, here.
+        """
+        self._begin(self._matrix(X))
+        warn_of_data(self._fitted.model)
         self._warn_of_rank()
         return self
 
@@ -144,20 +149,21 @@ class IncrementalNMF(Factorization):
         """Learn from one more batch. If that fails or is interrupted, the model stays as it was."""
         seen = getattr(self, "n_samples_seen_", 0)
         if seen == 0:
-            self._begin(self._table(X))
+            self._begin(self._matrix(X))
         else:
             self._learn(self._stream, self._new_rows(X), self._fitted)
+        warn_of_data(self._fitted.model, whole=False)
         if seen < self.warm_up <= self.n_samples_seen_:
             self._warn_of_rank()
         return self
 
-    def _begin(self, table: Table) -> None:
+    def _begin(self, batch: Matrix) -> None:
         unfitted = Fitted(
-            {}, table.dtype.name, draw_seed(self.random_state), None, table.column_labels
+            {}, batch.dtype.name, draw_seed(self.random_state), None, batch.column_labels
         )
-        self._learn(core.Stream(), table, unfitted)
+        self._learn(core.Stream(), batch, unfitted)
 
-    def _learn(self, stream: Any, table: Table, before: Fitted) -> None:
+    def _learn(self, stream: Any, batch: Matrix, before: Fitted) -> None:
         settings = {
             **common_settings(self),
             **prior_settings(self),
@@ -166,11 +172,15 @@ class IncrementalNMF(Factorization):
             "warm_up": number(self, "warm_up", Integral),
             "seed": before.seed,
         }
-        stream = stream.after(table.for_core(), settings)
-        self._adopt(replace(before, model=stream.model()), _stream=stream)
+        model: dict[str, Any] = {}
+        for run, table in zip(batch.runs, batch.tables(), strict=True):
+            with in_block(run.start):
+                stream = stream.after(table.for_core(), settings)
+            model = _with_earlier_blocks(stream.model(), model, run)
+            settings["forgetting"] = 1.0  # the blocks are one batch
+        self._adopt(replace(before, model=model), _stream=stream)
         if self.verbose:
             print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
-        warn_of_data(self._fitted.model)
 
     def _stream_record(self) -> dict[str, Any]:
         return self._stream.memory()
@@ -189,3 +199,14 @@ class IncrementalNMF(Factorization):
         if "_stream" in state:
             state = {**state, "_stream": core.Stream(state["_fitted"].model, state["_stream"])}
         super().__setstate__(state)
+
+
+def _with_earlier_blocks(
+    model: dict[str, Any], earlier: dict[str, Any], run: slice
+) -> dict[str, Any]:
+    """Make what the model says of its latest rows, `run`, hold for the whole batch so far."""
+    if not earlier:
+        return model
+    totals = {name: model[name] + earlier[name] for name in ("lower_bounds", "data.empty_rows")}
+    share, weight = "data.negative_share", run.start / run.stop
+    return {**model, **totals, share: weight * earlier[share] + (1 - weight) * model[share]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,17 @@ class Table:
     def dtype(self) -> np.dtype[Any]:
         return self.values.dtype
 
+    @property
+    def implicit_zeros(self) -> bool:
+        return sparse.issparse(self.values) and not self.unstored_missing
+
+    @property
+    def runs(self) -> list[slice]:
+        return [slice(0, self.shape[0])]
+
+    def tables(self) -> Iterator[Table]:
+        yield self
+
     def for_core(self) -> Any:
         if not sparse.issparse(self.values):
             return self.values
@@ -60,10 +72,21 @@ class Table:
         return cells
 
 
-def row_runs(shape: tuple[int, int]) -> Iterator[slice]:
+def row_runs(shape: tuple[int, ...]) -> Iterator[slice]:
     """Cut the rows into runs whose dense temporaries stay small."""
-    step = max(1, _CELLS_AT_ONCE // shape[1])
+    step = max(1, _CELLS_AT_ONCE // max(shape[1], 1))
     return (slice(first, first + step) for first in range(0, shape[0], step))
+
+
+@contextmanager
+def in_block(first_row: int) -> Iterator[None]:
+    """Say where a block lies, since the core counts rows from the top of what it is given."""
+    try:
+        yield
+    except ValueError as error:
+        if first_row == 0:
+            raise
+        raise ValueError(f"In the block whose row 0 is row {first_row} of X: {error}") from None
 
 
 def as_table(X: Any, unstored: str = "zero") -> Table:
@@ -77,6 +100,17 @@ def as_table(X: Any, unstored: str = "zero") -> Table:
             return Table(_as_csr(X.sparse.to_coo()), unstored == "missing", X.index, X.columns)
         X = X.sparse.to_dense()
     return Table(_as_array(_frame_values(X)), False, X.index, X.columns)
+
+
+def check_layout(shape: tuple[int, ...], dtype: Any) -> None:
+    """Check what can be known of a matrix without reading it."""
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(
+            f"X has shape {shape}, but must have two dimensions, samples x features, with at "
+            "least one of each."
+        )
+    if dtype.kind not in "biufO":
+        raise ValueError(f"X holds {dtype}, but must hold real numbers.")
 
 
 def float_type(dtype: Any) -> type[np.floating[Any]]:
@@ -114,6 +148,8 @@ def _with_nan(objects: np.ndarray) -> np.ndarray:
 
 
 def _as_array(X: Any) -> np.ndarray:
+    if isinstance(X, list | tuple) and any(isinstance(row, np.ma.MaskedArray) for row in X):
+        X = np.ma.asarray(X)
     mask = np.ma.getmaskarray(X) if isinstance(X, np.ma.MaskedArray) else None
     X = np.asarray(X)
     if mask is not None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmf._archive import FilePath
 from bayesmf._batch import BatchFactorization
 from bayesmf._model_file import Fitted
 from bayesmf._settings import Settings, batch_settings, word
@@ -51,6 +52,9 @@ class RobustMF(BatchFactorization):
         The same integer and thread count give the same bits.
     verbose : int, default=0
         Whether to show progress on standard error.
+    checkpoint : path, optional
+        A file in which the fit saves its state as it goes, and from which it goes on if the file
+        exists. The file is kept when the fit ends. One of other data or options is refused.
 
     Attributes
     ----------
@@ -105,6 +109,7 @@ class RobustMF(BatchFactorization):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        checkpoint: FilePath | None = None,
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -126,6 +131,7 @@ class RobustMF(BatchFactorization):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.checkpoint = checkpoint
 
     def _settings(self) -> Settings:
         center = word(self, "center", None, "features", "both")
@@ -134,14 +140,13 @@ class RobustMF(BatchFactorization):
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         rank = int(fitted.model["n_components"])
 
-        def offsets(factor: str, coordinate: int) -> np.ndarray:
-            means = fitted.model[f"{factor}.mean"]
+        def offsets(means: np.ndarray, coordinate: int) -> np.ndarray:
             return means[:, coordinate : coordinate + 1].sum(axis=1).astype(fitted.dtype)
 
         return {
             **super()._attributes(fitted),
-            "feature_offsets_": offsets("components", rank),
-            "sample_offsets_": offsets("scores", rank + 1),
+            "feature_offsets_": offsets(fitted.model["components.mean"], rank),
+            "sample_offsets_": offsets(fitted.scores["mean"], rank + 1),
         }
 
 
@@ -150,7 +155,8 @@ def _grid_settings(grid: Any) -> Settings:
         return {}
     whole = isinstance(grid, str) and grid == "matrix"
     sizes = (0, 0) if whole else grid
-    if np.shape(sizes) != (2,) or not all(isinstance(size, Integral) for size in sizes):
+    pair = np.array(sizes, dtype=object).shape == (2,)
+    if not pair or not all(isinstance(size, Integral) for size in sizes):
         raise ValueError(
             f"outlier_grid is {grid!r}, but must be None, (height, width) or 'matrix'."
         )

@@ -59,6 +59,11 @@ def draw_seed(random_state: Any) -> int:
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
+    if not (random_state is None or isinstance(random_state, np.random.RandomState)):
+        raise ValueError(
+            f"random_state is {random_state!r}, but must be an integer from 0 to 2**32 - 1, "
+            "a NumPy generator or None."
+        )
     return int(check_random_state(random_state).randint(2**32, dtype=np.uint32))
 
 

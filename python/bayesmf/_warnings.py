@@ -1,12 +1,16 @@
 """What a user should hear of a result that is valid but may not be what they meant."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
 from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
 _DIFFERENT_UNITS = 100
+_empty_rows_known = ContextVar("empty_rows_known", default=False)
 
 
 class BayesMFWarning(UserWarning):
@@ -21,14 +25,25 @@ def warn(message: str, category: type[Warning] = BayesMFWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+@contextmanager
+def empty_rows_known() -> Iterator[None]:
+    """Do not repeat a fit's warning. Unlike a warning filter, this affects no other thread."""
+    token = _empty_rows_known.set(True)
+    try:
+        yield
+    finally:
+        _empty_rows_known.reset(token)
+
+
 def warn_of_empty(rows: int, columns: int = 0) -> None:
     counts = [f"{n} {name}(s)" for n, name in ((rows, "row"), (columns, "column")) if n]
-    if counts:
+    if counts and not _empty_rows_known.get():
         warn(f"{' and '.join(counts)} of X are wholly missing, and get the prior's wide deviation.")
 
 
-def warn_of_data(model: dict[str, Any]) -> None:
-    warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]))
+def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
+    """A column that is empty in one batch of a stream, and not in the `whole` data, is no news."""
+    warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) if whole else 0)
     if model["frozen.nonnegative"] and model["data.negative_share"] > 0.5:
         warn(
             f"{model['data.negative_share']:.0%} of the mass of X is negative, which non-negative "
