@@ -100,6 +100,7 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "n_init": ("--n-init", "starts, of which the best is kept", _WHOLE),
     "max_iter": ("--max-iter", "most iterations", _WHOLE),
     "tol": ("--tol", "stop when the bound gains less than this for each cell", _NUMBER),
+    "checkpoint": ("--checkpoint", "save progress here, and resume from it", {"metavar": "FILE"}),
     "n_jobs": ("--threads", "threads to use (default: all cores)", _WHOLE),
     "random_state": ("--seed", "random seed (default: 0)", _WHOLE),
 }
