@@ -1,5 +1,6 @@
 """A JSON header and named arrays in one .npz file, with no pickle. See docs/model-file.md."""
 
+import glob
 import json
 import math
 import os
@@ -19,8 +20,7 @@ def write(path: FilePath, header: dict[str, Any], arrays: Iterable[tuple[str, np
     """Write the file whole, or leave whatever was there. `arrays` is read one at a time."""
     path = Path(path)
     text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: create the folder {path.parent} first.")
+    _require_folder(path)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         with draft.open("xb") as file:
@@ -33,6 +33,20 @@ def write(path: FilePath, header: dict[str, Any], arrays: Iterable[tuple[str, np
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def prepare(path: Path) -> None:
+    """Check that the file can be written, and remove drafts of it that a killed process left."""
+    _require_folder(path)
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: choose a folder that you may write to.")
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
+        draft.unlink(missing_ok=True)
+
+
+def _require_folder(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: create the folder {path.parent} first.")
 
 
 def _add(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
@@ -77,7 +91,9 @@ class _NewerFormat(ValueError):
 
 
 @contextmanager
-def reading(path: FilePath, kind: str, newest_version: int) -> Iterator[Reader]:
+def reading(
+    path: FilePath, kind: str, newest_version: int, cure: str = "Copy or save it again."
+) -> Iterator[Reader]:
     """Open a file of this kind. Whatever is amiss with it, also in the block, is a ValueError."""
     with Path(path).open("rb") as file:
         try:
@@ -96,7 +112,7 @@ def reading(path: FilePath, kind: str, newest_version: int) -> Iterator[Reader]:
         except (zipfile.BadZipFile, EOFError, LookupError, OSError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
-                f"{path} is cut off, damaged or not a {kind} ({cause}). Copy or save it again."
+                f"{path} is cut off, damaged or not a {kind} ({cause}). {cure}"
             ) from error
 
 

@@ -24,7 +24,7 @@ from bayesmf._native import core
 from bayesmf._noise import Noise, noise_of
 from bayesmf._rowwise import Query, answers_for_matrix, answers_for_scores
 from bayesmf._settings import thread_count, word
-from bayesmf._warnings import warn_of_rank
+from bayesmf._warnings import empty_rows_known, warn_of_rank
 
 
 class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -67,6 +67,12 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         query = self._query(_rowwise.scores_and_deviations, count, self.n_components_)
         results = answers_for_matrix(query, matrix)
         return tuple(results) if return_std else results[0]
+
+    def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
+        """Return ``fit(X).transform(X)``."""
+        self.fit(X, y, **fit_params)
+        with empty_rows_known():
+            return self.transform(X)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return ``X @ components_`` for scores X, plus the features' offsets if there are any."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmf import __version__, _archive, _labels
+from bayesmf._factor import Factor, factor_of, with_factor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,20 @@ class Fitted:
     seed: int
     row_labels: pd.Index | None = None
     column_labels: pd.Index | None = None
+    lazy_scores: Factor | None = None  # of a Dask array. The model's own are then empty.
+
+    @property
+    def scores(self) -> Factor:
+        return self.lazy_scores or factor_of(self.model, "scores")
+
+    def gathered(self) -> Fitted:
+        """Return the same fit with its scores in this process."""
+        if self.lazy_scores is None:
+            return self
+        from bayesmf._dask.lazy import computed
+
+        model = with_factor(self.model, "scores", computed(self.lazy_scores))
+        return replace(self, model=model, lazy_scores=None)
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,7 @@ def _storable(name: str, value: Any) -> Any:
 
 
 def write(path: _archive.FilePath, contents: Contents) -> None:
-    fitted = contents.fitted
+    fitted = contents.fitted.gathered()
     header: dict[str, Any] = {
         "format": KIND,
         "version": VERSION,

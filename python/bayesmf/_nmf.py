@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from bayesmf._archive import FilePath
 from bayesmf._batch import BatchFactorization
 from bayesmf._settings import Settings, batch_settings, prior_settings, word
 
@@ -58,6 +59,9 @@ class BayesianNMF(BatchFactorization):
         The same integer and thread count give the same bits.
     verbose : int, default=0
         Whether to show progress on standard error.
+    checkpoint : path, optional
+        A file in which the fit saves its state as it goes, and from which it goes on if the file
+        exists. The file is kept when the fit ends. One of other data or options is refused.
 
     Attributes
     ----------
@@ -109,6 +113,7 @@ class BayesianNMF(BatchFactorization):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        checkpoint: FilePath | None = None,
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -133,6 +138,7 @@ class BayesianNMF(BatchFactorization):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.checkpoint = checkpoint
 
     def _settings(self) -> Settings:
         inference = word(self, "inference", "variational", "map")

@@ -1,0 +1,169 @@
+"""Passes on a cluster, where the blocks and their row posteriors stay on the workers.
+
+Each pass's rows come from the last's, so a scheduler that could compute them again would hold every
+task of the fit. But messages are scattered, and Dask forgets how to compute whatever came from
+scattered data that has been dropped. The client keeps the messages instead, in a temporary file,
+and replays them on the blocks whose rows went with a worker.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+from distributed import Client, Future, wait
+
+from bayesmf._dask.lazy import lazy_scores, outline
+from bayesmf._dask.matrix import DaskMatrix
+from bayesmf._dask.tasks import Order, add_statistics, groups, run_chunk
+from bayesmf._executor import Record
+from bayesmf._factor import Factor
+from bayesmf._spool import Spool
+
+T = TypeVar("T")
+
+_MOST_ATTEMPTS = 8  # of one pass
+_SECONDS_WITHOUT_WORKERS = 600
+_MAKE_ROWS = ("sweep", "store")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    step: int  # the place in the history
+    futures: dict[int, Future]  # by block
+
+
+@dataclass(frozen=True)
+class _Step:
+    """How some rows were made: by a message from earlier ones, or from a checkpoint."""
+
+    entry: int  # in the log, of the message or of the first block's record
+    inputs: tuple[int | None, ...] = ()  # the steps of the rows and the stand-in
+
+
+class ClusterExecutor:
+    def __init__(self, matrix: DaskMatrix, client: Client, threads: int) -> None:
+        self._client, self._read, self._threads = client, matrix.read, threads
+        self.shape, self.runs = matrix.shape, matrix.runs
+        self.single_precision = matrix.dtype == np.float32
+        self._blocks = range(len(self.runs))
+        self._history: list[_Step] = []
+        self._log = Spool()
+        self._chunks = client.compute(matrix.chunks())
+        # Every block is placed before any pass, by the load of the workers alone.
+        wait(self._chunks)
+        self.implicit_zeros = self._surviving(
+            lambda: self._map(self._read.implicit_zeros, self._chunks[:1])[0].result()
+        )
+
+    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
+        inputs = rows, stand_in
+        makes_rows = message["task"] in _MAKE_ROWS
+
+        def attempt() -> tuple[Record, dict[int, Future]]:
+            order = self._send(Order(message, self._read, self._threads))
+            outcomes = self._start(order, self._blocks, [i and i.futures for i in inputs])
+            sums = self._map(itemgetter(0), outcomes, name="statistics")
+            new_rows = self._map(itemgetter(1), outcomes, name="rows") if makes_rows else []
+            del outcomes
+            while len(sums) > 1:
+                sums = self._map(add_statistics, groups(sums))
+            statistics = sums[0].result()
+            wait(new_rows)
+            return statistics, dict(enumerate(new_rows))
+
+        statistics, futures = self._surviving(attempt, *inputs)
+        if not makes_rows:
+            return statistics, None
+        self._history.append(_Step(len(self._log), tuple(i and i.step for i in inputs)))
+        self._log.append(message)
+        return statistics, _Rows(len(self._history) - 1, futures)
+
+    def records(self, rows: _Rows) -> Iterator[Record]:
+        for b in self._blocks:
+            yield self._surviving(lambda b=b: rows.futures[b].result(), rows)  # type: ignore[misc]
+
+    def rows_from(self, records: Iterable[Record]) -> _Rows:
+        self._history.append(_Step(len(self._log)))
+        for record in records:
+            self._log.append(record)
+        return _Rows(len(self._history) - 1, {})  # sent when first needed, as if lost
+
+    def scores(self, rows: _Rows) -> Factor:
+        def futures() -> list[Future]:
+            return [rows.futures[b] for b in self._blocks]
+
+        outlines = self._surviving(lambda: self._client.gather(self._map(outline, futures())), rows)
+        return lazy_scores(futures(), outlines, self.runs)
+
+    def _map(self, function: Any, *columns: Iterable[Any], name: str = "") -> list[Future]:
+        prefix = f"bayesmf_{name or function.__name__}-{uuid.uuid4().hex}"
+        arguments = [list(column) for column in zip(*zip(*columns, strict=False), strict=True)]
+        keys = [f"{prefix}-{place}" for place in range(len(arguments[0]))]
+        return self._client.map(function, *arguments, key=keys)
+
+    def _send(self, item: Any) -> Future:
+        try:
+            return self._client.scatter([item], hash=False, timeout=_SECONDS_WITHOUT_WORKERS)[0]
+        except TimeoutError:
+            raise RuntimeError("The cluster has no worker that can take work.") from None
+        except OSError as error:  # the worker that was to get it has just died
+            raise CancelledError from error
+
+    def _start(self, order: Future, blocks: Sequence[int], inputs: list[Any]) -> list[Future]:
+        """Submit a pass on these blocks. `order` must be held until it is done."""
+        chunks, first_rows = [self._chunks[b] for b in blocks], [self.runs[b].start for b in blocks]
+        given = ([futures and futures[b] for b in blocks] for futures in inputs)
+        return self._map(run_chunk, repeat(order), chunks, first_rows, *given)
+
+    def _surviving(self, attempt: Callable[[], T], *needed: _Rows | None) -> T:
+        """Make an attempt, and make it again with the rows restored if a worker is lost."""
+        for failures in range(_MOST_ATTEMPTS):
+            try:
+                for rows in filter(None, needed):
+                    if failures or not rows.futures:
+                        self._restore(rows)
+                return attempt()
+            except CancelledError as error:
+                cause = error
+                if self._client.status != "running":
+                    break
+        raise RuntimeError(
+            "The cluster lost its scheduler, or data that it cannot compute again. Look in its "
+            "logs for workers that ran out of memory, and use a checkpoint to keep the work done."
+        ) from cause
+
+    def _restore(self, rows: _Rows) -> None:
+        kept = {b: future for b, future in rows.futures.items() if future.status == "finished"}
+        # The scheduler may know of losses that it has not yet told this client.
+        holders = self._client.who_has(list(kept.values())) if kept else {}
+        lost = [b for b in self._blocks if b not in kept or not holders.get(kept[b].key)]
+        if lost:
+            rows.futures.update(self._replay(rows.step, lost))
+
+    def _replay(self, last: int, blocks: list[int]) -> dict[int, Future]:
+        """Make the rows of a step again for these blocks, exactly as they were."""
+        last_use = {last: last + 1}
+        for step in range(last, -1, -1):
+            for source in self._history[step].inputs if step in last_use else ():
+                if source is not None:
+                    last_use.setdefault(source, step)
+        made: dict[int | None, dict[int, Future]] = {}
+        for step in sorted(last_use):
+            entry, inputs = self._history[step].entry, self._history[step].inputs
+            if inputs:
+                order = self._send(Order(self._log[entry], self._read, self._threads))
+                outcomes = self._start(order, blocks, [made.get(source) for source in inputs])
+                futures = self._map(itemgetter(1), outcomes, name="rows")
+                wait(futures)
+            else:
+                futures = [self._send(self._log[entry + b]) for b in blocks]
+            made = {s: held for s, held in made.items() if s is not None and last_use[s] > step}
+            made[step] = dict(zip(blocks, futures, strict=True))
+        return made[last]

@@ -1,0 +1,109 @@
+"""What a fitted model says of rows. Each row is on its own, so any block can be done anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesmf._factor import Factor, deviations, rows_of
+from bayesmf._input import Table, in_block, row_runs
+from bayesmf._matrix import Matrix, is_lazy
+from bayesmf._native import core
+from bayesmf._stored import StoredMatrix
+from bayesmf._warnings import warn_of_empty
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks for `count` arrays of `width` columns, with a row for each row of a matrix.
+
+    `answer(query, scores, cells)` gives at least that many. It gets the cells if `needs_cells`.
+    """
+
+    model: dict[str, Any]
+    threads: int
+    answer: Callable[..., Sequence[np.ndarray]]
+    count: int
+    width: int
+    needs_cells: bool = False
+
+    def scores_of(self, table: Table) -> tuple[Factor, int]:
+        """Return the rows' scores, and how many rows are wholly missing."""
+        return core.transform(self.model, table.for_core(), self.threads)
+
+    def fill(self, results: Sequence[np.ndarray], scores: Factor, table: Table | None) -> None:
+        one_image = self.model.get("frozen.outlier_grid.whole_matrix")
+        for run in [slice(None)] if one_image else row_runs(results[0].shape):
+            cells = table.rows(run) if table and self.needs_cells else None
+            parts = self.answer(self, rows_of(scores, run), cells)
+            for result, part in zip(results, parts, strict=False):
+                result[run] = part
+
+
+def scores_and_deviations(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
+    means = scores["mean"][:, : query.width]
+    if query.count == 1:
+        return [means]
+    return means, deviations(scores, query.width, query.model["variance_scale"])
+
+
+def low_rank(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
+    return core.predict(query.model, scores, query.count == 2, query.threads)
+
+
+def interval(query: Query, scores: Factor, _: None, level: float) -> Sequence[np.ndarray]:
+    return core.predict_interval(query.model, scores, level, query.threads)
+
+
+def filled(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
+    cells = rows.dense()
+    return [np.where(np.isnan(cells), low_rank(query, scores, None)[0], cells)]
+
+
+def outlier_probability(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
+    return [core.outlier_probability(query.model, scores, rows.for_core(), query.threads)]
+
+
+def answers_for_matrix(query: Query, matrix: Matrix) -> list[Any]:
+    if not isinstance(matrix, Table | StoredMatrix):
+        from bayesmf._dask import lazy
+
+        return lazy.answers_for_matrix(query, matrix)
+    results = [np.empty((matrix.shape[0], query.width), matrix.dtype) for _ in range(query.count)]
+    empty_rows = 0
+    for run, table in zip(matrix.runs, matrix.tables(), strict=True):
+        with in_block(run.start):
+            scores, empty = query.scores_of(table)
+        query.fill([result[run] for result in results], scores, table)
+        empty_rows += empty
+    warn_of_empty(empty_rows)
+    return results
+
+
+def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
+    if is_lazy(scores["mean"]):
+        from bayesmf._dask import lazy
+
+        return lazy.answers_for_scores(query, scores, dtype)
+    results = [np.empty((len(scores["mean"]), query.width), dtype) for _ in range(query.count)]
+    query.fill(results, scores, None)
+    return results
+
+
+def total_bound(model: dict[str, Any], threads: int, matrix: Matrix) -> tuple[float, int]:
+    """Return the rows' lower bound, and how many of their cells are observed."""
+    of_block = partial(_bound, model, threads)
+    if isinstance(matrix, Table | StoredMatrix):
+        parts = list(map(of_block, matrix.tables(), matrix.runs))
+    else:
+        parts = matrix.map(of_block)
+    return sum(bound for bound, _ in parts), sum(observed for _, observed in parts)
+
+
+def _bound(model: dict[str, Any], threads: int, table: Table, run: slice) -> tuple[float, int]:
+    with in_block(run.start):
+        return core.row_bound(model, table.for_core(), threads)
