@@ -4,8 +4,10 @@ import glob
 import json
 import math
 import os
+import tokenize
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,12 @@ from typing import Any
 import numpy as np
 
 FilePath = str | os.PathLike[str]
+
+# zipfile raises RuntimeError for a member that seems encrypted, or packed in an unknown way.
+_SIGNS_OF_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError),
+    *(LookupError, OverflowError, TypeError, ValueError),
+)
 
 
 def write(path: FilePath, header: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> None:
@@ -78,7 +86,9 @@ class Reader:
             shape, _, dtype = (
                 format.read_array_header_1_0 if first else format.read_array_header_2_0
             )(member)
-            if math.prod(shape) * dtype.itemsize > info.file_size or max(shape, default=0) > 2**48:
+            # An exact size also means that the member is read to its end, where its CRC is checked.
+            size = member.tell() + math.prod(shape) * dtype.itemsize
+            if size != info.file_size or max(shape, default=0) > 2**48:
                 raise ValueError(
                     f"its array {name!r} claims the shape {shape}, which it cannot hold"
                 )
@@ -109,7 +119,7 @@ def reading(
                 yield reader
         except _NewerFormat as error:
             raise ValueError(str(error)) from None
-        except (zipfile.BadZipFile, EOFError, LookupError, OSError, TypeError, ValueError) as error:
+        except _SIGNS_OF_DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
                 f"{path} is cut off, damaged or not a {kind} ({cause}). {cure}"

@@ -111,12 +111,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
         The cells are those of X, or of the training matrix if X is None.
         """
-        if not isinstance(level, Real):
-            raise ValueError(f"level is {level!r}, but must be a number, such as 0.95.")
-        if not 0 < level < 1:  # a lazy result would not say so until it is computed
-            raise ValueError(
-                f"level is {level}, but must lie strictly between 0 and 1, as 0.95 does."
-            )
+        # A lazy result would not fail until it is computed.
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
         lower, upper = self._for_cells(X, partial(_rowwise.interval, level=level), 2)
         return lower, upper
 
@@ -163,6 +160,13 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _restore(self, contents: Contents) -> None:
         core.check_model(contents.fitted.model)
         self._adopt(contents.fitted)
+        for name, values, size in (
+            ("row labels", contents.fitted.row_labels, len(contents.fitted.scores["mean"])),
+            ("column labels", contents.fitted.column_labels, self.n_features_in_),
+            ("explained variances", self.explained_variance_ratio_, self.n_components_),
+        ):
+            if values is not None and len(values) != size:
+                raise ValueError(f"it has {len(values)} {name} where {size} are needed")
         self.notes_ = contents.notes
 
     def _adopt(self, fitted: Fitted, **more: Any) -> None:
