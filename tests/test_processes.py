@@ -1,0 +1,206 @@
+"""Threads, forks, interrupts and memory. What could hang or abort runs in its own process."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from estimators import (
+    DEFAULTS,
+    assert_same,
+    each_estimator,
+    each_variant,
+    make,
+    no_stray_warnings,
+    outputs,
+    planted,
+    run_python,
+    with_holes,
+)
+from joblib import Parallel, cpu_count, delayed
+
+pytestmark = no_stray_warnings
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and rlimits")
+X = with_holes(planted()[0])
+
+
+@each_variant
+def test_the_same_seed_gives_the_same_bits(name):
+    models = [make(name).fit(X.copy()) for _ in range(3)]
+    for model in models[1:]:
+        assert_same(outputs(model, X), outputs(models[0], X))
+
+
+@each_estimator
+def test_fits_in_several_python_threads_do_not_disturb_each_other(name):
+    def fit(seed):
+        return outputs(make(name, random_state=seed).fit(X), X)
+
+    with ThreadPoolExecutor(4) as pool:
+        for seed, found in enumerate(pool.map(fit, range(6))):
+            assert_same(found, fit(seed))
+
+
+@each_estimator
+def test_the_gil_is_released(name):
+    # With switches between threads put off, this one can only run while the other is in the core.
+    model, matrix = make(name, n_components=3), with_holes(planted(3000, 200)[0])
+    worker, inside = threading.Thread(target=model.fit, args=[matrix]), set()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        worker.start()
+        while worker.is_alive():
+            frame = sys._current_frames().get(worker.ident)
+            inside.add(frame and frame.f_globals["__name__"])
+            worker.join(0.0002)
+    finally:
+        sys.setswitchinterval(interval)
+    assert inside & {"bayesmf._batch", "bayesmf._incremental"}
+
+
+def test_joblib_workers_give_the_same_fits():
+    models = Parallel(n_jobs=2)(delayed(make(name).fit)(X) for name in DEFAULTS)
+    for name, model in zip(DEFAULTS, models, strict=True):
+        assert_same(outputs(model, X), outputs(make(name).fit(X), X))
+
+
+@linux_only
+def test_a_forked_child_can_fit_after_its_parent():
+    script = """
+        import os, signal
+        from estimators import *
+        X = with_holes(planted(1500, 200)[0])
+        def fit():
+            return [make(name, n_components=3, n_jobs=2).fit(X).lower_bound_ for name in DEFAULTS]
+        expected = fit()
+        if os.fork() == 0:
+            signal.alarm(120)
+            os._exit(0 if fit() == expected else 1)
+        print(os.wait()[1], fit() == expected)
+    """
+    assert run_python(script).split() == ["0", "True"]
+
+
+COUNTING_THREADS = """
+    import os
+    from threadpoolctl import threadpool_limits
+    from estimators import *
+    small, large = planted()[0], with_holes(planted(1500, 200)[0])
+    def report(X, **parameters):
+        before = len(os.listdir("/proc/self/task"))
+        for name in DEFAULTS:
+            outputs(make(name, n_components=3, **parameters).fit(X), X[:200])
+        print(len(os.listdir("/proc/self/task")) - before)
+"""
+
+
+@linux_only
+def test_omp_num_threads_is_the_default_and_n_jobs_overrules_it():
+    steps = """
+    report(large)
+    report(small, n_jobs=2)
+    report(large, n_jobs=2)
+    """
+    assert run_python(COUNTING_THREADS + steps, OMP_NUM_THREADS="1").split() == ["0", "0", "1"]
+
+
+@linux_only
+def test_threadpoolctl_limits_the_default():
+    steps = """
+    with threadpool_limits(1):
+        report(large)
+    report(large)
+    """
+    started = run_python(COUNTING_THREADS + steps, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1")
+    assert started.split() == ["0", "1" if cpu_count() > 1 else "0"]
+
+
+@linux_only
+def test_the_cores_that_the_process_may_use_limit_the_default():
+    steps = """
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    report(large)
+    report(large, n_jobs=-1)
+    """
+    assert run_python(COUNTING_THREADS + steps, OMP_NUM_THREADS="4").split() == ["0", "0"]
+
+
+@linux_only
+def test_ctrl_c_ends_an_endless_fit_and_the_earlier_model_is_intact():
+    # The signal's time and the delay are in processor time, so a busy machine changes nothing.
+    script = """
+        import signal, time
+        from estimators import *
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        small, large = planted(40, 400)[0], with_holes(planted(4000, 400, rank=20)[0])
+        for name in DEFAULTS:
+            model = make(name).fit(small)
+            expected = outputs(model, small)
+            model.set_params(n_init=10**9, n_jobs=1)
+            for method in {"fit", "partial_fit"} & set(dir(model)):
+                began = time.process_time()
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+                try:
+                    getattr(model, method)(large)
+                except KeyboardInterrupt:
+                    print(time.process_time() - began < 1.5)
+                assert_same(outputs(model, small), expected)
+    """
+    assert run_python(script, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 4
+
+
+LIMITING_MEMORY = """
+    import resource
+    from scipy import sparse
+    from estimators import *
+    def allow(megabytes):
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        most = resource.getrlimit(resource.RLIMIT_AS)[1]
+        resource.setrlimit(resource.RLIMIT_AS, (used + int(megabytes * 2**20), most))
+"""
+
+
+@linux_only
+def test_running_out_of_memory_at_any_point_is_an_exception():
+    steps = """
+    wide = with_holes(planted(40, 2000, rank=8)[0])
+    make("robust-gaussian", n_jobs=2).fit(wide)  # starts the threads, which need room of their own
+    for name in DEFAULTS:
+        model = make(name, n_components=8, max_iter=2, n_jobs=2)
+        for megabytes in 1.3 ** np.arange(30):
+            allow(megabytes)
+            try:
+                model.fit(wide)
+                break
+            except MemoryError:
+                pass
+            finally:
+                allow(4000)
+        print(megabytes > 1, model.n_components_)
+    """
+    # By default glibc keeps freed memory, which would count as used and yet be available.
+    tuning = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
+    assert run_python(LIMITING_MEMORY + steps, **tuning).split() == ["True", "8"] * 3
+
+
+@linux_only
+def test_a_sparse_matrix_of_ten_billion_cells_is_never_made_dense():
+    steps = """
+    size, rng = 100_000, np.random.default_rng(0)
+    places = rng.integers(size, size=(2, 200_000))
+    X = sparse.csr_array((1 + rng.random(200_000), tuple(places)), shape=(size, size))
+    allow(1000)
+    for name, unstored in ("robust-gaussian", "zero"), ("nmf", "missing"):
+        model = make(name, n_components=1, max_iter=2, unstored=unstored, n_jobs=1).fit(X)
+        assert np.isfinite(model.predict_entries([size - 1], [size - 1]))
+        print(model.transform(X).shape[0], model.n_missing_ + X.nnz * (unstored == "missing"))
+    """
+    assert run_python(LIMITING_MEMORY + steps).split() == ["100000", "0", "100000", str(10**10)]
+
+
+def test_a_fit_leaves_the_floating_point_mode_as_it_was():
+    make("robust", n_jobs=2).fit(X)
+    assert np.float64(1e-300) * np.float64(1e-10) > 0
