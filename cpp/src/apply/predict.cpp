@@ -87,7 +87,7 @@ Prediction predict_entries(const Posterior& model, const Factor& scores, const s
             model.components.mean.rows(), " matrix.");
     const Moments moments = product_moments(scores, rows[c], model.components, columns[c]);
     prediction.mean[c] = moments.mean;
-    prediction.deviation[c] = std::sqrt(model.variance_scale * moments.variance);
+    prediction.deviation[c] = std::sqrt(model.variance_scale * moments.variance());
   }
   return prediction;
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "bayesmf/fit.hpp"
+#include "fit/anneal.hpp"
 #include "fit/checks.hpp"
 #include "fit/priors.hpp"
 #include "fit/step.hpp"
@@ -41,8 +42,8 @@ class Scorer {
     family.rounding = data_.rounding();
     family.most_sweeps = 1000;
     family.least_gain = 1e-7;
-    pass_.row_start = frozen_.prior_mean.clone();
-    if (family.pinned >= 0) pass_.row_start[family.pinned] = 1.0;
+    pass_.row_start.mean = frozen_.prior_mean.clone();
+    if (family.pinned >= 0) pass_.row_start.mean[family.pinned] = 1.0;
     if (model.noise.family == NoiseFamily::gaussian) {
       pass_.weighting = constant_weighting(data_);
       pass_.shared_gram = gram_;
@@ -54,7 +55,7 @@ class Scorer {
 
   Scores scores() {
     const Handle rows = solve(false).rows;
-    const Matrix units = to_score_units(identity(pass_.row_start.size()), frozen_);
+    const Matrix units = to_score_units(identity(order()), frozen_);
     return {mapped(row_state(rows).factor, units, block_.threads), data_.summary.empty_rows};
   }
 
@@ -100,17 +101,20 @@ class Scorer {
       return run_block(block_, pass);
     }
     const auto all = std::make_shared<RowState>();
-    all->factor = with_covariance({Matrix(data_.shape.rows, pass_.row_start.size()), {}, Covariance::none}, pass_.columns.form, false);
+    all->factor = with_covariance({Matrix(data_.shape.rows, order()), {}, Covariance::none}, pass_.columns.form, false);
     const Index run = one_image() ? data_.shape.rows : std::max<Index>(96, kCellsAtOnce / data_.shape.columns);
     for (Index first = 0; first < data_.shape.rows; first += run) {
       const Range rows{first, std::min(data_.shape.rows, first + run)};
       Block block = block_;
       block.cells = slice(block_.cells, rows);
-      settle(block, begin_robustly(block), slice(all->factor, rows));
+      Factor result = slice(all->factor, rows);
+      settle(block, begin_robustly(block), result);
+      if (!frozen_.nonnegative && is_rugged(pass_.terms, order())) reseat(block, pass_, result, rows.size(), 0);
     }
     return {{}, all};
   }
 
+  Index order() const { return pass_.columns.mean.columns(); }
   bool one_image() const { return pass_.grid && pass_.grid->whole_matrix; }
 
   // Begun from the prior, a narrow noise component would take the first cells that happen to fit. So
@@ -130,22 +134,10 @@ class Scorer {
       pass.rows = run_block(block, pass).rows;
     }
 
-    double sharpest = 0.0;
-    for (Index k = 0; k < pass_.terms.rows(); ++k) {
-      sharpest = std::max({sharpest, 2 * pass_.terms(k, term::quadratic), square(pass_.terms(k, term::absolute))});
-    }
-    const Handle rows = pass.rows;
-    pass = pass_;
-    pass.rows = rows;
+    Pass sharp = pass_;
+    sharp.rows = pass.rows;
     block.column_cache = &cache_;
-    double blur = square(knob("TB", 2) * last);
-    do {
-      pass.terms = widened(pass_.terms, blur);
-      pass.floor = pass_.floor + blur;
-      pass.rows = run_block(block, pass).rows;
-      blur *= knob("TR", 0.3);
-    } while (blur * sharpest > 0.3 && blur > pass_.floor);
-    return pass.rows;
+    return anneal(block, sharp, square(knob("TB", 2) * last));
   }
 
   // Each row stops on its own, so that its neighbours do not matter.
@@ -185,8 +177,8 @@ class Scorer {
 
   bool moved(const double* before, const double* after) const {
     double distance = 0.0;
-    for (Index i = 0; i < pass_.row_start.size(); ++i) {
-      for (Index j = 0; j < pass_.row_start.size(); ++j) {
+    for (Index i = 0; i < order(); ++i) {
+      for (Index j = 0; j < order(); ++j) {
         distance += (after[i] - before[i]) * gram_[packed(i, j)] * (after[j] - before[j]);
       }
     }

@@ -26,7 +26,7 @@ class DensePanel {
   struct Layout {
     explicit Layout(Index n)
         : columns(n),
-          width(round_up(divide_up(n, divide_up(n, 768 / sizeof(T))), simd::kLanes<T>)),
+          width(round_up(n == 0 ? 1 : divide_up(n, divide_up(n, 768 / sizeof(T))), simd::kLanes<T>)),
           tiles(divide_up(n, width)) {}
     Index columns, width, tiles;
 
@@ -41,7 +41,7 @@ class DensePanel {
   // Enough rows to repay the reading of each column's features, and more if rows are short.
   template <class View>
   static std::vector<Range> cut(const View& X) {
-    const Index most = std::max<Index>(96, round_up(8192 / X.columns, 48));
+    const Index most = std::max<Index>(96, round_up(8192 / (X.columns + 1), 48));
     const Index rows = round_up(divide_up(X.rows, divide_up(X.rows, most)), 8);
     std::vector<Range> panels;
     for (Index i = 0; i < X.rows; i += rows) panels.push_back({i, std::min(X.rows, i + rows)});

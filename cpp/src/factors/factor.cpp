@@ -148,18 +148,17 @@ Moments product_moments(const Factor& rows, Index row, const Factor& columns, In
   const double *a = rows.mean.row(row), *b = columns.mean.row(column);
   const double* u = row_or_shared(rows.covariance, row);
   const double* v = row_or_shared(columns.covariance, column);
-  const auto part = [&](Index i, Index j, Index p) {
-    return u[p] * (b[i] * b[j] + v[p]) + a[i] * a[j] * v[p];
-  };
   Moments result;
-  for (Index i = 0; i < rows.mean.columns(); ++i) {
+  for (Index i = 0, p = 0; i < rows.mean.columns(); ++i) {
     result.mean += a[i] * b[i];
-    if (rows.form == Covariance::diagonal) result.variance += part(i, i, i);
-    if (rows.form != Covariance::full) continue;
-    for (Index j = 0; j <= i; ++j) result.variance += (j < i ? 2 : 1) * part(i, j, packed(i, j));
+    if (rows.form != columns.form || rows.form == Covariance::none) continue;
+    for (Index j = rows.form == Covariance::full ? 0 : i; j <= i; ++j, ++p) {
+      const double times = j < i ? 2 : 1;
+      result.of_row += times * u[p] * (b[i] * b[j] + v[p]);
+      result.of_column += times * v[p] * a[i] * a[j];
+    }
   }
-  result.variance = std::max(result.variance, 0.0);
-  return result;
+  return {result.mean, std::max(result.of_row, 0.0), std::max(result.of_column, 0.0)};
 }
 
 template <class T>

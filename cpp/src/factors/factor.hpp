@@ -52,7 +52,8 @@ Factor slice(const Factor& factor, Range items);
 // E[u . v] and its variance, for one cell.
 struct Moments {
   double mean = 0.0;
-  double variance = 0.0;
+  double of_row = 0.0, of_column = 0.0;  // the variance that each posterior gives it
+  double variance() const { return of_row + of_column; }
 };
 Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column);
 

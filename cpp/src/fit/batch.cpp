@@ -68,6 +68,7 @@ Fitted fit_problem(const Problem& problem, const BatchOptions& options, const St
 
   // A move that has not been judged yet is not kept.
   State state = run.move != Move::none && run.fallback ? *run.fallback : run.state;
+  center_fully(problem, state);
   if (problem.fixed_rank) keep_first_factors(problem, state, problem.most_rank);
   auto [posterior, score_map] = summarize(problem, state, search.choice.recipe.family);
   posterior.variance_scale = run.variance_scale;

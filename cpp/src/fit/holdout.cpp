@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "fit/rotation.hpp"
-#include "support/knob.hpp"
+#include "fit/step.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -20,11 +20,10 @@ double include(std::vector<Index>& chosen, Index wanted) {
 
 }  // namespace
 
-Holdout hold_out(const Problem& problem, std::uint32_t seed) {
+Holdout hold_out(const Problem& problem, double size, std::uint32_t seed) {
   const Profile& data = problem.data;
   const double all_rows = 1.0 * data.shape.rows, all_columns = 1.0 * data.shape.columns;
-  // An eighth of the observed cells, within limits, in as square a shape as there is room for.
-  const double area = std::clamp(data.observed / 8, knob("SMIN", 3e4), 3e5) * all_rows * all_columns / data.observed;
+  const double area = size * all_rows * all_columns / data.observed;
   const double columns = std::min(all_columns, std::ceil(area / std::min(all_rows, std::sqrt(area))));
   const double rows = std::min(all_rows, std::ceil(area / columns));
 
@@ -49,6 +48,14 @@ Holdout hold_out(const Problem& problem, std::uint32_t seed) {
   }
   const Shape shape{static_cast<Index>(rows), static_cast<Index>(columns), data.shape.single_precision, false};
   return {matrix_of(cells.slice(0, kept), shape), aside.take()};
+}
+
+std::vector<double> sampled_residuals(const Problem& problem, State state, std::uint32_t seed) {
+  state.columns = {state.columns.mean, {}, Covariance::none};
+  const Matrix sample = sample_cells(problem, state, seed);
+  std::vector<double> residuals;
+  for (Index c = 0; c < sample.rows(); ++c) residuals.push_back(sample(c, cell::value) - sample(c, sampled::mean));
+  return residuals;
 }
 
 std::vector<double> held_out_residuals(const Problem& sample, const State& state, const Matrix& cells) {

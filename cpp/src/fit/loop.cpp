@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "fit/rank.hpp"
+#include "fit/rescue.hpp"
 #include "fit/step.hpp"
 #include "noise/density.hpp"
 #include "support/knob.hpp"
@@ -95,8 +96,8 @@ bool try_growth(const Problem& problem, Run& run) {
   const Index room = problem.most_rank - run.state.rank;
   if (room <= 0 || run.state.nonnegative || run.bound < run.probed_at + kWorthProbing * problem.data.observed) return false;
   Random random(run.seed, 100 + run.iterations());
-  const Spectrum spectrum = probe(problem, run.state, 8 * (1 + std::min(room, run.state.rank) / 12), random);
-  const Index count = std::min(room, spectrum.significant);
+  const Spectrum spectrum = probe(problem, run.state, std::min(room + 2, round_up(run.state.rank / 2 + 1, 8) + (run.grew ? 8 : 0)), random);
+  const Index count = std::min(room, spectrum.clear_by(1.0));
   if (count == 0) {
     run.probed_at = run.bound;
     return false;
@@ -112,11 +113,22 @@ bool try_moving_constant(const Problem& problem, Run& run) {
   const auto can_hold = [](const Component& c) { return c.learns_asymmetry || c.asymmetry != 0.5; };
   if (run.constant_tried || std::none_of(components.begin(), components.end(), can_hold)) return false;
   const auto constant = constant_factor(problem, run.state);
-  if (!constant || square(constant->value) > 4 * bulk_variance(described(run.state.noise, 1.0))) return false;
+  if (!constant || square(constant->value) > 6 * bulk_variance(described(run.state.noise, 1.0))) return false;
   run.constant_tried = true;
   State moved = run.state;
   move_into_noise(problem, moved, *constant);
   begin_trial(run, moved, false);
+  return true;
+}
+
+bool try_rescue(const Problem& problem, Run& run) {
+  if (run.rescues_left == 0) return false;
+  const std::optional<State> moved = rescued(problem, run.state, run.seed + static_cast<std::uint32_t>(run.rescues_left--));
+  if (!moved) {
+    run.rescues_left = 0;
+    return false;
+  }
+  begin_trial(run, *moved, false);
   return true;
 }
 
@@ -173,10 +185,11 @@ void advance(const Problem& problem, Run& run) {
     const bool grew = run.state.rank > run.trial->incumbent.rank && run.bound > run.trial->bound;
     const bool grows = run.trial->grows;
     conclude(run);
+    if (grows) run.grew = grew;
     if (grows && !grew) run.probed_at = run.bound;
     return;
   }
-  if (try_moving_constant(problem, run) || try_growth(problem, run)) return;
+  if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run)) return;
   if (run.gain > problem.tol * cells) return;
   run.converged = true;
   run.state = evaluated;
@@ -185,14 +198,12 @@ void advance(const Problem& problem, Run& run) {
 
 void conclude(Run& run) {
   if (!run.trial) return;
-  const bool better = run.bound > run.trial->bound && (run.trial->grows || peaks_at_zero(run.state.noise));
-  if (!better) {
+  if (!(run.bound > run.trial->bound)) {
     run.state = run.trial->incumbent;
     run.bound = run.trial->bound;
     run.fallback.reset();
     run.move = Move::none;
     run.recovering = true;
-    for (double& best : run.best_bounds) best = std::min(best, run.bound);
   }
   run.trial.reset();
 }

@@ -17,7 +17,7 @@ inline auto names(Move) { return std::array{"none", "drop", "merge", "extrapolat
 struct Trial {
   State incumbent;
   double bound = 0.0;
-  bool grows = false;  // or else it moves a constant into the noise
+  bool grows = false;  // the rank
 };
 BAYESMF_RECORD(Trial, s.incumbent, s.bound, s.grows)
 
@@ -40,13 +40,15 @@ struct Run {
 
   std::optional<Trial> trial;
   double probed_at = -kInfinity;  // the bound when the rank last failed to grow
+  bool grew = false;              // at the last try
   bool constant_tried = false;
+  Index rescues_left = 6;
 
   Index iterations() const { return static_cast<Index>(best_bounds.size()); }
 };
 BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.gain, s.variance_scale, s.best_bounds, s.converged,
                s.fallback, s.move, s.recovering, s.failures, s.barred_until, s.momentum,
-               s.last_columns, s.trial, s.probed_at, s.constant_tried)
+               s.last_columns, s.trial, s.probed_at, s.grew, s.constant_tried, s.rescues_left)
 
 Run run_from(State state, std::uint32_t seed);
 

@@ -77,7 +77,8 @@ Matrix first_columns(const Problem& problem, const State& linear, Index rank, do
 // Sweeps on the stand-in are worth this many, given what one on the data costs.
 Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
   const Profile& data = problem.data;
-  const double stored = data.shape.implicit_zeros ? data.summary.n_samples * 100.0 : data.observed;
+  // Not by how the zeros are stored, so that a sparse matrix gets the fit of its dense form.
+  const double stored = data.complete() ? std::min(data.observed, 4 * data.nonzero) : data.observed;
   const double for_cell = linear.weighting == Weighting::uniform ? 1.0 : 2.0 + rank / 2.0;
   const double ratio = stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
   return static_cast<Index>(std::clamp(30 * ratio, 20.0, 400.0));

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "support/linalg.hpp"
-#include "support/quantile.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -42,6 +42,7 @@ Profile counted(const Shape& shape, const Statistics& found) {
   p.energy = part(found, surveyed::squares);
   p.checksum = part(found, surveyed::checksum);
   p.observed = sum(p.counts);
+  p.nonzero = sum(part(found, surveyed::nonzero));
   p.summary.n_samples = shape.rows;
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
   p.summary.empty_rows = found.empty_rows;

@@ -14,7 +14,7 @@ namespace bayesmf::detail {
 struct Profile {
   Shape shape;
   DataSummary summary;
-  double observed = 0.0;
+  double observed = 0.0, nonzero = 0.0;  // counts of cells
   Matrix units, gains;      // 1 x columns: a working unit in the data's units, and its inverse
   double score_unit = 1.0;  // the scores' share of a unit; the components have the rest
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares

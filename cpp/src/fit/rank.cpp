@@ -29,19 +29,19 @@ Decomposition orthonormal(const Matrix& a, int threads) {
   return {product(a, map, threads), eigen.values, {}};
 }
 
-// The largest k whose k-th value lies above the edge of the spectrum of noise with what is left.
-Index count_significant(const Shape& shape, Index taken, const std::vector<double>& shares) {
-  Index significant = 0;
+std::vector<double> heights_of(const Shape& shape, Index taken, const std::vector<double>& shares) {
+  std::vector<double> heights;
   double left = 1.0;
-  for (Index k = 0; k < static_cast<Index>(shares.size()); ++k) {
-    const double rows = 1.0 * (shape.rows - taken - k), columns = 1.0 * (shape.columns - taken - k);
-    if (rows < 1 || columns < 1 || shares[k] < 1e-9) break;
+  for (const double share : shares) {
+    const double rows = 1.0 * (shape.rows - taken), columns = 1.0 * (shape.columns - taken);
+    if (rows < 1 || columns < 1 || share < 1e-9) break;
     const double edge = square(std::sqrt(rows) + std::sqrt(columns)) / (rows * columns);
     // Near full rank there is too little left to tell, and the bound must.
-    if (shares[k] > std::min(edge, 0.6) * left) significant = k + 1;
-    left -= shares[k];
+    heights.push_back(share / (std::min(edge, 0.6) * std::max(left, share)));
+    left -= share;
+    ++taken;
   }
-  return significant;
+  return heights;
 }
 
 // What a factor adds to the bound, if its posteriors are at their fixed point and alike.
@@ -68,6 +68,10 @@ std::pair<Matrix, double> nearest_to_ones(const FactorSums& sums, Index rank, In
 }
 
 }  // namespace
+
+Index Spectrum::clear_by(double margin) const {
+  return heights.rend() - std::find_if(heights.rbegin(), heights.rend(), [&](double height) { return height > margin; });
+}
 
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
   const Shape& shape = problem.data.shape;
@@ -101,12 +105,12 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
 
   const double energy = uniform ? state.noise.components[0].tally.square : cells.squared_score;
   const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
-  Spectrum spectrum{basis.left, {}, {}, 0};
+  Spectrum spectrum{basis.left, {}, {}, {}};
   for (const double value : basis.values) {
     spectrum.sizes.push_back(std::sqrt(value) / mean_weight);
     spectrum.shares.push_back(value / energy);
   }
-  spectrum.significant = count_significant(shape, state.rank, spectrum.shares);
+  spectrum.heights = heights_of(shape, state.rank, spectrum.shares);
   return spectrum;
 }
 

@@ -14,7 +14,10 @@ struct Spectrum {
   Matrix directions;           // columns x directions, orthonormal
   std::vector<double> sizes;   // singular values, in the residuals' units
   std::vector<double> shares;  // of the scores' sum of squares
-  Index significant = 0;       // how many stand clear of the noise
+  std::vector<double> heights;  // each share over the largest that noise as large as the rest has
+
+  // How many directions there are up to the last whose height exceeds `margin`.
+  Index clear_by(double margin) const;
 };
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random);
 

@@ -18,7 +18,7 @@ struct Maps {
 
 // Moves the mean of one side's free coordinates into the other side's offsets, as far as the two
 // priors want. Without it the offsets and the factors trade that mean back and forth for long.
-void center(const Problem& problem, const State& state, Side side, Maps& maps) {
+void center(const Problem& problem, const State& state, Side side, bool fully, Maps& maps) {
   const bool of_rows = side == Side::rows;
   const FactorFamily own = family_of(problem, state, side);
   const FactorFamily other = family_of(problem, state, of_rows ? Side::columns : Side::rows);
@@ -27,7 +27,7 @@ void center(const Problem& problem, const State& state, Side side, Maps& maps) {
   const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
   const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
   const Index offset = own.pinned;
-  const double items = own_sums.first[offset], precision = other.prior_precision[offset];
+  const double items = own_sums.first[offset], precision = fully ? 0.0 : other.prior_precision[offset];
   const Matrix second = other_sums.second();
   Matrix system = scaled(top_left(second, state.rank, state.rank), precision), target(state.rank, 1);
   for (Index k = 0; k < state.rank; ++k) {
@@ -93,14 +93,22 @@ void rotate(const Problem& problem, State& state) {
   if (state.nonnegative) {
     rescale(problem, state, maps);
   } else {
-    center(problem, state, Side::rows, maps);
-    center(problem, state, Side::columns, maps);
+    center(problem, state, Side::rows, false, maps);
+    center(problem, state, Side::columns, false, maps);
     orthogonalize(problem, state, maps);
   }
   remap(problem, state, maps.rows, maps.columns);
   if (state.point()) return;
   state.row_sums.entropy += problem.data.shape.rows * maps.log_determinant;
   state.column_sums.entropy -= problem.data.shape.columns * maps.log_determinant;
+}
+
+void center_fully(const Problem& problem, State& state) {
+  if (state.rank == 0 || problem.offsets() == 0) return;
+  Maps maps(state.order());
+  for (const Side side : {Side::rows, Side::columns}) center(problem, state, side, true, maps);
+  orthogonalize(problem, state, maps);
+  remap(problem, state, maps.rows, maps.columns);
 }
 
 void keep_factors(const Problem& problem, State& state, std::vector<Index> kept) {

@@ -28,22 +28,32 @@ State median_state(const Problem& problem) {
   return state;
 }
 
+// At full rank nothing would be left to tell the noise by. The last factor can still grow later.
+Index most_at_first(const Problem& problem) {
+  const Index full = std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.offsets();
+  return problem.fixed_rank ? problem.most_rank : std::min(problem.most_rank, std::max<Index>(full - 1, 1));
+}
+
 // Adds the factors that the residual's spectrum shows, and `spare` more. Returns the share of the
 // residual that they should leave.
 double add_first_factors(const Problem& problem, State& state, Index spare, Random& random) {
+  // Holes and robust weights make rows unequally noisy, which lifts the noise's own spectrum. So
+  // then take only what is well clear of it, and leave the rest to grow later.
+  const double margin = state.weighting == Weighting::uniform ? 1.0 : 2.0;
   // Most matrices have few factors, so look for a few before looking for many.
   const Index most = problem.most_rank + 2;
   Spectrum spectrum = probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
-  if (spectrum.significant > 20 && most > 24 && !problem.fixed_rank) spectrum = probe(problem, state, most, random);
-  const Index count = std::min(problem.most_rank, problem.fixed_rank ? most : spectrum.significant + spare);
+  if (!problem.fixed_rank && most > 24 && spectrum.clear_by(margin) > 20) spectrum = probe(problem, state, most, random);
+  const Index clear = spectrum.clear_by(margin);
+  const Index count = problem.fixed_rank ? problem.most_rank : std::min(most_at_first(problem), clear + spare);
   grow(problem, state, spectrum, count);
   double left = 1.0;
-  for (Index k = 0; k < std::min(count, spectrum.significant); ++k) left -= spectrum.shares[k];
+  for (Index k = 0; k < std::min(count, clear); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
 }
 
 void keep_to_most_rank(const Problem& problem, State& state) {
-  keep_first_factors(problem, state, std::min(state.rank, problem.most_rank));
+  keep_first_factors(problem, state, std::min(state.rank, most_at_first(problem)));
 }
 
 // The share of the observed cells that the factors use up: how easy it is to fit outliers.
@@ -63,7 +73,7 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
   const Profile& data = problem.data;
   Pass pass;
   pass.task = Task::store;
-  pass.row_start = row;
+  pass.row_start.mean = row;
   State state;
   state.rows = problem.executor->run(pass).rows;
   state.rank = row.columns();
@@ -127,7 +137,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
   if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
   state = bounded(problem, state);
-  if (state.rank <= problem.most_rank) return state;
+  if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);
   return state.weighting == Weighting::cellwise ? bounded(problem, state) : state;
 }

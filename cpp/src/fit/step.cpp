@@ -15,6 +15,8 @@ namespace {
 // factor can fit exactly from taking over.
 constexpr double kPriorCells = 4.0;
 
+constexpr double kSampledCells = 6000;
+
 double weight_of(const State& state, Index j) {
   return state.feature_weights.empty() ? 1.0 : state.feature_weights[j];
 }
@@ -155,6 +157,18 @@ Pass sweep_from(const Problem& problem, const State& state) {
     pass.columns = {inner_products(state.stand_in->columns, state.columns.mean, problem.threads), {}, Covariance::none};
   }
   return pass;
+}
+
+Matrix sample_cells(const Problem& problem, const State& state, std::uint32_t seed) {
+  Pass pass;
+  pass.task = Task::residuals;
+  pass.rows = state.rows;
+  pass.row_map = state.row_map;
+  pass.gains = problem.data.gains;
+  pass.columns = state.columns;
+  pass.spacing = std::max(1.0, problem.data.observed / kSampledCells);
+  pass.seed = seed;
+  return problem.executor->run(pass).statistics.cells;
 }
 
 Weighting constant_weighting(const Profile& data) {

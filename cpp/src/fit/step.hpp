@@ -21,6 +21,9 @@ Step take_step(const Problem& problem, const State& state);
 // A sweep from this state.
 Pass sweep_from(const Problem& problem, const State& state);
 
+// A few thousand evenly spread cells in working units, with the fit's moments there.
+Matrix sample_cells(const Problem& problem, const State& state, std::uint32_t seed);
+
 // The Gaussian noise's weighting for this data.
 Weighting constant_weighting(const Profile& data);
 

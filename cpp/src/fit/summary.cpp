@@ -13,7 +13,6 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kSampledCells = 8000;
 constexpr Index kQuantileSteps = 2000;
 
 // Each component's inner product with the whole low-rank part, over that part's sum of squares plus
@@ -60,8 +59,21 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
   return map;
 }
 
-// New rows get the average of the training rows' priors.
-Matrix averaged(const Matrix& prior) { return product(Matrix(1, prior.rows(), 1.0 / prior.rows()), prior); }
+// New rows get one prior, with the mean and the variance of all the training rows' together.
+void pool_priors(const FactorFamily& rows, const Matrix& map, Frozen& frozen) {
+  const Index order = map.rows(), means = rows.prior_mean.rows(), precisions = rows.prior_precision.rows();
+  const Matrix mean = product(Matrix(1, means, 1.0 / means), rows.prior_mean);
+  Matrix precision(1, order);
+  for (Index k = 0; k < order; ++k) {
+    double variance = 0.0;
+    for (Index i = 0; i < means; ++i) variance += square(rows.prior_mean(i, k) - mean[k]) / means;
+    for (Index i = 0; i < precisions; ++i) variance += 1 / (rows.prior_precision(i, k) * precisions);
+    precision[k] = 1 / variance;
+  }
+  frozen.prior_mean = product(mean, map);
+  frozen.prior_precision = product(precision, map);
+  for (Index k = 0; k < order; ++k) frozen.prior_precision[k] = std::abs(frozen.prior_precision[k]);
+}
 
 Frozen frozen_from(const Problem& problem, const State& state, const Matrix& map) {
   const Profile& data = problem.data;
@@ -72,10 +84,7 @@ Frozen frozen_from(const Problem& problem, const State& state, const Matrix& map
   if (problem.offsets() > 1) frozen.score_units[state.rank + 1] = square(data.score_unit);
   frozen.feature_weights = state.feature_weights;
   frozen.noise_terms = state.noise.terms();
-  const FactorFamily rows = family_of(problem, state, Side::rows);
-  frozen.prior_mean = product(averaged(rows.prior_mean), map);
-  frozen.prior_precision = product(averaged(rows.prior_precision), map);
-  for (Index k = 0; k < state.order(); ++k) frozen.prior_precision[k] = std::abs(frozen.prior_precision[k]);
+  pool_priors(family_of(problem, state, Side::rows), map, frozen);
   frozen.bulk_variance = bulk_variance(described(state.noise, 1.0));
   frozen.variance_floor = data.variance_floor;
   frozen.first_corner = data.first_corner;
@@ -112,11 +121,7 @@ Summary summarize(const Problem& problem, const State& state, NoiseFamily family
 }
 
 Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale, std::uint32_t seed) {
-  Pass pass = sweep_from(problem, state);
-  pass.task = Task::residuals;
-  pass.spacing = std::max(1.0, problem.data.observed / kSampledCells);
-  pass.seed = seed;
-  const Matrix sample = problem.executor->run(pass).statistics.cells;
+  const Matrix sample = sample_cells(problem, state, seed), terms = state.noise.terms();
   if (sample.empty()) return {};
 
   Matrix arrays(4, round_up(sample.rows(), kWidestPack));
@@ -124,17 +129,23 @@ Matrix error_quantiles(const Problem& problem, const State& state, double varian
   std::vector<Moments> errors(sample.rows());
   for (Index c = 0; c < sample.rows(); ++c) {
     const double weight = state.feature_weights.empty() ? 1.0 : state.feature_weights[static_cast<Index>(sample(c, cell::column))];
-    cells.values[c] = errors[c].mean = std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60);
-    cells.variance[c] = errors[c].variance = square(weight) * sample(c, sampled::variance);
+    errors[c] = {std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60),
+                 square(weight) * sample(c, sampled::row_variance), square(weight) * sample(c, sampled::column_variance)};
+    cells.values[c] = errors[c].mean;
+    cells.variance[c] = errors[c].variance();
   }
-  CellSums sums{Matrix(pass.terms.rows(), tally::size)};
-  weigh_cells(pass.terms, pass.floor, cells, sums);
+  CellSums sums{Matrix(terms.rows(), tally::size)};
+  weigh_cells(terms, problem.data.variance_floor, cells, sums);
 
-  // Leaving a cell out takes its weight from the fit's precision there, and its pull from the mean.
+  // Leaving a cell out takes its weight from its row's and its column's precision, and its pull from
+  // their means.
   const double noise_variance = bulk_variance(described(state.noise, 1.0));
   std::vector<double> standardized;
   for (Index c = 0; c < sample.rows(); ++c) {
-    const double variance = errors[c].variance / (1 - std::min(cells.weights[c] * errors[c].variance, knob("LEV", 0.8)));
+    double variance = 0.0;
+    for (const double part : {errors[c].of_row, errors[c].of_column}) {
+      variance += part / std::max(1 - cells.weights[c] * part, 1e-6);
+    }
     standardized.push_back((errors[c].mean + variance * cells.values[c]) / std::sqrt(noise_variance + variance_scale * variance));
   }
   std::sort(standardized.begin(), standardized.end());

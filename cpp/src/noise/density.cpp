@@ -56,20 +56,4 @@ double log_density(const NoiseComponent& c, double residual, double variance) {
   return std::log(c.weight / (left + right)) - (residual > 0 ? residual / right : -residual / left);
 }
 
-bool peaks_at_zero(const Mixture& mixture) {
-  const std::vector<NoiseComponent> components = described(mixture, 1.0);
-  double mean = 0.0;
-  for (const NoiseComponent& c : components) mean += c.weight * c.mean;
-  const auto density = [&](double residual) {
-    double total = 0.0;
-    for (const NoiseComponent& c : components) total += std::exp(log_density(c, residual));
-    return total;
-  };
-  double mode = 0.0;
-  for (int step = 1; step <= 20; ++step) {
-    if (density(mean * step / 20) > density(mode)) mode = mean * step / 20;
-  }
-  return std::abs(mode) <= std::max(0.7 * std::abs(mean), 0.1 * std::sqrt(bulk_variance(components)));
-}
-
 }  // namespace bayesmf::detail

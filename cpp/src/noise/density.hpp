@@ -16,8 +16,4 @@ double bulk_variance(const std::vector<NoiseComponent>& components);
 // The log of a component's weight times its density, blurred by the fit's own variance.
 double log_density(const NoiseComponent& component, double residual, double variance = 0.0);
 
-// Whether the noise peaks at zero, as is our convention, and does not hold a level that belongs to
-// the low-rank part.
-bool peaks_at_zero(const Mixture& mixture);
-
 }  // namespace bayesmf::detail

@@ -15,13 +15,16 @@ Factor incoming_rows(const Block& block, const Pass& pass) {
   if (pass.rows) {
     Factor stored = row_state(pass.rows).factor;
     const bool reads_covariance =
-        pass.task == Task::store || pass.task == Task::residuals || pass.weighting == Weighting::cellwise;
+        pass.task == Task::store || (pass.weighting == Weighting::cellwise && pass.columns.form != Covariance::none);
     if (!reads_covariance) stored = {stored.mean, {}, Covariance::none};
     return mapped(stored, pass.row_map, block.threads);
   }
-  Matrix mean = Matrix::uninitialized(shape_of(block.cells).rows, pass.row_start.columns());
-  for (Index i = 0; i < mean.rows(); ++i) std::copy_n(pass.row_start.data(), mean.columns(), mean.row(i));
-  return {mean, {}, Covariance::none};
+  const Factor& start = pass.row_start;
+  const Index rows = shape_of(block.cells).rows;
+  if (start.mean.rows() > 1) return mapped(slice(start, {block.first_row, block.first_row + rows}), {}, 1);
+  Matrix mean = Matrix::uninitialized(rows, start.mean.columns());
+  for (Index i = 0; i < rows; ++i) std::copy_n(start.mean.data(), mean.columns(), mean.row(i));
+  return {mean, start.covariance.clone(), start.form};
 }
 
 }  // namespace
@@ -31,6 +34,10 @@ void add(Statistics& total, const Statistics& later) {
   total.empty_rows += later.empty_rows;
   total.infinite_cells += later.infinite_cells;
   total.cells = stacked(total.cells, later.cells);
+  if (later.fetched.mean.rows() > 0) {
+    total.fetched = {stacked(total.fetched.mean, later.fetched.mean),
+                     stacked(total.fetched.covariance, later.fetched.covariance), later.fetched.form};
+  }
   add(total.noise.components, later.noise.components);
   total.noise.log_evidence += later.noise.log_evidence;
   total.noise.weight += later.noise.weight;
@@ -53,6 +60,11 @@ Outcome run_block(const Block& block, const Pass& pass) {
   const auto rows = std::make_shared<RowState>();
   rows->factor = incoming_rows(block, pass);
   if (pass.task == Task::store) return {{}, rows};
+  if (pass.task == Task::fetch) {
+    Outcome outcome;
+    outcome.statistics.fetched = rows->factor;
+    return outcome;
+  }
   if (pass.task == Task::residuals) return {sample_residuals(block, pass, rows->factor), nullptr};
 
   if (pass.task == Task::sweep && pass.update_rows) {

@@ -18,9 +18,10 @@ enum class Task {
   sweep,      // the local step
   probe,      // one power iteration on the matrix of scores, w m - h
   store,      // only applies the row map
+  fetch,      // the row posteriors themselves, of a small matrix
 };
 inline auto names(Task) {
-  return std::array{"survey", "gather", "residuals", "sweep", "probe", "store"};
+  return std::array{"survey", "gather", "residuals", "sweep", "probe", "store", "fetch"};
 }
 
 enum class Weighting {
@@ -33,10 +34,11 @@ inline auto names(Weighting) { return std::array{"uniform", "masked", "cellwise"
 struct Pass {
   Task task = Task::sweep;
   // The row posteriors to begin from, which are left as they are. Each is first multiplied by
-  // `row_map` (0 x 0 for none). Without any, every row's mean is `row_start`.
+  // `row_map` (0 x 0 for none). Without any, they are `row_start`, which has one item for all
+  // rows or one for each.
   Handle rows;
   Matrix row_map;
-  Matrix row_start;
+  Factor row_start;
   // If set, the means of these row posteriors stand in for the matrix.
   Handle stand_in;
 
@@ -68,12 +70,12 @@ BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.row_start, s.stand_in, s.gains
 
 // The rows of a survey's table, which has a column for each of the matrix.
 namespace surveyed {
-enum : Index { count, magnitude, squares, negative, checksum, size };
+enum : Index { count, nonzero, magnitude, squares, negative, checksum, size };
 }
 
 // The columns that a sample of residuals has after those of a list of cells.
 namespace sampled {
-enum : Index { mean = 3, variance, size };
+enum : Index { mean = 3, row_variance, column_variance, size };
 }
 
 BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score)
@@ -84,6 +86,7 @@ struct Statistics {
   Index infinite_cells = 0;
   // A list of cells, joined in the order of the blocks. A survey lists its largest cell.
   Matrix cells;
+  Factor fetched;
 
   CellSums noise;        // at the posteriors that the pass began from
   FactorSums rows;       // of the new row posteriors
@@ -93,7 +96,7 @@ struct Statistics {
   Matrix column_square;  // columns x 1, with feature weights: of w s
   Matrix column_shift;   // and of h m
 };
-BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.noise, s.rows, s.row_fits,
+BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.fetched, s.noise, s.rows, s.row_fits,
                s.column_gram, s.column_rhs, s.column_square, s.column_shift)
 
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.

@@ -21,6 +21,7 @@ struct Surveyor {
   Index add_row(Index row, const T* values, Index size, const Column& column, double observed_count,
                 double missing_count) {
     double* count = found.survey.row(surveyed::count);
+    double* nonzero = found.survey.row(surveyed::nonzero);
     double* magnitude = found.survey.row(surveyed::magnitude);
     double* squares = found.survey.row(surveyed::squares);
     double* negative = found.survey.row(surveyed::negative);
@@ -33,6 +34,7 @@ struct Surveyor {
       const Index j = column(c);
       const double raw = values[c] * gain[j], x = raw == raw ? raw : 0.0, size_of_x = std::abs(x);
       count[j] += raw == raw ? observed_count : missing_count;
+      nonzero[j] += x != 0 ? 1.0 : 0.0;
       magnitude[j] += size_of_x;
       squares[j] += x * x;
       negative[j] += (size_of_x - x) / 2;
@@ -131,7 +133,7 @@ Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& 
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
           for_spaced_cells(X, i, start, pass.spacing, [&](Index j, double x) {
             const Moments fit = product_moments(rows, i, pass.columns, j);
-            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean, fit.variance});
+            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean, fit.of_row, fit.of_column});
           });
         }
       },

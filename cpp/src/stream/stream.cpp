@@ -21,12 +21,12 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kRowsAtOnce = 1000;
-constexpr Index kFewestSuspects = 8;
+constexpr Index kFewestSuspects = 8, kFewestKept = 20;
 
 // What the local step makes of some rows.
 struct Scored {
   Evidence evidence;
-  std::vector<double> errors, cells;  // of each row: the sum of E[e^2], and how many are observed
+  std::vector<double> energies, errors, cells;  // of each row: the sums of x^2, E[e^2] and 1
   double bound = 0.0;                 // in the data's units
 };
 
@@ -34,7 +34,7 @@ class Stream {
  public:
   Stream(StreamMemory memory, const StreamOptions& options, const Shape& shape, const Callbacks& callbacks)
       : m_(std::move(memory)), options_(options), shape_(shape), poll_(callbacks.poll),
-        capacity_(std::max(options.warm_up, options.n_components.value_or(0))) {}
+        capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {}
 
   void absorb(const MatrixView& batch) {
     forget();
@@ -143,7 +143,7 @@ class Stream {
     const Problem given = problem();
     LocalExecutor executor(rows, given.threads, poll_);
     const Shape shape = executor.shape();
-    Scored scored{{{}, {}, Matrix(1, shape.columns), {}, 1.0 * shape.rows}, {}, {}};
+    Scored scored{{{}, {}, Matrix(1, shape.columns), {}, 1.0 * shape.rows}, {}, {}, {}};
     for (Index i = 0; i < shape.rows; ++i) {
       double energy = 0.0, stored = 0.0, observed = 0.0;
       const double rest = for_each_stored(rows, i, [&, gain = 1 / m_.unit](Index j, double x) {
@@ -151,7 +151,7 @@ class Stream {
         scored.evidence.energy[j] += squared;
         energy += squared, stored += 1, observed += x == x;
       });
-      scored.errors.push_back(energy);
+      scored.energies.push_back(energy);
       scored.cells.push_back(observed + (rest == 0 ? shape.columns - stored : 0.0));
       scored.evidence.cells += scored.cells.back();
     }
@@ -159,7 +159,7 @@ class Stream {
     State now = state();
     now.weighting = scored.evidence.cells == 1.0 * shape.rows * shape.columns ? Weighting::uniform : Weighting::masked;
     Pass pass = sweep_from(given, now);
-    pass.row_start = Matrix(1, rank());
+    pass.row_start.mean = Matrix(1, rank());
     pass.row_family.most_sweeps = 200;
     pass.row_family.least_gain = knob("SG", 1e-2);
     pass.row_family.least_share = 0.0;
@@ -168,7 +168,7 @@ class Stream {
     scored.evidence.scores = found.rows;
     scored.evidence.rhs = found.column_rhs;
     scored.evidence.gram = now.weighting == Weighting::uniform ? pack_symmetric(found.rows.second()) : found.column_gram;
-    for (Index i = 0; i < shape.rows; ++i) scored.errors[i] += found.row_fits(i, 0) - 2 * found.row_fits(i, 1);
+    for (Index i = 0; i < shape.rows; ++i) scored.errors.push_back(scored.energies[i] + found.row_fits(i, 0) - 2 * found.row_fits(i, 1));
     scored.bound = scored.evidence.cells * (pass.terms(0, term::constant) - std::log(m_.unit)) -
                    pass.precision * std::max(total_of(scored.errors), 0.0) / 2 + found.rows.entropy - found.rows.penalty +
                    log_prior_normalizer(pass.row_family, shape.rows);
@@ -179,12 +179,14 @@ class Stream {
 
   double noise_variance() const { return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor; }
 
-  // Rows whose error is half as large again as the noise, beyond chance.
+  // Rows whose error is half as large again as the noise, beyond chance. Without any factors the
+  // noise may have swallowed the signal, so then any row that is not all zeros.
   std::vector<Index> badly_fitted(const Scored& scored) const {
+    const bool blank = rank() == 0 || sum(m_.total.energy) == 0;
     std::vector<Index> rows;
     for (std::size_t i = 0; i < scored.errors.size(); ++i) {
       const double expected = 1.5 * scored.cells[i] + 4 * std::sqrt(2 * scored.cells[i]);
-      if (scored.errors[i] > expected * noise_variance() && scored.cells[i] > 0) rows.push_back(static_cast<Index>(i));
+      if (blank ? scored.energies[i] > 0 : scored.errors[i] > expected * noise_variance() && scored.cells[i] > 0) rows.push_back(static_cast<Index>(i));
     }
     return rows;
   }
@@ -269,11 +271,12 @@ class Stream {
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
     const double error_before = young ? 0.0 : total_of(score(held.view).errors);
     const Matrix old_components = m_.components.mean;
-    const Evidence past = young ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
+    Evidence past = young ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
     const double weight = young && m_.total.rows > 0 ? m_.total.rows / m_.held.size() : 1.0;
 
     // The units are open until evidence that cannot be scored again depends on them.
-    const bool new_units = young || sum(past.energy) <= 0;
+    const bool new_units = young || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
+    if (new_units && !young) past = combined(0, past, 0, past);
     if (new_units) m_.unit = fitted->frozen.feature_units[0], m_.variance_floor = fitted->frozen.variance_floor;
     const Matrix to_working = scaled(identity(fitted->n_components), 1 / std::sqrt(m_.unit));
     m_.components = mapped(fitted->components, to_working, 1);
@@ -338,7 +341,6 @@ StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batc
   }
   summary.n_samples += model.data.n_samples;
   summary.n_missing += model.data.n_missing;
-  summary.empty_columns = 0;
   result.data = summary;
   return result;
 }

@@ -5,6 +5,7 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/SVD>
 #include <algorithm>
+#include <numeric>
 
 #include "support/parallel.hpp"
 
@@ -91,9 +92,9 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors) {
                    view(a));
 }
 
-double sum(const Matrix& a) { return view(a).sum(); }
+double sum(const Matrix& a) { return std::accumulate(a.data(), a.data() + a.size(), 0.0); }
 
-double dot(const Matrix& a, const Matrix& b) { return view(a).cwiseProduct(view(b)).sum(); }
+double dot(const Matrix& a, const Matrix& b) { return std::inner_product(a.data(), a.data() + a.size(), b.data(), 0.0); }
 
 Matrix stacked(const Matrix& top, const Matrix& bottom) {
   const Index columns = (top.rows() > 0 ? top : bottom).columns();

@@ -1,0 +1,67 @@
+#include "fit/rescue.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "fit/anneal.hpp"
+#include "fit/priors.hpp"
+#include "fit/step.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kMostCells = 1.5e5;
+constexpr Index kMostLines = 48;
+
+// The matrix in working units, and its transpose.
+std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem) {
+  const Shape& shape = problem.data.shape;
+  Pass pass;
+  pass.task = Task::gather;
+  pass.chosen_rows.resize(shape.rows);
+  pass.chosen_columns.resize(shape.columns);
+  for (auto* all : {&pass.chosen_rows, &pass.chosen_columns}) std::iota(all->begin(), all->end(), 0);
+  Matrix cells = problem.executor->run(pass).statistics.cells;
+  std::vector<Index> by_column(cells.rows());
+  std::iota(by_column.begin(), by_column.end(), 0);
+  std::stable_sort(by_column.begin(), by_column.end(), [&](Index a, Index b) { return cells(a, cell::column) < cells(b, cell::column); });
+  RowList turned(cell::size);
+  for (const Index c : by_column) {
+    cells(c, cell::value) *= problem.data.gains[static_cast<Index>(cells(c, cell::column))];
+    turned.push({cells(c, cell::column), cells(c, cell::row), cells(c, cell::value)});
+  }
+  return {matrix_of(cells, {shape.rows, shape.columns}), matrix_of(turned.take(), {shape.columns, shape.rows})};
+}
+
+}  // namespace
+
+std::optional<State> rescued(const Problem& problem, const State& state, std::uint32_t seed) {
+  if (problem.data.observed > kMostCells || state.nonnegative || !is_rugged(state.noise.terms(), state.order())) return std::nullopt;
+  Pass pass = sweep_from(problem, state);
+  Pass fetch = pass;
+  fetch.task = Task::fetch;
+  Factor rows = problem.executor->run(fetch).statistics.fetched;
+  State result = state;
+  result.columns = mapped(state.columns, {}, 1);
+  const auto [straight, turned] = both_ways(problem);
+
+  pass.gains = {};
+  bool moved = reseat({straight.view, 0, problem.threads, {}}, pass, rows, kMostLines, seed);
+  // Feature weights would give each line of the transpose its own noise.
+  if (state.feature_weights.empty()) {
+    pass.columns = rows;
+    pass.row_family = family_of(problem, state, Side::columns);
+    moved |= reseat({turned.view, 0, problem.threads, {}}, pass, result.columns, kMostLines, seed);
+  }
+  if (!moved) return std::nullopt;
+
+  Pass store;
+  store.task = Task::store;
+  store.row_start = rows;
+  result.rows = problem.executor->run(store).rows;
+  result.row_map = {};
+  result.bounded = false;
+  return result;
+}
+
+}  // namespace bayesmf::detail
