@@ -1,0 +1,43 @@
+"""Run this once for each version of the model file, to add its fixtures. See docs/model-file.md."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from estimators import outputs, planted, with_holes
+
+from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, _model_file
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def fitted_models():
+    """Yield (name, model, new rows). Between them, the models have every key of the format."""
+    plain = with_holes(planted(70)[0])
+    spiked = plain + 5 * np.isnan(with_holes(np.ones_like(plain), 0.04, seed=2))
+    frame = pd.DataFrame(spiked[:60], [f"row {i}" for i in range(60)], list("abcdefghijkl"))
+    yield (
+        "robust",
+        RobustMF(center="both", scale="features", random_state=0).fit(frame),
+        spiked[60:],
+    )
+    images = RobustMF(noise="asymmetric_laplace", outlier_grid=(3, 4), random_state=0)
+    yield "robust-grid", images.fit(spiked[:60]), spiked[60:]
+    guided = BayesianNMF(3, prior_precision=[1, 2, 3], random_state=0)
+    yield "nmf", guided.fit(plain[:60].astype(np.float32)), plain[60:]
+    stream = IncrementalNMF(warm_up=30, random_state=0)
+    yield "stream", stream.partial_fit(plain[:40]).partial_fit(plain[40:60]), plain[60:]
+
+
+def write_fixtures(folder):
+    folder.mkdir(parents=True)  # fails rather than replace the files of a release
+    for name, model, X in fitted_models():
+        model.save(folder / f"{name}.npz", {"fixture": name})
+        expected = {"X": X, **outputs(model, X)}
+        if hasattr(model, "partial_fit"):
+            expected["after_next_batch"] = model.partial_fit(X).reconstruct(X)
+        np.savez_compressed(folder / f"{name}.expected.npz", **expected)
+
+
+if __name__ == "__main__":
+    write_fixtures(FIXTURES / f"version-{_model_file.VERSION}")

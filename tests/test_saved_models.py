@@ -1,0 +1,60 @@
+"""Models saved by every release still open, and the format is the documented one."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from estimators import NOISE, assert_same, no_stray_warnings, outputs, rms
+from saved_models import FIXTURES, fitted_models
+
+import bayesmf
+from bayesmf import _model_file
+
+pytestmark = no_stray_warnings
+SAVED = sorted(path for path in FIXTURES.glob("version-*/*.npz") if "expected" not in path.name)
+CURRENT = [path for path in SAVED if path.parent.name == f"version-{_model_file.VERSION}"]
+STORED = "components components_std explained_variance_ratio lower_bound noise_scales noise_weights"
+
+
+def keys_of(paths):
+    keys = set()
+    for path in paths:
+        with np.load(path) as file:
+            header = json.loads(file["header"].tobytes())
+            keys |= {*header, *(name for name in file if not name.startswith("parameters."))}
+        keys |= {f"{record}.{key}" for record in ("model", "stream") for key in header[record]}
+    return {re.sub(r"\.\d+\.", ".K.", key) for key in keys}
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_model_gives_the_outputs_that_it_gave(path):
+    with np.load(path.with_suffix(".expected.npz")) as file:
+        expected = dict(file)
+    X, after_next_batch = expected.pop("X"), expected.pop("after_next_batch", None)
+    model = bayesmf.load(path)
+    assert model.notes_ == {"fixture": path.stem}
+    found = {key: value for key, value in outputs(model, X).items() if key in expected}
+    stored = [key for key in expected if key in STORED.split() or key.startswith("training")]
+    assert_same(*({key: of[key] for key in stored} for of in (found, expected)), 1e-6)
+
+    # New rows are solved by iteration, whose path and stopping point a release may change.
+    assert rms(found["low_rank"] - expected["low_rank"]) < 0.1 * NOISE
+    assert_same(found, expected, 0.05)
+    if after_next_batch is not None:
+        assert rms(model.partial_fit(X).reconstruct(X) - after_next_batch) < 0.1 * NOISE
+
+
+def test_the_keys_change_only_with_the_version(tmp_path):
+    for name, model, _ in fitted_models():
+        model.save(tmp_path / name)
+    assert keys_of(tmp_path.iterdir()) == keys_of(CURRENT)
+
+
+def test_the_manual_names_every_key():
+    page = (Path(__file__).parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    keys = {re.sub(r"^(model|stream)\.", "", key) for key in keys_of(CURRENT)}
+    keys = {re.sub(r"^(total|of_held)\.", "E.", key) for key in keys}
+    assert "version" in keys
+    assert sorted(key for key in keys if f"`{key}`" not in page) == []
