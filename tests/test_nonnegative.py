@@ -49,6 +49,21 @@ def test_the_parts_themselves_are_found(rank, inference):
     assert cosines(components, model.components_).max(axis=1).min() > 0.995
 
 
+def test_weak_factors_are_found_beside_strong_ones():
+    def error(seed):
+        rng = np.random.default_rng(seed)
+        groups = [
+            size
+            * rng.exponential(size=(150, 3))
+            @ (rng.random((3, 60)) * rng.integers(2, size=(3, 60)))
+            for size in (1, 10)
+        ]
+        truth = np.vstack(groups)
+        return rms(fit(truth + NOISE * rng.standard_normal(truth.shape)).reconstruct() - truth)
+
+    assert [seed for seed in range(20) if error(seed) > NOISE] == []
+
+
 def test_a_rank_that_is_too_high_does_not_overfit():
     X, truth = planted(120, 50)
     errors = [rms(fit(X, rank).reconstruct() - truth) for rank in (3, 10)]

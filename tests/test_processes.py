@@ -1,6 +1,5 @@
 """Threads, forks, interrupts and memory. What could hang or abort runs in its own process."""
 
-import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor

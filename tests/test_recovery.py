@@ -139,6 +139,14 @@ def test_offsets_cost_no_factor_and_are_not_biased_by_holes_or_outliers(center, 
     assert np.std(model.sample_offsets_ - of_rows[:, 0]) < 4 * np.sqrt(RANK / COLUMNS)
 
 
+@pytest.mark.parametrize("center", ["features", "both"])
+@pytest.mark.parametrize("shape", [(40, 200), (200, 40)], ids=str)
+def test_centering_hides_no_factor(center, shape):
+    # The means of the columns lie in the span of the components.
+    matrices = [make_low_rank(*shape, 3, noise="gaussian", random_state=s).X for s in range(20)]
+    assert [fit(X, center=center, noise="gaussian").n_components_ for X in matrices] == [3] * 20
+
+
 def test_sparse_ratings_are_predicted():
     planted = make_ratings(200, 150, 2, density=0.3, random_state=0)
     model = fit(planted.X, unstored="missing", center="both")

@@ -128,6 +128,12 @@ def test_batches_may_differ_in_form(model):
     assert rms(model.reconstruct(X) - TRUTH) < 0.5 * NOISE
 
 
+def test_the_warm_up_may_fall_on_empty_rows(model):
+    given = np.where(np.arange(1200)[:, None] == 7, X, np.nan)
+    assert model.partial_fit(given).n_samples_seen_ == 1200
+    assert rms(feed(model, X).reconstruct(X) - TRUTH) < NOISE
+
+
 def test_a_later_batch_of_holes_or_zeros_does_no_harm(model):
     feed(model, X[:300]).partial_fit(np.full((5, 40), np.nan)).partial_fit(np.zeros((5, 40)))
     assert model.n_samples_seen_ == 310

@@ -130,6 +130,13 @@ def test_a_given_rank_is_kept_exactly(name, rank):
     assert_finite(model, X)
 
 
+@each_variant
+def test_restarts_with_a_given_rank_survive_a_matrix_of_zeros_and_holes(name):
+    zeros = with_holes(np.zeros((20, 66)), 0.9)
+    for rank in 2, 6:
+        assert_finite(make(name, n_components=rank, n_init=2, max_iter=5).fit(zeros), zeros)
+
+
 @each_estimator
 def test_an_impossible_rank_is_an_error(name):
     with pytest.raises(ValueError, match=r"n_components is 13.*at most 12"):
