@@ -15,3 +15,9 @@ install(DIRECTORY cpp/include/ TYPE INCLUDE)
 install(EXPORT bayesmfTargets NAMESPACE bayesmf:: DESTINATION ${config_dir})
 install(FILES ${PROJECT_BINARY_DIR}/bayesmfConfig.cmake
               ${PROJECT_BINARY_DIR}/bayesmfConfigVersion.cmake DESTINATION ${config_dir})
+
+option(BAYESMF_BUILD_TESTS "Build the C++ tests, for ctest" OFF)
+if(BAYESMF_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
