@@ -145,7 +145,7 @@ def test_ctrl_c_ends_an_endless_fit_and_the_earlier_model_is_intact():
                 try:
                     getattr(model, method)(large)
                 except KeyboardInterrupt:
-                    print(time.process_time() - began < 1.5)
+                    print(time.process_time() - began < 0.2 + 1)
                 assert_same(outputs(model, small), expected)
     """
     assert run_python(script, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 4
