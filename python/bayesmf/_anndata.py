@@ -27,8 +27,8 @@ def _feature_mask(adata: Any, mask_var: Any) -> np.ndarray:
 def _matrix(adata: Any, layer: str | None, mask: np.ndarray) -> Any:
     if layer is not None and layer not in adata.layers:
         raise ValueError(f"layer={layer!r} is not among {list(adata.layers)} in adata.layers.")
-    if layer is None and adata.isbacked:
-        raise ValueError("adata.X is on disk. Load it with adata.to_memory().")
+    if layer is None and adata.isbacked and not mask.all():
+        raise ValueError("adata.X is on disk, so mask_var needs adata.to_memory() first.")
     X = adata.X if layer is None else adata.layers[layer]
     if X is None:
         raise ValueError(f"adata.X is empty. Pass one of {list(adata.layers)} as layer.")
@@ -63,7 +63,7 @@ def fit_anndata(
     Parameters
     ----------
     adata : anndata.AnnData
-        Cells in rows. A sparse matrix stays sparse.
+        Cells in rows. A sparse matrix stays sparse, and a backed one is read block by block.
     model : estimator, optional
         The model to fit; ``RobustMF()`` by default.
     layer : str, optional

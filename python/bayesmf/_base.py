@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
@@ -175,6 +176,11 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         for stale in "feature_names_in_", "notes_":
             self.__dict__.pop(stale, None)
         self.__dict__.update(attributes, _fitted=fitted, **more)
+
+    def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
+        """Make a fit to blocks like one to a table in memory that has these labels."""
+        fitted = self._fitted.gathered()
+        self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         model, dtype = fitted.model, fitted.dtype

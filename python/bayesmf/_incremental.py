@@ -151,9 +151,10 @@ class IncrementalNMF(Factorization):
         if seen == 0:
             self._begin(self._matrix(X))
         else:
-            notes = {"notes_": self.notes_} if hasattr(self, "notes_") else {}
+            notes = getattr(self, "notes_", None)
             self._learn(self._stream, self._new_rows(X), self._fitted)
-            vars(self).update(notes)
+            if notes is not None:
+                self.notes_ = notes
         warn_of_data(self._fitted.model, whole=False)
         if seen < self.warm_up <= self.n_samples_seen_:
             self._warn_of_rank()

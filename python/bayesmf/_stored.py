@@ -16,7 +16,11 @@ _FEWEST_ROWS, _MOST_ROWS = 64, 2**15
 
 
 class RowReader:
-    """The base of our own arrays on disk, which have `shape` and `dtype` and take a row slice."""
+    """The base of our own arrays on disk, which take a slice of rows."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    block_length: int
 
 
 def is_stored(X: Any) -> bool:
@@ -31,16 +35,21 @@ def is_stored(X: Any) -> bool:
     return isinstance(X, np.memmap | RowReader)
 
 
-def block_length(X: Any) -> int:
-    """Return how many rows of a stored array to read at once."""
-    if hasattr(X, "block_length"):
-        return X.block_length
-    n_rows, n_columns = X.shape
-    in_row = X.group["data"].shape[0] / n_rows if hasattr(X, "group") else n_columns
-    length = int(np.clip(_CELLS_IN_BLOCK / max(in_row, 1), _FEWEST_ROWS, _MOST_ROWS))
+def block_length(cells_in_row: float, rows_in_chunk: int = 1) -> int:
+    """Return how many rows to read at once."""
+    length = int(np.clip(_CELLS_IN_BLOCK / max(cells_in_row, 1), _FEWEST_ROWS, _MOST_ROWS))
     # A chunk is unpacked whole, so do not cut through one unless it is much too tall.
-    chunk = (getattr(X, "chunks", None) or (1,))[0]
-    return length if chunk > 4 * length else max(chunk, length - length % chunk)
+    if rows_in_chunk > 4 * length:
+        return length
+    return max(rows_in_chunk, length - length % rows_in_chunk)
+
+
+def _block_length_of(X: Any) -> int:
+    if isinstance(X, RowReader):
+        return X.block_length
+    if hasattr(X, "group"):  # sparse
+        return block_length(X.group["data"].shape[0] / X.shape[0])
+    return block_length(X.shape[1], (getattr(X, "chunks", None) or (1,))[0])
 
 
 class StoredMatrix:
@@ -58,7 +67,7 @@ class StoredMatrix:
         self._source, self._unstored = X, unstored
         self.shape: tuple[int, int] = (int(X.shape[0]), int(X.shape[1]))
         self.dtype = np.dtype(float_type(X.dtype))
-        step, n_rows = block_length(X), self.shape[0]
+        step, n_rows = _block_length_of(X), self.shape[0]
         self.runs = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
 
     def rows(self, chosen: slice) -> Table:

@@ -4,6 +4,7 @@ import unicodedata
 from argparse import Namespace
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import sparse
 
 import bayesmf
 
-from ..io._matrix import Matrix, is_labelled, label_index
+from ..io._matrix import Matrix, is_labelled, label_index, with_step
 from ..io._options import ReadOptions
 from ..io._read import find_format, read_with
 from ..io._wording import counted, listed
@@ -122,9 +123,10 @@ def _match_features(
             f"Left out {counted(len(extra), 'feature')} new to the model: {listed(extra)}."
         )
     is_in_order = np.array_equal(positions, np.arange(matrix.shape[1]))
+    select = partial(_select, positions=positions, unstored=model.unstored)
     return replace(
         matrix,
-        values=matrix.values if is_in_order else _select(matrix.values, positions, model.unstored),
+        values=matrix.values if is_in_order else with_step(matrix.values, select, n_features),
         features=label_index(wanted, n_features),
         feature_annotations=matrix.feature_annotations if is_in_order else {},
     )
@@ -161,7 +163,7 @@ def run(arguments: Namespace) -> None:
     matrix = _match_features(matrix, model, wanted, arguments, console)
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(**notes.get("preprocessing", {}))
-    preprocessing.apply(matrix, model.unstored)
+    matrix = preprocessing.apply(matrix, model.unstored)
 
     X = model_input(matrix, knows_names)
     write_results(Job(arguments, console, model, matrix, X, preprocessing, colors), folder)

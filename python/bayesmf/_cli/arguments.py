@@ -40,6 +40,14 @@ def _prior(text: str) -> float | Path:
     return Path(text) if Path(text).is_file() else float(text)
 
 
+def _positive(text: str) -> float:
+    return int(text) if int(text) > 0 else math.nan
+
+
+def _address(text: str) -> str | float:
+    return text if re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d+", text) else math.nan
+
+
 def _separator(text: str) -> str:
     return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
 
@@ -136,8 +144,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "file",
         type=Path,
         metavar="FILE",
-        help="CSV, TSV, Excel, Parquet, .npy, .npz, GCT, Matrix Market, H5AD, an image, "
-        "a 10x folder or a folder of images",
+        help="CSV, TSV, Excel, Parquet, .npy, .npz, GCT, Matrix Market, H5AD, HDF5, Zarr, "
+        "an image, a 10x folder or a folder of images",
     )
     add = parser.add_argument_group(
         "reading (the layout is found where no flag gives it)"
@@ -155,7 +163,12 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--no-labels", dest="labels", action="store_const", const=False, help="no column does")
     add("--skip-rows", help="lines to ignore at the top", **_WHOLE)
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add("--key", metavar="NAME", help="the array of an .npz file, or the layer of an H5AD file")
+    add("--key", metavar="NAME", help="the array of an .npz, HDF5 or Zarr file, or H5AD's layer")
+    add(
+        "--on-disk",
+        action=switch,
+        help="read .npy, HDF5, Zarr or H5AD in blocks, again in each iteration (default: if large)",
+    )
 
 
 def _add_writing(parser: argparse.ArgumentParser) -> None:
@@ -225,6 +238,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for name in MODEL_FLAGS:
         _add_model_flag(model, name)
+    add = fit.add_argument_group("Dask cluster").add_mutually_exclusive_group().add_argument
+    add(
+        "--scheduler",
+        type=_checked(_address, "an address like tcp://HOST:8786"),
+        metavar="ADDRESS",
+        help="fit on the cluster that runs there",
+    )
+    add(
+        "--workers",
+        type=_checked(_positive, "a whole number above 0"),
+        metavar="N",
+        help="start N worker processes, which listen on loopback only",
+    )
 
     apply = command("apply", "Apply a saved model to new samples.", "MODEL FILE -o DIR [options]")
     apply.add_argument("model_file", type=Path, metavar="MODEL", help="the model.npz of a fit")

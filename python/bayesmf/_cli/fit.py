@@ -7,11 +7,13 @@ from typing import Any
 
 import bayesmf
 
-from ..io._matrix import Matrix, is_labelled
+from ..io._matrix import Matrix, is_labelled, is_sparse
+from ..io._on_disk import OnDisk
 from ..io._options import ReadOptions
 from ..io._read import find_format, read_with
 from ..io._resources import require_memory
 from .arguments import MODEL_FLAGS, MODELS
+from .cluster import connected, spread
 from .console import Console
 from .folder import OutputFolder
 from .job import Job
@@ -55,7 +57,8 @@ def _image_grid(matrix: Matrix) -> str | tuple[int, int]:
 def _require_room_to_fit(matrix: Matrix, rank: object) -> None:
     """Refuse at once if the data, the factors and their deviations alone are too large."""
     rank = min(rank if isinstance(rank, int) else 10, *matrix.shape)
-    data = matrix.values.size * matrix.values.dtype.itemsize
+    values = matrix.values
+    data = 0 if isinstance(values, OnDisk) else values.size * values.dtype.itemsize
     what = f"Fitting {matrix.shape[0]} x {matrix.shape[1]} with {rank} components"
     require_memory(1.5 * data + 32.0 * sum(matrix.shape) * rank, what)
 
@@ -89,14 +92,18 @@ def run(arguments: Namespace) -> None:
     _require_room_to_fit(matrix, arguments.n_components)
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(arguments.floor, arguments.log)
-    preprocessing.apply(matrix, arguments.unstored)
+    matrix = preprocessing.apply(matrix, arguments.unstored)
     if arguments.outlier_grid == "image":
         model.set_params(outlier_grid=_image_grid(matrix))
 
     X = model_input(matrix, is_labelled(matrix.features))
-    console.progress("Fitting")
-    with console.listening_to_model():
-        model.set_params(verbose=int(console.shows_progress)).fit(X)
+    with connected(arguments, console) as client, console.listening_to_model():
+        console.progress("Fitting")
+        model.set_params(verbose=int(console.shows_progress))
+        model.fit(X if client is None else spread(matrix.values, client))
+        if client or isinstance(X, OnDisk):
+            is_table = is_labelled(matrix.features) and not is_sparse(matrix)
+            model._bring_home(*((matrix.samples, matrix.features) if is_table else (None, None)))
     model.set_params(verbose=0)
 
     job = Job(arguments, console, model, matrix, X, preprocessing, colors)

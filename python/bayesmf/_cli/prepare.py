@@ -1,14 +1,14 @@
 """From the flags to the matrix that a model sees."""
 
 from argparse import Namespace
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..io._matrix import Matrix, find_cells
+from ..io._matrix import Matrix, find_cells, is_sparse, stored_cells, value_at, with_step
 from ..io._options import ReadOptions
 from ..io._read import describe_cell
 from ..io._wording import counted
@@ -19,7 +19,7 @@ def read_options(arguments: Namespace) -> ReadOptions:
     """The reading flags, which are named as the options are."""
     given = {f.name: getattr(arguments, f.name, None) for f in fields(ReadOptions)}
     given = {name: value for name, value in given.items() if value is not None}
-    return as_options(given)
+    return as_options({"on_disk": None, **given})
 
 
 def as_options(values: dict[str, Any]) -> ReadOptions:
@@ -35,17 +35,17 @@ def file_identity(path: Path) -> list[str | int]:
 
 def count_missing(matrix: Matrix, unstored: str | None) -> int:
     """Cells that hold NaN, or that a sparse file leaves out where that means missing."""
-    count, _ = find_cells(matrix, np.isnan)
-    if sparse.issparse(matrix.values) and unstored == "missing":
-        count += matrix.shape[0] * matrix.shape[1] - matrix.values.nnz
-    return count
+    if is_sparse(matrix) and unstored == "missing":
+        observed, _ = find_cells(matrix, lambda cells: ~np.isnan(cells))
+        return matrix.shape[0] * matrix.shape[1] - observed
+    return find_cells(matrix, np.isnan)[0]
 
 
 def announce(matrix: Matrix, unstored: str | None, console: Console) -> None:
     """Print the shape as read, which is how a user notices a matrix the wrong way round."""
     n_samples, n_features = matrix.shape
     missing = counted(count_missing(matrix, unstored), "cell")
-    kind = " (sparse)" if sparse.issparse(matrix.values) else ""
+    kind = " (sparse)" if is_sparse(matrix) else ""
     console.say(f"Read {n_samples} samples x {n_features} features{kind}, {missing} missing")
     for note in matrix.notes:
         console.note(note)
@@ -53,8 +53,17 @@ def announce(matrix: Matrix, unstored: str | None, console: Console) -> None:
 
 def model_input(matrix: Matrix, with_labels: bool) -> Any:
     """The values, in a DataFrame if the model is to know the labels."""
-    is_dense = not sparse.issparse(matrix.values)
+    is_dense = isinstance(matrix.values, np.ndarray)
     return matrix.to_frame() if with_labels and is_dense else matrix.values
+
+
+def _in_place(function: np.ufunc, operands: tuple[float, ...], values: Any) -> Any:
+    function(stored_cells(values), *operands, out=stored_cells(values))
+    return values
+
+
+def _changed(matrix: Matrix, function: np.ufunc, *operands: float) -> Matrix:
+    return replace(matrix, values=with_step(matrix.values, partial(_in_place, function, operands)))
 
 
 @dataclass(frozen=True)
@@ -64,24 +73,23 @@ class Preprocessing:
     floor: float | None = None
     log: bool = False
 
-    def apply(self, matrix: Matrix, unstored: str | None) -> None:
-        """Change the matrix's values in place."""
-        is_sparse = sparse.issparse(matrix.values)
-        cells = matrix.values.data if is_sparse else matrix.values
+    def apply(self, matrix: Matrix, unstored: str | None) -> Matrix:
+        """The changed matrix. Values in memory are changed in place."""
         if self.floor is not None:
-            if is_sparse and self.floor > 0 and unstored != "missing":
+            if is_sparse(matrix) and self.floor > 0 and unstored != "missing":
                 raise ValueError("A --floor above 0 would fill a sparse matrix. Leave it out.")
-            np.maximum(cells, self.floor, out=cells)
+            matrix = _changed(matrix, np.maximum, self.floor)
         if self.log:
             count, first = find_cells(matrix, lambda values: values < 0)
             if count:
                 raise ValueError(
                     f"--log needs values of 0 or more, but found negative ones in "
-                    f"{counted(count, 'cell')}, first {matrix.values[first]:g} at "
+                    f"{counted(count, 'cell')}, first {value_at(matrix, first):g} at "
                     f"{describe_cell(matrix, first)}. Fit with --floor 0 (or higher) to raise "
                     "them, or without --log if the data are logarithms already."
                 )
-            np.log1p(cells, out=cells)
+            matrix = _changed(matrix, np.log1p)
+        return matrix
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         """Fitted values in the units of the file."""

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 import bayesmf
 
 from .._residuals import Survey
+from ..io._matrix import is_sparse
 from .job import Job
 from .prepare import count_missing
 
@@ -46,7 +46,7 @@ def summarize(job: Job, survey: Survey, files: list[str]) -> dict[str, Any]:
         "n_samples": matrix.shape[0],
         "n_features": matrix.shape[1],
         "n_missing": count_missing(matrix, model.unstored),
-        "sparse": sparse.issparse(matrix.values),
+        "sparse": is_sparse(matrix),
         "n_components": model.n_components_,
         "explained_variance_ratio": model.explained_variance_ratio_,
         "noise": {

@@ -1,5 +1,7 @@
 """Dask arrays as input. Nothing imports this package until it is given one."""
 
+from typing import Any
+
 from dask.base import get_scheduler
 
 from bayesmf._dask.local import LocalExecutor
@@ -10,7 +12,7 @@ from bayesmf._executor import Executor
 def dask_executor(matrix: DaskMatrix, threads: int, n_jobs: int | None) -> Executor:
     """Return the executor for the current scheduler."""
     get = get_scheduler(collections=[matrix.array])
-    client = getattr(get, "__self__", None)
+    client: Any = getattr(get, "__self__", None)
     if not hasattr(client, "scatter"):
         return LocalExecutor(matrix, get, max(1, threads // len(matrix.runs)))
     from bayesmf._dask.cluster import ClusterExecutor

@@ -8,20 +8,21 @@ and replays them on the blocks whose rows went with a worker.
 
 from __future__ import annotations
 
+import pkgutil
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from itertools import repeat
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
 from distributed import Client, Future, wait
 
+from bayesmf import __version__
 from bayesmf._dask.lazy import lazy_scores, outline
 from bayesmf._dask.matrix import DaskMatrix
-from bayesmf._dask.tasks import Order, add_statistics, groups, run_chunk
+from bayesmf._dask.tasks import Order, pass_graph, placeholders
 from bayesmf._executor import Record
 from bayesmf._factor import Factor
 from bayesmf._spool import Spool
@@ -47,7 +48,19 @@ class _Step:
     inputs: tuple[int | None, ...] = ()  # the steps of the rows and the stand-in
 
 
+def _require_same_release(client: Client) -> None:
+    answers = client.run(pkgutil.resolve_name, "bayesmf:__version__", on_error="return")
+    for worker, answer in answers.items():
+        if isinstance(answer, str | ImportError) and answer != __version__:
+            raise ValueError(
+                f"The worker {worker} does not have bayesmf {__version__} ({answer}). Install that "
+                "release on the scheduler and on every worker."
+            )
+
+
 class ClusterExecutor:
+    """Rows are futures, with a note of how they were made."""
+
     def __init__(self, matrix: DaskMatrix, client: Client, threads: int) -> None:
         self._client, self._read, self._threads = client, matrix.read, threads
         self.shape, self.runs = matrix.shape, matrix.runs
@@ -55,31 +68,27 @@ class ClusterExecutor:
         self._blocks = range(len(self.runs))
         self._history: list[_Step] = []
         self._log = Spool()
+        _require_same_release(client)
         self._chunks = client.compute(matrix.chunks())
         # Every block is placed before any pass, by the load of the workers alone.
         wait(self._chunks)
         self.implicit_zeros = self._surviving(
-            lambda: self._map(self._read.implicit_zeros, self._chunks[:1])[0].result()
+            lambda: client.submit(self._read.implicit_zeros, self._chunks[0], pure=False).result()
         )
+        # The scheduler keeps a record of every group of tasks that it has seen. While these are
+        # held, each pass joins the same groups.
+        graph = placeholders(uuid.uuid4().hex)
+        self._placeholders = [
+            *client.get(graph, list(graph), sync=False),
+            self._surviving(lambda: self._send(Order({}, self._read, threads))),
+        ]
 
     def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
         inputs = rows, stand_in
-        makes_rows = message["task"] in _MAKE_ROWS
-
-        def attempt() -> tuple[Record, dict[int, Future]]:
-            order = self._send(Order(message, self._read, self._threads))
-            outcomes = self._start(order, self._blocks, [i and i.futures for i in inputs])
-            sums = self._map(itemgetter(0), outcomes, name="statistics")
-            new_rows = self._map(itemgetter(1), outcomes, name="rows") if makes_rows else []
-            del outcomes
-            while len(sums) > 1:
-                sums = self._map(add_statistics, groups(sums))
-            statistics = sums[0].result()
-            wait(new_rows)
-            return statistics, dict(enumerate(new_rows))
-
-        statistics, futures = self._surviving(attempt, *inputs)
-        if not makes_rows:
+        statistics, futures = self._surviving(
+            lambda: self._pass(message, self._blocks, [i and i.futures for i in inputs]), *inputs
+        )
+        if not futures:
             return statistics, None
         self._history.append(_Step(len(self._log), tuple(i and i.step for i in inputs)))
         self._log.append(message)
@@ -99,14 +108,10 @@ class ClusterExecutor:
         def futures() -> list[Future]:
             return [rows.futures[b] for b in self._blocks]
 
-        outlines = self._surviving(lambda: self._client.gather(self._map(outline, futures())), rows)
+        outlines = self._surviving(
+            lambda: self._client.gather(self._client.map(outline, futures(), pure=False)), rows
+        )
         return lazy_scores(futures(), outlines, self.runs)
-
-    def _map(self, function: Any, *columns: Iterable[Any], name: str = "") -> list[Future]:
-        prefix = f"bayesmf_{name or function.__name__}-{uuid.uuid4().hex}"
-        arguments = [list(column) for column in zip(*zip(*columns, strict=False), strict=True)]
-        keys = [f"{prefix}-{place}" for place in range(len(arguments[0]))]
-        return self._client.map(function, *arguments, key=keys)
 
     def _send(self, item: Any) -> Future:
         try:
@@ -116,28 +121,41 @@ class ClusterExecutor:
         except OSError as error:  # the worker that was to get it has just died
             raise CancelledError from error
 
-    def _start(self, order: Future, blocks: Sequence[int], inputs: list[Any]) -> list[Future]:
-        """Submit a pass on these blocks. `order` must be held until it is done."""
-        chunks, first_rows = [self._chunks[b] for b in blocks], [self.runs[b].start for b in blocks]
-        given = ([futures and futures[b] for b in blocks] for futures in inputs)
-        return self._map(run_chunk, repeat(order), chunks, first_rows, *given)
+    def _pass(
+        self, message: Record, blocks: Sequence[int], inputs: list[Any]
+    ) -> tuple[Record, dict[int, Future]]:
+        """Run a pass on these blocks. `inputs` has the futures of the rows and the stand-in."""
+        order = self._send(Order(message, self._read, self._threads))
+        arguments = (
+            (self._chunks[b], self.runs[b].start, *(held and held[b] for held in inputs))
+            for b in blocks
+        )
+        graph, total, rows = pass_graph(uuid.uuid4().hex, order, arguments)
+        wanted = [total, *rows] if message["task"] in _MAKE_ROWS else [total]
+        statistics, *futures = self._client.get(graph, wanted, sync=False)
+        found = statistics.result()
+        wait(futures)  # before the order is dropped
+        return found, dict(zip(blocks, futures, strict=False))
 
     def _surviving(self, attempt: Callable[[], T], *needed: _Rows | None) -> T:
         """Make an attempt, and make it again with the rows restored if a worker is lost."""
-        for failures in range(_MOST_ATTEMPTS):
+        failures = 0
+        while True:
             try:
                 for rows in filter(None, needed):
                     if failures or not rows.futures:
                         self._restore(rows)
                 return attempt()
             except CancelledError as error:
-                cause = error
-                if self._client.status != "running":
-                    break
-        raise RuntimeError(
-            "The cluster lost its scheduler, or data that it cannot compute again. Look in its "
-            "logs for workers that ran out of memory, and use a checkpoint to keep the work done."
-        ) from cause
+                failures += 1
+                if failures == _MOST_ATTEMPTS or self._client.status != "running":
+                    raise RuntimeError(
+                        "The cluster lost its scheduler, or data that it cannot compute again. "
+                        "Look in its logs for workers that ran out of memory, and use a checkpoint "
+                        "to keep the work done."
+                    ) from error
+                # A future holds its error, whose frames would hold the future and all the rows.
+                traceback.clear_frames(error.__traceback__)
 
     def _restore(self, rows: _Rows) -> None:
         kept = {b: future for b, future in rows.futures.items() if future.status == "finished"}
@@ -158,12 +176,9 @@ class ClusterExecutor:
         for step in sorted(last_use):
             entry, inputs = self._history[step].entry, self._history[step].inputs
             if inputs:
-                order = self._send(Order(self._log[entry], self._read, self._threads))
-                outcomes = self._start(order, blocks, [made.get(source) for source in inputs])
-                futures = self._map(itemgetter(1), outcomes, name="rows")
-                wait(futures)
+                _, futures = self._pass(self._log[entry], blocks, [made.get(s) for s in inputs])
             else:
-                futures = [self._send(self._log[entry + b]) for b in blocks]
+                futures = {b: self._send(self._log[entry + b]) for b in blocks}
             made = {s: held for s, held in made.items() if s is not None and last_use[s] > step}
-            made[step] = dict(zip(blocks, futures, strict=True))
+            made[step] = futures
         return made[last]

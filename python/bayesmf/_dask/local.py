@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import dask
@@ -12,7 +10,7 @@ import numpy as np
 
 from bayesmf._dask.lazy import lazy_scores, outline
 from bayesmf._dask.matrix import DaskMatrix
-from bayesmf._dask.tasks import Order, add_statistics, groups, run_chunk
+from bayesmf._dask.tasks import Order, pass_graph
 from bayesmf._executor import Record
 from bayesmf._factor import Factor
 
@@ -30,22 +28,10 @@ class LocalExecutor:
         self.implicit_zeros = matrix.read.implicit_zeros(get(self._graph, self._keys[0]))
 
     def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
-        order, graph = Order(message, self._read, self._threads), dict(self._graph)
-
-        def task(function: Callable[..., Any], argument: Any) -> tuple[str, int]:
-            key = "bayesmf-pass", len(graph)
-            graph[key] = function, argument
-            return key
-
-        sums, new_rows = [], []
-        for b, (run, key) in enumerate(zip(self.runs, self._keys, strict=True)):
-            given = {"rows": rows and rows[b], "stand_in": stand_in and stand_in[b]}
-            outcome = task(partial(run_chunk, order, first_row=run.start, **given), key)
-            sums.append(task(itemgetter(0), outcome))
-            new_rows.append(task(itemgetter(1), outcome))
-        while len(sums) > 1:
-            sums = [task(add_statistics, group) for group in groups(sums)]
-        statistics, *records = self._get(graph, [*sums, *new_rows])
+        given = (held or [None] * len(self.runs) for held in (rows, stand_in))
+        blocks = zip(self._keys, (run.start for run in self.runs), *given, strict=True)
+        graph, total, new_rows = pass_graph("", Order(message, self._read, self._threads), blocks)
+        statistics, *records = self._get({**self._graph, **graph}, [total, *new_rows])
         return statistics, None if records[0] is None else records
 
     def records(self, rows: list[Record]) -> list[Record]:

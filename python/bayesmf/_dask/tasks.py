@@ -1,19 +1,20 @@
-"""What a pass is made of, on any scheduler."""
+"""The graph of one pass, for any scheduler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from operator import getitem
+from typing import Any
 
 from bayesmf._dask.matrix import ChunkReader
 from bayesmf._executor import Record
 from bayesmf._native import core
 
-T = TypeVar("T")
+Key = tuple[Any, ...]
 
 _FAN_IN = 8
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Order:
     """All that the blocks of one pass have in common."""
 
@@ -22,17 +23,41 @@ class Order:
     threads: int
 
 
-def run_chunk(
+def pass_graph(
+    label: str, order: Any, blocks: Iterable[tuple[Any, ...]]
+) -> tuple[dict[Key, Any], Key, list[Key]]:
+    """Return a graph, the key of the summed statistics, and those of the new rows.
+
+    Each block is (chunk, first row, rows, stand-in). `label` is unique to this pass. The shape of
+    the tree of sums, and so the rounding, depends on the number of blocks alone.
+    """
+    graph: dict[Key, Any] = {}
+
+    def task(kind: str, *call: Any) -> Key:
+        key = f"bayesmf_{kind}", label, len(graph)
+        graph[key] = call
+        return key
+
+    outcomes = [task("block", _run_block, order, *block) for block in blocks]
+    rows = [task("rows", getitem, outcome, 1) for outcome in outcomes]
+    sums = [task("statistics", getitem, outcome, 0) for outcome in outcomes]
+    while len(sums) > 1:
+        firsts = range(0, len(sums), _FAN_IN)
+        sums = [task("sum", _sum, *sums[first : first + _FAN_IN]) for first in firsts]
+    return graph, sums[0], rows
+
+
+def placeholders(label: str) -> dict[Key, Any]:
+    """Return a graph with one trivial task of each kind."""
+    return {(f"bayesmf_{kind}", label): (int,) for kind in ("block", "rows", "statistics", "sum")}
+
+
+def _run_block(
     order: Order, chunk: Any, first_row: int, rows: Record | None, stand_in: Record | None
 ) -> tuple[Record, Record | None]:
     cells = order.read(chunk).for_core()
     return core.run_block(cells, first_row, order.message, rows, stand_in, order.threads)
 
 
-def add_statistics(parts: list[Record]) -> Record:
+def _sum(*parts: Record) -> Record:
     return core.add_statistics(parts)
-
-
-def groups(parts: Sequence[T]) -> list[list[T]]:
-    """Return one level of the tree of sums, whose shape depends on the number of blocks alone."""
-    return [list(parts[first : first + _FAN_IN]) for first in range(0, len(parts), _FAN_IN)]

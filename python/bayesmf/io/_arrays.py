@@ -1,16 +1,19 @@
-"""Binary formats: NumPy, SciPy, Parquet and H5AD."""
+"""Binary formats: NumPy, SciPy and Parquet."""
 
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ._layout import named_columns
-from ._matrix import Matrix, labelled
+from ._matrix import Matrix, labelled, with_step
 from ._numbers import is_number
+from ._on_disk import OnDisk, left_on_disk
 from ._options import ReadOptions
 from ._resources import import_extra, require_dense, require_memory, require_sparse
 from ._wording import listed, quoted
@@ -24,7 +27,7 @@ def _array_header(file: object) -> tuple[tuple[int, ...], np.dtype]:
     return shape, dtype
 
 
-def _require_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
+def require_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.hasobject:
         raise ValueError("The array holds Python objects. Save it with .astype(float).")
     if len(shape) == 2:
@@ -39,10 +42,31 @@ def read_npy(path: Path, options: ReadOptions) -> Matrix:
         except ValueError as error:
             raise OSError("it has no NumPy header") from error
         stored = path.stat().st_size - file.tell()
-    _require_array(shape, dtype)
-    if stored < np.prod(shape, dtype=float) * dtype.itemsize:
+    is_whole = stored >= np.prod(shape, dtype=float) * dtype.itemsize
+    if is_whole and options.on_disk is not False and not dtype.hasobject and 0 not in shape:
+        on_disk = left_on_disk(path, None, np.load(path, mmap_mode="r"), options)
+        if on_disk:
+            return labelled(on_disk)
+    require_array(shape, dtype)
+    if not is_whole:
         raise EOFError(f"it is too short for an array of shape {shape}")
     return labelled(np.load(path))
+
+
+def choose_array(
+    shapes: dict[str, tuple[int, ...]], key: str | None
+) -> tuple[str, tuple[str, ...]]:
+    """The array that is named, or ``X``, or the only matrix; and a note of any others."""
+    tables = [name for name, shape in shapes.items() if len(shape) == 2]
+    key = key or ("X" if "X" in tables else tables[0] if len(tables) == 1 else None)
+    if key is None or key not in shapes:
+        raise ValueError(
+            f"Choose one of its matrices with --key: {listed(tables, 10)}."
+            if tables
+            else "It holds no array with two dimensions. Save one as samples x features."
+        )
+    others = [name for name in tables if name != key]
+    return key, (f"Only the array {quoted(key)} is read, not {listed(others)}.",) if others else ()
 
 
 def read_npz(path: Path, options: ReadOptions) -> Matrix:
@@ -57,21 +81,14 @@ def read_npz(path: Path, options: ReadOptions) -> Matrix:
         if {"format", "shape", "data"} <= headers.keys():
             require_sparse(tuple(arrays["shape"].tolist()), int(np.prod(headers["data"][0])))
             return labelled(sparse.load_npz(path))
-        tables = [name for name, (shape, _) in headers.items() if len(shape) == 2]
-        key = options.key or ("X" if "X" in tables else tables[0] if len(tables) == 1 else None)
-        if key not in headers:
-            raise ValueError(
-                f"Choose one of its matrices with --key: {listed(tables, 10)}."
-                if tables
-                else "It holds no array with two dimensions. Save one as samples x features."
-            )
-        _require_array(*headers[key])
-        others = [name for name in tables if name != key]
-        notes = (f"Only the array {quoted(key)} is read, not {listed(others)}.",) if others else ()
+        key, notes = choose_array(
+            {name: shape for name, (shape, _) in headers.items()}, options.key
+        )
+        require_array(*headers[key])
         return labelled(arrays[key], notes=notes)
 
 
-def _annotations(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+def annotations(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     return {str(name): column.to_numpy() for name, column in frame.items()}
 
 
@@ -110,36 +127,13 @@ def read_parquet(path: Path, options: ReadOptions) -> Matrix:
         numbers.to_numpy(dtype=dtype, na_value=np.nan),
         samples,
         numbers.columns,
-        sample_annotations=_annotations(frame.iloc[:, aside]),
+        sample_annotations=annotations(frame.iloc[:, aside]),
         notes=(note,) if texts else (),
     )
 
 
-def read_h5ad(path: Path, options: ReadOptions) -> Matrix:
-    """Read ``X`` or one layer of an AnnData file, which has cells in rows, and nothing else."""
-    anndata = import_extra("anndata", "anndata", "Reading H5AD")
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        choices = {"X": "X"} if "X" in file else {}
-        choices |= {name: f"layers/{name}" for name in file.get("layers", ())}
-        if not choices or "obs" not in file or "var" not in file:
-            raise ValueError("It holds no AnnData matrix. Save it with AnnData.write_h5ad.")
-        if (options.key or "X") not in choices:
-            raise ValueError(f"Choose one of its matrices with --key: {listed(choices, 10)}.")
-        stored = file[choices[options.key or "X"]]
-        if isinstance(stored, h5py.Group):
-            require_sparse(tuple(stored.attrs["shape"].tolist()), stored["data"].size)
-        else:
-            _require_array(stored.shape, stored.dtype)
-        values, cells, genes = map(anndata.io.read_elem, (stored, file["obs"], file["var"]))
-    return labelled(
-        values,
-        cells.index,
-        genes.index,
-        sample_annotations=_annotations(cells),
-        feature_annotations=_annotations(genes),
-    )
+def _columns(kept: np.ndarray, values: Any) -> Any:
+    return values[:, kept]
 
 
 def drop_features(matrix: Matrix, options: ReadOptions) -> Matrix:
@@ -147,10 +141,11 @@ def drop_features(matrix: Matrix, options: ReadOptions) -> Matrix:
     n_features = matrix.shape[1]
     _, dropped = named_columns(options, list(map(str, matrix.features)), n_features)
     keep = np.setdiff1d(np.arange(n_features), list(dropped))
-    require_memory(2.0 * matrix.values.size * matrix.values.dtype.itemsize, "Dropping columns")
+    if not isinstance(matrix.values, OnDisk):
+        require_memory(2.0 * matrix.values.size * matrix.values.dtype.itemsize, "Dropping columns")
     return replace(
         matrix,
-        values=matrix.values[:, keep],
+        values=with_step(matrix.values, partial(_columns, keep), len(keep)),
         features=matrix.features[keep].map(str),
         feature_annotations={k: v[keep] for k, v in matrix.feature_annotations.items()},
     )

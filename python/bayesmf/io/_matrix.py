@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from ._on_disk import OnDisk
 
 
 @dataclass(frozen=True)
@@ -126,21 +129,54 @@ def with_notes(matrix: Matrix, *notes: str) -> Matrix:
     return replace(matrix, notes=(*matrix.notes, *notes))
 
 
+def is_sparse(matrix: Matrix) -> bool:
+    """Whether only some cells are stored, in memory or on disk."""
+    values = matrix.values
+    return values.is_sparse if isinstance(values, OnDisk) else sparse.issparse(values)
+
+
+def with_step(values: Any, step: Callable[[Any], Any], n_columns: int | None = None) -> Any:
+    """``step(values)``, which for values on disk is put off until a block is read.
+
+    The step may change its argument. It must treat each row alone, and be fit for pickling.
+    """
+    if isinstance(values, OnDisk):
+        return values.then(step, values.shape[1] if n_columns is None else n_columns)
+    return step(values)
+
+
+def stored_cells(values: Any) -> np.ndarray:
+    """The numbers that an array or a sparse matrix holds, not as a copy."""
+    return values.data if sparse.issparse(values) else values
+
+
 def find_cells(matrix: Matrix, test: Any) -> tuple[int, tuple[int, int]]:
     """How many stored cells pass the elementwise `test`, and the position of the first."""
     values = matrix.values
     count, first = 0, (0, 0)
-    if sparse.issparse(values):
-        found = np.flatnonzero(test(values.data))
-        if found.size:
-            row = int(np.searchsorted(values.indptr, found[0], side="right")) - 1
-            first = row, int(values.indices[found[0]])
-        return found.size, first
-    step = max(1, 2**22 // values.shape[1])
+    if isinstance(values, OnDisk):
+        step = values.block_length
+    else:
+        step = values.shape[0] if sparse.issparse(values) else max(1, 2**22 // values.shape[1])
     for start in range(0, values.shape[0], step):
-        passed = test(values[start : start + step])
+        block = (
+            values
+            if step >= values.shape[0] and sparse.issparse(values)
+            else values[start : start + step]
+        )
+        passed = test(stored_cells(block))
         if not count and passed.any():
-            row, column = divmod(int(passed.argmax()), values.shape[1])
-            first = start + row, column
+            place = int(passed.argmax())
+            if sparse.issparse(block):
+                row = int(np.searchsorted(block.indptr, place, side="right")) - 1
+                first = start + row, int(block.indices[place])
+            else:
+                first = start + place // block.shape[1], place % block.shape[1]
         count += int(np.count_nonzero(passed))
     return count, first
+
+
+def value_at(matrix: Matrix, position: tuple[int, int]) -> float:
+    """The number in one cell."""
+    row, column = position
+    return float(matrix.values[row : row + 1][0, column])

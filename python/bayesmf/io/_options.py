@@ -20,6 +20,8 @@ class ReadOptions:
     key: str | None = None
     # Names in `drop` and `labels` that came with a saved model, so the file need not have them.
     optional_columns: tuple[str, ...] = ()
+    # Whether to leave the matrix in its file, if the format allows. None: only if it is large.
+    on_disk: bool | None = False
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):

@@ -7,18 +7,31 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from scipy import sparse
 
-from ._arrays import drop_features, read_h5ad, read_npy, read_npz, read_parquet
+from ._arrays import drop_features, read_npy, read_npz, read_parquet
 from ._delimited import read_delimited
 from ._gct import read_gct
+from ._groups import is_zarr, read_anndata, read_group
 from ._images import IMAGE_SUFFIXES, read_image, read_image_folder
 from ._market import read_market, tenx_matrices
-from ._matrix import Matrix, find_cells, is_labelled, transposed, with_notes
+from ._matrix import (
+    Matrix,
+    find_cells,
+    is_labelled,
+    stored_cells,
+    transposed,
+    value_at,
+    with_notes,
+    with_step,
+)
+from ._on_disk import OnDisk
 from ._options import ReadOptions
 from ._wording import counted, listed, quoted
 from ._workbook import read_workbook
@@ -30,9 +43,11 @@ _FORMATS: dict[str, tuple[Callable[[Path, ReadOptions], Matrix], tuple[str, ...]
     "workbook": (read_workbook, ("sheet", *_TABLE_OPTIONS)),
     "GCT": (read_gct, ("decimal",)),
     "Parquet": (read_parquet, ("labels",)),
-    "npy": (read_npy, ()),
+    "npy": (read_npy, ("on_disk",)),
     "npz": (read_npz, ("key",)),
-    "H5AD": (read_h5ad, ("key",)),
+    "H5AD": (read_anndata, ("key", "on_disk")),
+    "HDF5": (read_group, ("key", "on_disk")),
+    "Zarr": (read_group, ("key", "on_disk")),
     "Matrix Market": (read_market, ()),
     "image": (read_image, ()),
     "image folder": (read_image_folder, ()),
@@ -47,13 +62,15 @@ _SUFFIXES = {
     ".npy": "npy",
     ".npz": "npz",
     ".h5ad": "H5AD",
+    ".h5": "HDF5",
+    ".hdf5": "HDF5",
     ".mtx": "Matrix Market",
     **dict.fromkeys(IMAGE_SUFFIXES, "image"),
 }
 _UNREADABLE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV"),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "Unpack it first"),
-    **dict.fromkeys((".h5", ".hdf5", ".loom"), "Save it as .h5ad or .npy"),
+    ".loom": "Save it as .h5ad or .npy",
     **dict.fromkeys((".rds", ".rdata", ".mat", ".pkl", ".json", ".pdf"), "Export it as CSV"),
 }
 _DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error, csv.Error, ParseError)
@@ -62,6 +79,8 @@ _DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error, csv.Erro
 def find_format(path: Path) -> tuple[str, Path]:
     """The name of the format, and the file or folder that its reader opens."""
     if path.is_dir():
+        if is_zarr(path):
+            return "Zarr", path
         matrices = tenx_matrices(path)
         if len(matrices) > 1:
             names = listed([matrix.name for matrix in matrices])
@@ -84,24 +103,25 @@ def _check_options(kind: str, options: ReadOptions) -> None:
         if name not in _FORMATS[kind][1] and getattr(options, name) != getattr(ReadOptions, name):
             flag = "--" + name.replace("_", "-")
             raise ValueError(f"{flag} has no meaning for {kind} input. Leave it out.")
+    if options.on_disk and "on_disk" not in _FORMATS[kind][1]:
+        raise ValueError(f"--on-disk needs .npy, HDF5, Zarr or H5AD, not {kind}. Leave it out.")
     if kind.startswith("image") and (options.transpose or options.drop):
         raise ValueError("--transpose and --drop have no meaning for images. Leave them out.")
 
 
-def _as_floats(matrix: Matrix, na_values: Iterable[str]) -> Matrix:
+def _as_floats(na_values: Iterable[str], values: Any) -> Any:
     """Native floats, with NaN for every number that the user gave as a code for missing."""
-    single = matrix.values.dtype.kind == "f" and matrix.values.dtype.itemsize == 4
+    single = values.dtype.kind == "f" and values.dtype.itemsize == 4
     dtype = np.float32 if single else np.float64
-    if sparse.issparse(matrix.values):
-        values = matrix.values.astype(dtype, copy=False)
+    if sparse.issparse(values):
+        values = values.astype(dtype, copy=False)
     else:  # in row order, so that the model needs no copy of its own
-        values = np.require(matrix.values, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
+        values = np.require(values, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
     for word in na_values:
         with suppress(ValueError):
-            code = float(word)
-            cells = values.data if sparse.issparse(values) else values
-            cells[cells == code] = np.nan
-    return replace(matrix, values=values)
+            cells = stored_cells(values)
+            cells[cells == float(word)] = np.nan
+    return values
 
 
 def describe_cell(matrix: Matrix, position: tuple[int, int]) -> str:
@@ -117,7 +137,7 @@ def _checked(matrix: Matrix) -> Matrix:
     if count:
         raise ValueError(
             f"Infinity in {counted(count, 'cell')}, first at {describe_cell(matrix, first)}. "
-            f"Correct that, or pass --na-values={matrix.values[first]} to read it as missing."
+            f"Correct that, or pass --na-values={value_at(matrix, first)} to read it as missing."
         )
     for axis, labels in (("sample", matrix.samples), ("feature", matrix.features)):
         if is_labelled(labels) and not labels.is_unique:
@@ -145,7 +165,12 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
         if options.drop and kind not in _DROPS_OWN_COLUMNS:
             matrix = drop_features(matrix, options)
         matrix = transposed(matrix) if options.transpose else matrix
-        return _checked(_as_floats(matrix, options.na_values))
+        values = with_step(matrix.values, partial(_as_floats, options.na_values))
+        matrix = replace(matrix, values=values)
+        if isinstance(values, OnDisk) and options.on_disk is None:
+            note = "The matrix is large, so it is read in blocks. --no-on-disk would load it."
+            matrix = with_notes(matrix, note)
+        return _checked(matrix)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error.__cause__
 
@@ -172,7 +197,8 @@ def read(
     """Read a matrix and its labels, with samples in rows.
 
     The ending of the name gives the format: Excel, Parquet, ``.npy``, ``.npz``, GCT, Matrix
-    Market, H5AD or an image, and otherwise delimited text. A folder holds 10x output or images.
+    Market, HDF5, H5AD or an image, and otherwise delimited text. A folder is a Zarr store, or
+    holds 10x output or images.
     Messages name options as the command line spells them: ``--na-values`` is `na_values`.
 
     Parameters
@@ -198,7 +224,7 @@ def read(
     sheet : str, optional
         The sheet of a workbook that has several tables.
     key : str, optional
-        The array of an ``.npz`` file, or the layer of an H5AD file.
+        The array of an ``.npz``, HDF5 or Zarr file, or the layer of an AnnData file.
 
     Returns
     -------

@@ -1,0 +1,109 @@
+"""A matrix that stays in its file: .npy, HDF5, Zarr, or AnnData in either of the last two."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._input import float_type
+from .._stored import RowReader, block_length
+from ._options import ReadOptions
+from ._resources import import_extra, memory_limit, require_dense
+
+_LARGEST_LOADED = 1e9  # bytes
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The file's array, or its root group."""
+    if path.is_dir():
+        yield import_extra("zarr", "zarr", "Reading Zarr").open(str(path), mode="r")
+    elif path.suffix.lower() == ".npy":
+        yield np.load(path, mmap_mode="r")
+    else:
+        with import_extra("h5py", "hdf5", "Reading HDF5").File(path, "r") as file:
+            yield file
+
+
+@dataclass(frozen=True)
+class OnDisk(RowReader):
+    """Gives new floats for a slice of rows. It holds no open file, so a worker can be sent it."""
+
+    path: Path
+    key: str | None
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    block_length: int
+    is_sparse: bool
+    transposed: bool = False
+    steps: tuple[Callable[[Any], Any], ...] = ()  # are applied to each block in turn
+
+    ndim = 2
+
+    def __getitem__(self, rows: slice) -> Any:
+        first, end, _ = rows.indices(self.shape[0])
+        try:
+            with opened(self.path) as root:
+                block = self._read(root[self.key] if self.key else root, first, end)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"Cannot read samples {first + 1} to {end} of {self.path} ({error}). Check that "
+                "the file is whole, and that any workers have it at this path."
+            ) from error
+        for step in self.steps:
+            block = step(block)
+        return block
+
+    def _read(self, stored: Any, first: int, end: int) -> Any:
+        if not self.is_sparse:
+            cells = stored[:, first:end].T if self.transposed else stored[first:end]
+            return np.asarray(cells).astype(self.dtype, "C", copy=isinstance(cells, np.memmap))
+        offsets = stored["indptr"][first : end + 1]
+        data, indices = (stored[name][offsets[0] : offsets[-1]] for name in ("data", "indices"))
+        shape = end - first, int(stored.attrs["shape"][1])
+        block = sparse.csr_array((data.astype(self.dtype), indices, offsets - offsets[0]), shape)
+        block.check_format()
+        block.sum_duplicates()
+        return block
+
+    @property
+    def T(self) -> OnDisk:
+        return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
+
+    def then(self, step: Callable[[Any], Any], n_columns: int) -> OnDisk:
+        return replace(self, shape=(self.shape[0], n_columns), steps=(*self.steps, step))
+
+
+def left_on_disk(path: Path, key: str | None, stored: Any, options: ReadOptions) -> OnDisk | None:
+    """The array or sparse group `stored` as an OnDisk, unless it is to be loaded."""
+    is_sparse = not hasattr(stored, "dtype")
+    cells = stored["data"] if is_sparse else stored
+    shape = tuple(map(int, stored.attrs["shape"] if is_sparse else stored.shape))
+    if options.on_disk is False or len(shape) != 2 or 0 in shape or cells.dtype.kind not in "biuf":
+        return None
+    dtype = np.dtype(float_type(cells.dtype))
+    size = math.prod(cells.shape) * (dtype.itemsize + 4 * is_sparse)
+    if options.on_disk is None and size <= min(_LARGEST_LOADED, memory_limit() / 4):
+        return None
+    by_columns = is_sparse and stored.attrs.get("encoding-type") != "csr_matrix"
+    if by_columns or (options.transpose and (is_sparse or options.drop)):
+        if options.on_disk is None:
+            return None
+        raise ValueError(
+            "--on-disk reads blocks of samples, which it cannot do from a CSC matrix, nor with "
+            "--transpose of a sparse matrix or after --drop. Save it with samples in rows, as CSR "
+            "if it is sparse."
+        )
+    axis = int(options.transpose)
+    chunk = 1 if is_sparse else (getattr(stored, "chunks", None) or (1, 1))[axis]
+    in_row = math.prod(cells.shape) / shape[axis]
+    length = block_length(in_row, chunk)
+    require_dense((min(length, shape[axis]), math.ceil(in_row)))
+    return OnDisk(path.resolve(), key, (shape[0], shape[1]), dtype, length, is_sparse)
