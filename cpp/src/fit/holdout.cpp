@@ -11,13 +11,6 @@ namespace {
 
 constexpr double kHeldOutShare = 0.1;
 
-// Returns the place of `wanted`, which replaces its neighbour.
-double include(std::vector<Index>& chosen, Index wanted) {
-  const auto place = std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
-  *place = wanted;
-  return static_cast<double>(place - chosen.begin());
-}
-
 }  // namespace
 
 Holdout hold_out(const Problem& problem, double size, std::uint32_t seed) {
@@ -32,8 +25,8 @@ Holdout hold_out(const Problem& problem, double size, std::uint32_t seed) {
   pass.task = Task::gather;
   pass.chosen_rows = stratified(data.shape.rows, static_cast<Index>(rows), random);
   pass.chosen_columns = stratified(data.shape.columns, static_cast<Index>(columns), random);
-  const double peak_row = include(pass.chosen_rows, data.peak_row);
-  const double peak_column = include(pass.chosen_columns, data.peak_column);
+  const Index peak_row = include(pass.chosen_rows, data.peak_row);
+  const Index peak_column = include(pass.chosen_columns, data.peak_column);
   Matrix cells = problem.executor->run(pass).statistics.cells;
 
   RowList aside(cell::size);

@@ -133,7 +133,7 @@ bool try_rescue(const Problem& problem, Run& run) {
 }
 
 // A trial that is behind goes on while it may still catch up.
-bool trial_is_over(const Run& run) { return run.bound > run.trial->bound || 15 * run.gain < run.trial->bound - run.bound; }
+bool trial_is_over(const Run& run) { return run.bound > run.trial->bound || 15 * run.gain <= run.trial->bound - run.bound; }
 
 }  // namespace
 
@@ -156,6 +156,7 @@ void advance(const Problem& problem, Run& run) {
     std::printf("\n"); std::fflush(stdout);
   }
   const double best = run.best_bounds.empty() ? -kInfinity : run.best_bounds.back();
+  const double before_last = run.iterations() > 1 ? run.best_bounds.end()[-2] : -kInfinity;
   // A grid's votes are no part of the model, so its bound is only a guide.
   run.best_bounds.push_back(judged && (problem.grid || step.bound > best) ? step.bound : best);
   if (gain < 0 && run.fallback && !problem.grid) return take_back_move(run);
@@ -164,7 +165,9 @@ void advance(const Problem& problem, Run& run) {
   run.recovering = false;
   if (judged) {
     run.bound = step.bound;
-    run.gain = problem.grid ? std::abs(gain) : gain;
+    run.gain = gain;
+    // A grid's labels can flip back and forth for ever.
+    if (problem.grid) run.gain = std::min(std::abs(gain), std::abs(step.bound - before_last));
     run.fallback = step.cautious;
   }
   if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, run.state, step.cells);

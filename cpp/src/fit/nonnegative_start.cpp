@@ -9,14 +9,13 @@
 #include "fit/start.hpp"
 #include "fit/step.hpp"
 #include "noise/density.hpp"
-#include "support/knob.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 constexpr Index kMostLinearIterations = 200;
-constexpr int kReseedingSweeps = 4;
+constexpr int kReseedingSweeps = 4, kMostRetries = 5;
 
 // With a given rank and plain data, a randomized SVD is all that is needed.
 State leading_subspace(const Problem& problem, Random& random) {
@@ -81,7 +80,8 @@ Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
   const double stored = data.complete() ? std::min(data.observed, 4 * data.nonzero) : data.observed;
   const double for_cell = linear.weighting == Weighting::uniform ? 1.0 : 2.0 + rank / 2.0;
   const double ratio = stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
-  return static_cast<Index>(std::clamp(30 * ratio, 20.0, 400.0));
+  const double trifling = 3e7 / ((data.shape.rows + data.shape.columns + 200) * square(rank + 4.0));
+  return static_cast<Index>(std::clamp(std::max(30 * ratio, trifling), 20.0, 500.0));
 }
 
 State settled(const Problem& problem, const State& state, Index most, Monitor& monitor) {
@@ -104,26 +104,36 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const double size = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
 
   Random random(seed, 2000 + attempt);
-  State state = state_from(problem, Matrix(1, rank), first_columns(problem, linear, rank, size, attempt > 0, random), noise_variance);
-  state.nonnegative = true;
-  state.ridge = 1 / square(size);
-  state.weighting = Weighting::uniform;
-  state.stand_in = StandIn{settled_rows(problem, linear), linear.columns.mean, energy};
-  for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
-    for (Index k = 0; k < rank; ++k) {
-      if (!(state.column_sums.means(k, k) > 1e-6 * square(size))) seed_at_random(state.columns.mean, k, size, random);
-    }
-    state = take_step(problem, state).next;
-  }
+  const StandIn stand_in{settled_rows(problem, linear), linear.columns.mean, energy};
   const Index budget = stand_in_budget(problem, linear, rank);
-  Problem tight = problem;
-  tight.tol *= knob("CTOL", 1);
-  state = settled(tight, state, budget, monitor);
+  const auto shaped = [&](bool at_random) {
+    State state = state_from(problem, Matrix(1, rank), first_columns(problem, linear, rank, size, at_random, random), noise_variance);
+    state.nonnegative = true;
+    state.ridge = 1 / square(size);
+    state.weighting = Weighting::uniform;
+    state.stand_in = stand_in;
+    for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
+      for (Index k = 0; k < rank; ++k) {
+        if (!(state.column_sums.means(k, k) > 1e-6 * square(size))) seed_at_random(state.columns.mean, k, size, random);
+      }
+      state = take_step(problem, state).next;
+    }
+    return settled(problem, state, budget, monitor);
+  };
+  // The Gaussian factors show how well the data can be fitted. Far short of that, try again.
+  const auto variance_of = [](const State& state) { return square(state.noise.components[0].deviation); };
+  State state = shaped(attempt > 0);
+  for (int retry = 0; retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells; ++retry) {
+    const State other = shaped(true);
+    const double ratio = variance_of(other) / variance_of(state);
+    if (ratio < 1) state = other;
+    if (std::abs(ratio - 1) < 0.02) break;  // twice the same: that is what non-negativity costs
+  }
 
   const bool robust = recipe.family != NoiseFamily::gaussian;
   const double ridge = state.ridge;
   if (inference == Inference::variational || robust) state.ridge = 0.0;
-  if (!state.point() && data.complete()) state = settled(tight, state, budget / 4, monitor);
+  if (!state.point() && data.complete()) state = settled(problem, state, budget / 4, monitor);
   state.stand_in.reset();
   state.weighting = robust ? Weighting::cellwise : constant_weighting(data);
   state.feature_weights = linear.feature_weights;

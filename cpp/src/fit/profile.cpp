@@ -192,4 +192,10 @@ std::vector<Index> stratified(Index n, Index count, Random& random) {
   return chosen;
 }
 
+Index include(std::vector<Index>& chosen, Index wanted) {
+  const auto place = std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
+  *place = wanted;
+  return place - chosen.begin();
+}
+
 }  // namespace bayesmf::detail

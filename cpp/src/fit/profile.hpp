@@ -41,4 +41,7 @@ Profile profile_in_units(Executor& executor, const Matrix& units);
 // `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
 std::vector<Index> stratified(Index n, Index count, Random& random);
 
+// Puts `wanted` among the sorted `chosen`, instead of a neighbour, and returns its place.
+Index include(std::vector<Index>& chosen, Index wanted);
+
 }  // namespace bayesmf::detail

@@ -77,12 +77,19 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   const Shape& shape = problem.data.shape;
   Pass pass = sweep_from(problem, state);
   pass.task = Task::probe;
-  // With uniform weights the pass multiplies by the matrix itself, which is the residual in every
-  // direction that the columns do not span.
+  // With uniform weights the pass multiplies by the matrix itself. That, less the features' means if
+  // they have offsets, is the residual in every direction that the other columns do not span.
   const bool uniform = state.weighting == Weighting::uniform;
-  Matrix spanned(shape.columns, 0);
+  Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
-    spanned = orthonormal(scaled_rows(state.columns.mean, state.feature_weights), problem.threads).left;
+    const Matrix columns = scaled_rows(state.columns.mean, state.feature_weights);
+    std::vector<Index> others(state.order());
+    std::iota(others.begin(), others.end(), 0);
+    if (problem.offsets() > 0) {
+      others.erase(others.begin() + state.rank);
+      means = scaled(product_transposed(columns, state.row_sums.first), 1.0 / shape.rows);
+    }
+    spanned = orthonormal(product(columns, selection(state.order(), others)), problem.threads).left;
   } else if (state.weighting == Weighting::masked) {
     pass.weighting = Weighting::cellwise;
     pass.columns = {state.columns.mean, {}, Covariance::none};
@@ -98,7 +105,8 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   CellSums cells;
   for (int i = 0; i < kPowerIterations; ++i) {
     pass.directions = basis.left;
-    const Statistics found = problem.executor->run(pass).statistics;
+    Statistics found = problem.executor->run(pass).statistics;
+    if (!means.empty()) add(found.column_rhs, product(means, inner_products(means, basis.left)), -1.0 * shape.rows);
     basis = orthonormal(deflated(found.column_rhs), problem.threads);
     cells = found.noise;
   }

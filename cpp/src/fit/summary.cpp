@@ -13,7 +13,7 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr Index kQuantileSteps = 2000;
+constexpr Index kQuantileSteps = 2000, kFewestErrors = 40;
 
 // Each component's inner product with the whole low-rank part, over that part's sum of squares plus
 // the bulk of the noise's. It holds for overlapping components, and holes and outliers do not count.
@@ -122,7 +122,6 @@ Summary summarize(const Problem& problem, const State& state, NoiseFamily family
 
 Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale, std::uint32_t seed) {
   const Matrix sample = sample_cells(problem, state, seed), terms = state.noise.terms();
-  if (sample.empty()) return {};
 
   Matrix arrays(4, round_up(sample.rows(), kWidestPack));
   const Cells<double> cells{arrays.columns(), arrays.row(0), arrays.row(1), arrays.row(2), arrays.row(3), true, nullptr, nullptr};
@@ -142,16 +141,18 @@ Matrix error_quantiles(const Problem& problem, const State& state, double varian
   const double noise_variance = bulk_variance(described(state.noise, 1.0));
   std::vector<double> standardized;
   for (Index c = 0; c < sample.rows(); ++c) {
-    double variance = 0.0;
-    for (const double part : {errors[c].of_row, errors[c].of_column}) {
-      variance += part / std::max(1 - cells.weights[c] * part, 1e-6);
-    }
+    const double row_rest = 1 - cells.weights[c] * errors[c].of_row, column_rest = 1 - cells.weights[c] * errors[c].of_column;
+    // Where the cell alone decides the fit, that cannot be undone to any accuracy.
+    if (std::min(row_rest, column_rest) < 0.03) continue;
+    const double variance = errors[c].of_row / row_rest + errors[c].of_column / column_rest;
     standardized.push_back((errors[c].mean + variance * cells.values[c]) / std::sqrt(noise_variance + variance_scale * variance));
   }
+  const auto count = static_cast<Index>(standardized.size());
+  if (count < kFewestErrors) return {};
   std::sort(standardized.begin(), standardized.end());
   Matrix quantiles(1, kQuantileSteps + 1);
   for (Index step = 0; step <= kQuantileSteps; ++step) {
-    quantiles[step] = standardized[std::min(sample.rows() * step / kQuantileSteps, sample.rows() - 1)];
+    quantiles[step] = standardized[std::min(count * step / kQuantileSteps, count - 1)];
   }
   return quantiles;
 }

@@ -30,6 +30,15 @@ struct Scored {
   double bound = 0.0;                 // in the data's units
 };
 
+Index first_observed_row(const MatrixView& X) {
+  for (Index i = 0; i < shape_of(X).rows; ++i) {
+    bool observed = false;
+    for_each_observed(X, i, [&](Index, double) { observed = true; });
+    if (observed) return i;
+  }
+  return 0;
+}
+
 class Stream {
  public:
   Stream(StreamMemory memory, const StreamOptions& options, const Shape& shape, const Callbacks& callbacks)
@@ -41,7 +50,8 @@ class Stream {
     // A young stream holds its rows. Of a large batch it takes them from all over.
     const Index young = std::clamp<Index>(capacity_ - m_.rows_seen, 0, shape_.rows);
     Random random(options_.seed, m_.rows_seen);
-    const std::vector<Index> early = stratified(shape_.rows, young, random);
+    std::vector<Index> early = stratified(shape_.rows, young, random);
+    if (m_.rows_seen == 0) include(early, first_observed_row(batch));
     if (young > 0) absorb_rows(select_rows(batch, early).view, true);
     for (Index first = 0; first < shape_.rows && young < shape_.rows; first += kRowsAtOnce) {
       const Range range{first, std::min(shape_.rows, first + kRowsAtOnce)};
@@ -124,11 +134,11 @@ class Stream {
     const bool due = m_.suspects >= m_.suspects_needed || (young && m_.rows_seen == capacity_);
     if (scored) {
       if (m_.held.size() >= capacity_) release_held();
-      m_.total = combined(1, m_.total, 1, scored->evidence);
       if (!suspects.empty()) {
         const bool all = static_cast<Index>(suspects.size()) == count;
         m_.of_held = combined(1, m_.of_held, 1, all ? scored->evidence : score(select_rows(rows, suspects).view).evidence);
       }
+      m_.total = combined(1, m_.total, 1, scored->evidence);
     }
     for (const Index i : suspects) m_.held.rows.push_back(kept_row(rows, i));
     if (due) {
