@@ -133,8 +133,9 @@ def test_a_given_rank_is_kept_exactly(name, rank):
 @each_variant
 def test_restarts_with_a_given_rank_survive_a_matrix_of_zeros_and_holes(name):
     zeros = with_holes(np.zeros((20, 66)), 0.9)
-    for rank in 2, 6:
-        assert_finite(make(name, n_components=rank, n_init=2, max_iter=5).fit(zeros), zeros)
+    for rank in range(4, 12):
+        model = make(name, n_components=rank, n_init=3, max_iter=5, random_state=rank)
+        assert_finite(model.fit(zeros), zeros)
 
 
 @each_estimator
