@@ -1,9 +1,11 @@
 """Peak memory, measured in a fresh process so that nothing earlier counts."""
 
 import multiprocessing
+import os
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ class Footprint:
     imports: float
     peak: float
     result: Any
+    own: float = 0.0  # the peak without the pages of mapped files, sampled every 5 ms
 
     @property
     def growth(self) -> float:
@@ -37,7 +40,12 @@ def footprint(function: Callable[..., Any], *arguments: Any) -> Footprint:
     if not _STATUS.exists():
         raise Skipped("peak memory is measured only on Linux")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, function, arguments).result()
+        status = Path(f"/proc/{pool.submit(os.getpid).result()}/status")
+        measured, own = pool.submit(_measure, function, arguments), 0.0
+        while not wait([measured], 0.005).done:
+            with suppress(OSError, KeyError):  # it has died, as result() will say
+                own = max(own, _megabytes("RssAnon", status))
+        return replace(measured.result(), own=own)
 
 
 def _measure(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Footprint:
@@ -49,6 +57,6 @@ def _measure(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Footpr
     return Footprint(imports, _megabytes("VmHWM"), result)
 
 
-def _megabytes(field: str) -> float:
-    fields = dict(line.split(":", 1) for line in _STATUS.read_text().splitlines())
+def _megabytes(field: str, status: Path = _STATUS) -> float:
+    fields = dict(line.split(":", 1) for line in status.read_text().splitlines())
     return int(fields[field].split()[0]) * 1024 / 1e6

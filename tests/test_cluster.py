@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -23,16 +24,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
+    # Otherwise a killed worker is given up if a busy machine is slow to start it again.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"})
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with patient, LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def client(cluster):
     with Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         yield client
 
 
