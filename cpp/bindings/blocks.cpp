@@ -24,7 +24,8 @@ class PythonExecutor : public Executor {
     const py::gil_scoped_acquire acquire;
     Pass message = pass;
     message.rows = message.stand_in = nullptr;
-    const py::tuple answer = executor_.attr("run")(dict_of(message), object_of(pass.rows), object_of(pass.stand_in));
+    const py::tuple answer =
+        executor_.attr("run")(dict_of(message), object_of(pass.rows), object_of(pass.stand_in));
     return {from_dict<Statistics>(answer[0]), handle_of(answer[1])};
   }
 
@@ -37,7 +38,8 @@ class PythonExecutor : public Executor {
 Checkpoints checkpoints_of(const py::object& keeper) {
   Checkpoints checkpoints;
   if (keeper.is_none()) return checkpoints;
-  if (const py::object saved = keeper.attr("resume")(); !saved.is_none()) checkpoints.resume = to_record(py::dict(saved));
+  if (const py::object saved = keeper.attr("resume")(); !saved.is_none())
+    checkpoints.resume = to_record(py::dict(saved));
   checkpoints.due = [keeper = py::handle(keeper)] {
     const py::gil_scoped_acquire acquire;
     return keeper.attr("due")().cast<bool>();
@@ -50,13 +52,15 @@ Checkpoints checkpoints_of(const py::object& keeper) {
 }
 
 template <class Options>
-py::tuple fit_blocks(const py::object& blocks, const py::dict& settings, const py::object& progress, const py::object& keeper) {
+py::tuple fit_blocks(const py::object& blocks, const py::dict& settings, const py::object& progress,
+                     const py::object& keeper) {
   PythonExecutor executor(blocks);
   const auto options = from_dict<Options>(settings);
   check(options, executor.shape());
   const Callbacks callbacks = callbacks_of(progress);
   const Checkpoints checkpoints = checkpoints_of(keeper);
-  const Fitted fitted = without_gil([&] { return fit_batch(executor, options, callbacks, checkpoints); });
+  const Fitted fitted =
+      without_gil([&] { return fit_batch(executor, options, callbacks, checkpoints); });
   return py::make_tuple(dict_of(fitted.posterior), object_of(fitted.scores));
 }
 
@@ -64,9 +68,10 @@ Handle rows_from(const py::object& rows) {
   return rows.is_none() ? nullptr : std::make_shared<RowState>(from_dict<RowState>(rows));
 }
 
-py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& message, const py::object& rows,
-                        const py::object& stand_in, int threads) {
-  const Block block{view_of(X), first_row, available_threads(threads), callbacks_of(py::none()).poll};
+py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& message,
+                        const py::object& rows, const py::object& stand_in, int threads) {
+  const Block block{view_of(X), first_row, available_threads(threads),
+                    callbacks_of(py::none()).poll};
   Pass pass = from_dict<Pass>(message);
   pass.rows = rows_from(rows);
   pass.stand_in = rows_from(stand_in);
@@ -74,12 +79,14 @@ py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& me
     if (pass.task == Task::survey) check(block.cells);
     return run_block(block, pass);
   });
-  return py::make_tuple(dict_of(outcome.statistics), outcome.rows ? py::object(dict_of(row_state(outcome.rows))) : py::none());
+  return py::make_tuple(dict_of(outcome.statistics),
+                        outcome.rows ? py::object(dict_of(row_state(outcome.rows))) : py::none());
 }
 
 py::dict add_statistics(const py::iterable& parts) {
   Statistics total;
-  for (const py::handle part : parts) add(total, from_dict<Statistics>(py::reinterpret_borrow<py::dict>(part)));
+  for (const py::handle part : parts)
+    add(total, from_dict<Statistics>(py::reinterpret_borrow<py::dict>(part)));
   return dict_of(total);
 }
 

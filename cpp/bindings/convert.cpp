@@ -18,10 +18,12 @@ struct HeldObject : detail::Held {
 };
 
 Matrix to_matrix(const py::handle& object) {
-  const auto array = py::cast<py::array_t<double, py::array::c_style | py::array::forcecast>>(object);
+  const auto array =
+      py::cast<py::array_t<double, py::array::c_style | py::array::forcecast>>(object);
   if (array.ndim() != 2) throw std::invalid_argument("Expected an array of two dimensions.");
   const auto* cells = array.data();
-  const Matrix borrowed(array.shape(0), array.shape(1), {handle_of(array), const_cast<double*>(cells)});
+  const Matrix borrowed(array.shape(0), array.shape(1),
+                        {handle_of(array), const_cast<double*>(cells)});
   return borrowed;
 }
 
@@ -37,8 +39,10 @@ MatrixView sparse_view(const py::tuple& parts) {
   if (rows < 0 || offsets.data()[rows] > std::min(values.size(), indices.size())) {
     throw std::invalid_argument("The sparse X has fewer entries than its row offsets claim.");
   }
-  return SparseView<T>{values.data(), indices.data(), offsets.data(), rows, parts[3].cast<Index>(),
-                       parts[4].cast<bool>() ? Unstored::missing : Unstored::zero};
+  return SparseView<T>{
+      values.data(),          indices.data(),
+      offsets.data(),         rows,
+      parts[3].cast<Index>(), parts[4].cast<bool>() ? Unstored::missing : Unstored::zero};
 }
 
 template <class T>
@@ -52,7 +56,8 @@ MatrixView dense_view(const py::object& X) {
 
 py::array to_array(const Matrix& matrix) {
   if (matrix.empty()) return Array<double>({matrix.rows(), matrix.columns()});
-  const py::capsule owner(new Matrix(matrix), [](void* held) { delete static_cast<Matrix*>(held); });
+  const py::capsule owner(new Matrix(matrix),
+                          [](void* held) { delete static_cast<Matrix*>(held); });
   return Array<double>({matrix.rows(), matrix.columns()}, matrix.data(), owner);
 }
 
@@ -63,7 +68,8 @@ py::dict to_dict(const detail::Record& record) {
     if (const auto* number = std::get_if<double>(&value)) std::move(entry) = *number;
     if (const auto* word = std::get_if<std::string>(&value)) std::move(entry) = *word;
     if (const auto* matrix = std::get_if<Matrix>(&value)) std::move(entry) = to_array(*matrix);
-    if (const auto* handle = std::get_if<detail::Handle>(&value)) std::move(entry) = object_of(*handle);
+    if (const auto* handle = std::get_if<detail::Handle>(&value))
+      std::move(entry) = object_of(*handle);
   }
   return dict;
 }
@@ -97,8 +103,10 @@ py::object object_of(const detail::Handle& handle) {
 MatrixView view_of(const py::object& X) {
   const bool sparse = py::isinstance<py::tuple>(X);
   const py::object values = sparse ? py::object(X.cast<py::tuple>()[0]) : X;
-  if (py::isinstance<Array<double>>(values)) return sparse ? sparse_view<double>(X) : dense_view<double>(X);
-  if (py::isinstance<Array<float>>(values)) return sparse ? sparse_view<float>(X) : dense_view<float>(X);
+  if (py::isinstance<Array<double>>(values))
+    return sparse ? sparse_view<double>(X) : dense_view<double>(X);
+  if (py::isinstance<Array<float>>(values))
+    return sparse ? sparse_view<float>(X) : dense_view<float>(X);
   throw py::type_error("X must be contiguous, and of float32 or float64.");
 }
 

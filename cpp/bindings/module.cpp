@@ -1,5 +1,5 @@
-// The extension module. It is compiled once, for the baseline processor, and linked to each build of
-// the core. Structs cross as dicts: see convert.hpp.
+// The extension module. It is compiled once, for the baseline processor, and linked to each build
+// of the core. Structs cross as dicts: see convert.hpp.
 #include <pybind11/stl.h>
 
 #include "bayesmf/bayesmf.hpp"
@@ -22,8 +22,8 @@ std::string best_instruction_set() {
 #if defined(__x86_64__) && defined(__GNUC__)
 #define BAYESMF_HAS(feature) (__builtin_cpu_supports(feature) != 0)
   if (BAYESMF_HAS("avx2") && BAYESMF_HAS("fma") && BAYESMF_HAS("bmi") && BAYESMF_HAS("bmi2")) {
-    const bool wide = BAYESMF_HAS("avx512f") && BAYESMF_HAS("avx512vl") && BAYESMF_HAS("avx512dq") &&
-                      BAYESMF_HAS("avx512bw") && BAYESMF_HAS("avx512cd");
+    const bool wide = BAYESMF_HAS("avx512f") && BAYESMF_HAS("avx512vl") &&
+                      BAYESMF_HAS("avx512dq") && BAYESMF_HAS("avx512bw") && BAYESMF_HAS("avx512cd");
     return wide ? "avx512" : "avx2";
   }
 #endif
@@ -53,7 +53,8 @@ auto on_rows(const Function& function, const py::dict& model, const py::object& 
 
 // Calls function(model, scores, arguments...).
 template <class Function, class... Arguments>
-auto on_scores(const Function& function, const py::dict& model, const py::dict& scores, const Arguments&... arguments) {
+auto on_scores(const Function& function, const py::dict& model, const py::dict& scores,
+               const Arguments&... arguments) {
   const auto posterior = from_dict<Posterior>(model);
   const auto factor = from_dict<Factor>(scores);
   return without_gil([&] { return function(posterior, factor, arguments...); });
@@ -68,7 +69,8 @@ py::tuple arrays_of(const Pair& pair) {
 void bind_models(py::module_& module) {
   module.def("fit_robust", fit_matrix<RobustOptions>);
   module.def("fit_nmf", fit_matrix<NmfOptions>);
-  module.def("check_model", [](const py::dict& model) { detail::check(from_dict<Posterior>(model)); });
+  module.def("check_model",
+             [](const py::dict& model) { detail::check(from_dict<Posterior>(model)); });
   module.def("transform", [](const py::dict& model, const py::object& X, int threads) {
     const Scores result = on_rows(transform, model, X, threads);
     return py::make_tuple(dict_of(result.scores), result.empty_rows);
@@ -77,26 +79,33 @@ void bind_models(py::module_& module) {
     const RowBound bound = on_rows(row_bound, model, X, threads);
     return py::make_tuple(bound.total, bound.n_observed);
   });
-  module.def("predict", [](const py::dict& model, const py::dict& scores, bool deviation, int threads) {
-    return arrays_of(on_scores(predict, model, scores, deviation, threads));
-  });
-  module.def("predict_entries", [](const py::dict& model, const py::dict& scores, const Indices& rows, const Indices& columns) {
-    const auto listed = [](const Indices& a) { return std::vector<Index>(a.data(), a.data() + a.size()); };
+  module.def("predict",
+             [](const py::dict& model, const py::dict& scores, bool deviation, int threads) {
+               return arrays_of(on_scores(predict, model, scores, deviation, threads));
+             });
+  module.def("predict_entries", [](const py::dict& model, const py::dict& scores,
+                                   const Indices& rows, const Indices& columns) {
+    const auto listed = [](const Indices& a) {
+      return std::vector<Index>(a.data(), a.data() + a.size());
+    };
     return arrays_of(on_scores(predict_entries, model, scores, listed(rows), listed(columns)));
   });
-  module.def("predict_interval", [](const py::dict& model, const py::dict& scores, double level, int threads) {
-    return arrays_of(on_scores(predict_interval, model, scores, level, threads));
-  });
-  module.def("outlier_probability", [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
-    return to_array(on_scores(outlier_probability, model, scores, view_of(X), threads));
-  });
+  module.def("predict_interval",
+             [](const py::dict& model, const py::dict& scores, double level, int threads) {
+               return arrays_of(on_scores(predict_interval, model, scores, level, threads));
+             });
+  module.def("outlier_probability",
+             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+               return to_array(on_scores(outlier_probability, model, scores, view_of(X), threads));
+             });
 }
 
 void bind_stream(py::module_& module) {
   py::class_<Stream>(module, "Stream", py::module_local())
       .def(py::init<>())
       .def(py::init([](const py::dict& model, const py::dict& memory) {
-        const auto restored = std::make_shared<detail::StreamMemory>(from_dict<detail::StreamMemory>(memory));
+        const auto restored =
+            std::make_shared<detail::StreamMemory>(from_dict<detail::StreamMemory>(memory));
         detail::check(*restored);
         return Stream{{from_dict<Posterior>(model), restored}};
       }))
@@ -105,7 +114,8 @@ void bind_stream(py::module_& module) {
              const MatrixView view = view_of(X);
              const auto options = from_dict<StreamOptions>(settings);
              const Callbacks callbacks = callbacks_of(py::none());
-             return Stream{without_gil([&] { return partial_fit(stream.posterior, view, options, callbacks); })};
+             return Stream{without_gil(
+                 [&] { return partial_fit(stream.posterior, view, options, callbacks); })};
            })
       .def("model", [](const Stream& stream) { return dict_of<Posterior>(stream.posterior); })
       .def("memory", [](const Stream& stream) {

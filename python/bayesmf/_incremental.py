@@ -35,7 +35,7 @@ class IncrementalNMF(Factorization):
         "statistics" keeps the sums over all rows, with the terms between components.
     forgetting : float, default=1.0
         The weight that earlier rows keep at each batch. 1.0 forgets nothing.
-    warm_up : int, default=500
+    warm_up : int, default=1000
         How many rows are held, and refitted as they come, before the stream takes over. As many
         are kept afterwards as a sample of the past, for when new factors appear.
     unstored : {"zero", "missing"}, default="zero"
@@ -97,7 +97,7 @@ class IncrementalNMF(Factorization):
         max_components: int | None = None,
         update: str = "statistics",
         forgetting: float = 1.0,
-        warm_up: int = 500,
+        warm_up: int = 1000,
         unstored: str = "zero",
         prior_mean: ArrayLike = 0.0,
         prior_precision: ArrayLike | str = "auto",

@@ -81,7 +81,7 @@ struct NmfOptions : BatchOptions {
 struct StreamOptions : CommonOptions {
   StreamUpdate update = StreamUpdate::statistics;
   double forgetting = 1.0;  // the weight that earlier rows keep at each batch
-  Index warm_up = 500;      // rows that are held for the first fit
+  Index warm_up = 1000;     // rows that are held for the first fit
   TruncatedPrior component_prior;
   TruncatedPrior score_prior;  // the same for every row
 };

@@ -54,13 +54,13 @@ struct Noise {
 // What `transform` and the intervals need besides, in working units. Described in
 // docs/model-file.md; not meant to be read or set by callers.
 struct Frozen {
-  Matrix feature_units;     // 1 x features
-  Matrix score_units;       // 1 x coordinates
-  Matrix feature_weights;   // 1 x features, or empty for all ones
-  Matrix noise_terms;       // a row for each noise component
-  Matrix prior_mean;        // 1 x coordinates
-  Matrix prior_precision;   // 1 x coordinates
-  Matrix error_quantiles;   // of standardized leave-one-out errors; empty for Gaussian ones
+  Matrix feature_units;    // 1 x features
+  Matrix score_units;      // 1 x coordinates
+  Matrix feature_weights;  // 1 x features, or empty for all ones
+  Matrix noise_terms;      // a row for each noise component
+  Matrix prior_mean;       // 1 x coordinates
+  Matrix prior_precision;  // 1 x coordinates
+  Matrix error_quantiles;  // of standardized leave-one-out errors; empty for Gaussian ones
   double bulk_variance = 1.0;
   double variance_floor = 0.0;
   double first_corner = 1.0;

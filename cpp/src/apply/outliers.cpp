@@ -20,7 +20,8 @@ constexpr double kWildShare = 1e-4, kWildWidth = 10.0;
 // The residual and its variance are in units of the bulk's deviation, as are the components.
 double log_odds(const std::vector<NoiseComponent>& components, double residual, double variance) {
   const double width = kWildWidth * std::sqrt(1 + variance);
-  const double wild = std::log(kWildShare * width / (std::acos(-1.0) * (square(width) + square(residual))));
+  const double wild =
+      std::log(kWildShare * width / (std::acos(-1.0) * (square(width) + square(residual))));
   double outliers = 1.0, bulk = 0.0;
   for (const NoiseComponent& c : components) {
     (c.outlier ? outliers : bulk) += std::exp(log_density(c, residual, variance) - wild);
@@ -36,14 +37,16 @@ Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
   for (int round = 0; round < kRounds; ++round) {
     Grid before(layout, shape, {});
     for (Index i = 0; i < shape.rows; ++i) {
-      for (Index j = 0; j < shape.columns; ++j) labels[j] = result(i, j) > 0 ? kOutlier : result(i, j) <= 0 ? kBulk : 0;
+      for (Index j = 0; j < shape.columns; ++j)
+        labels[j] = result(i, j) > 0 ? kOutlier : result(i, j) <= 0 ? kBulk : 0;
       before.keep_labels({i, i + 1}, {0, shape.columns}, 0, labels.data());
     }
     const Grid grid(layout, shape, before.new_labels());
     for (Index i = 0; i < shape.rows; ++i) {
       for (Index j = 0; j < shape.columns; ++j) {
         const std::uint64_t votes = grid.neighbours(i, j);
-        result(i, j) = odds(i, j) + Grid::votes_for(votes, kOutlier) - Grid::votes_for(votes, kBulk);
+        result(i, j) =
+            odds(i, j) + Grid::votes_for(votes, kOutlier) - Grid::votes_for(votes, kBulk);
       }
     }
   }
@@ -52,9 +55,11 @@ Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
 
 }  // namespace
 
-Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X, int threads) {
+Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
+                           int threads) {
   check(model, X);
-  require(shape_of(X).rows == scores.mean.rows(), "X has ", shape_of(X).rows, " rows, but there are scores for ", scores.mean.rows(), ".");
+  require(shape_of(X).rows == scores.mean.rows(), "X has ", shape_of(X).rows,
+          " rows, but there are scores for ", scores.mean.rows(), ".");
   const Prediction fit = predict(model, scores, true, threads);
   std::vector<NoiseComponent> components = model.noise.components;
   const auto divide_by = [&](double unit) {
@@ -70,7 +75,8 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
     for (Index i = rows.begin; i < rows.end; ++i) {
       for_each_observed(X, i, [&](Index j, double x) {
         const double unit = bulk * model.noise.feature_scales[j];
-        odds(i, j) = log_odds(components, std::clamp((x - fit.mean(i, j)) / unit, -1e60, 1e60), square(fit.deviation(i, j) / unit));
+        odds(i, j) = log_odds(components, std::clamp((x - fit.mean(i, j)) / unit, -1e60, 1e60),
+                              square(fit.deviation(i, j) / unit));
       });
     }
   });

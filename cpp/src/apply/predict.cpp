@@ -23,14 +23,17 @@ void fill_deviations(const Posterior& model, const Factor& scores, int threads, 
     const Range columns = (by_rows ? Team{} : team).share(deviation.columns());
     for (Index left = columns.begin; left < columns.end; left += kItemsAtOnce) {
       Matrix of_columns(std::min(kItemsAtOnce, columns.end - left), depth);
-      for (Index j = 0; j < of_columns.rows(); ++j) column_variance_features(model.components, left + j, 1.0, of_columns.row(j), 1);
+      for (Index j = 0; j < of_columns.rows(); ++j)
+        column_variance_features(model.components, left + j, 1.0, of_columns.row(j), 1);
       for (Index top = rows.begin; top < rows.end; top += kItemsAtOnce) {
         Matrix of_rows(std::min(kItemsAtOnce, rows.end - top), depth);
-        for (Index i = 0; i < of_rows.rows(); ++i) row_variance_features(scores, top + i, of_rows.row(i));
+        for (Index i = 0; i < of_rows.rows(); ++i)
+          row_variance_features(scores, top + i, of_rows.row(i));
         const Matrix variance = product_transposed(of_rows, of_columns);
         for (Index i = 0; i < variance.rows(); ++i) {
           for (Index j = 0; j < variance.columns(); ++j) {
-            deviation(top + i, left + j) = std::sqrt(model.variance_scale * std::max(variance(i, j), 0.0));
+            deviation(top + i, left + j) =
+                std::sqrt(model.variance_scale * std::max(variance(i, j), 0.0));
           }
         }
       }
@@ -52,10 +55,13 @@ double gaussian_quantile(double share) {
 double error_quantile(const Matrix& quantiles, double tail, bool upper) {
   const double sign = upper ? -1.0 : 1.0, gaussian = gaussian_quantile(tail);
   if (quantiles.size() < 2) return sign * gaussian;
-  const auto at = [&](Index step) { return sign * quantiles[upper ? quantiles.size() - 1 - step : step]; };
+  const auto at = [&](Index step) {
+    return sign * quantiles[upper ? quantiles.size() - 1 - step : step];
+  };
   const double position = tail * static_cast<double>(quantiles.size() - 1);
   const auto step = static_cast<Index>(position);
-  const double sampled = at(step) + (position - static_cast<double>(step)) * (at(step + 1) - at(step));
+  const double sampled =
+      at(step) + (position - static_cast<double>(step)) * (at(step + 1) - at(step));
   return sign * (at(step) == at(0) ? std::min(sampled, gaussian) : sampled);
 }
 
@@ -73,8 +79,8 @@ Prediction predict(const Posterior& model, const Factor& scores, bool with_devia
   return prediction;
 }
 
-Prediction predict_entries(const Posterior& model, const Factor& scores, const std::vector<Index>& rows,
-                           const std::vector<Index>& columns) {
+Prediction predict_entries(const Posterior& model, const Factor& scores,
+                           const std::vector<Index>& rows, const std::vector<Index>& columns) {
   check(model);
   check(model, scores);
   require(rows.size() == columns.size(), "There are ", rows.size(), " rows but ", columns.size(),
@@ -82,7 +88,8 @@ Prediction predict_entries(const Posterior& model, const Factor& scores, const s
   const auto cells = static_cast<Index>(rows.size());
   Prediction prediction{Matrix(1, cells), Matrix(1, cells)};
   for (Index c = 0; c < cells; ++c) {
-    require(rows[c] >= 0 && rows[c] < scores.mean.rows() && columns[c] >= 0 && columns[c] < model.components.mean.rows(),
+    require(rows[c] >= 0 && rows[c] < scores.mean.rows() && columns[c] >= 0 &&
+                columns[c] < model.components.mean.rows(),
             "Cell (", rows[c], ", ", columns[c], ") lies outside the ", scores.mean.rows(), " x ",
             model.components.mean.rows(), " matrix.");
     const Moments moments = product_moments(scores, rows[c], model.components, columns[c]);
@@ -93,15 +100,18 @@ Prediction predict_entries(const Posterior& model, const Factor& scores, const s
 }
 
 Interval predict_interval(const Posterior& model, const Factor& scores, double level, int threads) {
-  require(level > 0 && level < 1, "level is ", level, ", but must lie strictly between 0 and 1, as 0.95 does.");
+  require(level > 0 && level < 1, "level is ", level,
+          ", but must lie strictly between 0 and 1, as 0.95 does.");
   auto [lower, upper] = predict(model, scores, true, threads);
   const Frozen& frozen = model.frozen;
   const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);
   const double above = error_quantile(frozen.error_quantiles, (1 - level) / 2, true);
   for (Index i = 0; i < lower.rows(); ++i) {
     for (Index j = 0; j < lower.columns(); ++j) {
-      const double unit = frozen.feature_units[j] / (frozen.feature_weights.empty() ? 1.0 : frozen.feature_weights[j]);
-      const double mean = lower(i, j), deviation = unit * std::sqrt(frozen.bulk_variance + square(upper(i, j) / unit));
+      const double unit = frozen.feature_units[j] /
+                          (frozen.feature_weights.empty() ? 1.0 : frozen.feature_weights[j]);
+      const double mean = lower(i, j),
+                   deviation = unit * std::sqrt(frozen.bulk_variance + square(upper(i, j) / unit));
       lower(i, j) = mean + below * deviation;
       upper(i, j) = mean + above * deviation;
     }

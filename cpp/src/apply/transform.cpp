@@ -9,7 +9,6 @@
 #include "fit/priors.hpp"
 #include "fit/step.hpp"
 #include "fit/units.hpp"
-#include "support/knob.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -17,7 +16,7 @@ namespace {
 
 constexpr int kHuberSweeps = 6;
 constexpr int kMostSteps = 50;
-constexpr double kSettled = 1e-3;       // a row's last move, squared, over the noise's variance
+constexpr double kSettled = 1e-3;        // a row's last move, squared, over the noise's variance
 constexpr Index kCellsAtOnce = 1 << 23;  // bounds the copies of unsettled rows
 
 class Scorer {
@@ -37,7 +36,8 @@ class Scorer {
     gram_ = second_moments(pass_.columns, pass_.feature_weights, block_.threads);
 
     FactorFamily& family = pass_.row_family;
-    family = {frozen_.nonnegative, pass_.columns.form == Covariance::none, frozen_.prior_mean, frozen_.prior_precision};
+    family = {frozen_.nonnegative, pass_.columns.form == Covariance::none, frozen_.prior_mean,
+              frozen_.prior_precision};
     family.pinned = frozen_.center == Center::none ? -1 : model.n_components;
     family.rounding = data_.rounding();
     family.most_sweeps = 1000;
@@ -64,13 +64,15 @@ class Scorer {
     Outcome outcome = solve(uniform);
     if (pass_.weighting == Weighting::cellwise) outcome = step(outcome.rows, true);
     const FactorSums& sums = outcome.statistics.rows;
-    double total = sums.entropy - sums.penalty + log_prior_normalizer(pass_.row_family, data_.shape.rows) + data_.log_jacobian();
+    double total = sums.entropy - sums.penalty +
+                   log_prior_normalizer(pass_.row_family, data_.shape.rows) + data_.log_jacobian();
     double error = 0.0;
     for (Index j = 0; j < data_.shape.columns; ++j) {
       const double weight = pass_.feature_weights.empty() ? 1.0 : pass_.feature_weights[j];
       total += data_.counts[j] * std::log(weight);
       if (!uniform) continue;
-      const double fit = dot(pass_.columns.mean.slice(j, j + 1), outcome.statistics.column_rhs.slice(j, j + 1));
+      const double fit =
+          dot(pass_.columns.mean.slice(j, j + 1), outcome.statistics.column_rhs.slice(j, j + 1));
       error += weight * (weight * data_.energy[j] - 2 * fit);
     }
     if (uniform) {
@@ -101,15 +103,18 @@ class Scorer {
       return run_block(block_, pass);
     }
     const auto all = std::make_shared<RowState>();
-    all->factor = with_covariance({Matrix(data_.shape.rows, order()), {}, Covariance::none}, pass_.columns.form, false);
-    const Index run = one_image() ? data_.shape.rows : std::max<Index>(96, kCellsAtOnce / data_.shape.columns);
+    all->factor = with_covariance({Matrix(data_.shape.rows, order()), {}, Covariance::none},
+                                  pass_.columns.form, false);
+    const Index run =
+        one_image() ? data_.shape.rows : std::max<Index>(96, kCellsAtOnce / data_.shape.columns);
     for (Index first = 0; first < data_.shape.rows; first += run) {
       const Range rows{first, std::min(data_.shape.rows, first + run)};
       Block block = block_;
       block.cells = slice(block_.cells, rows);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
-      if (!frozen_.nonnegative && is_rugged(pass_.terms, order())) reseat(block, pass_, result, rows.size(), 0);
+      if (!frozen_.nonnegative && is_rugged(pass_.terms, order()))
+        reseat(block, pass_, result, rows.size(), 0);
     }
     return {{}, all};
   }
@@ -117,17 +122,20 @@ class Scorer {
   Index order() const { return pass_.columns.mean.columns(); }
   bool one_image() const { return pass_.grid && pass_.grid->whole_matrix; }
 
-  // Begun from the prior, a narrow noise component would take the first cells that happen to fit. So
-  // begin with a Huber loss, and then narrow the noise step by step.
+  // Begun from the prior, a narrow noise component would take the first cells that happen to fit.
+  // So begin with a Huber loss, and then narrow the noise step by step.
   Handle begin_robustly(Block block) {
     Pass pass = pass_;
     pass.grid.reset();
     pass.columns = {pass_.columns.mean, {}, Covariance::none};
     pass.row_family.point = true;
     block.column_cache = &huber_cache_;
-    const double last = std::max(0.1 * frozen_.first_corner, std::min(0.5 * std::sqrt(frozen_.bulk_variance), frozen_.first_corner));
+    const double last =
+        std::max(0.1 * frozen_.first_corner,
+                 std::min(0.5 * std::sqrt(frozen_.bulk_variance), frozen_.first_corner));
     for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
-      const double corner = frozen_.first_corner * std::pow(last / frozen_.first_corner, sweep / (kHuberSweeps - 1.0));
+      const double corner = frozen_.first_corner *
+                            std::pow(last / frozen_.first_corner, sweep / (kHuberSweeps - 1.0));
       pass.terms = huber_loss().terms();
       pass.terms(0, term::absolute) = 1 / corner;
       pass.floor = square(corner);
@@ -137,7 +145,7 @@ class Scorer {
     Pass sharp = pass_;
     sharp.rows = pass.rows;
     block.column_cache = &cache_;
-    return anneal(block, sharp, square(knob("TB", 2) * last));
+    return anneal(block, sharp, square(2 * last));
   }
 
   // Each row stops on its own, so that its neighbours do not matter.
@@ -154,12 +162,14 @@ class Scorer {
       std::vector<Index> moving;
       for (Index i = 0; i < now.factor.mean.rows(); ++i) {
         if (places[i] < 0) continue;
-        if (step < kMostSteps && moved(row_state(pass.rows).factor.mean.row(i), now.factor.mean.row(i))) {
+        if (step < kMostSteps &&
+            moved(row_state(pass.rows).factor.mean.row(i), now.factor.mean.row(i))) {
           moving.push_back(i);
           continue;
         }
         std::copy_n(now.factor.mean.row(i), result.mean.columns(), result.mean.row(places[i]));
-        std::copy_n(now.factor.covariance.row(i), result.covariance.columns(), result.covariance.row(places[i]));
+        std::copy_n(now.factor.covariance.row(i), result.covariance.columns(),
+                    result.covariance.row(places[i]));
         places[i] = -1;
       }
       if (moving.empty()) return;
@@ -168,7 +178,8 @@ class Scorer {
       remaining = select_rows(block.cells, moving);
       block.cells = remaining.view;
       const auto kept = std::make_shared<RowState>();
-      kept->factor = {rows_of(now.factor.mean, moving), rows_of(now.factor.covariance, moving), now.factor.form};
+      kept->factor = {rows_of(now.factor.mean, moving), rows_of(now.factor.covariance, moving),
+                      now.factor.form};
       kept->labels = rows_of(now.labels, moving);
       rows = kept;
       places.erase(std::remove(places.begin(), places.end(), -1), places.end());
@@ -198,11 +209,13 @@ class Scorer {
 
 namespace bayesmf {
 
-Scores transform(const Posterior& model, const MatrixView& X, int threads, const Callbacks& callbacks) {
+Scores transform(const Posterior& model, const MatrixView& X, int threads,
+                 const Callbacks& callbacks) {
   return detail::Scorer(model, X, threads, callbacks).scores();
 }
 
-RowBound row_bound(const Posterior& model, const MatrixView& X, int threads, const Callbacks& callbacks) {
+RowBound row_bound(const Posterior& model, const MatrixView& X, int threads,
+                   const Callbacks& callbacks) {
   return detail::Scorer(model, X, threads, callbacks).bound();
 }
 

@@ -26,7 +26,8 @@ class DensePanel {
   struct Layout {
     explicit Layout(Index n)
         : columns(n),
-          width(round_up(n == 0 ? 1 : divide_up(n, divide_up(n, 768 / sizeof(T))), simd::kLanes<T>)),
+          width(
+              round_up(n == 0 ? 1 : divide_up(n, divide_up(n, 768 / sizeof(T))), simd::kLanes<T>)),
           tiles(divide_up(n, width)) {}
     Index columns, width, tiles;
 
@@ -67,7 +68,8 @@ class DensePanel {
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Range span = columns(tile);
         T* to = values(tile) + i * layout_.width;
-        for (Index j = span.begin; j < span.end; ++j) to[j - span.begin] = bounded(from[j] * gains[j]);
+        for (Index j = span.begin; j < span.end; ++j)
+          to[j - span.begin] = bounded(from[j] * gains[j]);
         std::fill(to + span.size(), to + layout_.width, padding);
       }
     }

@@ -21,7 +21,9 @@ struct Storage {
 template <class T>
 OwnedMatrix owned_sparse(std::shared_ptr<Storage<T>> s, Index columns, Unstored unstored) {
   const auto rows = static_cast<Index>(s->offsets.size()) - 1;
-  return {SparseView<T>{s->values.data(), s->indices.data(), s->offsets.data(), rows, columns, unstored}, s};
+  return {SparseView<T>{s->values.data(), s->indices.data(), s->offsets.data(), rows, columns,
+                        unstored},
+          s};
 }
 
 template <class T>
@@ -41,7 +43,8 @@ void check_storage(const DenseView<T>& X) {
 
 template <class T>
 void check_storage(const SparseView<T>& X) {
-  require(X.offsets != nullptr && X.offsets[0] >= 0 && std::is_sorted(X.offsets, X.offsets + X.rows + 1),
+  require(X.offsets != nullptr && X.offsets[0] >= 0 &&
+              std::is_sorted(X.offsets, X.offsets + X.rows + 1),
           "The row offsets of the sparse X must not decrease.");
   for (Index i = 0; i < X.rows; ++i) {
     Index previous = -1;
@@ -49,8 +52,9 @@ void check_storage(const SparseView<T>& X) {
     for (Index c = X.offsets[i]; c < X.offsets[i + 1]; previous = X.indices[c++]) {
       ordered &= X.indices[c] > previous;
     }
-    require(ordered && previous < X.columns, "Row ", i, " of the sparse X has column indices that ",
-            "repeat, are out of order or lie outside the matrix. Sort them and sum the duplicates.");
+    require(
+        ordered && previous < X.columns, "Row ", i, " of the sparse X has column indices that ",
+        "repeat, are out of order or lie outside the matrix. Sort them and sum the duplicates.");
   }
 }
 
@@ -61,7 +65,8 @@ MatrixView sliced(const DenseView<T>& X, Range rows) {
 
 template <class T>
 MatrixView sliced(const SparseView<T>& X, Range rows) {
-  return SparseView<T>{X.values, X.indices, X.offsets + rows.begin, rows.size(), X.columns, X.unstored};
+  return SparseView<T>{X.values,    X.indices, X.offsets + rows.begin,
+                       rows.size(), X.columns, X.unstored};
 }
 
 template <class T>

@@ -15,9 +15,19 @@ inline constexpr Index kBatchSize = simd::kLanes<double>;
 
 struct Batch {
   explicit Batch(Index n)
-      : order(n), gram(packed_size(n)), rhs(n), prior_mean(n), prior_precision(n), mean(n),
-        covariance(packed_size(n)), location(n), square(n * n), triangle(packed_size(n)),
-        first_vector(n), second_vector(n), third_vector(n) {}
+      : order(n),
+        gram(packed_size(n)),
+        rhs(n),
+        prior_mean(n),
+        prior_precision(n),
+        mean(n),
+        covariance(packed_size(n)),
+        location(n),
+        square(n * n),
+        triangle(packed_size(n)),
+        first_vector(n),
+        second_vector(n),
+        third_vector(n) {}
 
   Index order;
   // The likelihood's precision is gram_weight * gram, and its linear term rhs_weight * rhs.

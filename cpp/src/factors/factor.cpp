@@ -133,15 +133,18 @@ Factor with_covariance(Factor factor, Covariance form, bool shared) {
 }
 
 Factor scaled_items(const Factor& factor, const Matrix& factors) {
-  if (std::all_of(factors.data(), factors.data() + factors.size(), [](double f) { return f == 1; })) return factor;
+  if (std::all_of(factors.data(), factors.data() + factors.size(), [](double f) { return f == 1; }))
+    return factor;
   const Matrix covariance = with_covariance(factor, factor.form, false).covariance;
-  return {scaled_rows(factor.mean, factors), scaled_rows(covariance, squared_cells(factors)), factor.form};
+  return {scaled_rows(factor.mean, factors), scaled_rows(covariance, squared_cells(factors)),
+          factor.form};
 }
 
 Factor slice(const Factor& factor, Range items) {
   const bool shared = factor.covariance.rows() <= 1;
   return {factor.mean.slice(items.begin, items.end),
-          shared ? factor.covariance : factor.covariance.slice(items.begin, items.end), factor.form};
+          shared ? factor.covariance : factor.covariance.slice(items.begin, items.end),
+          factor.form};
 }
 
 Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column) {

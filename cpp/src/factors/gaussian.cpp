@@ -19,8 +19,8 @@ void factorize(const FactorFamily& family, Batch& batch) {
     }
     // In exact arithmetic no pivot is below the prior's precision.
     const Lanes diagonal = batch.gram_weight * batch.gram[packed(i, i)];
-    const Lanes pivot =
-        batch.prior_precision[i] + simd::max(diagonal - dot(row, row, i), diagonal * family.rounding);
+    const Lanes pivot = batch.prior_precision[i] +
+                        simd::max(diagonal - dot(row, row, i), diagonal * family.rounding);
     row[i] = i == family.pinned ? Lanes{} : 1.0 / simd::sqrt<double>(pivot);
     if (i != family.pinned) log_pivots += simd::log<double>(pivot) - (kLogTwoPi + 1);
   }
@@ -33,7 +33,8 @@ void invert(Batch& batch) {
   Lanes* inverse = batch.square.data();
   for (Index i = 0; i < n; ++i) {
     const Lanes* row = batch.triangle.data() + packed(i, 0);
-    for (Index j = 0; j < i; ++j) inverse[j * n + i] = -row[i] * dot(row + j, inverse + j * n + j, i - j);
+    for (Index j = 0; j < i; ++j)
+      inverse[j * n + i] = -row[i] * dot(row + j, inverse + j * n + j, i - j);
     inverse[i * n + i] = row[i];
   }
   for (Index i = 0; i < n; ++i) {

@@ -28,7 +28,8 @@ void scatter(const Lanes* packs, Index count, Index size, double* to, Index stri
 
 void gather_prior(const Matrix& prior, Range items, Index offset, bool loaded, Packs& packs) {
   if (prior.rows() > 1) {
-    gather(prior.row(items.begin + offset), prior.columns(), items.size(), prior.columns(), packs.data());
+    gather(prior.row(items.begin + offset), prior.columns(), items.size(), prior.columns(),
+           packs.data());
   } else if (!loaded) {
     gather(prior.data(), 0, 1, prior.columns(), packs.data());
   }
@@ -37,7 +38,10 @@ void gather_prior(const Matrix& prior, Range items, Index offset, bool loaded, P
 }  // namespace
 
 Solver::Solver(const FactorFamily& family, Index order)
-    : family_(family), batch_(order), first_(order), means_(packed_size(order)),
+    : family_(family),
+      batch_(order),
+      first_(order),
+      means_(packed_size(order)),
       spread_(covariance_size(family.form(), order)) {}
 
 void Solver::solve(const Systems& systems, Range items, Index prior_offset, Factor& factor) {
@@ -80,7 +84,8 @@ void Solver::store(Range items, Factor& factor) const {
   scatter(batch_.mean.data(), items.size(), n, factor.mean.row(items.begin), n);
   // Of a covariance that all items share, only the first item's is written.
   const Index count = std::min(items.end, factor.covariance.rows()) - items.begin;
-  if (count > 0) scatter(batch_.covariance.data(), count, size, factor.covariance.row(items.begin), size);
+  if (count > 0)
+    scatter(batch_.covariance.data(), count, size, factor.covariance.row(items.begin), size);
 }
 
 void Solver::store_fits(const Systems& systems, Index from, Index count) const {

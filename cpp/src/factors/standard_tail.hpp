@@ -27,7 +27,8 @@ class StandardTail {
     const Parts p = parts(t);
     const auto inside = t > 0.0;
     const Lanes log = simd::log<double>(inside ? 1.0 - p.density / (p.x + p.g) : p.x + p.g);
-    return {inside ? t + p.hazard : p.g, inside ? 1.0 - p.hazard * (t + p.hazard) : p.g * (p.k - p.g),
+    return {inside ? t + p.hazard : p.g,
+            inside ? 1.0 - p.hazard * (t + p.hazard) : p.g * (p.k - p.g),
             0.5 + (inside ? log + 0.5 * (kLogTwoPi - t * p.hazard) : 0.5 * p.x * p.g - log)};
   }
 

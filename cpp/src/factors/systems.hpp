@@ -22,6 +22,7 @@ struct Systems {
 };
 
 // Solves every item of `factor`, on up to `threads` threads.
-FactorSums solve_all(const FactorFamily& family, const Systems& systems, Factor& factor, int threads);
+FactorSums solve_all(const FactorFamily& family, const Systems& systems, Factor& factor,
+                     int threads);
 
 }  // namespace bayesmf::detail

@@ -19,8 +19,8 @@ void solve_truncated_gaussian(const FactorFamily& family, Batch& batch) {
   Lanes* mean = batch.mean.data();
   for (Index k = 0; k < n; ++k) {
     if (!batch.same_system) {
-      root_precision[k] =
-          simd::sqrt<double>(batch.gram_weight * batch.gram[packed(k, k)] + batch.prior_precision[k]);
+      root_precision[k] = simd::sqrt<double>(batch.gram_weight * batch.gram[packed(k, k)] +
+                                             batch.prior_precision[k]);
       deviation[k] = 1.0 / root_precision[k];
       const Lanes scale = batch.gram_weight * deviation[k];
       for (Index l = 0; l < n; ++l) coupling[k * n + l] = scale * batch.gram[packed(k, l)];

@@ -17,7 +17,9 @@ constexpr double kLeastGain = 5.0;  // nats
 // The components' variances and weights, roughly, as their terms tell them.
 struct Widths {
   explicit Widths(const Matrix& terms) {
-    const auto variance = [&](Index k) { return 1 / (2 * terms(k, term::quadratic) + square(terms(k, term::absolute))); };
+    const auto variance = [&](Index k) {
+      return 1 / (2 * terms(k, term::quadratic) + square(terms(k, term::absolute)));
+    };
     const auto weight = [&](Index k) {
       const double spread = terms(k, term::absolute) > 0 ? 2.0 : std::exp(kLogTwoPi / 2);
       return std::exp(terms(k, term::constant)) * spread * std::sqrt(variance(k));
@@ -27,49 +29,61 @@ struct Widths {
       if (weight(k) > 0.01) widest = std::max(widest, variance(k));
       if (weight(k) > 0.2) narrow = std::min(narrow, variance(k));
     }
-    for (Index k = 0; k < terms.rows(); ++k) narrow_share += variance(k) < 4 * narrow ? weight(k) : 0.0;
+    for (Index k = 0; k < terms.rows(); ++k)
+      narrow_share += variance(k) < 4 * narrow ? weight(k) : 0.0;
   }
   double sharpest = kInfinity, widest = 0.0;
   double narrow = kInfinity, narrow_share = 0.0;  // of the narrowest that holds many cells
 };
 
 // A row's residuals, in the first row of `cells`, padded with NaN. Returns how many there are.
-Index residuals_of(const Block& block, const Pass& pass, Index row, const double* mean, Matrix& cells) {
+Index residuals_of(const Block& block, const Pass& pass, Index row, const double* mean,
+                   Matrix& cells) {
   Index count = 0;
   for_each_observed(block.cells, row, [&](Index j, double x) {
     double residual = x * (pass.gains.empty() ? 1.0 : pass.gains[j]);
-    for (Index k = 0; k < pass.columns.mean.columns(); ++k) residual -= mean[k] * pass.columns.mean(j, k);
-    cells[count++] = std::clamp(residual * (pass.feature_weights.empty() ? 1.0 : pass.feature_weights[j]), -1e60, 1e60);
+    for (Index k = 0; k < pass.columns.mean.columns(); ++k)
+      residual -= mean[k] * pass.columns.mean(j, k);
+    cells[count++] = std::clamp(
+        residual * (pass.feature_weights.empty() ? 1.0 : pass.feature_weights[j]), -1e60, 1e60);
   });
   std::fill(cells.data() + count, cells.data() + round_up(count, kWidestPack), kNaN);
   return count;
 }
 
 // Laplace's approximation of the log evidence for a row of the block, about item i of `rows`.
-double merit(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i, Matrix& cells) {
+double merit(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i,
+             Matrix& cells) {
   const Index size = round_up(residuals_of(block, pass, row, rows.mean.row(i), cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
   CellSums sums{Matrix(pass.terms.rows(), tally::size)};
-  weigh_cells<double>(pass.terms, pass.floor, {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
+  weigh_cells<double>(
+      pass.terms, pass.floor,
+      {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
   const FactorFamily& family = pass.row_family;
   const Matrix root = cholesky(covariance_of(rows, i));
   for (Index k = 0; k < root.rows(); ++k) {
     if (k == family.pinned) continue;
-    sums.log_evidence += std::log(root(k, k)) - family.prior_precision[k] * square(rows.mean(i, k) - family.prior_mean[k]) / 2;
+    sums.log_evidence += std::log(root(k, k)) - family.prior_precision[k] *
+                                                    square(rows.mean(i, k) - family.prior_mean[k]) /
+                                                    2;
   }
   return sums.log_evidence;
 }
 
 // The rows whose count of nearly exact cells falls furthest short, beyond chance.
-std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& rows, Index most, Matrix& cells) {
+std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& rows, Index most,
+                            Matrix& cells) {
   const Widths widths(pass.terms);
   const double share = std::min(widths.narrow_share, 0.99), reach = 4 * std::sqrt(widths.narrow);
   std::vector<std::pair<double, Index>> shortfalls;
   for (Index i = 0; i < rows.mean.rows(); ++i) {
     const Index count = residuals_of(block, pass, i, rows.mean.row(i), cells);
-    const double near = std::count_if(cells.data(), cells.data() + count, [&](double e) { return std::abs(e) < reach; });
+    const double near = std::count_if(cells.data(), cells.data() + count,
+                                      [&](double e) { return std::abs(e) < reach; });
     const double standard_errors = (near - share * count) / std::sqrt(count * share * (1 - share));
-    if (count > 2 * rows.mean.columns() && standard_errors < -1.2) shortfalls.emplace_back(standard_errors, i);
+    if (count > 2 * rows.mean.columns() && standard_errors < -1.2)
+      shortfalls.emplace_back(standard_errors, i);
   }
   std::sort(shortfalls.begin(), shortfalls.end());
   std::vector<Index> chosen;
@@ -82,13 +96,16 @@ std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& 
 // Steps whose sizes range about the error of a least-squares fit under the widest noise.
 Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
   const Index order = pass.columns.mean.columns();
-  Matrix precision = scaled(unpack_symmetric(second_moments(pass.columns, pass.feature_weights, 1).data(), order), 1 / Widths(pass.terms).widest);
+  Matrix precision =
+      scaled(unpack_symmetric(second_moments(pass.columns, pass.feature_weights, 1).data(), order),
+             1 / Widths(pass.terms).widest);
   for (Index k = 0; k < order; ++k) precision(k, k) += pass.row_family.prior_precision[k];
   Random random(seed, 3);
   Matrix draws(order, count);
   for (Index c = 0; c < count; ++c) {
     const double size = std::pow(4.0, 1.0 * c / count);
-    for (Index k = 0; k < order; ++k) draws(k, c) = size * std::sqrt(12.0) * (random.uniform() - 0.5);
+    for (Index k = 0; k < order; ++k)
+      draws(k, c) = size * std::sqrt(12.0) * (random.uniform() - 0.5);
   }
   return transposed(solve_positive(precision, product(cholesky(precision), draws)));
 }
@@ -129,7 +146,8 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
   bool moved = false;
   for (std::size_t first = 0; first < chosen.size(); first += kRowsAtOnce) {
     std::vector<Index> copies;
-    for (std::size_t c = first; c < std::min<std::size_t>(chosen.size(), first + kRowsAtOnce); ++c) copies.insert(copies.end(), kTries, chosen[c]);
+    for (std::size_t c = first; c < std::min<std::size_t>(chosen.size(), first + kRowsAtOnce); ++c)
+      copies.insert(copies.end(), kTries, chosen[c]);
     const OwnedMatrix repeated = select_rows(block.cells, copies);
     std::any cache;
     const Block trial{repeated.view, 0, block.threads, block.poll, &cache};
@@ -137,7 +155,8 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
     start.row_start = {Matrix(static_cast<Index>(copies.size()), order), {}, Covariance::none};
     for (Index c = 0; c < start.row_start.mean.rows(); ++c) {
       for (Index k = 0; k < order; ++k) {
-        start.row_start.mean(c, k) = rows.mean(copies[c], k) + (k == pass.row_family.pinned ? 0.0 : steps(c % kTries, k));
+        start.row_start.mean(c, k) =
+            rows.mean(copies[c], k) + (k == pass.row_family.pinned ? 0.0 : steps(c % kTries, k));
       }
     }
     Pass last = pass;

@@ -33,19 +33,24 @@ using Starter = std::function<State(const NoiseRecipe&, Index attempt)>;
 
 Search resumed(const Record& record, const Profile& data) {
   Search search = from_record<Search>(record);
-  bool same = search.checksum.size() == data.checksum.size() && search.energy.size() == data.energy.size();
+  bool same =
+      search.checksum.size() == data.checksum.size() && search.energy.size() == data.energy.size();
   for (Index j = 0; same && j < data.checksum.size(); ++j) {
     same = std::abs(search.energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
-           std::abs(search.checksum[j] - data.checksum[j]) <= 1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
+           std::abs(search.checksum[j] - data.checksum[j]) <=
+               1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
   }
-  require(same, "The checkpoint is of other data. Delete it, or name another file, to start afresh.");
+  require(same,
+          "The checkpoint is of other data. Delete it, or name another file, to start afresh.");
   return search;
 }
 
-Run best_run(const Problem& problem, const BatchOptions& options, const Starter& start, Search& search,
-             Monitor& monitor, const Checkpoints& checkpoints) {
+Run best_run(const Problem& problem, const BatchOptions& options, const Starter& start,
+             Search& search, Monitor& monitor, const Checkpoints& checkpoints) {
   for (; search.attempt < options.n_init && !(search.best && monitor.stopped()); ++search.attempt) {
-    if (!search.run) search.run = run_from(start(search.choice.recipe, search.attempt), options.seed + static_cast<std::uint32_t>(search.attempt));
+    if (!search.run)
+      search.run = run_from(start(search.choice.recipe, search.attempt),
+                            options.seed + static_cast<std::uint32_t>(search.attempt));
     Run& run = *search.run;
     do {
       if (checkpoints.due && checkpoints.due()) checkpoints.save(to_record(search));
@@ -59,11 +64,13 @@ Run best_run(const Problem& problem, const BatchOptions& options, const Starter&
   return *search.best;
 }
 
-Fitted fit_problem(const Problem& problem, const BatchOptions& options, const Starter& start, Monitor& monitor,
-                   const Checkpoints& checkpoints) {
+Fitted fit_problem(const Problem& problem, const BatchOptions& options, const Starter& start,
+                   Monitor& monitor, const Checkpoints& checkpoints) {
   const Profile& data = problem.data;
-  Search search = checkpoints.resume ? resumed(*checkpoints.resume, data)
-                                     : Search{data.checksum, data.energy, choose_noise(problem, options, monitor), 0, {}, {}};
+  Search search =
+      checkpoints.resume
+          ? resumed(*checkpoints.resume, data)
+          : Search{data.checksum, data.energy, choose_noise(problem, options, monitor), 0, {}, {}};
   const Run run = best_run(problem, options, start, search, monitor, checkpoints);
 
   // A move that has not been judged yet is not kept.
@@ -72,7 +79,8 @@ Fitted fit_problem(const Problem& problem, const BatchOptions& options, const St
   if (problem.fixed_rank) keep_first_factors(problem, state, problem.most_rank);
   auto [posterior, score_map] = summarize(problem, state, search.choice.recipe.family);
   posterior.variance_scale = run.variance_scale;
-  posterior.frozen.error_quantiles = error_quantiles(problem, state, run.variance_scale, options.seed);
+  posterior.frozen.error_quantiles =
+      error_quantiles(problem, state, run.variance_scale, options.seed);
   posterior.noise.candidates = search.choice.candidates;
   posterior.converged = run.converged;
   const double jacobian = data.log_jacobian();
@@ -82,7 +90,8 @@ Fitted fit_problem(const Problem& problem, const BatchOptions& options, const St
 }
 
 Problem batch_problem(Executor& executor, const BatchOptions& options) {
-  Problem problem = problem_of(&executor, profile_of(executor, options.scale, options.seed), options);
+  Problem problem =
+      problem_of(&executor, profile_of(executor, options.scale, options.seed), options);
   problem.noise_prior.concentration = options.alpha;
   problem.weighs_features = options.scale == Scale::features;
   return problem;
@@ -106,8 +115,8 @@ Problem problem_of(Executor* executor, Profile data, const CommonOptions& option
   problem.executor = executor;
   problem.threads = available_threads(options.threads);
   problem.fixed_rank = options.n_components.has_value();
-  problem.most_rank = options.n_components.value_or(
-      std::min({options.max_components.value_or(kDefaultMostRank), data.shape.rows, data.shape.columns}));
+  problem.most_rank = options.n_components.value_or(std::min(
+      {options.max_components.value_or(kDefaultMostRank), data.shape.rows, data.shape.columns}));
   problem.tol = options.tol;
   problem.factor_prior = {options.a1, options.b1};
   problem.noise_prior = {{options.a0, options.b0}, 1.0, data.least_variance};
@@ -115,7 +124,8 @@ Problem problem_of(Executor* executor, Profile data, const CommonOptions& option
   return problem;
 }
 
-void set_priors(Problem& problem, const TruncatedPrior& of_scores, const TruncatedPrior& of_components) {
+void set_priors(Problem& problem, const TruncatedPrior& of_scores,
+                const TruncatedPrior& of_components) {
   const Profile& data = problem.data;
   problem.row_prior = fixed_prior(of_scores, Matrix(1, 1, data.score_unit));
   problem.column_prior = fixed_prior(of_components, scaled(data.units, 1 / data.score_unit));

@@ -28,6 +28,7 @@ Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks&
 
 // The parts of a problem that every model has, and those that non-negative ones add.
 Problem problem_of(Executor* executor, Profile data, const CommonOptions& options);
-void set_priors(Problem& problem, const TruncatedPrior& of_scores, const TruncatedPrior& of_components);
+void set_priors(Problem& problem, const TruncatedPrior& of_scores,
+                const TruncatedPrior& of_components);
 
 }  // namespace bayesmf::detail

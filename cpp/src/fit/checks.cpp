@@ -10,15 +10,16 @@ namespace bayesmf::detail {
 namespace {
 
 void check_positive(const char* name, double value) {
-  require(value > 0 && std::isfinite(value), name, " is ", value, ", but must be positive and finite.");
+  require(value > 0 && std::isfinite(value), name, " is ", value,
+          ", but must be positive and finite.");
 }
 
 void check_common(const CommonOptions& o, Index most_rank, const Shape& shape) {
   if (o.n_components) {
     require(*o.n_components >= 0, "n_components is ", *o.n_components, ", but cannot be negative.");
     require(*o.n_components <= most_rank, "n_components is ", *o.n_components, ", but a matrix of ",
-            shape.rows, " sample(s) and ", shape.columns, " feature(s) has room for at most ", most_rank,
-            ". Lower it, or leave the rank to be learned.");
+            shape.rows, " sample(s) and ", shape.columns, " feature(s) has room for at most ",
+            most_rank, ". Lower it, or leave the rank to be learned.");
   }
   check_positive("max_components", static_cast<double>(o.max_components.value_or(1)));
   check_positive("n_init", static_cast<double>(o.n_init));
@@ -36,21 +37,26 @@ void check_batch(const BatchOptions& o, const Shape& shape) {
   const double tau = o.asymmetry.value_or(0.5);
   require(tau > 0 && tau < 1, "asymmetry is ", tau, ", but must lie strictly between 0 and 1.");
   require(o.n_noise_components >= 1 && o.n_noise_components <= kMostNoiseComponents,
-          "n_noise_components is ", o.n_noise_components, ", but must lie between 1 and ", kMostNoiseComponents, ".");
+          "n_noise_components is ", o.n_noise_components, ", but must lie between 1 and ",
+          kMostNoiseComponents, ".");
   check_positive("alpha", o.alpha);
 }
 
-void check_prior(const TruncatedPrior& prior, const std::string& prefix, Index items, const CommonOptions& o) {
+void check_prior(const TruncatedPrior& prior, const std::string& prefix, Index items,
+                 const CommonOptions& o) {
   for (const bool precision : {false, true}) {
     const Matrix& values = precision ? prior.precision : prior.mean;
     const std::string name = prefix + (precision ? "prior_precision" : "prior_mean");
-    require(values.size() <= 1 || o.n_components, name, " has a value for each element, so n_components must be given.");
-    require(values.size() <= 1 || (values.columns() == o.n_components && (values.rows() == 1 || values.rows() == items)),
-            name, " is for ", values.columns(), " component(s) of length ", values.rows(), ", but the fit has ",
-            o.n_components.value_or(0), " of length ", items, ".");
+    require(values.size() <= 1 || o.n_components, name,
+            " has a value for each element, so n_components must be given.");
+    require(values.size() <= 1 || (values.columns() == o.n_components &&
+                                   (values.rows() == 1 || values.rows() == items)),
+            name, " is for ", values.columns(), " component(s) of length ", values.rows(),
+            ", but the fit has ", o.n_components.value_or(0), " of length ", items, ".");
     for (Index i = 0; i < values.size(); ++i) {
       if (precision) check_positive(name.c_str(), values[i]);
-      require(values[i] >= 0 && std::isfinite(values[i]), name, " holds ", values[i], ", but must be finite and not negative.");
+      require(values[i] >= 0 && std::isfinite(values[i]), name, " holds ", values[i],
+              ", but must be finite and not negative.");
     }
   }
 }
@@ -62,8 +68,8 @@ void check_shape(const Matrix& m, Index rows, Index columns, const char* name) {
 
 void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
   if (!grid || grid->whole_matrix) return;
-  require(grid->height > 0 && grid->width > 0 && 1.0 * grid->height * grid->width == columns, "outlier_grid is ",
-          grid->height, " x ", grid->width, ", but each row has ", columns,
+  require(grid->height > 0 && grid->width > 0 && 1.0 * grid->height * grid->width == columns,
+          "outlier_grid is ", grid->height, " x ", grid->width, ", but each row has ", columns,
           " cells. Give the height and the width of the image that a row holds.");
 }
 
@@ -73,7 +79,8 @@ void check(const RobustOptions& options, const Shape& shape) {
   check_batch(options, shape);
   check_grid(options.outlier_grid, shape.columns);
   require(!options.outlier_grid || options.noise != NoiseFamily::gaussian,
-          "outlier_grid needs noise that has outliers, which 'gaussian' has not. Choose another noise.");
+          "outlier_grid needs noise that has outliers, which 'gaussian' has not. Choose another "
+          "noise.");
 }
 
 void check(const NmfOptions& options, const Shape& shape) {
@@ -94,12 +101,14 @@ void check(const StreamOptions& options, const Shape& shape) {
 void check(const Factor& factor, Index items, Index order, const char* name) {
   check_shape(factor.mean, items, order, name);
   if (factor.form == Covariance::none) return;
-  check_shape(factor.covariance, factor.covariance.rows() == 1 ? 1 : items, covariance_size(factor.form, order), name);
+  check_shape(factor.covariance, factor.covariance.rows() == 1 ? 1 : items,
+              covariance_size(factor.form, order), name);
 }
 
 void check(const Posterior& model) {
   const Frozen& frozen = model.frozen;
-  const Index features = model.components.mean.rows(), order = model.n_components + static_cast<Index>(frozen.center);
+  const Index features = model.components.mean.rows(),
+              order = model.n_components + static_cast<Index>(frozen.center);
   require(features > 0 && model.n_components >= 0, "The model has not been fitted.");
   check(model.components, features, order, "components");
   require(model.components.form != (frozen.nonnegative ? Covariance::full : Covariance::diagonal),
@@ -107,12 +116,14 @@ void check(const Posterior& model) {
   if (model.scores.mean.rows() > 0) check(model, model.scores);
   check_shape(frozen.feature_units, 1, features, "feature_units");
   check_shape(model.noise.feature_scales, 1, features, "feature_scales");
-  if (!frozen.feature_weights.empty()) check_shape(frozen.feature_weights, 1, features, "feature_weights");
+  if (!frozen.feature_weights.empty())
+    check_shape(frozen.feature_weights, 1, features, "feature_weights");
   check_shape(frozen.score_units, 1, order, "score_units");
   check_shape(frozen.prior_mean, 1, order, "prior_mean");
   check_shape(frozen.prior_precision, 1, order, "prior_precision");
   const auto components = static_cast<Index>(model.noise.components.size());
-  check_shape(frozen.noise_terms, std::clamp<Index>(components, 1, kMostNoiseComponents), term::size, "noise_terms");
+  check_shape(frozen.noise_terms, std::clamp<Index>(components, 1, kMostNoiseComponents),
+              term::size, "noise_terms");
   require(components > 0, "The model has no noise.");
   for (Index k = 0; k < frozen.noise_terms.rows(); ++k) {
     const double label = frozen.noise_terms(k, term::label);

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "fit/rank.hpp"
-#include "support/knob.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
@@ -14,54 +12,78 @@ namespace {
 constexpr Index kMostIterations = 60;
 // In nats for each cell:
 constexpr double kRoughTolerance = 3e-4;
-constexpr double kClearLead = 0.02;        // that a loser is dropped for
+constexpr double kClearLead = 0.02;         // that a loser is dropped for
 constexpr double kWorthComplexity = 0.002;  // that a later entrant must gain
 
 double bound_of(const Entrant& entrant) { return entrant.run.best_bounds.back(); }
 
-// Its bound may still leap while it is cooling, or while it lacks factors that it has not looked for.
+const Component& largest_component(const Entrant& entrant) {
+  const auto& components = entrant.run.state.noise.components;
+  return *std::max_element(
+      components.begin(), components.end(),
+      [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
+}
+
+// Noise with a sharp edge, such as exponential noise, is fitted best by the Laplace family. But its
+// bound is loosest just there, so it must not lose to ALAMF on the bound alone.
+bool has_the_edge(const Entrant& entrant, const Entrant& other, double least_skew) {
+  return other.recipe.family == NoiseFamily::alamf && largest_component(entrant).learns_asymmetry &&
+         std::abs(largest_component(entrant).asymmetry - 0.5) > least_skew;
+}
+
+// Its bound may still leap while it is cooling, or while it lacks factors that it has not looked
+// for.
 bool cannot_catch(const Entrant& entrant, const Entrant& leader, double cells) {
   const Run& run = entrant.run;
   const bool may_grow = run.state.rank < leader.run.state.rank && run.probed_at == -kInfinity;
-  return !run.trial && run.state.cooling == 0 && !may_grow &&
+  return !run.trial && run.state.cooling == 0 && !may_grow && !has_the_edge(entrant, leader, 0.1) &&
          bound_of(entrant) + 10 * run.gain < bound_of(leader) - kClearLead * cells;
 }
 
 }  // namespace
 
 Heat::Heat(const Problem& problem, double cells, const BatchOptions& options, Monitor& monitor)
-    : tied_value_(problem.data.tied_value), seed_(options.seed), monitor_(monitor),
+    : tied_value_(problem.data.tied_value),
+      seed_(options.seed),
+      monitor_(monitor),
       holdout_(hold_out(problem, cells, seed_)),
-      executor_(holdout_.training.view, problem.threads, monitor.callbacks().poll), sample_(problem) {
+      executor_(holdout_.training.view, problem.threads, monitor.callbacks().poll),
+      sample_(problem) {
   sample_.executor = &executor_;
   sample_.data = profile_of(executor_, options.scale, seed_);
   sample_.noise_prior.least_variance = sample_.data.least_variance;
-  sample_.most_rank = std::min({problem.most_rank, sample_.data.shape.rows, sample_.data.shape.columns});
+  sample_.most_rank =
+      std::min({problem.most_rank, sample_.data.shape.rows, sample_.data.shape.columns});
   sample_.tol = std::max(problem.tol, kRoughTolerance);
   sample_.grid.reset();
   start_ = robust_start(sample_, seed_, 0);
   // Telling families apart does not take the patience that the last few rows of a fit do.
-  start_.state.cooling_rate = std::min(start_.state.cooling_rate, knob("RCOOL", 0.6));
+  start_.state.cooling_rate = std::min(start_.state.cooling_rate, 0.6);
 }
 
 void Heat::run(const std::vector<NoiseRecipe>& recipes) {
   for (const NoiseRecipe& recipe : recipes) {
     const bool gaussian = recipe.family == NoiseFamily::gaussian;
-    Run run = run_from(gaussian ? gaussian_start(sample_, seed_, 0) : with_noise(sample_, start_, recipe), seed_);
+    Run run = run_from(
+        gaussian ? gaussian_start(sample_, seed_, 0) : with_noise(sample_, start_, recipe), seed_);
     run.rescues_left = 0;
     entrants_.push_back({recipe, run, true, {}, {}, false});
   }
   const auto running = [](const Entrant& entrant) { return entrant.running; };
-  for (Index most = 3; std::any_of(entrants_.begin(), entrants_.end(), running); most += 1 + most / 3) {
+  for (Index most = 3; std::any_of(entrants_.begin(), entrants_.end(), running);
+       most += 1 + most / 3) {
     for (Entrant& entrant : entrants_) {
-      if (entrant.running) converge(sample_, entrant.run, std::min(most, kMostIterations), "noise", monitor_);
+      if (entrant.running)
+        converge(sample_, entrant.run, std::min(most, kMostIterations), "noise", monitor_);
     }
     if (monitor_.stopped()) return;
-    const Entrant& leader = *std::max_element(entrants_.begin(), entrants_.end(),
-                                              [](const Entrant& a, const Entrant& b) { return bound_of(a) < bound_of(b); });
+    const Entrant& leader = *std::max_element(
+        entrants_.begin(), entrants_.end(),
+        [](const Entrant& a, const Entrant& b) { return bound_of(a) < bound_of(b); });
     for (Entrant& entrant : entrants_) {
       // The first is the yardstick for held-out errors, so it runs to its end.
-      const bool dropped = &entrant != &entrants_.front() && cannot_catch(entrant, leader, sample_.data.observed);
+      const bool dropped =
+          &entrant != &entrants_.front() && cannot_catch(entrant, leader, sample_.data.observed);
       entrant.running &= !entrant.run.converged && !dropped && most < kMostIterations;
     }
   }
@@ -72,30 +94,31 @@ const Entrant& Heat::judge() {
   veto();
   const Entrant* best = nullptr;
   for (const Entrant& entrant : entrants_) {
-    if (knob("RACE", 0)) {
-      std::printf("  fam %d g%d it %ld rank %ld K %zu bound %.4f cent %.4f plain %.4f veto %d costs %d\n", (int)entrant.recipe.family, entrant.recipe.with_gaussians, entrant.run.iterations(), entrant.run.state.rank, entrant.run.state.noise.components.size(), bound_of(entrant) / sample_.data.observed, mean(entrant.centered_errors), mean(entrant.plain_errors), entrant.vetoed, constant_costs_a_factor(sample_, entrant.run.state));
-      std::fflush(stdout);
-    }
     if (entrant.vetoed) continue;
     // Tied cells inflate the bound of any narrow component, so then only held-out cells can tell.
-    const bool better = !best || (tied_value_ ? worse(best->centered_errors, entrant.centered_errors, 0.01, 2.0)
-                                              : bound_of(entrant) > bound_of(*best) + 3 + kWorthComplexity * sample_.data.observed);
+    const bool better =
+        !best || (tied_value_ ? worse(best->centered_errors, entrant.centered_errors, 0.01, 2.0)
+                              : bound_of(entrant) > bound_of(*best) + 3 +
+                                                        kWorthComplexity * sample_.data.observed ||
+                                    has_the_edge(entrant, *best, 0.35));
     if (better) best = &entrant;
   }
   return *best;
 }
 
 NoiseCandidate Heat::report(const Entrant& entrant) const {
-  const State& state = entrant.run.state;
-  const auto largest = std::max_element(state.noise.components.begin(), state.noise.components.end(),
-                                        [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
-  return {entrant.recipe.family, largest->asymmetry, square(sample_.data.score_unit) * mean(entrant.centered_errors),
-          (bound_of(entrant) + sample_.data.log_jacobian()) / sample_.data.observed, state.rank, entrant.vetoed};
+  return {entrant.recipe.family,
+          largest_component(entrant).asymmetry,
+          square(sample_.data.score_unit) * mean(entrant.centered_errors),
+          (bound_of(entrant) + sample_.data.log_jacobian()) / sample_.data.observed,
+          entrant.run.state.rank,
+          entrant.vetoed};
 }
 
 void Heat::score(Entrant& entrant) const {
   conclude(entrant.run);
-  const std::vector<double> residuals = held_out_residuals(sample_, entrant.run.state, holdout_.cells);
+  const std::vector<double> residuals =
+      held_out_residuals(sample_, entrant.run.state, holdout_.cells);
   std::vector<double> untied;
   for (Index c = 0; c < holdout_.cells.rows(); ++c) {
     entrant.plain_errors.push_back(std::abs(residuals[c]));
@@ -113,10 +136,11 @@ void Heat::veto() {
     // because the factors have no room for it.
     entrant.vetoed = !constant_costs_a_factor(sample_, entrant.run.state) &&
                      worse(entrant.plain_errors, entrants_.front().plain_errors, 0.005, 0.0);
-    if (!entrant.vetoed && mean(entrant.centered_errors) < mean(best->centered_errors)) best = &entrant;
+    if (!entrant.vetoed && mean(entrant.centered_errors) < mean(best->centered_errors))
+      best = &entrant;
   }
   for (Entrant& entrant : entrants_) {
-    entrant.vetoed |= worse(entrant.centered_errors, best->centered_errors, knob("VS", 0.01), knob("VE", 1));
+    entrant.vetoed |= worse(entrant.centered_errors, best->centered_errors, 0.01, 1);
   }
 }
 

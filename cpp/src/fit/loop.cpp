@@ -2,21 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "fit/rank.hpp"
 #include "fit/rescue.hpp"
 #include "fit/step.hpp"
 #include "noise/density.hpp"
-#include "support/knob.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 // In nats for each observed cell.
-constexpr double kNearlySettled = 1e-3;  // a gain below which the rank and the constant are examined
-constexpr double kWorthProbing = 0.1;    // progress after which weaker factors may have surfaced
+constexpr double kNearlySettled =
+    1e-3;                              // a gain below which the rank and the constant are examined
+constexpr double kAlike = 0.05;        // a distance below which noise components are merged
+constexpr double kWorthProbing = 0.1;  // progress after which weaker factors may have surfaced
 
 void require_finite(const Step& step, Index iteration) {
   double total = sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +
@@ -33,15 +33,23 @@ double variance_scale(const Problem& problem, const State& state, const CellSums
   const auto& components = state.noise.components;
   if (components.size() == 1 && components[0].kind != NoiseKind::asymmetric_laplace) return 1.0;
   const Shape& shape = problem.data.shape;
-  const double used = state.rank * (shape.rows + shape.columns - state.rank) / problem.data.observed;
-  return std::clamp(std::max(1 - knob("USED", 1) * used, 0.5) * cells.weight / cells.squared_score, 1.0, 100.0);
+  const double used =
+      state.rank * (shape.rows + shape.columns - state.rank) / problem.data.observed;
+  const double ratio = std::max(1 - used, 0.5) * cells.weight / cells.squared_score;
+  // At a sharp edge of the noise, or its exact peak, the fit also pushes cells out of where their
+  // scores are large. On planted exponential noise, the error then grows as the ratio's fourth
+  // root.
+  constexpr double kTrusted = 3.5;
+  return ratio < kTrusted ? std::max(ratio, 1.0)
+                          : kTrusted * std::pow(std::min(ratio / kTrusted, 100.0), 0.25);
 }
 
 void cool(const Problem& problem, State& state) {
   double narrowest = kInfinity;
   for (const Component& c : state.noise.components) narrowest = std::min(narrowest, c.deviation);
   state.cooling *= square(state.cooling_rate);
-  const double negligible = std::max({knob("NEG", 0.05) * square(narrowest), problem.data.variance_floor, problem.data.least_variance});
+  const double negligible = std::max(
+      {0.05 * square(narrowest), problem.data.variance_floor, problem.data.least_variance});
   if (state.cooling < negligible) state.cooling = 0.0;
 }
 
@@ -52,19 +60,24 @@ bool extrapolate(Run& run) {
   if (!run.state.nonnegative || run.state.weighting == Weighting::cellwise) return false;
   if (before.empty() || before.columns() != now.columns()) return false;
   Matrix pushed = Matrix::uninitialized(now.rows(), now.columns());
-  for (Index i = 0; i < now.size(); ++i) pushed[i] = std::max(now[i] + run.momentum * (now[i] - before[i]), 0.0);
+  for (Index i = 0; i < now.size(); ++i)
+    pushed[i] = std::max(now[i] + run.momentum * (now[i] - before[i]), 0.0);
   run.state.columns.mean = pushed;
-  run.momentum = std::min(run.momentum * knob("MUP", 1.1), knob("MMAX", 0.95));
+  run.momentum = std::min(run.momentum * 1.1, 0.95);
   return true;
 }
 
 Move make_move(const Problem& problem, Run& run) {
-  const auto allowed = [&](Move move) { return run.iterations() >= run.barred_until[static_cast<int>(move)]; };
+  const auto allowed = [&](Move move) {
+    return run.iterations() >= run.barred_until[static_cast<int>(move)];
+  };
   State& state = run.state;
   const bool drop_failed = run.failures[static_cast<int>(Move::drop)] > 0;
-  if (state.bounded && allowed(Move::drop) && drop_weak_factors(problem, state, drop_failed)) return Move::drop;
-  if (state.cooling == 0 && state.noise.components.size() > 1 && !state.noise_frozen && allowed(Move::merge)) {
-    if (auto simpler = simplified(state.noise, knob("LIKE", 0.05), problem.noise_prior)) {
+  if (state.bounded && allowed(Move::drop) && drop_weak_factors(problem, state, drop_failed))
+    return Move::drop;
+  if (state.cooling == 0 && state.noise.components.size() > 1 && !state.noise_frozen &&
+      allowed(Move::merge)) {
+    if (auto simpler = simplified(state.noise, kAlike, problem.noise_prior)) {
       state.noise = *simpler;
       return Move::merge;
     }
@@ -74,8 +87,9 @@ Move make_move(const Problem& problem, Run& run) {
 
 void take_back_move(Run& run) {
   const int move = static_cast<int>(run.move);
-  run.barred_until[move] = run.iterations() + (Index{2} << std::min<Index>(++run.failures[move], 8));
-  if (run.move == Move::extrapolate) run.momentum /= knob("MDN", 1.5);
+  run.barred_until[move] =
+      run.iterations() + (Index{2} << std::min<Index>(++run.failures[move], 8));
+  if (run.move == Move::extrapolate) run.momentum /= 1.5;
   // After a failed move, a small gain from the cautious state says nothing of convergence.
   run.recovering = run.move != Move::none;
   run.state = *run.fallback;
@@ -94,9 +108,13 @@ void begin_trial(Run& run, State changed, bool grows) {
 
 bool try_growth(const Problem& problem, Run& run) {
   const Index room = problem.most_rank - run.state.rank;
-  if (room <= 0 || run.state.nonnegative || run.bound < run.probed_at + kWorthProbing * problem.data.observed) return false;
+  if (room <= 0 || run.state.nonnegative ||
+      run.bound < run.probed_at + kWorthProbing * problem.data.observed)
+    return false;
   Random random(run.seed, 100 + run.iterations());
-  const Spectrum spectrum = probe(problem, run.state, std::min(room + 2, round_up(run.state.rank / 2 + 1, 8) + (run.grew ? 8 : 0)), random);
+  const Spectrum spectrum =
+      probe(problem, run.state,
+            std::min(room + 2, round_up(run.state.rank / 2 + 1, 8) + (run.grew ? 8 : 0)), random);
   const Index count = std::min(room, spectrum.clear_by(1.0));
   if (count == 0) {
     run.probed_at = run.bound;
@@ -111,9 +129,11 @@ bool try_growth(const Problem& problem, Run& run) {
 bool try_moving_constant(const Problem& problem, Run& run) {
   const auto& components = run.state.noise.components;
   const auto can_hold = [](const Component& c) { return c.learns_asymmetry || c.asymmetry != 0.5; };
-  if (run.constant_tried || std::none_of(components.begin(), components.end(), can_hold)) return false;
+  if (run.constant_tried || std::none_of(components.begin(), components.end(), can_hold))
+    return false;
   const auto constant = constant_factor(problem, run.state);
-  if (!constant || square(constant->value) > 6 * bulk_variance(described(run.state.noise, 1.0))) return false;
+  if (!constant || square(constant->value) > 6 * bulk_variance(described(run.state.noise, 1.0)))
+    return false;
   run.constant_tried = true;
   State moved = run.state;
   move_into_noise(problem, moved, *constant);
@@ -123,7 +143,8 @@ bool try_moving_constant(const Problem& problem, Run& run) {
 
 bool try_rescue(const Problem& problem, Run& run) {
   if (run.rescues_left == 0) return false;
-  const std::optional<State> moved = rescued(problem, run.state, run.seed + static_cast<std::uint32_t>(run.rescues_left--));
+  const std::optional<State> moved =
+      rescued(problem, run.state, run.seed + static_cast<std::uint32_t>(run.rescues_left--));
   if (!moved) {
     run.rescues_left = 0;
     return false;
@@ -133,7 +154,9 @@ bool try_rescue(const Problem& problem, Run& run) {
 }
 
 // A trial that is behind goes on while it may still catch up.
-bool trial_is_over(const Run& run) { return run.bound > run.trial->bound || 15 * run.gain <= run.trial->bound - run.bound; }
+bool trial_is_over(const Run& run) {
+  return run.bound > run.trial->bound || 15 * run.gain <= run.trial->bound - run.bound;
+}
 
 }  // namespace
 
@@ -148,20 +171,17 @@ void advance(const Problem& problem, Run& run) {
   const double cells = problem.data.observed;
   const Step step = take_step(problem, run.state);
   require_finite(step, run.iterations() + 1);
-  const bool judged = !std::isnan(step.bound), cellwise = run.state.weighting == Weighting::cellwise;
+  const bool judged = !std::isnan(step.bound),
+             cellwise = run.state.weighting == Weighting::cellwise;
   const double gain = step.bound - run.bound;
-  if (knob("TRACE", 0)) {
-    std::printf("it %ld rank %ld bound %.6f gain %.2e move %d trial %d cool %.2g |", run.iterations(), run.state.rank, step.bound / cells, gain / cells, (int)run.move, run.trial ? 1 + run.trial->grows : 0, std::sqrt(run.state.cooling));
-    for (auto& c : run.state.noise.components) std::printf(" %d:%.3f/%.3g/%.2g/%.2f", (int)c.kind, c.tally.count / cells, c.deviation, c.mean, c.asymmetry);
-    std::printf("\n"); std::fflush(stdout);
-  }
   const double best = run.best_bounds.empty() ? -kInfinity : run.best_bounds.back();
   const double before_last = run.iterations() > 1 ? run.best_bounds.end()[-2] : -kInfinity;
   // A grid's votes are no part of the model, so its bound is only a guide.
   run.best_bounds.push_back(judged && (problem.grid || step.bound > best) ? step.bound : best);
   if (gain < 0 && run.fallback && !problem.grid) return take_back_move(run);
 
-  const bool informative = judged && !run.recovering && run.state.cooling == 0 && run.state.noise_only_steps == 0;
+  const bool informative =
+      judged && !run.recovering && run.state.cooling == 0 && run.state.noise_only_steps == 0;
   run.recovering = false;
   if (judged) {
     run.bound = step.bound;
@@ -173,7 +193,8 @@ void advance(const Problem& problem, Run& run) {
   if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, run.state, step.cells);
   const State evaluated = cellwise ? run.state : step.next;
   run.state = step.next;
-  if (run.state.weighting != evaluated.weighting || (!cellwise && run.state.weighting == Weighting::cellwise)) {
+  if (run.state.weighting != evaluated.weighting ||
+      (!cellwise && run.state.weighting == Weighting::cellwise)) {
     run.bound = -kInfinity;  // cell by cell, the bound is rounded differently
     return;
   }
@@ -192,7 +213,8 @@ void advance(const Problem& problem, Run& run) {
     if (grows && !grew) run.probed_at = run.bound;
     return;
   }
-  if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run)) return;
+  if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run))
+    return;
   if (run.gain > problem.tol * cells) return;
   run.converged = true;
   run.state = evaluated;

@@ -34,7 +34,8 @@ struct Run {
   std::optional<State> fallback;
   Move move = Move::none;
   bool recovering = false;
-  std::vector<Index> failures = std::vector<Index>(4), barred_until = std::vector<Index>(4);  // by Move
+  std::vector<Index> failures = std::vector<Index>(4),
+                     barred_until = std::vector<Index>(4);  // by Move
   double momentum = 0.3;
   Matrix last_columns;  // before any extrapolation
 

@@ -21,7 +21,8 @@ constexpr int kReseedingSweeps = 4, kMostRetries = 5;
 State leading_subspace(const Problem& problem, Random& random) {
   const Profile& data = problem.data;
   const double energy = sum(data.energy);
-  const State empty = state_from(problem, Matrix(1, 0), Matrix(data.shape.columns, 0), energy / data.observed + data.variance_floor);
+  const State empty = state_from(problem, Matrix(1, 0), Matrix(data.shape.columns, 0),
+                                 energy / data.observed + data.variance_floor);
   const Matrix directions = probe(problem, empty, problem.most_rank + 4, random).directions;
   State state = state_from(problem, Matrix(1, directions.columns()), directions, 1.0);
   state.ridge = 1e-12;
@@ -36,8 +37,10 @@ State leading_subspace(const Problem& problem, Random& random) {
   return state;
 }
 
-State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt, Monitor& monitor) {
-  if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() && !problem.weighs_features) {
+State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                 Index attempt, Monitor& monitor) {
+  if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() &&
+      !problem.weighs_features) {
     Random random(seed, 1000 + attempt);
     return leading_subspace(problem, random);
   }
@@ -53,14 +56,17 @@ void seed_at_random(Matrix& columns, Index k, double size, Random& random) {
   for (Index j = 0; j < columns.rows(); ++j) columns(j, k) = 2 * size * random.uniform();
 }
 
-// The caller's prior mean if it has a shape; else each singular vector's heavier side, as in NNDSVD.
-Matrix first_columns(const Problem& problem, const State& linear, Index rank, double size, bool at_random, Random& random) {
+// The caller's prior mean if it has a shape; else each singular vector's heavier side, as in
+// NNDSVD.
+Matrix first_columns(const Problem& problem, const State& linear, Index rank, double size,
+                     bool at_random, Random& random) {
   Matrix columns(problem.data.shape.columns, rank);
   const bool guided = problem.column_prior && problem.column_prior->mean.columns() == rank &&
                       problem.column_prior->mean.rows() == columns.rows();
   for (Index k = 0; k < rank; ++k) {
     double guidance = 0.0, lean = 0.0;
-    for (Index j = 0; j < columns.rows() && guided; ++j) guidance += columns(j, k) = problem.column_prior->mean(j, k);
+    for (Index j = 0; j < columns.rows() && guided; ++j)
+      guidance += columns(j, k) = problem.column_prior->mean(j, k);
     if (guidance > 0) continue;
     if (at_random || k >= linear.rank) {
       seed_at_random(columns, k, size, random);
@@ -68,7 +74,8 @@ Matrix first_columns(const Problem& problem, const State& linear, Index rank, do
     }
     const Matrix& vectors = linear.columns.mean;
     for (Index j = 0; j < columns.rows(); ++j) lean += vectors(j, k) * std::abs(vectors(j, k));
-    for (Index j = 0; j < columns.rows(); ++j) columns(j, k) = std::max(lean < 0 ? -vectors(j, k) : vectors(j, k), 0.0);
+    for (Index j = 0; j < columns.rows(); ++j)
+      columns(j, k) = std::max(lean < 0 ? -vectors(j, k) : vectors(j, k), 0.0);
   }
   return columns;
 }
@@ -79,7 +86,8 @@ Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
   // Not by how the zeros are stored, so that a sparse matrix gets the fit of its dense form.
   const double stored = data.complete() ? std::min(data.observed, 4 * data.nonzero) : data.observed;
   const double for_cell = linear.weighting == Weighting::uniform ? 1.0 : 2.0 + rank / 2.0;
-  const double ratio = stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
+  const double ratio =
+      stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
   const double trifling = 3e7 / ((data.shape.rows + data.shape.columns + 200) * square(rank + 4.0));
   return static_cast<Index>(std::clamp(std::max(30 * ratio, trifling), 20.0, 500.0));
 }
@@ -99,7 +107,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const Index rank = problem.fixed_rank ? problem.most_rank : linear.rank;
   const double cells = 1.0 * data.shape.rows * data.shape.columns;
   const double noise_variance = bulk_variance(described(linear.noise, 1.0));
-  const double energy = dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
+  const double energy =
+      dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
   // The size of a factor's items, were all alike. A prior that wide is the point estimates' ridge.
   const double size = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
 
@@ -107,23 +116,30 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const StandIn stand_in{settled_rows(problem, linear), linear.columns.mean, energy};
   const Index budget = stand_in_budget(problem, linear, rank);
   const auto shaped = [&](bool at_random) {
-    State state = state_from(problem, Matrix(1, rank), first_columns(problem, linear, rank, size, at_random, random), noise_variance);
+    State state =
+        state_from(problem, Matrix(1, rank),
+                   first_columns(problem, linear, rank, size, at_random, random), noise_variance);
     state.nonnegative = true;
     state.ridge = 1 / square(size);
     state.weighting = Weighting::uniform;
     state.stand_in = stand_in;
     for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
       for (Index k = 0; k < rank; ++k) {
-        if (!(state.column_sums.means(k, k) > 1e-6 * square(size))) seed_at_random(state.columns.mean, k, size, random);
+        if (!(state.column_sums.means(k, k) > 1e-6 * square(size)))
+          seed_at_random(state.columns.mean, k, size, random);
       }
       state = take_step(problem, state).next;
     }
     return settled(problem, state, budget, monitor);
   };
   // The Gaussian factors show how well the data can be fitted. Far short of that, try again.
-  const auto variance_of = [](const State& state) { return square(state.noise.components[0].deviation); };
+  const auto variance_of = [](const State& state) {
+    return square(state.noise.components[0].deviation);
+  };
   State state = shaped(attempt > 0);
-  for (int retry = 0; retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells; ++retry) {
+  for (int retry = 0;
+       retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells;
+       ++retry) {
     const State other = shaped(true);
     const double ratio = variance_of(other) / variance_of(state);
     if (ratio < 1) state = other;

@@ -5,8 +5,8 @@
 
 namespace bayesmf::detail {
 
-// First a fit with Gaussian factors finds the rank, the noise and a clean low-rank matrix. That then
-// stands in for the data while the non-negative factors take shape, which takes many sweeps.
+// First a fit with Gaussian factors finds the rank, the noise and a clean low-rank matrix. That
+// then stands in for the data while the non-negative factors take shape, which takes many sweeps.
 State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Inference inference,
                         std::uint32_t seed, Index attempt, Monitor& monitor);
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "special/gamma.hpp"
-#include "support/knob.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -13,7 +12,8 @@ namespace {
 constexpr double kFlatPrecision = 1e-12;
 
 double items_of(const Problem& problem, Side side) {
-  return static_cast<double>(side == Side::rows ? problem.data.shape.rows : problem.data.shape.columns);
+  return static_cast<double>(side == Side::rows ? problem.data.shape.rows
+                                                : problem.data.shape.columns);
 }
 
 const FactorSums& sums_of(const State& state, Side side) {
@@ -39,7 +39,8 @@ double learned_mean(const Problem& problem, const State& state, Side side, Index
 Gamma learned_precision(const Problem& problem, const State& state, Side side, Index k) {
   const FactorSums& sums = sums_of(state, side);
   double items = items_of(problem, side);
-  double energy = std::max(sums.second(k) - items * square(learned_mean(problem, state, side, k)), sums.spread(k, k));
+  double energy = std::max(sums.second(k) - items * square(learned_mean(problem, state, side, k)),
+                           sums.spread(k, k));
   if (k < state.rank && shares_prior(problem, state)) {
     const Side other = side == Side::rows ? Side::columns : Side::rows;
     items += items_of(problem, other);
@@ -81,8 +82,8 @@ FactorFamily family_of(const Problem& problem, const State& state, Side side) {
   family.pinned = pinned_of(problem, state, side);
   family.rounding = problem.data.rounding();
   // Sweeps are worth repeating while they are cheap beside the products that feed them.
-  family.most_sweeps = state.stand_in ? knob("SWC", 2) : knob("SW", 6);
-  family.least_share = knob("SWS", 0.02);
+  family.most_sweeps = state.stand_in ? 2 : 6;
+  family.least_share = 0.02;
   family.least_gain = 0.1 * problem.tol * problem.data.observed / items_of(problem, side);
   if (const FixedPrior* fixed = fixed_of(problem, state, side)) {
     family.prior_mean = spread_over(fixed->mean, state.order());
@@ -117,7 +118,8 @@ double log_prior_normalizer(const FactorFamily& family, Index items) {
       const double precision = row_or_shared(family.prior_precision, i)[k];
       total += (std::log(precision) - kLogTwoPi) / 2;
       if (!family.nonnegative) continue;
-      total -= std::log(std::erfc(-row_or_shared(family.prior_mean, i)[k] * std::sqrt(precision / 2)) / 2);
+      total -= std::log(
+          std::erfc(-row_or_shared(family.prior_mean, i)[k] * std::sqrt(precision / 2)) / 2);
     }
   }
   return total * static_cast<double>(items) / static_cast<double>(distinct);
@@ -131,7 +133,8 @@ double balance(const Problem& problem, const State& state, double size) {
   if (state.point()) return 1.0;
   // With y its square, maximise (N - D) log(y) / 2 - shape log(rate + size (y + 1/y) / 2).
   const double rows = items_of(problem, Side::rows), columns = items_of(problem, Side::columns);
-  const double shape = problem.factor_prior.shape + (rows + columns) / 2, excess = (rows - columns) / 2;
+  const double shape = problem.factor_prior.shape + (rows + columns) / 2,
+               excess = (rows - columns) / 2;
   const double pull = excess * problem.factor_prior.rate / size;
   const double root = std::sqrt(square(pull) + square(shape) - square(excess));
   return std::sqrt(pull > 0 ? (pull + root) / (shape - excess) : (shape + excess) / (root - pull));
@@ -139,11 +142,13 @@ double balance(const Problem& problem, const State& state, double size) {
 
 std::optional<FixedPrior> fixed_prior(const TruncatedPrior& prior, const Matrix& units) {
   const auto converted = [&](const Matrix& values, double power) {
-    const bool one_unit = std::all_of(units.data(), units.data() + units.size(), [&](double u) { return u == units[0]; });
+    const bool one_unit = std::all_of(units.data(), units.data() + units.size(),
+                                      [&](double u) { return u == units[0]; });
     Matrix result(one_unit ? values.rows() : units.size(), values.columns());
     for (Index i = 0; i < result.rows(); ++i) {
       const double factor = std::pow(units[one_unit ? 0 : i], power);
-      for (Index k = 0; k < result.columns(); ++k) result(i, k) = factor * row_or_shared(values, i)[k];
+      for (Index k = 0; k < result.columns(); ++k)
+        result(i, k) = factor * row_or_shared(values, i)[k];
     }
     return result;
   };

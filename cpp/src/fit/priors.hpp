@@ -8,7 +8,8 @@ namespace bayesmf::detail {
 // How to solve one side, under the best prior for the state's sums.
 FactorFamily family_of(const Problem& problem, const State& state, Side side);
 
-// The factors' part of the bound: E[log prior] + entropy, less the divergence of learned precisions.
+// The factors' part of the bound: E[log prior] + entropy, less the divergence of learned
+// precisions.
 double factor_bound(const Problem& problem, const State& state);
 
 // The sum over `items` items of the log of the normalising constant of the family's prior.

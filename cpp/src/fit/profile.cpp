@@ -59,12 +59,15 @@ Matrix inverses(const Matrix& a) {
 }
 
 // A few dozen values of each column.
-std::vector<std::vector<double>> sample_columns(Executor& executor, const Profile& p, Random random) {
-  const double for_column = std::clamp(2e6 / p.shape.columns, 8.0, std::max(32.0, 8e3 / p.shape.columns));
+std::vector<std::vector<double>> sample_columns(Executor& executor, const Profile& p,
+                                                Random random) {
+  const double for_column =
+      std::clamp(2e6 / p.shape.columns, 8.0, std::max(32.0, 8e3 / p.shape.columns));
   const double rows = std::ceil(for_column * p.shape.rows * p.shape.columns / p.observed);
   Pass pass;
   pass.task = Task::gather;
-  pass.chosen_rows = stratified(p.shape.rows, static_cast<Index>(std::min(rows, 1.0 * p.shape.rows)), random);
+  pass.chosen_rows =
+      stratified(p.shape.rows, static_cast<Index>(std::min(rows, 1.0 * p.shape.rows)), random);
   pass.chosen_columns = stratified(p.shape.columns, p.shape.columns, random);
   const Matrix cells = executor.run(pass).statistics.cells;
   std::vector<std::vector<double>> columns(p.shape.columns);
@@ -109,8 +112,10 @@ double find_ties(std::vector<double> values, std::optional<double>& tied_value) 
   }
   if (distinct.size() < 2) return 0.0;
   const auto top = std::max_element(counts.begin(), counts.end());
-  const double neighbour = std::max(top == counts.begin() ? 0.0 : top[-1], top + 1 == counts.end() ? 0.0 : top[1]);
-  if (*top > std::max({kTiedShare * values.size(), 3 * neighbour, 4.0})) tied_value = distinct[top - counts.begin()];
+  const double neighbour =
+      std::max(top == counts.begin() ? 0.0 : top[-1], top + 1 == counts.end() ? 0.0 : top[1]);
+  if (*top > std::max({kTiedShare * values.size(), 3 * neighbour, 4.0}))
+    tied_value = distinct[top - counts.begin()];
   const double others = static_cast<double>(values.size()) - *top;
   if (others < 2.0 * (distinct.size() - 1)) return 0.0;
   std::adjacent_difference(distinct.begin(), distinct.end(), distinct.begin());
@@ -151,7 +156,8 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed) {
   if (!known.empty()) p.summary.spread_ratio = quantile(known, 0.95) / quantile(known, 0.05);
   const auto values = thinned(columns, [](Index, double x) { return x; });
   const auto deviations = thinned(columns, [&](Index j, double x) { return x - p.medians[j]; });
-  const double common = first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
+  const double common =
+      first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
 
   p.units = Matrix(1, n, common);
   p.score_unit = scale == Scale::global ? std::sqrt(common) : 1.0;
@@ -166,9 +172,11 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed) {
     p.checksum[j] *= p.gains[j];
   }
   // Squares in such units overflow or vanish.
-  if (peak > 1e100 || common < 1e-100) p.energy = part(run_survey(executor, p.gains), surveyed::squares);
+  if (peak > 1e100 || common < 1e-100)
+    p.energy = part(run_survey(executor, p.gains), surveyed::squares);
 
-  auto sizes = thinned(columns, [&](Index j, double x) { return std::abs(x * p.gains[j] - p.medians[j]); });
+  auto sizes =
+      thinned(columns, [&](Index j, double x) { return std::abs(x * p.gains[j] - p.medians[j]); });
   p.first_corner = std::max(quantile(sizes, 0.75), 0.5);
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
   p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
@@ -193,7 +201,8 @@ std::vector<Index> stratified(Index n, Index count, Random& random) {
 }
 
 Index include(std::vector<Index>& chosen, Index wanted) {
-  const auto place = std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
+  const auto place =
+      std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
   *place = wanted;
   return place - chosen.begin();
 }

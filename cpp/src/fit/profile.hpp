@@ -20,10 +20,10 @@ struct Profile {
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
   Matrix checksum;                 // 1 x columns, which tells this matrix from others
 
-  double first_corner = 1.0;    // the size of a large but ordinary deviation
-  double variance_floor = 0.0;  // below which residuals are rounding
-  double least_variance = 0.0;  // of rounding, if the values lie on a lattice
-  std::optional<double> tied_value;  // a cap or a zero that many cells share
+  double first_corner = 1.0;            // the size of a large but ordinary deviation
+  double variance_floor = 0.0;          // below which residuals are rounding
+  double least_variance = 0.0;          // of rounding, if the values lie on a lattice
+  std::optional<double> tied_value;     // a cap or a zero that many cells share
   Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
 
   bool complete() const { return summary.n_missing == 0; }

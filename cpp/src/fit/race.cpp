@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "fit/heat.hpp"
-#include "support/knob.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 constexpr double kSmallestSample = 3e4, kLargestSample = 3e5, kRunOffSample = 1e6;  // cells
+constexpr Index kLaplaceSize = 2;  // each such component has heavy tails of its own
 
 bool is_open(const BatchOptions& options, NoiseFamily family) {
   return options.noise == family || options.noise == NoiseFamily::automatic;
@@ -25,7 +25,8 @@ std::vector<NoiseRecipe> first_recipes(const Problem& problem, const BatchOption
     case NoiseFamily::alamf:
       return {{NoiseFamily::alamf, options.asymmetry.value_or(0.5), false, size}};
     case NoiseFamily::asymmetric_laplace:
-      return {{NoiseFamily::asymmetric_laplace, options.asymmetry, false, std::min<Index>(size, knob("ALK", 2))}};
+      return {{NoiseFamily::asymmetric_laplace, options.asymmetry, false,
+               std::min(size, kLaplaceSize)}};
     default:
       break;
   }
@@ -36,20 +37,26 @@ std::vector<NoiseRecipe> first_recipes(const Problem& problem, const BatchOption
 
 // Those worth adding, given the skew of the residuals so far, in standard errors, and whether their
 // tails took many components.
-std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOptions& options, double skew, bool graded) {
+std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOptions& options,
+                                         double skew, bool graded) {
   if (problem.grid && options.noise == NoiseFamily::automatic) return {};
   const Index size = options.n_noise_components;
   const bool automatic = options.noise == NoiseFamily::automatic, skewed = std::abs(skew) > 3;
   std::vector<NoiseRecipe> recipes;
   // ALAMF's latent scale makes up for all of tau but its side of 0.5.
-  if (automatic ? skewed : options.noise == NoiseFamily::alamf && !options.asymmetry && std::abs(skew) > 1.5) {
-    recipes.push_back({NoiseFamily::alamf, options.asymmetry.value_or(skew > 0 ? 0.3 : 0.7), false, size});
+  if (automatic
+          ? skewed
+          : options.noise == NoiseFamily::alamf && !options.asymmetry && std::abs(skew) > 1.5) {
+    recipes.push_back(
+        {NoiseFamily::alamf, options.asymmetry.value_or(skew > 0 ? 0.3 : 0.7), false, size});
   }
-  if (!is_open(options, NoiseFamily::asymmetric_laplace) || (automatic && !skewed && !graded)) return recipes;
-  NoiseRecipe laplace{NoiseFamily::asymmetric_laplace, options.asymmetry, false, std::min<Index>(size, knob("ALK", 2))};
+  if (!is_open(options, NoiseFamily::asymmetric_laplace) || (automatic && !skewed && !graded))
+    return recipes;
+  NoiseRecipe laplace{NoiseFamily::asymmetric_laplace, options.asymmetry, false,
+                      std::min(size, kLaplaceSize)};
   if (automatic) recipes.push_back(laplace);
   laplace.with_gaussians = true;
-  laplace.size = std::min<Index>(size, knob("GALK", 3));
+  laplace.size = std::min(size, kLaplaceSize + 1);
   if (size > 1) recipes.push_back(laplace);
   return recipes;
 }
@@ -58,7 +65,8 @@ std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOpti
 
 Choice choose_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor) {
   const std::vector<NoiseRecipe> recipes = first_recipes(problem, options);
-  if (recipes.size() + further_recipes(problem, options, kInfinity, true).size() == 1) return {recipes[0], {}};
+  if (recipes.size() + further_recipes(problem, options, kInfinity, true).size() == 1)
+    return {recipes[0], {}};
 
   const double cells = std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample);
   Heat heat(problem, cells, options, monitor);
@@ -74,13 +82,15 @@ Choice choose_noise(const Problem& problem, const BatchOptions& options, Monitor
 
   // Gaussian noise that finds many more factors may be overfitting a small sample, yet be right for
   // the whole matrix. Real data often do this, and only a larger sample can tell.
-  const bool disputed = options.noise == NoiseFamily::automatic && simplest.run.state.rank > winner.run.state.rank + 2;
+  const bool disputed = options.noise == NoiseFamily::automatic &&
+                        simplest.run.state.rank > winner.run.state.rank + 2;
   if (!disputed || problem.data.observed <= cells) return choice;
   Heat run_off(problem, kRunOffSample, options, monitor);
   run_off.run({simplest.recipe, winner.recipe});
   if (monitor.stopped()) return choice;
   choice.recipe = run_off.judge().recipe;
-  for (const Entrant& entrant : run_off.entrants()) choice.candidates.push_back(run_off.report(entrant));
+  for (const Entrant& entrant : run_off.entrants())
+    choice.candidates.push_back(run_off.report(entrant));
   return choice;
 }
 

@@ -6,20 +6,21 @@
 
 #include "fit/rotation.hpp"
 #include "fit/step.hpp"
-#include "support/knob.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 constexpr int kPowerIterations = 3;
+constexpr double kPriorCost = 10.0;  // about twice the nats that a factor's learned precision costs
 
 // An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
 // rounding has swamped are left out.
 Decomposition orthonormal(const Matrix& a, int threads) {
   Decomposition eigen = symmetric_eigenvalues(inner_products(a, a, threads));
   Index kept = 0;
-  while (kept < a.columns() && eigen.values[kept] > std::max(1e-14 * eigen.values[0], 1e-250)) ++kept;
+  while (kept < a.columns() && eigen.values[kept] > std::max(1e-14 * eigen.values[0], 1e-250))
+    ++kept;
   eigen.values.resize(kept);
   Matrix map = top_left(eigen.right, a.columns(), kept);
   for (Index k = 0; k < kept; ++k) {
@@ -44,7 +45,7 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
   return heights;
 }
 
-// What a factor adds to the bound, if its posteriors are at their fixed point and alike.
+// Twice what a factor adds to the bound, if its posteriors are at their fixed point and alike.
 double worth(const Problem& problem, const State& state, Index k) {
   const double u = state.row_sums.means(k, k) / state.row_sums.second(k);
   const double v = state.column_sums.means(k, k) / state.column_sums.second(k);
@@ -57,7 +58,7 @@ double worth(const Problem& problem, const State& state, Index k) {
   const double rows = 1.0 * problem.data.shape.rows, columns = 1.0 * problem.data.shape.columns;
   if (std::max(u, v) > 1 - 1e-9) return kInfinity;
   return std::max(rows * u / (1 - u), columns * v / (1 - v)) + rows * std::log1p(-u) +
-         columns * std::log1p(-v) - knob("WORTH", 10);
+         columns * std::log1p(-v) - kPriorCost;
 }
 
 // The combination of one side's factors that comes closest to all ones, and the share that it gets.
@@ -70,15 +71,16 @@ std::pair<Matrix, double> nearest_to_ones(const FactorSums& sums, Index rank, In
 }  // namespace
 
 Index Spectrum::clear_by(double margin) const {
-  return heights.rend() - std::find_if(heights.rbegin(), heights.rend(), [&](double height) { return height > margin; });
+  return heights.rend() - std::find_if(heights.rbegin(), heights.rend(),
+                                       [&](double height) { return height > margin; });
 }
 
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
   const Shape& shape = problem.data.shape;
   Pass pass = sweep_from(problem, state);
   pass.task = Task::probe;
-  // With uniform weights the pass multiplies by the matrix itself. That, less the features' means if
-  // they have offsets, is the residual in every direction that the other columns do not span.
+  // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
+  // if they have offsets, is the residual in every direction that the other columns do not span.
   const bool uniform = state.weighting == Weighting::uniform;
   Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
@@ -95,7 +97,8 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
     pass.columns = {state.columns.mean, {}, Covariance::none};
   }
   const auto deflated = [&](Matrix a) {
-    if (!spanned.empty()) add(a, product(spanned, inner_products(spanned, a, problem.threads), problem.threads), -1.0);
+    if (!spanned.empty())
+      add(a, product(spanned, inner_products(spanned, a, problem.threads), problem.threads), -1.0);
     return a;
   };
 
@@ -106,7 +109,8 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   for (int i = 0; i < kPowerIterations; ++i) {
     pass.directions = basis.left;
     Statistics found = problem.executor->run(pass).statistics;
-    if (!means.empty()) add(found.column_rhs, product(means, inner_products(means, basis.left)), -1.0 * shape.rows);
+    if (!means.empty())
+      add(found.column_rhs, product(means, inner_products(means, basis.left)), -1.0 * shape.rows);
     basis = orthonormal(deflated(found.column_rhs), problem.threads);
     cells = found.noise;
   }
@@ -132,7 +136,8 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
     const double variance = spectrum.sizes[k] / std::sqrt(rows * columns);  // of each side's items
     for (Index j = 0; j < state.columns.mean.rows(); ++j) {
       const double weight = state.feature_weights.empty() ? 1.0 : state.feature_weights[j];
-      state.columns.mean(j, first + k) = spectrum.directions(j, k) * std::sqrt(variance * columns) / weight;
+      state.columns.mean(j, first + k) =
+          spectrum.directions(j, k) * std::sqrt(variance * columns) / weight;
     }
     state.row_sums.spread(first + k, first + k) = rows * variance;
     state.column_sums.means(first + k, first + k) = columns * variance;
@@ -156,7 +161,8 @@ bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
 std::optional<Constant> constant_factor(const Problem& problem, const State& state) {
   if (state.rank == 0 || state.nonnegative || problem.offsets() > 0) return std::nullopt;
   const auto [a, row_share] = nearest_to_ones(state.row_sums, state.rank, problem.data.shape.rows);
-  const auto [b, column_share] = nearest_to_ones(state.column_sums, state.rank, problem.data.shape.columns);
+  const auto [b, column_share] =
+      nearest_to_ones(state.column_sums, state.rank, problem.data.shape.columns);
   if (!(std::min(row_share, column_share) > 0.4) || dot(a, b) == 0) return std::nullopt;
   // With U a = 1 and V b = 1, U V' - c 1 1' = U (I - c a b') V', which loses a rank at c = 1 / a'b.
   Constant constant{row_share * column_share / dot(a, b), identity(state.rank)};
@@ -166,7 +172,8 @@ std::optional<Constant> constant_factor(const Problem& problem, const State& sta
 
 bool constant_costs_a_factor(const Problem& problem, const State& state) {
   const Shape& shape = problem.data.shape;
-  return problem.offsets() == 0 && nearest_to_ones(state.row_sums, state.rank, shape.rows).second < 0.5 &&
+  return problem.offsets() == 0 &&
+         nearest_to_ones(state.row_sums, state.rank, shape.rows).second < 0.5 &&
          nearest_to_ones(state.column_sums, state.rank, shape.columns).second < 0.5;
 }
 

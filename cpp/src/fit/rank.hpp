@@ -11,9 +11,9 @@ namespace bayesmf::detail {
 // The leading singular directions of what the fit has left: the cells' scores, w m - h, which for
 // robust noise are residuals with the outliers tamed.
 struct Spectrum {
-  Matrix directions;           // columns x directions, orthonormal
-  std::vector<double> sizes;   // singular values, in the residuals' units
-  std::vector<double> shares;  // of the scores' sum of squares
+  Matrix directions;            // columns x directions, orthonormal
+  std::vector<double> sizes;    // singular values, in the residuals' units
+  std::vector<double> shares;   // of the scores' sum of squares
   std::vector<double> heights;  // each share over the largest that noise as large as the rest has
 
   // How many directions there are up to the last whose height exceeds `margin`.

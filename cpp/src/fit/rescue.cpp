@@ -20,23 +20,29 @@ std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem) {
   pass.task = Task::gather;
   pass.chosen_rows.resize(shape.rows);
   pass.chosen_columns.resize(shape.columns);
-  for (auto* all : {&pass.chosen_rows, &pass.chosen_columns}) std::iota(all->begin(), all->end(), 0);
+  for (auto* all : {&pass.chosen_rows, &pass.chosen_columns})
+    std::iota(all->begin(), all->end(), 0);
   Matrix cells = problem.executor->run(pass).statistics.cells;
   std::vector<Index> by_column(cells.rows());
   std::iota(by_column.begin(), by_column.end(), 0);
-  std::stable_sort(by_column.begin(), by_column.end(), [&](Index a, Index b) { return cells(a, cell::column) < cells(b, cell::column); });
+  std::stable_sort(by_column.begin(), by_column.end(), [&](Index a, Index b) {
+    return cells(a, cell::column) < cells(b, cell::column);
+  });
   RowList turned(cell::size);
   for (const Index c : by_column) {
     cells(c, cell::value) *= problem.data.gains[static_cast<Index>(cells(c, cell::column))];
     turned.push({cells(c, cell::column), cells(c, cell::row), cells(c, cell::value)});
   }
-  return {matrix_of(cells, {shape.rows, shape.columns}), matrix_of(turned.take(), {shape.columns, shape.rows})};
+  return {matrix_of(cells, {shape.rows, shape.columns}),
+          matrix_of(turned.take(), {shape.columns, shape.rows})};
 }
 
 }  // namespace
 
 std::optional<State> rescued(const Problem& problem, const State& state, std::uint32_t seed) {
-  if (problem.data.observed > kMostCells || state.nonnegative || !is_rugged(state.noise.terms(), state.order())) return std::nullopt;
+  if (problem.data.observed > kMostCells || state.nonnegative ||
+      !is_rugged(state.noise.terms(), state.order()))
+    return std::nullopt;
   Pass pass = sweep_from(problem, state);
   Pass fetch = pass;
   fetch.task = Task::fetch;

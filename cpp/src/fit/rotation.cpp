@@ -23,13 +23,16 @@ void center(const Problem& problem, const State& state, Side side, bool fully, M
   const FactorFamily own = family_of(problem, state, side);
   const FactorFamily other = family_of(problem, state, of_rows ? Side::columns : Side::rows);
   if (own.pinned < 0) return;
-  Matrix &own_map = of_rows ? maps.rows : maps.columns, &other_map = of_rows ? maps.columns : maps.rows;
+  Matrix &own_map = of_rows ? maps.rows : maps.columns,
+         &other_map = of_rows ? maps.columns : maps.rows;
   const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
   const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
   const Index offset = own.pinned;
-  const double items = own_sums.first[offset], precision = fully ? 0.0 : other.prior_precision[offset];
+  const double items = own_sums.first[offset],
+               precision = fully ? 0.0 : other.prior_precision[offset];
   const Matrix second = other_sums.second();
-  Matrix system = scaled(top_left(second, state.rank, state.rank), precision), target(state.rank, 1);
+  Matrix system = scaled(top_left(second, state.rank, state.rank), precision),
+         target(state.rank, 1);
   for (Index k = 0; k < state.rank; ++k) {
     system(k, k) += items * own.prior_precision[k];
     target[k] = own.prior_precision[k] * own_sums.first[k] -
@@ -47,7 +50,8 @@ void center(const Problem& problem, const State& state, Side side, bool fully, M
 void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
   const Index rank = state.rank;
   const Matrix lu = cholesky(top_left(congruence(maps.rows, state.row_sums.second()), rank, rank));
-  const Matrix lv = cholesky(top_left(congruence(maps.columns, state.column_sums.second()), rank, rank));
+  const Matrix lv =
+      cholesky(top_left(congruence(maps.columns, state.column_sums.second()), rank, rank));
   const Decomposition svd = singular_values(inner_products(lu, lv));
   const Matrix to_rows = product(lv, svd.right), to_columns = product(lu, svd.left);
   Maps turn(state.order());
@@ -65,7 +69,8 @@ void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
 
 void rescale(const Problem& problem, const State& state, Maps& maps) {
   for (Index k = 0; k < state.rank; ++k) {
-    const double u = std::sqrt(state.row_sums.second(k)), v = std::sqrt(state.column_sums.second(k));
+    const double u = std::sqrt(state.row_sums.second(k)),
+                 v = std::sqrt(state.column_sums.second(k));
     if (u * v < 1e-100) continue;
     maps.rows(k, k) = std::sqrt(v / u) * balance(problem, state, u * v);
     maps.columns(k, k) = 1 / maps.rows(k, k);

@@ -17,7 +17,8 @@ void remap(const Problem& problem, State& state, const Matrix& row_map, const Ma
 // offsets), made orthogonal, ordered by size and balanced; non-negative ones are only balanced.
 void rotate(const Problem& problem, State& state);
 
-// Gives the offsets all of the factors' means, as users expect of centring, whatever the priors want.
+// Gives the offsets all of the factors' means, as users expect of centring, whatever the priors
+// want.
 void center_fully(const Problem& problem, State& state);
 
 // Keeps these free coordinates, in this order, and the offsets. -1 adds a coordinate of zeros.

@@ -6,11 +6,13 @@
 #include "fit/rank.hpp"
 #include "fit/rotation.hpp"
 #include "fit/step.hpp"
-#include "support/knob.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
+
+constexpr Index kSpareFactors = 2;
+constexpr double kLastCorner = 0.1;  // of the first
 
 // The columns' medians: as their offsets if there are any, and otherwise as one factor.
 State median_state(const Problem& problem) {
@@ -19,7 +21,8 @@ State median_state(const Problem& problem) {
   const Index rank = problem.offsets() == 0 && level > 0 && problem.most_rank > 0;
   Matrix row(1, rank + problem.offsets()), columns(data.shape.columns, row.columns(), 1.0);
   if (!row.empty()) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
-  for (Index j = 0; j < columns.rows() && !row.empty(); ++j) columns(j, 0) = data.medians[j] / row[0];
+  for (Index j = 0; j < columns.rows() && !row.empty(); ++j)
+    columns(j, 0) = data.medians[j] / row[0];
   State state = state_from(problem, row, columns, 1.0);
   state.rank = rank;
   // Offsets begin as uncertain as a cell, so that their learned prior does not begin shut.
@@ -30,8 +33,10 @@ State median_state(const Problem& problem) {
 
 // At full rank nothing would be left to tell the noise by. The last factor can still grow later.
 Index most_at_first(const Problem& problem) {
-  const Index full = std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.offsets();
-  return problem.fixed_rank ? problem.most_rank : std::min(problem.most_rank, std::max<Index>(full - 1, 1));
+  const Index full =
+      std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.offsets();
+  return problem.fixed_rank ? problem.most_rank
+                            : std::min(problem.most_rank, std::max<Index>(full - 1, 1));
 }
 
 // Adds the factors that the residual's spectrum shows, and `spare` more. Returns the share of the
@@ -42,10 +47,13 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   const double margin = state.weighting == Weighting::uniform ? 1.0 : 2.0;
   // Most matrices have few factors, so look for a few before looking for many.
   const Index most = problem.most_rank + 2;
-  Spectrum spectrum = probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
-  if (!problem.fixed_rank && most > 24 && spectrum.clear_by(margin) > 20) spectrum = probe(problem, state, most, random);
+  Spectrum spectrum =
+      probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
+  if (!problem.fixed_rank && most > 24 && spectrum.clear_by(margin) > 20)
+    spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
-  const Index count = problem.fixed_rank ? problem.most_rank : std::min(most_at_first(problem), clear + spare);
+  const Index count =
+      problem.fixed_rank ? problem.most_rank : std::min(most_at_first(problem), clear + spare);
   grow(problem, state, spectrum, count);
   double left = 1.0;
   for (Index k = 0; k < std::min(count, clear); ++k) left -= spectrum.shares[k];
@@ -58,7 +66,8 @@ void keep_to_most_rank(const Problem& problem, State& state) {
 
 // The share of the observed cells that the factors use up: how easy it is to fit outliers.
 double freedom(const Problem& problem, const State& state) {
-  return state.rank * (problem.data.shape.rows + problem.data.shape.columns) / problem.data.observed;
+  return state.rank * (problem.data.shape.rows + problem.data.shape.columns) /
+         problem.data.observed;
 }
 
 State bounded(const Problem& problem, State state) {
@@ -69,7 +78,8 @@ State bounded(const Problem& problem, State state) {
 
 }  // namespace
 
-State state_from(const Problem& problem, const Matrix& row, const Matrix& columns, double noise_variance) {
+State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
+                 double noise_variance) {
   const Profile& data = problem.data;
   Pass pass;
   pass.task = Task::store;
@@ -99,32 +109,36 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.noise = huber_loss();
   state.noise_frozen = true;
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
-  state.ridge = knob("RIDGE", 1) * std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
+  state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) state.ridge *= 0.6 + 0.7 * random.uniform();
   state.cooling = square(data.first_corner);
-  add_first_factors(problem, state, knob("SPARE", 2), random);
+  add_first_factors(problem, state, kSpareFactors, random);
 
-  const int sweeps = static_cast<int>(std::clamp(knob("HS", 50) * freedom(problem, state), knob("HMIN", 4), knob("HMAX", 10))) + (attempt % 3) * 2;
+  // The more cells there are for each unknown, the faster the corner and the cooling can shrink.
+  const int sweeps =
+      static_cast<int>(std::clamp(50 * freedom(problem, state), 4.0, 10.0) + attempt % 3 * 2);
   CellSums cells;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
-    state.cooling *= std::pow(square(knob("HEND", 0.1)), 1.0 / sweeps);
+    state.cooling *= std::pow(square(kLastCorner), 1.0 / sweeps);
     const Step step = take_step(problem, state);
     state = step.next;
     cells = step.cells;
     drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
-  state.cooling_rate = std::clamp(knob("CR0", 0.3) + knob("CR", 3) * freedom(problem, state), 0.4, knob("CRMAX", 0.9));
-  return {state, data.observed / cells.weight, std::sqrt(cells.components(0, tally::square) / data.observed)};
+  state.cooling_rate = std::clamp(0.3 + 3 * freedom(problem, state), 0.4, 0.9);
+  return {state, data.observed / cells.weight,
+          std::sqrt(cells.components(0, tally::square) / data.observed)};
 }
 
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe) {
   State state = start.state;
-  state.noise = first_mixture(recipe, problem.data.observed, start.typical, start.overall, problem.noise_prior);
+  state.noise = first_mixture(recipe, problem.data.observed, start.typical, start.overall,
+                              problem.noise_prior);
   state.noise_frozen = false;
   state.ridge = 0.0;
   state.bounded = false;
-  state.cooling = square(knob("COOL", 1) * start.typical);
+  state.cooling = square(start.typical);
   if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
   return bounded(problem, state);
 }
@@ -132,7 +146,8 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) {
   Random random(seed, 1000 + attempt);
   State state = take_step(problem, median_state(problem)).next;
-  const double left = add_first_factors(problem, state, problem.data.complete() ? 0 : 2, random);
+  const double left =
+      add_first_factors(problem, state, problem.data.complete() ? 0 : kSpareFactors, random);
   const double error = state.noise.components[0].tally.square;
   state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
   if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
@@ -142,7 +157,8 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   return state.weighting == Weighting::cellwise ? bounded(problem, state) : state;
 }
 
-State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt) {
+State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                   Index attempt) {
   if (recipe.family == NoiseFamily::gaussian) return gaussian_start(problem, seed, attempt);
   return with_noise(problem, robust_start(problem, seed, attempt), recipe);
 }

@@ -19,9 +19,11 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe);
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
 
-State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed, Index attempt);
+State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                   Index attempt);
 
 // A state with these columns, in which every row's mean is `row`, under Gaussian noise.
-State state_from(const Problem& problem, const Matrix& row, const Matrix& columns, double noise_variance);
+State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
+                 double noise_variance);
 
 }  // namespace bayesmf::detail

@@ -26,7 +26,8 @@ double weights_bound(const Problem& problem, const State& state) {
   double total = 0.0;
   for (Index j = 0; j < state.feature_weights.size(); ++j) {
     const double weight = state.feature_weights[j];
-    total += (problem.data.counts[j] + kPriorCells) * std::log(weight) + kPriorCells * (1 - square(weight)) / 2;
+    total += (problem.data.counts[j] + kPriorCells) * std::log(weight) +
+             kPriorCells * (1 - square(weight)) / 2;
   }
   return total;
 }
@@ -38,36 +39,44 @@ double best_multiplier(double cells, double squares, double shifts) {
 
 // The mixture's update, from the same sums, corrects the common scale. So that is left out here.
 Matrix reweighted(const Problem& problem, const State& state, const Statistics& found) {
-  const double common = best_multiplier(problem.data.observed, sum(found.column_square), sum(found.column_shift));
+  const double common =
+      best_multiplier(problem.data.observed, sum(found.column_square), sum(found.column_shift));
   Matrix weights = state.feature_weights.clone();
   for (Index j = 0; j < weights.size(); ++j) {
-    weights[j] *= best_multiplier(problem.data.counts[j] + kPriorCells,
-                                  square(common) * found.column_square[j] + kPriorCells * square(weights[j]),
-                                  common * found.column_shift[j]);
+    weights[j] *=
+        best_multiplier(problem.data.counts[j] + kPriorCells,
+                        square(common) * found.column_square[j] + kPriorCells * square(weights[j]),
+                        common * found.column_shift[j]);
   }
   return weights;
 }
 
 // Takes in the new rows and solves the columns. Returns the solver's fits, unless cellwise.
-Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& outcome, State& state) {
+Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& outcome,
+                      State& state) {
   const Statistics& found = outcome.statistics;
   state.rows = outcome.rows;
   state.row_map = {};
   state.row_sums = found.rows;
 
-  const bool uniform = state.weighting == Weighting::uniform, cellwise = state.weighting == Weighting::cellwise;
+  const bool uniform = state.weighting == Weighting::uniform,
+             cellwise = state.weighting == Weighting::cellwise;
   const Matrix gram = uniform ? pack_symmetric(found.rows.second()) : found.column_gram;
-  const Matrix rhs = state.stand_in ? product(state.stand_in->columns, found.column_rhs, problem.threads) : found.column_rhs;
+  const Matrix rhs = state.stand_in
+                         ? product(state.stand_in->columns, found.column_rhs, problem.threads)
+                         : found.column_rhs;
   Matrix fits = Matrix::uninitialized(cellwise ? 0 : rhs.rows(), 2);
-  Systems systems{gram.data(), uniform ? 0 : gram.columns(), rhs.data(), rhs.columns(), cellwise ? 1.0 : pass.precision};
+  Systems systems{gram.data(), uniform ? 0 : gram.columns(), rhs.data(), rhs.columns(),
+                  cellwise ? 1.0 : pass.precision};
   if (!state.feature_weights.empty()) systems.item_weights = state.feature_weights.data();
   if (!cellwise) systems.fits = fits.data();
 
   const FactorFamily family = family_of(problem, state, Side::columns);
   const bool shared = uniform && !family.nonnegative && !systems.item_weights;
-  state.columns = {state.columns.mean.clone(),
-                   Matrix::uninitialized(shared ? 1 : rhs.rows(), covariance_size(family.form(), state.order())),
-                   family.form()};
+  state.columns = {
+      state.columns.mean.clone(),
+      Matrix::uninitialized(shared ? 1 : rhs.rows(), covariance_size(family.form(), state.order())),
+      family.form()};
   state.column_sums = solve_all(family, systems, state.columns, problem.threads);
   state.bounded = true;
   rotate(problem, state);
@@ -105,13 +114,16 @@ Step gaussian_step(const Problem& problem, const State& state) {
   State next = state;
   const Matrix fits = update_factors(problem, pass, problem.executor->run(pass), next);
 
-  const Matrix energy = state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows()) : data.energy;
+  const Matrix energy =
+      state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows()) : data.energy;
   const Matrix errors = squared_errors(energy, fits, state.feature_weights);
   next.feature_weights = state.feature_weights.clone();
   double error = 0.0, total = 0.0;
   for (Index j = 0; j < errors.size(); ++j) {
     if (!next.feature_weights.empty()) {
-      next.feature_weights[j] = best_multiplier(data.counts[j] + kPriorCells, pass.precision * std::max(errors[j], 0.0) + kPriorCells, 0.0);
+      next.feature_weights[j] =
+          best_multiplier(data.counts[j] + kPriorCells,
+                          pass.precision * std::max(errors[j], 0.0) + kPriorCells, 0.0);
     }
     error += square(weight_of(next, j)) * errors[j];
     total += square(weight_of(next, j)) * energy[j];
@@ -125,14 +137,16 @@ Step gaussian_step(const Problem& problem, const State& state) {
                        weights_bound(problem, next) + factor_bound(problem, next);
   // That error is a difference of large sums. Once little of it is left, look at each cell.
   const double trusted = data.shape.single_precision ? 2e-4 : 1e-8;
-  if (error < trusted * total && !data.shape.implicit_zeros && !state.stand_in) next.weighting = Weighting::cellwise;
+  if (error < trusted * total && !data.shape.implicit_zeros && !state.stand_in)
+    next.weighting = Weighting::cellwise;
   return {next, next, bound, {}};
 }
 
 }  // namespace
 
 Step take_step(const Problem& problem, const State& state) {
-  return state.weighting == Weighting::cellwise ? cellwise_step(problem, state) : gaussian_step(problem, state);
+  return state.weighting == Weighting::cellwise ? cellwise_step(problem, state)
+                                                : gaussian_step(problem, state);
 }
 
 Pass sweep_from(const Problem& problem, const State& state) {
@@ -154,7 +168,9 @@ Pass sweep_from(const Problem& problem, const State& state) {
   if (state.stand_in) {
     pass.stand_in = state.stand_in->rows;
     pass.gains = {};
-    pass.columns = {inner_products(state.stand_in->columns, state.columns.mean, problem.threads), {}, Covariance::none};
+    pass.columns = {inner_products(state.stand_in->columns, state.columns.mean, problem.threads),
+                    {},
+                    Covariance::none};
   }
   return pass;
 }

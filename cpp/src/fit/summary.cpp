@@ -8,7 +8,6 @@
 #include "fit/step.hpp"
 #include "fit/units.hpp"
 #include "noise/density.hpp"
-#include "support/knob.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -16,17 +15,21 @@ namespace {
 constexpr Index kQuantileSteps = 2000, kFewestErrors = 40;
 
 // Each component's inner product with the whole low-rank part, over that part's sum of squares plus
-// the bulk of the noise's. It holds for overlapping components, and holes and outliers do not count.
-std::vector<double> explained_variance(const Problem& problem, const State& state, double noise_variance) {
+// the bulk of the noise's. It holds for overlapping components, and holes and outliers do not
+// count.
+std::vector<double> explained_variance(const Problem& problem, const State& state,
+                                       double noise_variance) {
   const Matrix columns = scaled_rows(state.columns.mean, state.feature_weights);
   const Matrix column_means = inner_products(columns, columns, problem.threads);
   std::vector<double> shares(state.rank);
   for (Index k = 0; k < state.rank; ++k) {
-    for (Index l = 0; l < state.rank; ++l) shares[k] += state.row_sums.means(k, l) * column_means(k, l);
+    for (Index l = 0; l < state.rank; ++l)
+      shares[k] += state.row_sums.means(k, l) * column_means(k, l);
     shares[k] = std::max(shares[k], 0.0);
   }
   const Shape& shape = problem.data.shape;
-  const double total = std::accumulate(shares.begin(), shares.end(), noise_variance * shape.rows * shape.columns);
+  const double total =
+      std::accumulate(shares.begin(), shares.end(), noise_variance * shape.rows * shape.columns);
   for (double& share : shares) share /= total;
   return shares;
 }
@@ -44,7 +47,8 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
   std::vector<Index> order(state.order());
   std::iota(order.begin(), order.end(), 0);
   if (!is_guided(problem)) {
-    std::stable_sort(order.begin(), order.begin() + state.rank, [&](Index a, Index b) { return shares[a] > shares[b]; });
+    std::stable_sort(order.begin(), order.begin() + state.rank,
+                     [&](Index a, Index b) { return shares[a] > shares[b]; });
     std::sort(shares.rbegin(), shares.rend());
   }
   Matrix map = selection(state.order(), order);
@@ -61,13 +65,15 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
 
 // New rows get one prior, with the mean and the variance of all the training rows' together.
 void pool_priors(const FactorFamily& rows, const Matrix& map, Frozen& frozen) {
-  const Index order = map.rows(), means = rows.prior_mean.rows(), precisions = rows.prior_precision.rows();
+  const Index order = map.rows(), means = rows.prior_mean.rows(),
+              precisions = rows.prior_precision.rows();
   const Matrix mean = product(Matrix(1, means, 1.0 / means), rows.prior_mean);
   Matrix precision(1, order);
   for (Index k = 0; k < order; ++k) {
     double variance = 0.0;
     for (Index i = 0; i < means; ++i) variance += square(rows.prior_mean(i, k) - mean[k]) / means;
-    for (Index i = 0; i < precisions; ++i) variance += 1 / (rows.prior_precision(i, k) * precisions);
+    for (Index i = 0; i < precisions; ++i)
+      variance += 1 / (rows.prior_precision(i, k) * precisions);
     precision[k] = 1 / variance;
   }
   frozen.prior_mean = product(mean, map);
@@ -103,7 +109,8 @@ Noise noise_from(const Problem& problem, const State& state, NoiseFamily family)
     scales[j] = units[j] / state.feature_weights[j];
     mean_log += std::log(scales[j]) / static_cast<double>(scales.size());
   }
-  return {family, described(state.noise, std::exp(mean_log)), scaled(scales, std::exp(-mean_log)), {}};
+  return {
+      family, described(state.noise, std::exp(mean_log)), scaled(scales, std::exp(-mean_log)), {}};
 }
 
 }  // namespace
@@ -111,7 +118,8 @@ Noise noise_from(const Problem& problem, const State& state, NoiseFamily family)
 Summary summarize(const Problem& problem, const State& state, NoiseFamily family) {
   Posterior posterior;
   posterior.n_components = state.rank;
-  posterior.explained_variance_ratio = explained_variance(problem, state, bulk_variance(described(state.noise, 1.0)));
+  posterior.explained_variance_ratio =
+      explained_variance(problem, state, bulk_variance(described(state.noise, 1.0)));
   const Matrix map = arrangement(problem, state, posterior.explained_variance_ratio);
   posterior.frozen = frozen_from(problem, state, map);
   posterior.components = in_units(state.columns, posterior.frozen, 1, map, problem.threads);
@@ -120,32 +128,40 @@ Summary summarize(const Problem& problem, const State& state, NoiseFamily family
   return {posterior, to_score_units(map, posterior.frozen)};
 }
 
-Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale, std::uint32_t seed) {
+Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale,
+                       std::uint32_t seed) {
   const Matrix sample = sample_cells(problem, state, seed), terms = state.noise.terms();
 
   Matrix arrays(4, round_up(sample.rows(), kWidestPack));
-  const Cells<double> cells{arrays.columns(), arrays.row(0), arrays.row(1), arrays.row(2), arrays.row(3), true, nullptr, nullptr};
+  const Cells<double> cells{arrays.columns(), arrays.row(0), arrays.row(1), arrays.row(2),
+                            arrays.row(3),    true,          nullptr,       nullptr};
   std::vector<Moments> errors(sample.rows());
   for (Index c = 0; c < sample.rows(); ++c) {
-    const double weight = state.feature_weights.empty() ? 1.0 : state.feature_weights[static_cast<Index>(sample(c, cell::column))];
-    errors[c] = {std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60),
-                 square(weight) * sample(c, sampled::row_variance), square(weight) * sample(c, sampled::column_variance)};
+    const double weight = state.feature_weights.empty()
+                              ? 1.0
+                              : state.feature_weights[static_cast<Index>(sample(c, cell::column))];
+    errors[c] = {
+        std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60),
+        square(weight) * sample(c, sampled::row_variance),
+        square(weight) * sample(c, sampled::column_variance)};
     cells.values[c] = errors[c].mean;
     cells.variance[c] = errors[c].variance();
   }
   CellSums sums{Matrix(terms.rows(), tally::size)};
   weigh_cells(terms, problem.data.variance_floor, cells, sums);
 
-  // Leaving a cell out takes its weight from its row's and its column's precision, and its pull from
-  // their means.
+  // Leaving a cell out takes its weight from its row's and its column's precision, and its pull
+  // from their means.
   const double noise_variance = bulk_variance(described(state.noise, 1.0));
   std::vector<double> standardized;
   for (Index c = 0; c < sample.rows(); ++c) {
-    const double row_rest = 1 - cells.weights[c] * errors[c].of_row, column_rest = 1 - cells.weights[c] * errors[c].of_column;
+    const double row_rest = 1 - cells.weights[c] * errors[c].of_row,
+                 column_rest = 1 - cells.weights[c] * errors[c].of_column;
     // Where the cell alone decides the fit, that cannot be undone to any accuracy.
     if (std::min(row_rest, column_rest) < 0.03) continue;
     const double variance = errors[c].of_row / row_rest + errors[c].of_column / column_rest;
-    standardized.push_back((errors[c].mean + variance * cells.values[c]) / std::sqrt(noise_variance + variance_scale * variance));
+    standardized.push_back((errors[c].mean + variance * cells.values[c]) /
+                           std::sqrt(noise_variance + variance_scale * variance));
   }
   const auto count = static_cast<Index>(standardized.size());
   if (count < kFewestErrors) return {};

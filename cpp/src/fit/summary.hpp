@@ -13,8 +13,9 @@ struct Summary {
 // Looks at no rows.
 Summary summarize(const Problem& problem, const State& state, NoiseFamily family);
 
-// Quantiles, at even steps from 0 to 1, of the error with which a cell would have been predicted had
-// it been left out, over its predicted deviation. One pass, over a sample of cells.
-Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale, std::uint32_t seed);
+// Quantiles, at even steps from 0 to 1, of the error with which a cell would have been predicted
+// had it been left out, over its predicted deviation. One pass, over a sample of cells.
+Matrix error_quantiles(const Problem& problem, const State& state, double variance_scale,
+                       std::uint32_t seed);
 
 }  // namespace bayesmf::detail

@@ -9,7 +9,8 @@ namespace bayesmf::detail {
 
 // The components times their units to the given power, 1 or -1, after `map`. The two kinds of unit
 // are combined through the first feature's, since their squares alone can overflow.
-inline Factor in_units(const Factor& components, const Frozen& frozen, int power, Matrix map, int threads) {
+inline Factor in_units(const Factor& components, const Frozen& frozen, int power, Matrix map,
+                       int threads) {
   const auto ratio = [&](double a, double b) { return power > 0 ? a / b : b / a; };
   const Matrix& units = frozen.feature_units;
   map = map.clone();
@@ -22,7 +23,8 @@ inline Factor in_units(const Factor& components, const Frozen& frozen, int power
 }
 
 inline Factor working_components(const Posterior& model, int threads) {
-  return in_units(model.components, model.frozen, -1, identity(model.components.mean.columns()), threads);
+  return in_units(model.components, model.frozen, -1, identity(model.components.mean.columns()),
+                  threads);
 }
 
 // `map`, then into the data's units of scores.

@@ -55,8 +55,8 @@ void update_alamf(Component& component, const Gamma& prior) {
       std::log(guess)));
   const GigMoments z = latent_given(y);
 
-  component.constant = (std::log(c) - kLogTwoPi + z.mean_log) / 2 + y.mean_log -
-                       d * d * z.mean_inverse / (2 * c);
+  component.constant =
+      (std::log(c) - kLogTwoPi + z.mean_log) / 2 + y.mean_log - d * d * z.mean_inverse / (2 * c);
   component.linear = d * y.mean;
   component.quadratic = c * y.second_moment * z.mean / 2;
   const double latent_divergence = (order + 1) * z.mean_log - component.quadratic * t.square -

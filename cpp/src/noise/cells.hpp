@@ -25,9 +25,9 @@ inline constexpr Index kMostNoiseComponents = 15;
 inline constexpr Index kWidestPack = 16;
 
 struct CellSums {
-  Matrix components;          // components x tally::size
-  double log_evidence = 0.0;  // of logsumexp over the components
-  double weight = 0.0;        // of w
+  Matrix components;           // components x tally::size
+  double log_evidence = 0.0;   // of logsumexp over the components
+  double weight = 0.0;         // of w
   double squared_score = 0.0;  // of (w m - h)^2
 };
 

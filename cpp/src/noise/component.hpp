@@ -34,7 +34,7 @@ struct Component {
 
   // The terms of cells.hpp, without the mixture's weight.
   double constant = 0.0, linear = 0.0, quadratic = 0.0, absolute = 0.0;
-  double divergence = 0.0;  // of its own posteriors from their priors
+  double divergence = 0.0;             // of its own posteriors from their priors
   double mean = 0.0, deviation = 1.0;  // of the noise that it describes
 };
 BAYESMF_RECORD(Component, s.kind, s.asymmetry, s.learns_asymmetry, s.label, s.tally, s.constant,

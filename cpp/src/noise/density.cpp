@@ -47,7 +47,8 @@ double bulk_variance(const std::vector<NoiseComponent>& components) {
 double log_density(const NoiseComponent& c, double residual, double variance) {
   if (c.kind != NoiseKind::asymmetric_laplace) {
     const double spread = square(c.deviation) + variance;
-    return std::log(c.weight) - (kLogTwoPi + std::log(spread) + square(residual - c.mean) / spread) / 2;
+    return std::log(c.weight) -
+           (kLogTwoPi + std::log(spread) + square(residual - c.mean) / spread) / 2;
   }
   // Each side falls off over its own length, and the blur lengthens both.
   const double tau = c.asymmetry, length = c.deviation / std::hypot(tau, 1 - tau);

@@ -28,7 +28,8 @@ void update(Component& c, const NoisePrior& prior, double least_variance) {
   }
 }
 
-// Sticks are broken in order of size: q(beta) = Beta(1 + n, alpha + the later n), and the last is 1.
+// Sticks are broken in order of size: q(beta) = Beta(1 + n, alpha + the later n), and the last
+// is 1.
 void update_weights(Mixture& mixture, double alpha) {
   const auto& components = mixture.components;
   std::vector<std::size_t> order(components.size());
@@ -116,7 +117,8 @@ Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, d
 Mixture updated(Mixture mixture, const Matrix& tallies, const NoisePrior& prior) {
   for (Index k = 0; k < tallies.rows(); ++k) {
     const double* t = tallies.row(k);
-    mixture.components[k].tally = {t[tally::count], t[tally::mean], t[tally::square], t[tally::root]};
+    mixture.components[k].tally = {t[tally::count], t[tally::mean], t[tally::square],
+                                   t[tally::root]};
   }
   return refreshed(mixture, prior);
 }

@@ -15,13 +15,15 @@ Factor incoming_rows(const Block& block, const Pass& pass) {
   if (pass.rows) {
     Factor stored = row_state(pass.rows).factor;
     const bool reads_covariance =
-        pass.task == Task::store || (pass.weighting == Weighting::cellwise && pass.columns.form != Covariance::none);
+        pass.task == Task::store ||
+        (pass.weighting == Weighting::cellwise && pass.columns.form != Covariance::none);
     if (!reads_covariance) stored = {stored.mean, {}, Covariance::none};
     return mapped(stored, pass.row_map, block.threads);
   }
   const Factor& start = pass.row_start;
   const Index rows = shape_of(block.cells).rows;
-  if (start.mean.rows() > 1) return mapped(slice(start, {block.first_row, block.first_row + rows}), {}, 1);
+  if (start.mean.rows() > 1)
+    return mapped(slice(start, {block.first_row, block.first_row + rows}), {}, 1);
   Matrix mean = Matrix::uninitialized(rows, start.mean.columns());
   for (Index i = 0; i < rows; ++i) std::copy_n(start.mean.data(), mean.columns(), mean.row(i));
   return {mean, start.covariance.clone(), start.form};
@@ -36,7 +38,8 @@ void add(Statistics& total, const Statistics& later) {
   total.cells = stacked(total.cells, later.cells);
   if (later.fetched.mean.rows() > 0) {
     total.fetched = {stacked(total.fetched.mean, later.fetched.mean),
-                     stacked(total.fetched.covariance, later.fetched.covariance), later.fetched.form};
+                     stacked(total.fetched.covariance, later.fetched.covariance),
+                     later.fetched.form};
   }
   add(total.noise.components, later.noise.components);
   total.noise.log_evidence += later.noise.log_evidence;
@@ -73,7 +76,8 @@ Outcome run_block(const Block& block, const Pass& pass) {
   }
   std::optional<Grid> grid;
   if (pass.grid) {
-    grid.emplace(*pass.grid, shape_of(block.cells), pass.rows ? row_state(pass.rows).labels : Matrix());
+    grid.emplace(*pass.grid, shape_of(block.cells),
+                 pass.rows ? row_state(pass.rows).labels : Matrix());
     rows->labels = grid->new_labels();
   }
   Block source = block;

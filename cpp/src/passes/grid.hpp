@@ -43,7 +43,8 @@ class Grid {
   void keep_labels(Range rows, Range columns, Index stride, const T* labels) {
     for (Index i = 0; i < rows.size(); ++i) {
       auto* to = reinterpret_cast<unsigned char*>(new_.row(rows.begin + i)) + columns.begin;
-      for (Index j = 0; j < columns.size(); ++j) to[j] = static_cast<unsigned char>(labels[i * stride + j]);
+      for (Index j = 0; j < columns.size(); ++j)
+        to[j] = static_cast<unsigned char>(labels[i * stride + j]);
     }
   }
 
@@ -63,7 +64,9 @@ class Grid {
     return counts;
   }
 
-  static int votes_for(std::uint64_t counts, int label) { return static_cast<int>(counts >> 4 * label & 15); }
+  static int votes_for(std::uint64_t counts, int label) {
+    return static_cast<int>(counts >> 4 * label & 15);
+  }
 
  private:
   bool whole_;

@@ -65,8 +65,8 @@ struct Pass {
 };
 BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.row_start, s.stand_in, s.gains, s.feature_weights,
                s.columns, s.weighting, s.precision, s.shared_gram, s.terms, s.floor, s.grid,
-               s.row_family, s.update_rows, s.collect_columns, s.report_row_fits, s.directions, s.chosen_rows,
-               s.chosen_columns, s.spacing, s.seed)
+               s.row_family, s.update_rows, s.collect_columns, s.report_row_fits, s.directions,
+               s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
 
 // The rows of a survey's table, which has a column for each of the matrix.
 namespace surveyed {
@@ -96,8 +96,8 @@ struct Statistics {
   Matrix column_square;  // columns x 1, with feature weights: of w s
   Matrix column_shift;   // and of h m
 };
-BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.fetched, s.noise, s.rows, s.row_fits,
-               s.column_gram, s.column_rhs, s.column_square, s.column_shift)
+BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.fetched, s.noise,
+               s.rows, s.row_fits, s.column_gram, s.column_rhs, s.column_square, s.column_shift)
 
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.
 void add(Statistics& total, const Statistics& later);

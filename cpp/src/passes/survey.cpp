@@ -111,7 +111,8 @@ Statistics survey(const Block& block, const Pass& pass) {
 Statistics gather(const Block& block, const Pass& pass) {
   const Shape shape = shape_of(block.cells);
   std::vector<double> place(shape.columns, -1.0);
-  for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c) place[pass.chosen_columns[c]] = 1.0 * c;
+  for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c)
+    place[pass.chosen_columns[c]] = 1.0 * c;
   RowList cells(cell::size);
   for (std::size_t r = 0; r < pass.chosen_rows.size(); ++r) {
     const Index i = pass.chosen_rows[r] - block.first_row;
@@ -133,7 +134,8 @@ Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& 
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
           for_spaced_cells(X, i, start, pass.spacing, [&](Index j, double x) {
             const Moments fit = product_moments(rows, i, pass.columns, j);
-            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean, fit.of_row, fit.of_column});
+            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
+                        fit.of_row, fit.of_column});
           });
         }
       },

@@ -11,22 +11,29 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kWorkBetweenPolls = 2e9;         // multiply-adds of one thread
-constexpr Index kRowsBetweenFlushes = 16384;      // bounds the rounding of float sums
-constexpr double kLargestPrivateSums = 1 << 20;   // bytes
+constexpr double kWorkBetweenPolls = 2e9;        // multiply-adds of one thread
+constexpr Index kRowsBetweenFlushes = 16384;     // bounds the rounding of float sums
+constexpr double kLargestPrivateSums = 1 << 20;  // bytes
 
 template <class T, class Panel, class View>
 class Sweep {
  public:
   Sweep(const Block& block, const View& X, const Pass& pass, Factor& rows, Grid* grid)
-      : block_(block), X_(X), pass_(pass), rows_(rows), grid_(grid), layout_(X.columns),
-        panels_(Panel::cut(X)), features_(column_features()),
+      : block_(block),
+        X_(X),
+        pass_(pass),
+        rows_(rows),
+        grid_(grid),
+        layout_(X.columns),
+        panels_(Panel::cut(X)),
+        features_(column_features()),
         probe_(pass.task == Task::probe),
         weighted_(pass.weighting != Weighting::uniform),
         cellwise_(pass.weighting == Weighting::cellwise),
         vector_size_(probe_ ? pass.directions.columns() : features_->order),
         gram_size_(weighted_ && !probe_ ? packed_size(features_->order) : 0),
-        column_noise_(cellwise_ && !probe_ && pass.collect_columns && !pass.feature_weights.empty()) {
+        column_noise_(cellwise_ && !probe_ && pass.collect_columns &&
+                      !pass.feature_weights.empty()) {
     for (const Range panel : panels_) most_rows_ = std::max(most_rows_, panel.size());
     threads_ = threads_for(block.threads, work({0, X.rows}));
     const double sums_bytes = 1.0 * sizeof(T) * X.columns * (gram_size_ + vector_size_);
@@ -42,7 +49,9 @@ class Sweep {
   Statistics run() {
     const auto panels = static_cast<Index>(panels_.size());
     for (Index begin = 0, end = 0, flushed = 0; begin < panels; begin = end) {
-      const auto rows_until = [&](Index last) { return Range{panels_[begin].begin, panels_[last].end}; };
+      const auto rows_until = [&](Index last) {
+        return Range{panels_[begin].begin, panels_[last].end};
+      };
       do {
         end = std::min(panels, end + (one_crew_ ? 1 : threads_));
       } while (end < panels && work(rows_until(end)) < kWorkBetweenPolls * threads_ &&
@@ -99,8 +108,8 @@ class Sweep {
       if (!s.probe_ && s.pass_.update_rows) solver.emplace(s.pass_.row_family, s.features_->order);
     }
     static constexpr Index kBatches = 32;
-    Table<T> moments, votes;            // of one tile: its means, variances and labels
-    Table<T> rhs, gram;                 // this thread's part of each row's system
+    Table<T> moments, votes;  // of one tile: its means, variances and labels
+    Table<T> rhs, gram;       // this thread's part of each row's system
     Table<double> total_rhs, total_gram;
     std::optional<Solver> solver;
     Statistics found;
@@ -119,8 +128,10 @@ class Sweep {
   // Roughly, in multiply-adds.
   double work(Range rows) const {
     double cells = 1.0 * rows.size() * X_.columns;
-    if constexpr (!Panel::kSplitsColumns) cells = 4.0 * (X_.offsets[rows.end] - X_.offsets[rows.begin]);
-    const Index for_cell = 16 + 2 * (vector_size_ + gram_size_) + (cellwise_ ? 64 + features_->variance_depth : 0);
+    if constexpr (!Panel::kSplitsColumns)
+      cells = 4.0 * (X_.offsets[rows.end] - X_.offsets[rows.begin]);
+    const Index for_cell =
+        16 + 2 * (vector_size_ + gram_size_) + (cellwise_ ? 64 + features_->variance_depth : 0);
     return cells * for_cell + 16.0 * rows.size() * square(vector_size_);
   }
 
@@ -147,7 +158,8 @@ class Sweep {
     Worker& worker = mates[team.rank];
     const Range tiles = team.share(layout_.tiles), own = team.share(rows.size(), kBatchSize);
     if (cellwise_) describe_old_rows(rows, own, crew);
-    crew.panel.load(X_, rows, tiles, features_->gains.row(0), static_cast<T>(weighted_ ? kNaN : 0.0));
+    crew.panel.load(X_, rows, tiles, features_->gains.row(0),
+                    static_cast<T>(weighted_ ? kNaN : 0.0));
     team.barrier();
 
     worker.rhs.clear({0, rows.size()});
@@ -176,7 +188,8 @@ class Sweep {
   void describe_old_rows(Range rows, Range own, Crew& crew) const {
     for (Index i = own.begin; i < own.end; ++i) {
       convert(rows_.mean.row(rows.begin + i), features_->order, crew.mean.row(i));
-      if (rows_.form == pass_.columns.form) row_variance_features(rows_, rows.begin + i, crew.variance.row(i));
+      if (rows_.form == pass_.columns.form)
+        row_variance_features(rows_, rows.begin + i, crew.variance.row(i));
     }
   }
 
@@ -185,13 +198,21 @@ class Sweep {
     if (!weighted_) return;
     if (!cellwise_) return mask_cells(panel.cells(rows), panel.values(tile), panel.weights(tile));
 
-    const Cells<T> cells{panel.cells(rows), panel.values(tile), panel.weights(tile),
-                         worker.moments.row(0), worker.moments.row(1), probe_,
-                         grid_ ? worker.votes.row(0) : nullptr, worker.moments.row(2)};
+    const Cells<T> cells{panel.cells(rows),
+                         panel.values(tile),
+                         panel.weights(tile),
+                         worker.moments.row(0),
+                         worker.moments.row(1),
+                         probe_,
+                         grid_ ? worker.votes.row(0) : nullptr,
+                         worker.moments.row(2)};
     panel.predict(rows, tile, crew.mean, features_->mean, features_->order, cells.mean);
-    panel.predict(rows, tile, crew.variance, features_->variance, features_->variance_depth, cells.variance);
+    panel.predict(rows, tile, crew.variance, features_->variance, features_->variance_depth,
+                  cells.variance);
     if constexpr (Panel::kSplitsColumns) {
-      if (grid_) grid_->count_votes(rows, panel.columns(tile), layout_.width, pass_.terms, worker.votes.row(0));
+      if (grid_)
+        grid_->count_votes(rows, panel.columns(tile), layout_.width, pass_.terms,
+                           worker.votes.row(0));
     }
     weigh_cells(pass_.terms, pass_.floor, cells, worker.found.noise);
     if constexpr (Panel::kSplitsColumns) {
@@ -216,13 +237,15 @@ class Sweep {
     }
     if (worker.solver) {
       Systems systems{weighted_ ? worker.total_gram.row(0) : pass_.shared_gram.data(),
-                            weighted_ ? worker.total_gram.stride() : 0, worker.total_rhs.row(0),
-                            worker.total_rhs.stride(), cellwise_ ? 1.0 : pass_.precision};
+                      weighted_ ? worker.total_gram.stride() : 0, worker.total_rhs.row(0),
+                      worker.total_rhs.stride(), cellwise_ ? 1.0 : pass_.precision};
       if (pass_.report_row_fits) systems.fits = found_.row_fits.row(rows.begin + part.begin);
-      worker.solver->solve(systems, {rows.begin + part.begin, rows.begin + part.end}, block_.first_row, rows_);
+      worker.solver->solve(systems, {rows.begin + part.begin, rows.begin + part.end},
+                           block_.first_row, rows_);
     }
     for (Index i = part.begin; i < part.end && pass_.collect_columns; ++i) {
-      const double* vector = probe_ ? worker.total_rhs.row(i - part.begin) : rows_.mean.row(rows.begin + i);
+      const double* vector =
+          probe_ ? worker.total_rhs.row(i - part.begin) : rows_.mean.row(rows.begin + i);
       convert(vector, vector_size_, crew.first.row(i));
       if (gram_size_ > 0) second_moment_features(rows_, rows.begin + i, 1.0, crew.second.row(i));
     }
@@ -278,12 +301,14 @@ class Sweep {
 };
 
 template <class T>
-Statistics run(const Block& block, const DenseView<T>& X, const Pass& pass, Factor& rows, Grid* grid) {
+Statistics run(const Block& block, const DenseView<T>& X, const Pass& pass, Factor& rows,
+               Grid* grid) {
   return Sweep<T, DensePanel<T>, DenseView<T>>(block, X, pass, rows, grid).run();
 }
 
 template <class T>
-Statistics run(const Block& block, const SparseView<T>& X, const Pass& pass, Factor& rows, Grid* grid) {
+Statistics run(const Block& block, const SparseView<T>& X, const Pass& pass, Factor& rows,
+               Grid* grid) {
   // Unstored zeros drop out of every sum only while all weights are equal. Otherwise, and for a
   // grid, one panel at a time is filled in.
   if (grid || (X.unstored == Unstored::zero && pass.weighting != Weighting::uniform)) {

@@ -18,24 +18,28 @@ Matrix blend(double a, const Matrix& first, double b, const Matrix& second) {
   return result;
 }
 
-bool has_shape(const Matrix& m, Index rows, Index columns) { return m.rows() == rows && m.columns() == columns; }
+bool has_shape(const Matrix& m, Index rows, Index columns) {
+  return m.rows() == rows && m.columns() == columns;
+}
 
 bool fits(const Evidence& e, Index columns, Index rank) {
-  return has_shape(e.gram, e.gram.rows() == 1 ? 1 : columns, packed_size(rank)) && has_shape(e.rhs, columns, rank) &&
-         has_shape(e.energy, 1, columns) && has_shape(e.scores.first, 1, rank) &&
-         has_shape(e.scores.means, rank, rank) && has_shape(e.scores.spread, rank, rank);
+  return has_shape(e.gram, e.gram.rows() == 1 ? 1 : columns, packed_size(rank)) &&
+         has_shape(e.rhs, columns, rank) && has_shape(e.energy, 1, columns) &&
+         has_shape(e.scores.first, 1, rank) && has_shape(e.scores.means, rank, rank) &&
+         has_shape(e.scores.spread, rank, rank);
 }
 
 }  // namespace
 
 Evidence no_evidence(Index columns, Index rank) {
-  return {Matrix(1, packed_size(rank)), Matrix(columns, rank), Matrix(1, columns), FactorSums(rank)};
+  return {Matrix(1, packed_size(rank)), Matrix(columns, rank), Matrix(1, columns),
+          FactorSums(rank)};
 }
 
 Evidence combined(double a, const Evidence& first, double b, const Evidence& second) {
-  Evidence result{blend(a, first.gram, b, second.gram), blend(a, first.rhs, b, second.rhs),
-                  blend(a, first.energy, b, second.energy), {}, a * first.rows + b * second.rows,
-                  a * first.cells + b * second.cells};
+  Evidence result{blend(a, first.gram, b, second.gram),     blend(a, first.rhs, b, second.rhs),
+                  blend(a, first.energy, b, second.energy), {},
+                  a * first.rows + b * second.rows,         a * first.cells + b * second.cells};
   result.scores.first = blend(a, first.scores.first, b, second.scores.first);
   result.scores.means = blend(a, first.scores.means, b, second.scores.means);
   result.scores.spread = blend(a, first.scores.spread, b, second.scores.spread);
@@ -44,7 +48,8 @@ Evidence combined(double a, const Evidence& first, double b, const Evidence& sec
 
 Evidence mapped(const Evidence& evidence, const Matrix& map) {
   Evidence result = evidence;
-  result.gram = mapped(Factor{Matrix(0, map.rows()), evidence.gram, Covariance::full}, map, 1).covariance;
+  result.gram =
+      mapped(Factor{Matrix(0, map.rows()), evidence.gram, Covariance::full}, map, 1).covariance;
   result.rhs = product(evidence.rhs, map);
   result.scores = mapped(evidence.scores, map);
   return result;
@@ -53,8 +58,9 @@ Evidence mapped(const Evidence& evidence, const Matrix& map) {
 void check(const StreamMemory& m) {
   const Index columns = m.components.mean.rows(), rank = m.components.mean.columns();
   check(m.components, columns, rank, "components");
-  require(m.components.form == Covariance::diagonal && fits(m.total, columns, rank) && fits(m.of_held, columns, rank) &&
-              has_shape(m.location, columns, rank) && has_shape(m.precision, columns, rank) && m.rows_seen >= 0,
+  require(m.components.form == Covariance::diagonal && fits(m.total, columns, rank) &&
+              fits(m.of_held, columns, rank) && has_shape(m.location, columns, rank) &&
+              has_shape(m.precision, columns, rank) && m.rows_seen >= 0,
           "The stream's arrays do not fit together.");
   check(m.held, columns);
   check(m.sample, columns);

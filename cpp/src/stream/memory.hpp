@@ -8,8 +8,8 @@ namespace bayesmf::detail {
 
 // What some rows tell of the components, in working units.
 struct Evidence {
-  Matrix gram;    // the sum of E[u u'], packed: one row, or one for each column once there are holes
-  Matrix rhs;     // columns x rank: of x E[u]
+  Matrix gram;  // the sum of E[u u'], packed: one row, or one for each column once there are holes
+  Matrix rhs;   // columns x rank: of x E[u]
   Matrix energy;  // 1 x columns: of x^2
   FactorSums scores;
   double rows = 0.0;

@@ -14,7 +14,6 @@
 #include "fit/summary.hpp"
 #include "fit/units.hpp"
 #include "stream/memory.hpp"
-#include "support/knob.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -27,7 +26,7 @@ constexpr Index kFewestSuspects = 8, kFewestKept = 20;
 struct Scored {
   Evidence evidence;
   std::vector<double> energies, errors, cells;  // of each row: the sums of x^2, E[e^2] and 1
-  double bound = 0.0;                 // in the data's units
+  double bound = 0.0;                           // in the data's units
 };
 
 Index first_observed_row(const MatrixView& X) {
@@ -41,8 +40,12 @@ Index first_observed_row(const MatrixView& X) {
 
 class Stream {
  public:
-  Stream(StreamMemory memory, const StreamOptions& options, const Shape& shape, const Callbacks& callbacks)
-      : m_(std::move(memory)), options_(options), shape_(shape), poll_(callbacks.poll),
+  Stream(StreamMemory memory, const StreamOptions& options, const Shape& shape,
+         const Callbacks& callbacks)
+      : m_(std::move(memory)),
+        options_(options),
+        shape_(shape),
+        poll_(callbacks.poll),
         capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {}
 
   void absorb(const MatrixView& batch) {
@@ -59,12 +62,14 @@ class Stream {
       for (Index i = range.begin; i < range.end; ++i) {
         if (!std::binary_search(early.begin(), early.end(), i)) rest.push_back(i);
       }
-      if (!rest.empty()) absorb_rows(young > 0 ? select_rows(batch, rest).view : slice(batch, range), false);
+      if (!rest.empty())
+        absorb_rows(young > 0 ? select_rows(batch, rest).view : slice(batch, range), false);
     }
   }
 
   StreamPosterior result() && {
-    StreamPosterior posterior{summarize(problem(), state(), NoiseFamily::gaussian).posterior, nullptr};
+    StreamPosterior posterior{summarize(problem(), state(), NoiseFamily::gaussian).posterior,
+                              nullptr};
     posterior.lower_bounds = {bound_};
     posterior.converged = true;
     posterior.memory = std::make_shared<StreamMemory>(std::move(m_));
@@ -98,7 +103,8 @@ class Stream {
     state.column_sums = FactorSums(rank());
     state.column_sums.means = unpack_symmetric(second_moments(m_.components, {}, 1).data(), rank());
     const double cells = std::max(m_.total.cells, 1.0);
-    state.noise = single_gaussian(cells, m_.squared_error + cells * m_.variance_floor, {{options_.a0, options_.b0}});
+    state.noise = single_gaussian(cells, m_.squared_error + cells * m_.variance_floor,
+                                  {{options_.a0, options_.b0}});
     return state;
   }
 
@@ -110,9 +116,12 @@ class Stream {
     m_.precision = m_.precision.clone();
     for (Index j = 0; j < shape_.columns; ++j) {
       for (Index k = 0; k < rank(); ++k) {
-        const double kept = keep * m_.precision(j, k), restored = (1 - keep) * row_or_shared(prior.prior_precision, j)[k];
+        const double kept = keep * m_.precision(j, k),
+                     restored = (1 - keep) * row_or_shared(prior.prior_precision, j)[k];
         m_.precision(j, k) = kept + restored;
-        m_.location(j, k) = (kept * m_.location(j, k) + restored * row_or_shared(prior.prior_mean, j)[k]) / (kept + restored);
+        m_.location(j, k) =
+            (kept * m_.location(j, k) + restored * row_or_shared(prior.prior_mean, j)[k]) /
+            (kept + restored);
       }
     }
     m_.total = combined(keep, m_.total, 0, m_.total);
@@ -136,7 +145,9 @@ class Stream {
       if (m_.held.size() >= capacity_) release_held();
       if (!suspects.empty()) {
         const bool all = static_cast<Index>(suspects.size()) == count;
-        m_.of_held = combined(1, m_.of_held, 1, all ? scored->evidence : score(select_rows(rows, suspects).view).evidence);
+        m_.of_held =
+            combined(1, m_.of_held, 1,
+                     all ? scored->evidence : score(select_rows(rows, suspects).view).evidence);
       }
       m_.total = combined(1, m_.total, 1, scored->evidence);
     }
@@ -167,27 +178,35 @@ class Stream {
     }
 
     State now = state();
-    now.weighting = scored.evidence.cells == 1.0 * shape.rows * shape.columns ? Weighting::uniform : Weighting::masked;
+    now.weighting = scored.evidence.cells == 1.0 * shape.rows * shape.columns ? Weighting::uniform
+                                                                              : Weighting::masked;
     Pass pass = sweep_from(given, now);
     pass.row_start.mean = Matrix(1, rank());
     pass.row_family.most_sweeps = 200;
-    pass.row_family.least_gain = knob("SG", 1e-2);
+    pass.row_family.least_gain = 1e-2;
     pass.row_family.least_share = 0.0;
     pass.report_row_fits = true;
     const Statistics found = executor.run(pass).statistics;
     scored.evidence.scores = found.rows;
     scored.evidence.rhs = found.column_rhs;
-    scored.evidence.gram = now.weighting == Weighting::uniform ? pack_symmetric(found.rows.second()) : found.column_gram;
-    for (Index i = 0; i < shape.rows; ++i) scored.errors.push_back(scored.energies[i] + found.row_fits(i, 0) - 2 * found.row_fits(i, 1));
+    scored.evidence.gram = now.weighting == Weighting::uniform ? pack_symmetric(found.rows.second())
+                                                               : found.column_gram;
+    for (Index i = 0; i < shape.rows; ++i)
+      scored.errors.push_back(scored.energies[i] + found.row_fits(i, 0) - 2 * found.row_fits(i, 1));
     scored.bound = scored.evidence.cells * (pass.terms(0, term::constant) - std::log(m_.unit)) -
-                   pass.precision * std::max(total_of(scored.errors), 0.0) / 2 + found.rows.entropy - found.rows.penalty +
+                   pass.precision * std::max(total_of(scored.errors), 0.0) / 2 +
+                   found.rows.entropy - found.rows.penalty +
                    log_prior_normalizer(pass.row_family, shape.rows);
     return scored;
   }
 
-  static double total_of(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
+  static double total_of(const std::vector<double>& values) {
+    return std::accumulate(values.begin(), values.end(), 0.0);
+  }
 
-  double noise_variance() const { return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor; }
+  double noise_variance() const {
+    return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor;
+  }
 
   // Rows whose error is half as large again as the noise, beyond chance. Without any factors the
   // noise may have swallowed the signal, so then any row that is not all zeros.
@@ -196,7 +215,9 @@ class Stream {
     std::vector<Index> rows;
     for (std::size_t i = 0; i < scored.errors.size(); ++i) {
       const double expected = 1.5 * scored.cells[i] + 4 * std::sqrt(2 * scored.cells[i]);
-      if (blank ? scored.energies[i] > 0 : scored.errors[i] > expected * noise_variance() && scored.cells[i] > 0) rows.push_back(static_cast<Index>(i));
+      if (blank ? scored.energies[i] > 0
+                : scored.errors[i] > expected * noise_variance() && scored.cells[i] > 0)
+        rows.push_back(static_cast<Index>(i));
     }
     return rows;
   }
@@ -224,26 +245,35 @@ class Stream {
     const Problem given = problem();
     const State now = state();
     FactorFamily family = family_of(given, now, Side::columns);
-    family.most_sweeps = knob("SCS", 10);
+    family.most_sweeps = 10;
     family.least_share = 0.01;
     family.least_gain = 1e-3;
     if (batch) family.prior_mean = m_.location, family.prior_precision = m_.precision;
     const Evidence& evidence = batch ? *batch : m_.total;
     const Matrix& gram = evidence.gram;
 
-    Matrix fits(shape_.columns, 2), location(shape_.columns, rank()), precision(shape_.columns, rank());
-    const Systems systems{gram.data(), gram.rows() == 1 ? 0 : gram.columns(), evidence.rhs.data(), rank(),
-                          2 * now.noise.components[0].quadratic, nullptr, fits.data(), location.data()};
+    Matrix fits(shape_.columns, 2), location(shape_.columns, rank()),
+        precision(shape_.columns, rank());
+    const Systems systems{gram.data(),
+                          gram.rows() == 1 ? 0 : gram.columns(),
+                          evidence.rhs.data(),
+                          rank(),
+                          2 * now.noise.components[0].quadratic,
+                          nullptr,
+                          fits.data(),
+                          location.data()};
     m_.components = mapped(m_.components, {}, 1);
     solve_all(family, systems, m_.components, given.threads);
     for (Index j = 0; j < shape_.columns; ++j) {
       for (Index k = 0; k < rank(); ++k) {
-        precision(j, k) = row_or_shared(family.prior_precision, j)[k] + systems.weight * row_or_shared(gram, j)[packed(k, k)];
+        precision(j, k) = row_or_shared(family.prior_precision, j)[k] +
+                          systems.weight * row_or_shared(gram, j)[packed(k, k)];
       }
     }
     m_.location = location;
     m_.precision = precision;
-    const double error = std::max(sum(squared_errors(evidence.energy, fits, {})), 10 * given.data.rounding() * sum(evidence.energy));
+    const double error = std::max(sum(squared_errors(evidence.energy, fits, {})),
+                                  10 * given.data.rounding() * sum(evidence.energy));
     m_.squared_error = error + (batch ? m_.squared_error : 0.0);
   }
 
@@ -257,7 +287,8 @@ class Stream {
     options.component_prior = options_.component_prior;
     options.score_prior = options_.score_prior;
     LocalExecutor executor(X.view, available_threads(options.threads), poll_);
-    if (profile_in_units(executor, Matrix(1, shape_.columns, m_.unit)).observed == 0) return std::nullopt;
+    if (profile_in_units(executor, Matrix(1, shape_.columns, m_.unit)).observed == 0)
+      return std::nullopt;
     const Fitted fitted = fit_batch(executor, options, {nullptr, poll_});
     Posterior posterior = fitted.posterior;
     posterior.scores = row_state(fitted.scores).factor;
@@ -269,14 +300,16 @@ class Stream {
     const Matrix gram = second_moments({m_.components.mean, {}, Covariance::none}, {}, 1);
     const Matrix rhs = inner_products(old_components, m_.components.mean);
     Factor map{Matrix(rhs.rows(), rank()), {}, Covariance::none};
-    const FactorFamily least_squares{true, true, Matrix(1, rank()), Matrix(1, rank(), 1e-9), -1, 0.0, 2000, 0.0, 1e-12};
+    const FactorFamily least_squares{
+        true, true, Matrix(1, rank()), Matrix(1, rank(), 1e-9), -1, 0.0, 2000, 0.0, 1e-12};
     solve_all(least_squares, {gram.data(), 0, rhs.data(), rank()}, map, 1);
     return map.mean;
   }
 
   void refit(bool young) {
     const std::optional<Posterior> fitted = fit_kept_rows(young);
-    require(fitted || m_.total.cells > 0, "Every cell of X is missing, so there is nothing to fit.");
+    require(fitted || m_.total.cells > 0,
+            "Every cell of X is missing, so there is nothing to fit.");
     if (!fitted) return update_components(nullptr);
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
     const double error_before = young ? 0.0 : total_of(score(held.view).errors);
@@ -287,25 +320,28 @@ class Stream {
     // The units are open until evidence that cannot be scored again depends on them.
     const bool new_units = young || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
     if (new_units && !young) past = combined(0, past, 0, past);
-    if (new_units) m_.unit = fitted->frozen.feature_units[0], m_.variance_floor = fitted->frozen.variance_floor;
+    if (new_units)
+      m_.unit = fitted->frozen.feature_units[0], m_.variance_floor = fitted->frozen.variance_floor;
     const Matrix to_working = scaled(identity(fitted->n_components), 1 / std::sqrt(m_.unit));
     m_.components = mapped(fitted->components, to_working, 1);
     // The refit's own scores and noise set the priors under which the held rows are scored.
     m_.total = no_evidence(shape_.columns, rank());
     m_.total.rows = m_.total.cells = static_cast<double>(fitted->scores.mean.rows());
-    m_.total.scores.means = unpack_symmetric(second_moments(mapped(fitted->scores, to_working, 1), {}, 1).data(), rank());
+    m_.total.scores.means = unpack_symmetric(
+        second_moments(mapped(fitted->scores, to_working, 1), {}, 1).data(), rank());
     m_.squared_error = m_.total.cells * square(fitted->noise.components[0].deviation / m_.unit);
     const double variance = noise_variance();
 
     const Scored scored = score(held.view);
     m_.of_held = combined(weight, scored.evidence, 0, scored.evidence);
-    m_.total = young ? m_.of_held : combined(1, mapped(past, translation(old_components)), 1, m_.of_held);
+    m_.total =
+        young ? m_.of_held : combined(1, mapped(past, translation(old_components)), 1, m_.of_held);
     m_.squared_error = variance * m_.total.cells;
     update_components(nullptr);
 
     m_.suspects = 0;
     if (young && m_.rows_seen < capacity_) {
-      m_.suspects_needed = 1 + m_.rows_seen / 4;
+      m_.suspects_needed = 1 + m_.rows_seen / 10;
       return;
     }
     // Some rows fit badly under any factors. After a refit that did not help, wait much longer.
@@ -327,17 +363,19 @@ class Stream {
 
 namespace bayesmf {
 
-StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batch, const StreamOptions& options,
-                            const Callbacks& callbacks) {
+StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batch,
+                            const StreamOptions& options, const Callbacks& callbacks) {
   using namespace detail;
   check(batch);
   const Shape shape = shape_of(batch);
   check(options, shape);
   if (model.memory) {
     const Matrix& components = model.memory->components.mean;
-    require(components.rows() == shape.columns, "X has ", shape.columns, " features, but the stream has ", components.rows(), ".");
-    require(options.n_components.value_or(components.columns()) == components.columns(), "n_components is ",
-            options.n_components.value_or(0), ", but the stream has ", components.columns(), ". Start a new stream to change it.");
+    require(components.rows() == shape.columns, "X has ", shape.columns,
+            " features, but the stream has ", components.rows(), ".");
+    require(options.n_components.value_or(components.columns()) == components.columns(),
+            "n_components is ", options.n_components.value_or(0), ", but the stream has ",
+            components.columns(), ". Start a new stream to change it.");
   }
   LocalExecutor executor(batch, available_threads(options.threads), callbacks.poll);
   DataSummary summary = profile_in_units(executor, Matrix(1, shape.columns, 1.0)).summary;
@@ -346,7 +384,8 @@ StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batc
   stream.absorb(batch);
   StreamPosterior result = std::move(stream).result();
   if (!std::isfinite(sum(result.components.mean) + result.memory->squared_error)) {
-    throw std::runtime_error("The stream turned non-finite after row " + std::to_string(model.data.n_samples) +
+    throw std::runtime_error("The stream turned non-finite after row " +
+                             std::to_string(model.data.n_samples) +
                              ". Look for extreme cells in this batch, which was not learned.");
   }
   summary.n_samples += model.data.n_samples;

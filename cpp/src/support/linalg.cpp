@@ -77,7 +77,7 @@ Matrix congruence(const Matrix& map, const Matrix& a) {
 }
 
 void add(Matrix& a, const Matrix& b, double factor) {
-  if (a.rows() == 0) {
+  if (a.rows() == 0 && a.columns() == 0) {
     a = scaled(b, factor);
   } else if (!b.empty()) {
     view(a) += factor * view(b);
@@ -94,7 +94,9 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors) {
 
 double sum(const Matrix& a) { return std::accumulate(a.data(), a.data() + a.size(), 0.0); }
 
-double dot(const Matrix& a, const Matrix& b) { return std::inner_product(a.data(), a.data() + a.size(), b.data(), 0.0); }
+double dot(const Matrix& a, const Matrix& b) {
+  return std::inner_product(a.data(), a.data() + a.size(), b.data(), 0.0);
+}
 
 Matrix stacked(const Matrix& top, const Matrix& bottom) {
   const Index columns = (top.rows() > 0 ? top : bottom).columns();

@@ -15,7 +15,7 @@ Matrix product_transposed(const Matrix& a, const Matrix& b, int threads = 1);  /
 Matrix inner_products(const Matrix& a, const Matrix& b, int threads = 1);      // A' B
 Matrix congruence(const Matrix& map, const Matrix& a);                         // map' A map
 
-// a += factor * b, where an empty `a` counts as zero.
+// a += factor * b, where a 0 x 0 `a` counts as zero.
 void add(Matrix& a, const Matrix& b, double factor = 1.0);
 Matrix scaled(const Matrix& a, double factor);
 // Row i times factors[i]; `a` itself if `factors` is empty.
@@ -29,7 +29,7 @@ Matrix top_left(const Matrix& a, Index rows, Index columns);
 // The map that keeps these of `order` coordinates, in this order; -1 adds a zero coordinate.
 Matrix selection(Index order, const std::vector<Index>& kept);
 
-Matrix pack_symmetric(const Matrix& a);                    // 1 x packed_size(order)
+Matrix pack_symmetric(const Matrix& a);                     // 1 x packed_size(order)
 Matrix unpack_symmetric(const double* cells, Index order);  // order x order
 
 // These two take a positive semi-definite matrix, and lift it just clear of singularity.

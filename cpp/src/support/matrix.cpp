@@ -13,9 +13,11 @@ Matrix Matrix::uninitialized(Index rows, Index columns) {
   constexpr std::size_t kAlignment = 64;
   const auto bytes = static_cast<std::size_t>(rows * columns) * sizeof(double);
   std::size_t room = bytes + kAlignment;
-  const std::shared_ptr<double> storage(new double[room / sizeof(double)], std::default_delete<double[]>());
+  const std::shared_ptr<double> storage(new double[room / sizeof(double)],
+                                        std::default_delete<double[]>());
   void* first = storage.get();
-  return {rows, columns, {storage, static_cast<double*>(std::align(kAlignment, bytes, first, room))}};
+  return {
+      rows, columns, {storage, static_cast<double*>(std::align(kAlignment, bytes, first, room))}};
 }
 
 Matrix Matrix::clone() const {

@@ -51,7 +51,8 @@ void Team::barrier() const {
 
 Range Team::share(Index n, Index grain) const {
   const Index pieces = divide_up(n, grain);
-  return {std::min(n, pieces * rank / size * grain), std::min(n, pieces * (rank + 1) / size * grain)};
+  return {std::min(n, pieces * rank / size * grain),
+          std::min(n, pieces * (rank + 1) / size * grain)};
 }
 
 void run_team([[maybe_unused]] int threads, const std::function<void(const Team&)>& body) {
@@ -83,7 +84,7 @@ int available_threads([[maybe_unused]] int requested) {
 }
 
 int threads_for(int threads, double work) {
-  constexpr double kWorkForOneThread = 2e6;
+  constexpr double kWorkForOneThread = 8e6;
   return static_cast<int>(std::clamp(work / kWorkForOneThread, 1.0, static_cast<double>(threads)));
 }
 

@@ -21,21 +21,29 @@ inline auto names(StreamUpdate) { return std::array{"statistics", "posterior"}; 
 inline auto names(Covariance) { return std::array{"none", "diagonal", "full"}; }
 inline auto names(Unstored) { return std::array{"zero", "missing"}; }
 
-BAYESMF_RECORD(CommonOptions, s.n_components, s.max_components, s.n_init, s.max_iter, s.tol, s.threads, s.seed, s.a0, s.b0, s.a1, s.b1)
-BAYESMF_DERIVED_RECORD(BatchOptions, CommonOptions, s.noise, s.asymmetry, s.n_noise_components, s.alpha, s.scale)
+BAYESMF_RECORD(CommonOptions, s.n_components, s.max_components, s.n_init, s.max_iter, s.tol,
+               s.threads, s.seed, s.a0, s.b0, s.a1, s.b1)
+BAYESMF_DERIVED_RECORD(BatchOptions, CommonOptions, s.noise, s.asymmetry, s.n_noise_components,
+                       s.alpha, s.scale)
 BAYESMF_RECORD(OutlierGrid, s.whole_matrix, s.height, s.width)
 BAYESMF_DERIVED_RECORD(RobustOptions, BatchOptions, s.center, s.outlier_grid)
 BAYESMF_RECORD(TruncatedPrior, s.mean, s.precision)
 BAYESMF_DERIVED_RECORD(NmfOptions, BatchOptions, s.inference, s.component_prior, s.score_prior)
-BAYESMF_DERIVED_RECORD(StreamOptions, CommonOptions, s.update, s.forgetting, s.warm_up, s.component_prior, s.score_prior)
+BAYESMF_DERIVED_RECORD(StreamOptions, CommonOptions, s.update, s.forgetting, s.warm_up,
+                       s.component_prior, s.score_prior)
 
 BAYESMF_RECORD(Factor, s.mean, s.covariance, s.form)
 BAYESMF_RECORD(NoiseComponent, s.kind, s.weight, s.mean, s.deviation, s.asymmetry, s.outlier)
-BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_bound, s.n_components, s.vetoed)
+BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_bound,
+               s.n_components, s.vetoed)
 BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates)
-BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.feature_weights, s.noise_terms, s.prior_mean, s.prior_precision, s.error_quantiles, s.bulk_variance, s.variance_floor, s.first_corner, s.nonnegative, s.center, s.outlier_grid)
-BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns, s.negative_share, s.spread_ratio)
-BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale, s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen)
+BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.feature_weights, s.noise_terms,
+               s.prior_mean, s.prior_precision, s.error_quantiles, s.bulk_variance,
+               s.variance_floor, s.first_corner, s.nonnegative, s.center, s.outlier_grid)
+BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
+               s.negative_share, s.spread_ratio)
+BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
+               s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)
 
 }  // namespace bayesmf

@@ -19,16 +19,16 @@
 #include "bayesmf/matrix.hpp"
 #include "support/require.hpp"
 
-#define BAYESMF_RECORD(Struct, ...)                                        \
-  template <class Visitor>                                                 \
-  void fields(Visitor& visitor, Struct& s) {                               \
+#define BAYESMF_RECORD(Struct, ...)                                       \
+  template <class Visitor>                                                \
+  void fields(Visitor& visitor, Struct& s) {                              \
     ::bayesmf::detail::visit_members(visitor, #__VA_ARGS__, __VA_ARGS__); \
   }
 
-#define BAYESMF_DERIVED_RECORD(Struct, Base, ...)                          \
-  template <class Visitor>                                                 \
-  void fields(Visitor& visitor, Struct& s) {                               \
-    fields(visitor, static_cast<Base&>(s));                                \
+#define BAYESMF_DERIVED_RECORD(Struct, Base, ...)                         \
+  template <class Visitor>                                                \
+  void fields(Visitor& visitor, Struct& s) {                              \
+    fields(visitor, static_cast<Base&>(s));                               \
     ::bayesmf::detail::visit_members(visitor, #__VA_ARGS__, __VA_ARGS__); \
   }
 

@@ -116,9 +116,9 @@ template <class T>
 BAYESMF_INLINE Pack<T> exp_nonpositive(Pack<T> x) {
   using F = Format<T>;
   constexpr int kDegree = sizeof(T) == 8 ? 11 : 6;
-  constexpr T kInverseFactorial[] = {T(1.0),        T(1.0),         T(1. / 2),       T(1. / 6),
-                                     T(1. / 24),    T(1. / 120),    T(1. / 720),     T(1. / 5040),
-                                     T(1. / 40320), T(1. / 362880), T(1. / 3628800), T(1. / 39916800)};
+  constexpr T kInverseFactorial[] = {
+      T(1.0),      T(1.0),       T(1. / 2),     T(1. / 6),      T(1. / 24),      T(1. / 120),
+      T(1. / 720), T(1. / 5040), T(1. / 40320), T(1. / 362880), T(1. / 3628800), T(1. / 39916800)};
   x = max(x, splat(T(-kLogTwo * F::kBias)));
   const Pack<T> shifted = x * T(1 / kLogTwo) + F::kRounder;
   const Pack<T> r = x - (shifted - F::kRounder) * T(kLogTwo);
@@ -135,7 +135,8 @@ BAYESMF_INLINE Pack<T> log(Pack<T> x) {
   using Bits = typename F::Bits;
   constexpr int kTerms = sizeof(T) == 8 ? 10 : 5;
   const auto exponent = bit_cast<Pack<Bits>>(x * T(1.4142135623730951)) >> F::kMantissa;
-  const auto f = bit_cast<Pack<T>>(bit_cast<Pack<Bits>>(x) - ((exponent - F::kBias) << F::kMantissa));
+  const auto f =
+      bit_cast<Pack<T>>(bit_cast<Pack<Bits>>(x) - ((exponent - F::kBias) << F::kMantissa));
   const Pack<T> k =
       bit_cast<Pack<T>>(exponent + bit_cast<Bits>(F::kRounder)) - (F::kRounder + T(F::kBias));
   const Pack<T> z = (f - T(1)) / (f + T(1));

@@ -24,12 +24,14 @@ double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / std::max<double>(1.0, values.size());
 }
 
-bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share, double standard_errors) {
+bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share,
+           double standard_errors) {
   std::vector<double> differences, squares, sizes = others;
   for (std::size_t c = 0; c < errors.size(); ++c) differences.push_back(errors[c] - others[c]);
   const double excess = mean(differences);
   for (const double difference : differences) squares.push_back(square(difference - excess));
-  const double standard_error = std::sqrt(mean(squares) / std::max<double>(1.0, errors.size() - 1.0));
+  const double standard_error =
+      std::sqrt(mean(squares) / std::max<double>(1.0, errors.size() - 1.0));
   // A wild cell must not set the size.
   const double size = std::min(mean(others), quantile(sizes, 0.95));
   return excess > share * size && excess > standard_errors * standard_error;
@@ -49,7 +51,8 @@ double skew_of(std::vector<double> values) {
       const double influence = value * (square(value) - 3 * variance);
       total += influence, energy += square(influence);
     }
-    if (std::abs(total / std::sqrt(energy)) > std::abs(clearest)) clearest = total / std::sqrt(energy);
+    if (std::abs(total / std::sqrt(energy)) > std::abs(clearest))
+      clearest = total / std::sqrt(energy);
   }
   return clearest;
 }

@@ -11,9 +11,10 @@ double mean(const std::vector<double>& values);
 double quantile(std::vector<double>& values, double share);
 double median(std::vector<double>& values);
 
-// Whether `errors` exceed their pairs in `others` by more than `share` of those, and by more than so
-// many standard errors.
-bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share, double standard_errors);
+// Whether `errors` exceed their pairs in `others` by more than `share` of those, and by more than
+// so many standard errors.
+bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share,
+           double standard_errors);
 
 // The third moment over its standard error: of the middle of the values or of nearly all, whichever
 // is the clearer.
