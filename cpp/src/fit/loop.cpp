@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "fit/rank.hpp"
 #include "fit/rescue.hpp"
@@ -154,8 +155,28 @@ bool try_rescue(const Problem& problem, Run& run) {
 }
 
 // A trial that is behind goes on while it may still catch up.
-bool trial_is_over(const Run& run) {
-  return run.bound > run.trial->bound || 15 * run.gain <= run.trial->bound - run.bound;
+void judge_trial(Run& run) {
+  const Trial trial = *run.trial;
+  const bool ahead = run.bound > trial.bound;
+  if (!ahead && 15 * run.gain > trial.bound - run.bound) return;
+  conclude(run);
+  if (!trial.grows) return;
+  run.grew = run.state.rank > trial.incumbent.rank;
+  if (!run.grew) run.probed_at = run.bound;
+}
+
+// Adds the step's bound to the history, and returns its gain (NaN if it has no bound).
+double record(const Problem& problem, Run& run, double bound) {
+  const auto earlier = [&](Index steps) {
+    return run.iterations() < steps ? -kInfinity : run.best_bounds.end()[-steps];
+  };
+  double gain = bound - run.bound;
+  // A grid's votes are no part of the model, so its bound is only a guide. It may fall, and the
+  // labels may flip back and forth for ever.
+  if (problem.grid) gain = std::min(std::abs(gain), std::abs(bound - earlier(2)));
+  const bool replaces = problem.grid ? !std::isnan(bound) : bound > earlier(1);
+  run.best_bounds.push_back(replaces ? bound : earlier(1));
+  return gain;
 }
 
 }  // namespace
@@ -168,56 +189,34 @@ Run run_from(State state, std::uint32_t seed) {
 }
 
 void advance(const Problem& problem, Run& run) {
-  const double cells = problem.data.observed;
   const Step step = take_step(problem, run.state);
   require_finite(step, run.iterations() + 1);
-  const bool judged = !std::isnan(step.bound),
-             cellwise = run.state.weighting == Weighting::cellwise;
-  const double gain = step.bound - run.bound;
-  const double best = run.best_bounds.empty() ? -kInfinity : run.best_bounds.back();
-  const double before_last = run.iterations() > 1 ? run.best_bounds.end()[-2] : -kInfinity;
-  // A grid's votes are no part of the model, so its bound is only a guide.
-  run.best_bounds.push_back(judged && (problem.grid || step.bound > best) ? step.bound : best);
-  if (gain < 0 && run.fallback && !problem.grid) return take_back_move(run);
+  const double gain = record(problem, run, step.bound);
+  if (gain < 0 && run.fallback) return take_back_move(run);
 
-  const bool informative =
-      judged && !run.recovering && run.state.cooling == 0 && run.state.noise_only_steps == 0;
-  run.recovering = false;
-  if (judged) {
-    run.bound = step.bound;
-    run.gain = gain;
-    // A grid's labels can flip back and forth for ever.
-    if (problem.grid) run.gain = std::min(std::abs(gain), std::abs(step.bound - before_last));
-    run.fallback = step.cautious;
-  }
-  if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, run.state, step.cells);
-  const State evaluated = cellwise ? run.state : step.next;
-  run.state = step.next;
-  if (run.state.weighting != evaluated.weighting ||
-      (!cellwise && run.state.weighting == Weighting::cellwise)) {
-    run.bound = -kInfinity;  // cell by cell, the bound is rounded differently
-    return;
-  }
+  const State before = std::exchange(run.state, step.next);
+  const bool cellwise = before.weighting == Weighting::cellwise;
+  const bool unsettled =
+      std::exchange(run.recovering, false) || before.cooling > 0 || before.noise_only_steps > 0;
+  if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, before, step.cells);
   cool(problem, run.state);
-  if (!judged) return;
-  run.move = make_move(problem, run);
-  if (!informative || run.move == Move::drop || run.move == Move::merge) return;
-  if (run.gain > std::max(problem.tol, kNearlySettled) * cells) return;
+  if (std::isnan(step.bound)) return;
+  // After a change of weighting, the next bound is rounded differently and cannot be compared.
+  run.bound = run.state.weighting == before.weighting ? step.bound : -kInfinity;
+  run.gain = gain;
+  run.fallback = step.cautious;
 
-  if (run.trial) {
-    if (!trial_is_over(run)) return;
-    const bool grew = run.state.rank > run.trial->incumbent.rank && run.bound > run.trial->bound;
-    const bool grows = run.trial->grows;
-    conclude(run);
-    if (grows) run.grew = grew;
-    if (grows && !grew) run.probed_at = run.bound;
+  run.move = make_move(problem, run);
+  if (unsettled || std::isinf(run.bound) || run.move == Move::drop || run.move == Move::merge)
     return;
-  }
+  if (gain > std::max(problem.tol, kNearlySettled) * problem.data.observed) return;
+  if (run.trial) return judge_trial(run);
   if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run))
     return;
-  if (run.gain > problem.tol * cells) return;
+  if (gain > problem.tol * problem.data.observed) return;
+
   run.converged = true;
-  run.state = evaluated;
+  run.state = cellwise ? before : step.next;  // the one whose bound is known
   run.fallback.reset();
 }
 

@@ -14,6 +14,7 @@
 #include "fit/summary.hpp"
 #include "fit/units.hpp"
 #include "stream/memory.hpp"
+#include "stream/scoring.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -21,13 +22,6 @@ namespace {
 
 constexpr Index kRowsAtOnce = 1000;
 constexpr Index kFewestSuspects = 8, kFewestKept = 20;
-
-// What the local step makes of some rows.
-struct Scored {
-  Evidence evidence;
-  std::vector<double> energies, errors, cells;  // of each row: the sums of x^2, E[e^2] and 1
-  double bound = 0.0;                           // in the data's units
-};
 
 Index first_observed_row(const MatrixView& X) {
   for (Index i = 0; i < shape_of(X).rows; ++i) {
@@ -140,7 +134,8 @@ class Stream {
     }
     keep_sample(rows);
     m_.suspects += static_cast<Index>(suspects.size());
-    const bool due = m_.suspects >= m_.suspects_needed || (young && m_.rows_seen == capacity_);
+    const bool due = !suspects.empty() &&
+                     (m_.suspects >= m_.suspects_needed || (young && m_.rows_seen == capacity_));
     if (scored) {
       if (m_.held.size() >= capacity_) release_held();
       if (!suspects.empty()) {
@@ -160,49 +155,7 @@ class Stream {
     bound_ += (scored ? *scored : score(rows)).bound;
   }
 
-  Scored score(const MatrixView& rows) const {
-    const Problem given = problem();
-    LocalExecutor executor(rows, given.threads, poll_);
-    const Shape shape = executor.shape();
-    Scored scored{{{}, {}, Matrix(1, shape.columns), {}, 1.0 * shape.rows}, {}, {}, {}};
-    for (Index i = 0; i < shape.rows; ++i) {
-      double energy = 0.0, stored = 0.0, observed = 0.0;
-      const double rest = for_each_stored(rows, i, [&, gain = 1 / m_.unit](Index j, double x) {
-        const double squared = x == x ? square(x * gain) : 0.0;
-        scored.evidence.energy[j] += squared;
-        energy += squared, stored += 1, observed += x == x;
-      });
-      scored.energies.push_back(energy);
-      scored.cells.push_back(observed + (rest == 0 ? shape.columns - stored : 0.0));
-      scored.evidence.cells += scored.cells.back();
-    }
-
-    State now = state();
-    now.weighting = scored.evidence.cells == 1.0 * shape.rows * shape.columns ? Weighting::uniform
-                                                                              : Weighting::masked;
-    Pass pass = sweep_from(given, now);
-    pass.row_start.mean = Matrix(1, rank());
-    pass.row_family.most_sweeps = 200;
-    pass.row_family.least_gain = 1e-2;
-    pass.row_family.least_share = 0.0;
-    pass.report_row_fits = true;
-    const Statistics found = executor.run(pass).statistics;
-    scored.evidence.scores = found.rows;
-    scored.evidence.rhs = found.column_rhs;
-    scored.evidence.gram = now.weighting == Weighting::uniform ? pack_symmetric(found.rows.second())
-                                                               : found.column_gram;
-    for (Index i = 0; i < shape.rows; ++i)
-      scored.errors.push_back(scored.energies[i] + found.row_fits(i, 0) - 2 * found.row_fits(i, 1));
-    scored.bound = scored.evidence.cells * (pass.terms(0, term::constant) - std::log(m_.unit)) -
-                   pass.precision * std::max(total_of(scored.errors), 0.0) / 2 +
-                   found.rows.entropy - found.rows.penalty +
-                   log_prior_normalizer(pass.row_family, shape.rows);
-    return scored;
-  }
-
-  static double total_of(const std::vector<double>& values) {
-    return std::accumulate(values.begin(), values.end(), 0.0);
-  }
+  Scored score(const MatrixView& rows) const { return score_rows(problem(), state(), rows, poll_); }
 
   double noise_variance() const {
     return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor;
@@ -312,7 +265,7 @@ class Stream {
             "Every cell of X is missing, so there is nothing to fit.");
     if (!fitted) return update_components(nullptr);
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
-    const double error_before = young ? 0.0 : total_of(score(held.view).errors);
+    const double error_before = young ? 0.0 : score(held.view).error();
     const Matrix old_components = m_.components.mean;
     Evidence past = young ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
     const double weight = young && m_.total.rows > 0 ? m_.total.rows / m_.held.size() : 1.0;
@@ -345,7 +298,7 @@ class Stream {
       return;
     }
     // Some rows fit badly under any factors. After a refit that did not help, wait much longer.
-    const bool helped = young || total_of(scored.errors) < 0.7 * error_before;
+    const bool helped = young || scored.error() < 0.7 * error_before;
     m_.suspects_needed = helped ? kFewestSuspects : 8 * m_.suspects_needed;
     release_held();
   }
