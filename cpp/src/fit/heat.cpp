@@ -10,6 +10,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kMostIterations = 60;
+constexpr double kSharpEdge = 0.35;  // the distance of tau from 0.5
 // In nats for each cell:
 constexpr double kRoughTolerance = 3e-4;
 constexpr double kClearLead = 0.02;         // that a loser is dropped for
@@ -24,11 +25,27 @@ const Component& largest_component(const Entrant& entrant) {
       [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
 }
 
+double laplace_skew(const Entrant& entrant) {
+  const Component& largest = largest_component(entrant);
+  return largest.learns_asymmetry ? std::abs(largest.asymmetry - 0.5) : 0.0;
+}
+
 // Noise with a sharp edge, such as exponential noise, is fitted best by the Laplace family. But its
 // bound is loosest just there, so it must not lose to ALAMF on the bound alone.
 bool has_the_edge(const Entrant& entrant, const Entrant& other, double least_skew) {
-  return other.recipe.family == NoiseFamily::alamf && largest_component(entrant).learns_asymmetry &&
-         std::abs(largest_component(entrant).asymmetry - 0.5) > least_skew;
+  return other.recipe.family == NoiseFamily::alamf && laplace_skew(entrant) > least_skew;
+}
+
+// Skewed noise that peaks at zero leaves an offset between the fit and the cells. That is forgiven
+// only where the data show it to be the noise's: the factors have no room for a constant, or they
+// are the simplest entrant's but for the constant, or a sharp edge marks the noise's zero.
+bool offset_is_noise(const Problem& sample, const Entrant& entrant, const Entrant& simplest) {
+  const State &state = entrant.run.state, &other = simplest.run.state;
+  const double distance = distance_from_constant(sample, state);
+  if (distance > 0.5) return true;
+  if (std::abs(state.rank - other.rank) > 1) return false;
+  return (state.rank < other.rank && distance > 4 * distance_from_constant(sample, other)) ||
+         laplace_skew(entrant) > kSharpEdge;
 }
 
 // Its bound may still leap while it is cooling, or while it lacks factors that it has not looked
@@ -94,13 +111,16 @@ const Entrant& Heat::judge() {
   veto();
   const Entrant* best = nullptr;
   for (const Entrant& entrant : entrants_) {
-    if (entrant.vetoed) continue;
+    const auto& components = entrant.run.state.noise.components;
+    const bool plain_gaussian = components.size() == 1 && components[0].kind == NoiseKind::gaussian;
+    if (entrant.vetoed || (plain_gaussian && best && best->recipe.family == NoiseFamily::gaussian))
+      continue;
     // Tied cells inflate the bound of any narrow component, so then only held-out cells can tell.
     const bool better =
         !best || (tied_value_ ? worse(best->centered_errors, entrant.centered_errors, 0.01, 2.0)
                               : bound_of(entrant) > bound_of(*best) + 3 +
                                                         kWorthComplexity * sample_.data.observed ||
-                                    has_the_edge(entrant, *best, 0.35));
+                                    has_the_edge(entrant, *best, kSharpEdge));
     if (better) best = &entrant;
   }
   return *best;
@@ -132,9 +152,7 @@ void Heat::score(Entrant& entrant) const {
 void Heat::veto() {
   const Entrant* best = &entrants_.front();
   for (Entrant& entrant : entrants_) {
-    // An offset between the fit and the cells is forgiven only where it is plainly the noise's,
-    // because the factors have no room for it.
-    entrant.vetoed = !constant_costs_a_factor(sample_, entrant.run.state) &&
+    entrant.vetoed = !offset_is_noise(sample_, entrant, entrants_.front()) &&
                      worse(entrant.plain_errors, entrants_.front().plain_errors, 0.005, 0.0);
     if (!entrant.vetoed && mean(entrant.centered_errors) < mean(best->centered_errors))
       best = &entrant;

@@ -61,37 +61,49 @@ std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOpti
   return recipes;
 }
 
-}  // namespace
-
-Choice choose_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor) {
-  const std::vector<NoiseRecipe> recipes = first_recipes(problem, options);
-  if (recipes.size() + further_recipes(problem, options, kInfinity, true).size() == 1)
-    return {recipes[0], {}};
-
-  const double cells = std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample);
+Choice race_on(const Problem& problem, double cells, const BatchOptions& options,
+               Monitor& monitor) {
   Heat heat(problem, cells, options, monitor);
-  heat.run(recipes);
-  const State robust = heat.entrants().back().run.state;
+  heat.run(first_recipes(problem, options));
+  const State simplest = heat.entrants().front().run.state,
+              robust = heat.entrants().back().run.state;
+  // A sample with few cells for each unknown cannot tell outliers from factors.
+  const Index rank = std::max(simplest.rank, robust.rank);
+  const bool more_helps =
+      freedom(heat.sample(), rank) > std::max(0.25, 1.4 * freedom(problem, rank));
+  if (more_helps && cells < std::min(problem.data.observed, kLargestSample) && !monitor.stopped()) {
+    return race_on(problem, std::min(6 * cells, kLargestSample), options, monitor);
+  }
   const double skew = skew_of(sampled_residuals(heat.sample(), robust, options.seed));
   heat.run(further_recipes(problem, options, skew, robust.noise.components.size() > 2));
-  if (monitor.stopped()) return {recipes[0], {}};
+  if (monitor.stopped()) return {heat.entrants().front().recipe, {}};
 
-  const Entrant &winner = heat.judge(), &simplest = heat.entrants().front();
+  const Entrant& winner = heat.judge();
   Choice choice{winner.recipe, {}};
   for (const Entrant& entrant : heat.entrants()) choice.candidates.push_back(heat.report(entrant));
 
   // Gaussian noise that finds many more factors may be overfitting a small sample, yet be right for
   // the whole matrix. Real data often do this, and only a larger sample can tell.
   const bool disputed = options.noise == NoiseFamily::automatic &&
-                        simplest.run.state.rank > winner.run.state.rank + 2;
+                        heat.entrants().front().run.state.rank > winner.run.state.rank + 2;
   if (!disputed || problem.data.observed <= cells) return choice;
   Heat run_off(problem, kRunOffSample, options, monitor);
-  run_off.run({simplest.recipe, winner.recipe});
+  run_off.run({heat.entrants().front().recipe, winner.recipe});
   if (monitor.stopped()) return choice;
   choice.recipe = run_off.judge().recipe;
   for (const Entrant& entrant : run_off.entrants())
     choice.candidates.push_back(run_off.report(entrant));
   return choice;
+}
+
+}  // namespace
+
+Choice choose_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor) {
+  const std::vector<NoiseRecipe> recipes = first_recipes(problem, options);
+  if (recipes.size() + further_recipes(problem, options, kInfinity, true).size() == 1)
+    return {recipes[0], {}};
+  return race_on(problem, std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample),
+                 options, monitor);
 }
 
 }  // namespace bayesmf::detail

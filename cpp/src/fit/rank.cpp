@@ -170,11 +170,11 @@ std::optional<Constant> constant_factor(const Problem& problem, const State& sta
   return constant;
 }
 
-bool constant_costs_a_factor(const Problem& problem, const State& state) {
+double distance_from_constant(const Problem& problem, const State& state) {
+  if (problem.offsets() > 0) return 0.0;
   const Shape& shape = problem.data.shape;
-  return problem.offsets() == 0 &&
-         nearest_to_ones(state.row_sums, state.rank, shape.rows).second < 0.5 &&
-         nearest_to_ones(state.column_sums, state.rank, shape.columns).second < 0.5;
+  return 1 - std::max(nearest_to_ones(state.row_sums, state.rank, shape.rows).second,
+                      nearest_to_ones(state.column_sums, state.rank, shape.columns).second);
 }
 
 void move_into_noise(const Problem& problem, State& state, const Constant& constant) {

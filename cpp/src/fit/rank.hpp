@@ -36,8 +36,8 @@ struct Constant {
 };
 std::optional<Constant> constant_factor(const Problem& problem, const State& state);
 
-// Whether adding a constant to the low-rank part would take another factor.
-bool constant_costs_a_factor(const Problem& problem, const State& state);
+// From 0, where a constant could be added to the low-rank part at no cost in rank, to 1.
+double distance_from_constant(const Problem& problem, const State& state);
 
 // Moves the constant from the factors into the noise.
 void move_into_noise(const Problem& problem, State& state, const Constant& constant);

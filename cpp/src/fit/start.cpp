@@ -64,12 +64,6 @@ void keep_to_most_rank(const Problem& problem, State& state) {
   keep_first_factors(problem, state, std::min(state.rank, most_at_first(problem)));
 }
 
-// The share of the observed cells that the factors use up: how easy it is to fit outliers.
-double freedom(const Problem& problem, const State& state) {
-  return state.rank * (problem.data.shape.rows + problem.data.shape.columns) /
-         problem.data.observed;
-}
-
 State bounded(const Problem& problem, State state) {
   do state = take_step(problem, state).next;
   while (!state.bounded);
@@ -116,7 +110,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
 
   // The more cells there are for each unknown, the faster the corner and the cooling can shrink.
   const int sweeps =
-      static_cast<int>(std::clamp(50 * freedom(problem, state), 4.0, 10.0) + attempt % 3 * 2);
+      static_cast<int>(std::clamp(50 * freedom(problem, state.rank), 4.0, 10.0) + attempt % 3 * 2);
   CellSums cells;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
     state.cooling *= std::pow(square(kLastCorner), 1.0 / sweeps);
@@ -126,7 +120,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
     drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
-  state.cooling_rate = std::clamp(0.3 + 3 * freedom(problem, state), 0.4, 0.9);
+  state.cooling_rate = std::clamp(0.3 + 3 * freedom(problem, state.rank), 0.4, 0.9);
   return {state, data.observed / cells.weight,
           std::sqrt(cells.components(0, tally::square) / data.observed)};
 }

@@ -71,6 +71,12 @@ BAYESMF_RECORD(State, s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s
                s.feature_weights, s.weighting, s.nonnegative, s.ridge, s.stand_in, s.noise_frozen,
                s.noise_only_steps, s.cooling, s.cooling_rate, s.bounded)
 
+// The share of the observed cells that the factors use up: how easy it is to fit outliers.
+inline double freedom(const Problem& problem, Index rank) {
+  return 1.0 * rank * (problem.data.shape.rows + problem.data.shape.columns) /
+         problem.data.observed;
+}
+
 enum class Side { rows, columns };
 
 }  // namespace bayesmf::detail

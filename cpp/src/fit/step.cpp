@@ -51,6 +51,17 @@ Matrix reweighted(const Problem& problem, const State& state, const Statistics& 
   return weights;
 }
 
+// For one Gaussian. Its precision is updated next and makes up for any common factor, which is
+// therefore set to suit the weights' prior.
+Matrix best_weights(const Profile& data, const Matrix& errors, double precision) {
+  Matrix weights(1, errors.size());
+  for (Index j = 0; j < weights.size(); ++j) {
+    weights[j] = best_multiplier(data.counts[j] + kPriorCells,
+                                 precision * std::max(errors[j], 0.0) + kPriorCells, 0.0);
+  }
+  return scaled(weights, std::sqrt(static_cast<double>(weights.size()) / dot(weights, weights)));
+}
+
 // Takes in the new rows and solves the columns. Returns the solver's fits, unless cellwise.
 Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& outcome,
                       State& state) {
@@ -117,14 +128,10 @@ Step gaussian_step(const Problem& problem, const State& state) {
   const Matrix energy =
       state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows()) : data.energy;
   const Matrix errors = squared_errors(energy, fits, state.feature_weights);
-  next.feature_weights = state.feature_weights.clone();
+  if (!state.feature_weights.empty())
+    next.feature_weights = best_weights(data, errors, pass.precision);
   double error = 0.0, total = 0.0;
   for (Index j = 0; j < errors.size(); ++j) {
-    if (!next.feature_weights.empty()) {
-      next.feature_weights[j] =
-          best_multiplier(data.counts[j] + kPriorCells,
-                          pass.precision * std::max(errors[j], 0.0) + kPriorCells, 0.0);
-    }
     error += square(weight_of(next, j)) * errors[j];
     total += square(weight_of(next, j)) * energy[j];
   }
