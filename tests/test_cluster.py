@@ -122,6 +122,16 @@ def test_the_scheduler_forgets_old_passes_and_then_the_fit(client, cluster):
     assert not tasks
 
 
+def test_a_model_outlives_its_client_but_for_the_training_scores(cluster, tmp_path):
+    options = {"noise": "gaussian", "random_state": 0}
+    with Client(cluster):
+        model = RobustMF(**options).fit(chunked(X, 300))
+    expected = RobustMF(**options).fit(X)
+    np.testing.assert_allclose(model.transform(X), expected.transform(X), atol=1e-5)
+    with pytest.raises(RuntimeError, match="before closing the client"):
+        model.save(tmp_path / "model.npz")
+
+
 def test_workers_of_another_release_are_refused(client, monkeypatch):
     monkeypatch.setattr("bayesmf._dask.cluster.__version__", "0.0.1")
     with pytest.raises(ValueError, match=r"does not have bayesmf 0\.0\.1"):

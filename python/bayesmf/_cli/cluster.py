@@ -64,6 +64,8 @@ def connected(arguments: Namespace, console: Console) -> Iterator[Any]:
                 else max(1, cpu_count() // arguments.workers),
                 host="127.0.0.1",
                 dashboard_address=None,
+                # Even without a dashboard there is an HTTP port, and its default may be taken.
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.ERROR,
             )
         )

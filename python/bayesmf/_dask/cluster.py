@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed import Client, Future, wait
+from distributed import Client, Future, KilledWorker, wait
 
 from bayesmf import __version__
 from bayesmf._dask.lazy import lazy_scores, outline
@@ -146,6 +146,11 @@ class ClusterExecutor:
                     if failures or not rows.futures:
                         self._restore(rows)
                 return attempt()
+            except KilledWorker as error:
+                raise RuntimeError(
+                    "Several workers died on the same block, most likely for lack of memory. Use "
+                    "smaller chunks, or fewer workers with more memory each."
+                ) from error
             except CancelledError as error:
                 failures += 1
                 if failures == _MOST_ATTEMPTS or self._client.status != "running":

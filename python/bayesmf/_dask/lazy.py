@@ -95,5 +95,12 @@ def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
 
 
 def computed(scores: Factor) -> Factor:
-    mean, covariance = dask.compute(scores["mean"], scores["covariance"])
+    """Bring a fit's scores to this process."""
+    try:
+        mean, covariance = dask.compute(scores["mean"], scores["covariance"])
+    except Exception as error:  # what Dask raises depends on what has gone, and on its release
+        raise RuntimeError(
+            "The training scores were on the cluster, and a worker or the client has gone. Save "
+            "the model before closing the client. It can still score any rows, with transform(X)."
+        ) from error
     return {**scores, "mean": mean, "covariance": covariance}
