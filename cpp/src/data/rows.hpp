@@ -19,6 +19,11 @@ Shape shape_of(const MatrixView& X);
 // Throws std::invalid_argument for a matrix that is empty or whose indices are out of order.
 void check(const MatrixView& X);
 
+template <class View>
+inline constexpr bool kIsSparse = false;
+template <class T>
+inline constexpr bool kIsSparse<SparseView<T>> = true;
+
 // Calls visit(column, value) for each cell of a row that is not missing, in order.
 template <class T, class Visit>
 void for_each_observed(const DenseView<T>& X, Index row, Visit&& visit) {

@@ -90,8 +90,10 @@ Fitted fit_problem(const Problem& problem, const BatchOptions& options, const St
 }
 
 Problem batch_problem(Executor& executor, const BatchOptions& options) {
-  Problem problem =
-      problem_of(&executor, profile_of(executor, options.scale, options.seed), options);
+  Problem problem = problem_of(
+      &executor,
+      profile_of(executor, options.scale, options.seed, available_threads(options.threads)),
+      options);
   problem.noise_prior.concentration = options.alpha;
   problem.weighs_features = options.scale == Scale::features;
   return problem;

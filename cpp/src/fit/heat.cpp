@@ -67,7 +67,7 @@ Heat::Heat(const Problem& problem, double cells, const BatchOptions& options, Mo
       executor_(holdout_.training.view, problem.threads, monitor.callbacks().poll),
       sample_(problem) {
   sample_.executor = &executor_;
-  sample_.data = profile_of(executor_, options.scale, seed_);
+  sample_.data = profile_of(executor_, options.scale, seed_, problem.threads);
   sample_.noise_prior.least_variance = sample_.data.least_variance;
   sample_.most_rank =
       std::min({problem.most_rank, sample_.data.shape.rows, sample_.data.shape.columns});

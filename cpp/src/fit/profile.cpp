@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "support/linalg.hpp"
+#include "support/parallel.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
@@ -138,7 +139,7 @@ double Profile::log_jacobian() const {
   return total;
 }
 
-Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed) {
+Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int threads) {
   const Statistics found = run_survey(executor, {});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
@@ -148,12 +149,21 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed) {
   auto columns = sample_columns(executor, p, Random(seed, 1));
   p.medians = Matrix(1, n);
   std::vector<double> spreads(n), known;
+  run_team(threads_for(threads, 2e4 * n), [&](const Team& team) {
+    const Range own = team.share(n);
+    for (Index j = own.begin; j < own.end; ++j) {
+      p.medians[j] = median(columns[j]);
+      spreads[j] = spread_about(columns[j], p.medians[j]);
+    }
+  });
   for (Index j = 0; j < n; ++j) {
-    p.medians[j] = median(columns[j]);
-    spreads[j] = spread_about(columns[j], p.medians[j]);
     if (spreads[j] > 0 && columns[j].size() >= 8) known.push_back(spreads[j]);
   }
-  if (!known.empty()) p.summary.spread_ratio = quantile(known, 0.95) / quantile(known, 0.05);
+  if (!known.empty()) {
+    // A few columns far beyond the rest count too, at a discount.
+    p.summary.spread_ratio = std::max(quantile(known, 0.95) / quantile(known, 0.05),
+                                      quantile(known, 1.0) / median(known) / 5);
+  }
   const auto values = thinned(columns, [](Index, double x) { return x; });
   const auto deviations = thinned(columns, [&](Index j, double x) { return x - p.medians[j]; });
   const double common =

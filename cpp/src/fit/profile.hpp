@@ -33,7 +33,7 @@ struct Profile {
 };
 
 // Throws std::invalid_argument for infinite cells, or if no cell is observed.
-Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed);
+Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int threads);
 
 // Only the counts and sums, in units that are given. Wholly missing rows are allowed.
 Profile profile_in_units(Executor& executor, const Matrix& units);

@@ -185,6 +185,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
 Matrix sample_cells(const Problem& problem, const State& state, std::uint32_t seed) {
   Pass pass;
   pass.task = Task::residuals;
+  pass.weighting = constant_weighting(problem.data);
   pass.rows = state.rows;
   pass.row_map = state.row_map;
   pass.gains = problem.data.gains;

@@ -16,7 +16,8 @@ Factor incoming_rows(const Block& block, const Pass& pass) {
     Factor stored = row_state(pass.rows).factor;
     const bool reads_covariance =
         pass.task == Task::store ||
-        (pass.weighting == Weighting::cellwise && pass.columns.form != Covariance::none);
+        ((pass.task == Task::residuals || pass.weighting == Weighting::cellwise) &&
+         pass.columns.form != Covariance::none);
     if (!reads_covariance) stored = {stored.mean, {}, Covariance::none};
     return mapped(stored, pass.row_map, block.threads);
   }

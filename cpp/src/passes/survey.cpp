@@ -81,7 +81,13 @@ struct Surveyor {
 
 // Calls visit(column, value) for the observed cells of a row at places start, start + spacing, ...
 template <class View, class Visit>
-void for_spaced_cells(const View& X, Index row, double start, double spacing, const Visit& visit) {
+void for_spaced_cells(const View& X, bool complete, Index row, double start, double spacing,
+                      const Visit& visit) {
+  if constexpr (!kIsSparse<View>) {
+    for (; complete && start < static_cast<double>(X.columns); start += spacing) {
+      visit(static_cast<Index>(start), X.values[row * X.columns + static_cast<Index>(start)]);
+    }
+  }
   if (start >= static_cast<double>(X.columns)) return;
   auto next = static_cast<Index>(start);
   Index place = 0;
@@ -132,11 +138,12 @@ Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& 
       [&](const auto& X) {
         for (Index i = 0; i < X.rows; ++i) {
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
-          for_spaced_cells(X, i, start, pass.spacing, [&](Index j, double x) {
-            const Moments fit = product_moments(rows, i, pass.columns, j);
-            cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
-                        fit.of_row, fit.of_column});
-          });
+          for_spaced_cells(X, pass.weighting == Weighting::uniform, i, start, pass.spacing,
+                           [&](Index j, double x) {
+                             const Moments fit = product_moments(rows, i, pass.columns, j);
+                             cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j],
+                                         fit.mean, fit.of_row, fit.of_column});
+                           });
         }
       },
       block.cells);

@@ -31,9 +31,7 @@ template <class Visit>
 double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
   return std::visit(
       [&](const auto& view) {
-        using View = std::decay_t<decltype(view)>;
-        if constexpr (std::is_same_v<View, DenseView<float>> ||
-                      std::is_same_v<View, DenseView<double>>) {
+        if constexpr (!kIsSparse<std::decay_t<decltype(view)>>) {
           for (Index j = 0; j < view.columns; ++j) visit(j, view.values[row * view.columns + j]);
           return 0.0;
         } else {
