@@ -18,12 +18,12 @@ namespace bayesmf::detail {
 
 // The restarts, and the run that is under way.
 struct Search {
-  Matrix checksum, energy;  // of the data
+  Matrix counts, checksum, energy;  // of the data
   Choice choice;
   Index attempt = 0;
   std::optional<Run> run, best;
 };
-BAYESMF_RECORD(Search, s.checksum, s.energy, s.choice, s.attempt, s.run, s.best)
+BAYESMF_RECORD(Search, s.counts, s.checksum, s.energy, s.choice, s.attempt, s.run, s.best)
 
 namespace {
 
@@ -33,10 +33,12 @@ using Starter = std::function<State(const NoiseRecipe&, Index attempt)>;
 
 Search resumed(const Record& record, const Profile& data) {
   Search search = from_record<Search>(record);
-  bool same =
-      search.checksum.size() == data.checksum.size() && search.energy.size() == data.energy.size();
+  bool same = search.counts.size() == data.counts.size() &&
+              search.checksum.size() == data.checksum.size() &&
+              search.energy.size() == data.energy.size();
   for (Index j = 0; same && j < data.checksum.size(); ++j) {
-    same = std::abs(search.energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
+    same = search.counts[j] == data.counts[j] &&
+           std::abs(search.energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
            std::abs(search.checksum[j] - data.checksum[j]) <=
                1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
   }
@@ -67,10 +69,11 @@ Run best_run(const Problem& problem, const BatchOptions& options, const Starter&
 Fitted fit_problem(const Problem& problem, const BatchOptions& options, const Starter& start,
                    Monitor& monitor, const Checkpoints& checkpoints) {
   const Profile& data = problem.data;
-  Search search =
-      checkpoints.resume
-          ? resumed(*checkpoints.resume, data)
-          : Search{data.checksum, data.energy, choose_noise(problem, options, monitor), 0, {}, {}};
+  Search search = checkpoints.resume ? resumed(*checkpoints.resume, data)
+                                     : Search{data.counts, data.checksum,
+                                              data.energy, choose_noise(problem, options, monitor),
+                                              0,           {},
+                                              {}};
   const Run run = best_run(problem, options, start, search, monitor, checkpoints);
 
   // A move that has not been judged yet is not kept.

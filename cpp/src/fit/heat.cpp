@@ -11,6 +11,8 @@ namespace {
 
 constexpr Index kMostIterations = 60;
 constexpr double kSharpEdge = 0.35;  // the distance of tau from 0.5
+constexpr double kOutclassing = 3.0;
+constexpr double kWild = 12.0;  // deviations
 // In nats for each cell:
 constexpr double kRoughTolerance = 3e-4;
 constexpr double kClearLead = 0.02;         // that a loser is dropped for
@@ -74,8 +76,9 @@ Heat::Heat(const Problem& problem, double cells, const BatchOptions& options, Mo
   sample_.tol = std::max(problem.tol, kRoughTolerance);
   sample_.grid.reset();
   start_ = robust_start(sample_, seed_, 0);
-  // Telling families apart does not take the patience that the last few rows of a fit do.
-  start_.state.cooling_rate = std::min(start_.state.cooling_rate, 0.6);
+  // Telling families apart takes less patience than a fit does, unless cells are few.
+  if (problem.data.observed > cells)
+    start_.state.cooling_rate = std::min(start_.state.cooling_rate, 0.6);
 }
 
 void Heat::run(const std::vector<NoiseRecipe>& recipes) {
@@ -113,8 +116,14 @@ const Entrant& Heat::judge() {
   for (const Entrant& entrant : entrants_) {
     const auto& components = entrant.run.state.noise.components;
     const bool plain_gaussian = components.size() == 1 && components[0].kind == NoiseKind::gaussian;
-    if (entrant.vetoed || (plain_gaussian && best && best->recipe.family == NoiseFamily::gaussian))
+    if (entrant.vetoed) continue;
+    if (plain_gaussian && best && best->recipe.family == NoiseFamily::gaussian) {
+      // This mixture met no outlier. It is only needed if a wild cell was among those held out.
+      const auto wild = [&](double error) { return error > kWild * components[0].deviation; };
+      if (std::any_of(entrant.plain_errors.begin(), entrant.plain_errors.end(), wild))
+        best = &entrant;
       continue;
+    }
     // Tied cells inflate the bound of any narrow component, so then only held-out cells can tell.
     const bool better =
         !best || (tied_value_ ? worse(best->centered_errors, entrant.centered_errors, 0.01, 2.0)
@@ -150,15 +159,26 @@ void Heat::score(Entrant& entrant) const {
 }
 
 void Heat::veto() {
-  const Entrant* best = &entrants_.front();
+  const Entrant& simplest = entrants_.front();
+  // Outliers that come in shapes, such as text over a picture, can be predicted by spending factors
+  // on them, which lowers the mean error. That does not count against a fit whose typical error is
+  // a fraction of the simplest's.
+  const auto typical = [](std::vector<double> errors) { return median(errors); };
+  const auto outclasses = [&](const Entrant& entrant) {
+    return kOutclassing * typical(entrant.centered_errors) < typical(simplest.centered_errors);
+  };
+  const bool outclassed = std::any_of(entrants_.begin(), entrants_.end(), outclasses);
+  const Entrant* best = nullptr;
   for (Entrant& entrant : entrants_) {
-    entrant.vetoed = !offset_is_noise(sample_, entrant, entrants_.front()) &&
-                     worse(entrant.plain_errors, entrants_.front().plain_errors, 0.005, 0.0);
-    if (!entrant.vetoed && mean(entrant.centered_errors) < mean(best->centered_errors))
-      best = &entrant;
+    entrant.vetoed = outclassed
+                         ? !outclasses(entrant)
+                         : !offset_is_noise(sample_, entrant, simplest) &&
+                               worse(entrant.plain_errors, simplest.plain_errors, 0.005, 0.0);
+    if (entrant.vetoed) continue;
+    if (!best || mean(entrant.centered_errors) < mean(best->centered_errors)) best = &entrant;
   }
   for (Entrant& entrant : entrants_) {
-    entrant.vetoed |= worse(entrant.centered_errors, best->centered_errors, 0.01, 1);
+    entrant.vetoed |= worse(entrant.centered_errors, best->centered_errors, 0.01, 2.0);
   }
 }
 

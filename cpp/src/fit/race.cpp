@@ -86,7 +86,8 @@ Choice race_on(const Problem& problem, double cells, const BatchOptions& options
   // the whole matrix. Real data often do this, and only a larger sample can tell.
   const bool disputed = options.noise == NoiseFamily::automatic &&
                         heat.entrants().front().run.state.rank > winner.run.state.rank + 2;
-  if (!disputed || problem.data.observed <= cells) return choice;
+  const bool close = 2 * heat.report(winner).held_out_error > choice.candidates[0].held_out_error;
+  if (!disputed || !close || problem.data.observed <= cells) return choice;
   Heat run_off(problem, kRunOffSample, options, monitor);
   run_off.run({heat.entrants().front().recipe, winner.recipe});
   if (monitor.stopped()) return choice;

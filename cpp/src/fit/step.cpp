@@ -137,7 +137,11 @@ Step gaussian_step(const Problem& problem, const State& state) {
   }
   const double cells = state.stand_in ? 1.0 * data.shape.rows * data.shape.columns : data.observed;
   error = std::max(error, 10 * data.rounding() * total) + cells * data.variance_floor;
-  next.noise = single_gaussian(cells, error, problem.noise_prior);
+  // A rank near full can fit the rounding of the values, and would drive the noise to nothing.
+  const bool near_full =
+      !problem.fixed_rank && 2 * state.rank > std::min(data.shape.rows, data.shape.columns);
+  next.noise = single_gaussian(
+      cells, std::max(error, near_full ? cells * data.least_variance : 0.0), problem.noise_prior);
 
   const Component& noise = next.noise.components[0];
   const double bound = cells * noise.constant - noise.quadratic * error - next.noise.divergence +

@@ -158,7 +158,7 @@ Matrix error_quantiles(const Problem& problem, const State& state, double varian
     const double row_rest = 1 - cells.weights[c] * errors[c].of_row,
                  column_rest = 1 - cells.weights[c] * errors[c].of_column;
     // Where the cell alone decides the fit, that cannot be undone to any accuracy.
-    if (std::min(row_rest, column_rest) < 0.03) continue;
+    if (std::min(row_rest, column_rest) < 0.005) continue;
     const double variance = errors[c].of_row / row_rest + errors[c].of_column / column_rest;
     standardized.push_back((errors[c].mean + variance * cells.values[c]) /
                            std::sqrt(noise_variance + variance_scale * variance));
