@@ -30,7 +30,10 @@ TUMOUR_SETS = ("leukemia_brunet38", "medulloblastoma", "colon_alon", "srbct_khan
 PEER = "scikit-learn"
 TUMOUR_FITS: dict[str, Callable[[Matrix], Any]] = {
     "TG-NMF": lambda X: bayesian_nmf(15).fit(X),
-    "TG-INMF": lambda X: stream(incremental_nmf(15, update="posterior", warm_up=20), X, 5),
+    "TG-INMF": lambda X: stream(incremental_nmf(15, update="posterior"), X, 5),
+    "TG-INMF, `warm_up=20`": lambda X: stream(
+        incremental_nmf(15, update="posterior", warm_up=20), X, 5
+    ),
     PEER: lambda X: peers.sklearn_nmf(15).fit(X),
 }
 
@@ -80,7 +83,8 @@ def tumour_accuracies(run: Run, name: str, log: bool) -> dict[str, float]:
 def tumours(run: Run) -> Iterator[Row]:
     """Accuracy of logistic regression on standardised scores of rank 15, stratified 5-fold, twice.
     Expression is logged, cut to the training fold's 1000 most variable genes, and shifted by each
-    gene's minimum there. TG-INMF warms up on 20 samples and takes the rest 5 at a time. The target
+    gene's minimum there. TG-INMF takes 5 samples at a time. These sets fit inside its default
+    warm-up, so only with `warm_up=20` does the published update see most of them. The target
     is scikit-learn's NMF on the same folds. `leukemia_golub72` is neither logged nor shifted, so it
     keeps its negative cells, which are clipped for scikit-learn alone.
     """

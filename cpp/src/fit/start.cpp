@@ -110,7 +110,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
 
   // The more cells there are for each unknown, the faster the corner and the cooling can shrink.
   const int sweeps =
-      static_cast<int>(std::clamp(50 * freedom(problem, state.rank), 4.0, 10.0) + attempt % 3 * 2);
+      static_cast<int>(std::clamp(50 * freedom(problem, state.rank), 3.0, 10.0) + attempt % 3 * 2);
   CellSums cells;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
     state.cooling *= std::pow(square(kLastCorner), 1.0 / sweeps);
@@ -120,7 +120,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
     drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
-  state.cooling_rate = std::clamp(0.3 + 3 * freedom(problem, state.rank), 0.4, 0.9);
+  state.cooling_rate = std::clamp(5 * freedom(problem, state.rank), 0.2, 0.9);
   return {state, data.observed / cells.weight,
           std::sqrt(cells.components(0, tally::square) / data.observed)};
 }
