@@ -15,7 +15,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kMostLinearIterations = 200;
-constexpr int kReseedingSweeps = 4, kMostRetries = 5;
+constexpr int kReseedingSweeps = 4, kHealingSweeps = 20, kMostRetries = 7;
 
 // With a given rank and plain data, a randomized SVD is all that is needed.
 State leading_subspace(const Problem& problem, Random& random) {
@@ -98,6 +98,25 @@ State settled(const Problem& problem, const State& state, Index most, Monitor& m
   return run.fallback.value_or(run.state);
 }
 
+// The component that the others can best replace, from either side.
+Index most_redundant(const State& state) {
+  const Matrix unit = identity(state.rank), rows = solve_positive(state.row_sums.means, unit),
+               columns = solve_positive(state.column_sums.means, unit);
+  Index found = 0;
+  for (Index k = 1; k < state.rank; ++k) {
+    if (rows(k, k) * columns(k, k) > rows(found, found) * columns(found, found)) found = k;
+  }
+  return found;
+}
+
+// Empties a component, and lets the others take over its share.
+State without(const Problem& problem, State state, Index k) {
+  state.columns.mean = state.columns.mean.clone();
+  for (Index j = 0; j < state.columns.mean.rows(); ++j) state.columns.mean(j, k) = 0.0;
+  for (int sweep = 0; sweep < kHealingSweeps; ++sweep) state = take_step(problem, state).next;
+  return state;
+}
+
 }  // namespace
 
 State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Inference inference,
@@ -115,14 +134,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   Random random(seed, 2000 + attempt);
   const StandIn stand_in{settled_rows(problem, linear), linear.columns.mean, energy};
   const Index budget = stand_in_budget(problem, linear, rank);
-  const auto shaped = [&](bool at_random) {
-    State state =
-        state_from(problem, Matrix(1, rank),
-                   first_columns(problem, linear, rank, size, at_random, random), noise_variance);
-    state.nonnegative = true;
-    state.ridge = 1 / square(size);
-    state.weighting = Weighting::uniform;
-    state.stand_in = stand_in;
+  const auto revived = [&](State state) {
     for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
       for (Index k = 0; k < rank; ++k) {
         if (!(state.column_sums.means(k, k) > 1e-6 * square(size)))
@@ -132,6 +144,16 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
     }
     return settled(problem, state, budget, monitor);
   };
+  const auto shaped = [&](bool at_random) {
+    State state =
+        state_from(problem, Matrix(1, rank),
+                   first_columns(problem, linear, rank, size, at_random, random), noise_variance);
+    state.nonnegative = true;
+    state.ridge = 1 / square(size);
+    state.weighting = Weighting::uniform;
+    state.stand_in = stand_in;
+    return revived(state);
+  };
   // The Gaussian factors show how well the data can be fitted. Far short of that, try again.
   const auto variance_of = [](const State& state) {
     return square(state.noise.components[0].deviation);
@@ -140,10 +162,13 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   for (int retry = 0;
        retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells;
        ++retry) {
-    const State other = shaped(true);
+    const bool afresh = retry % 2 == 1 || rank < 2;
+    const State other =
+        afresh ? shaped(true) : revived(without(problem, state, most_redundant(state)));
     const double ratio = variance_of(other) / variance_of(state);
     if (ratio < 1) state = other;
-    if (std::abs(ratio - 1) < 0.02) break;  // twice the same: that is what non-negativity costs
+    // Twice the same: that is what non-negativity costs.
+    if (afresh && std::abs(ratio - 1) < 0.02) break;
   }
 
   const bool robust = recipe.family != NoiseFamily::gaussian;
