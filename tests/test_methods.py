@@ -93,7 +93,8 @@ def test_predict_entries_picks_cells_of_the_reconstruction(name):
     mean, std = model.reconstruct(return_std=True)
     for cells in ([0, 39, -1, 0], [11, 0, -12, 11]), ([[1], [2]], [3, 4, 5]), (7, 2), ([], []):
         index = tuple(np.array(part, int) for part in cells)
-        np.testing.assert_allclose(model.predict_entries(*cells), mean[index], strict=True)
+        assert np.shape(model.predict_entries(*cells)) == mean[index].shape
+        np.testing.assert_allclose(model.predict_entries(*cells), mean[index])
         np.testing.assert_allclose(model.predict_entries(*cells, return_std=True)[1], std[index])
 
 
