@@ -159,9 +159,10 @@ Matrix error_quantiles(const Problem& problem, const State& state, double varian
                  column_rest = 1 - cells.weights[c] * errors[c].of_column;
     // Where the cell alone decides the fit, that cannot be undone to any accuracy.
     if (std::min(row_rest, column_rest) < 0.005) continue;
-    const double variance = errors[c].of_row / row_rest + errors[c].of_column / column_rest;
+    const double variance =
+        variance_scale * (errors[c].of_row / row_rest + errors[c].of_column / column_rest);
     standardized.push_back((errors[c].mean + variance * cells.values[c]) /
-                           std::sqrt(noise_variance + variance_scale * variance));
+                           std::sqrt(noise_variance + variance));
   }
   const auto count = static_cast<Index>(standardized.size());
   if (count < kFewestErrors) return {};
