@@ -78,6 +78,14 @@ def test_a_skewed_family_finds_the_heavy_side_and_beats_a_gaussian(noise, family
     assert errors[0] < errors[1]
 
 
+@pytest.mark.parametrize("offset", [0, 0.5])
+def test_under_a_sharp_edge_only_a_real_constant_is_a_factor(offset):
+    planted = make_low_rank(400, 400, 8, noise="exponential", missing=0.2, random_state=11)
+    model = fit(planted.X + offset, noise="asymmetric_laplace")
+    assert model.n_components_ == 8 + (offset > 0)
+    assert np.mean(model.reconstruct() - planted.truth) == pytest.approx(offset, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("noise", "families"),
     [

@@ -59,8 +59,9 @@ Run best_run(const Problem& problem, const BatchOptions& options, const Starter&
       advance(problem, run);
       monitor.report("fit", problem, run);
     } while (!run.converged && run.iterations() < options.max_iter && !monitor.stopped());
-    conclude(run);
-    if (!search.best || run.bound > search.best->bound) search.best = run;
+    conclude(problem, run);
+    if (!search.best || lead_over(problem, run, search.best->state, search.best->bound) > 0)
+      search.best = run;
     search.run.reset();
   }
   return *search.best;

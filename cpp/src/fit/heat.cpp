@@ -10,7 +10,6 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kMostIterations = 60;
-constexpr double kSharpEdge = 0.35;  // the distance of tau from 0.5
 constexpr double kOutclassing = 3.0;
 constexpr double kWild = 12.0;  // deviations
 // In nats for each cell:
@@ -20,22 +19,11 @@ constexpr double kWorthComplexity = 0.002;  // that a later entrant must gain
 
 double bound_of(const Entrant& entrant) { return entrant.run.best_bounds.back(); }
 
-const Component& largest_component(const Entrant& entrant) {
-  const auto& components = entrant.run.state.noise.components;
-  return *std::max_element(
-      components.begin(), components.end(),
-      [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
-}
-
-double laplace_skew(const Entrant& entrant) {
-  const Component& largest = largest_component(entrant);
-  return largest.learns_asymmetry ? std::abs(largest.asymmetry - 0.5) : 0.0;
-}
-
 // Noise with a sharp edge, such as exponential noise, is fitted best by the Laplace family. But its
 // bound is loosest just there, so it must not lose to ALAMF on the bound alone.
 bool has_the_edge(const Entrant& entrant, const Entrant& other, double least_skew) {
-  return other.recipe.family == NoiseFamily::alamf && laplace_skew(entrant) > least_skew;
+  return other.recipe.family == NoiseFamily::alamf &&
+         learned_skew(entrant.run.state.noise) > least_skew;
 }
 
 // Skewed noise that peaks at zero leaves an offset between the fit and the cells. That is forgiven
@@ -47,7 +35,7 @@ bool offset_is_noise(const Problem& sample, const Entrant& entrant, const Entran
   if (distance > 0.5) return true;
   if (std::abs(state.rank - other.rank) > 1) return false;
   return (state.rank < other.rank && distance > 4 * distance_from_constant(sample, other)) ||
-         laplace_skew(entrant) > kSharpEdge;
+         learned_skew(state.noise) > kSharpEdge;
 }
 
 // Its bound may still leap while it is cooling, or while it lacks factors that it has not looked
@@ -137,7 +125,7 @@ const Entrant& Heat::judge() {
 
 NoiseCandidate Heat::report(const Entrant& entrant) const {
   return {entrant.recipe.family,
-          largest_component(entrant).asymmetry,
+          largest_component(entrant.run.state.noise).asymmetry,
           square(sample_.data.score_unit) * mean(entrant.centered_errors),
           (bound_of(entrant) + sample_.data.log_jacobian()) / sample_.data.observed,
           entrant.run.state.rank,
@@ -145,7 +133,7 @@ NoiseCandidate Heat::report(const Entrant& entrant) const {
 }
 
 void Heat::score(Entrant& entrant) const {
-  conclude(entrant.run);
+  conclude(sample_, entrant.run);
   const std::vector<double> residuals =
       held_out_residuals(sample_, entrant.run.state, holdout_.cells);
   std::vector<double> untied;

@@ -18,6 +18,7 @@ constexpr double kNearlySettled =
     1e-3;                              // a gain below which the rank and the constant are examined
 constexpr double kAlike = 0.05;        // a distance below which noise components are merged
 constexpr double kWorthProbing = 0.1;  // progress after which weaker factors may have surfaced
+constexpr double kBlurredEdge = 0.02;  // the most that a constant gains from the blur of an edge
 
 void require_finite(const Step& step, Index iteration) {
   double total = sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +
@@ -127,14 +128,21 @@ bool try_growth(const Problem& problem, Run& run) {
   return true;
 }
 
+// A factor that is near enough to a constant, and small enough, to be the noise's mean.
+std::optional<Constant> leaked_constant(const Problem& problem, const State& state) {
+  const auto constant = constant_factor(problem, state);
+  if (constant && square(constant->value) > 6 * bulk_variance(described(state.noise, 1.0)))
+    return std::nullopt;
+  return constant;
+}
+
 bool try_moving_constant(const Problem& problem, Run& run) {
   const auto& components = run.state.noise.components;
   const auto can_hold = [](const Component& c) { return c.learns_asymmetry || c.asymmetry != 0.5; };
   if (run.constant_tried || std::none_of(components.begin(), components.end(), can_hold))
     return false;
-  const auto constant = constant_factor(problem, run.state);
-  if (!constant || square(constant->value) > 6 * bulk_variance(described(run.state.noise, 1.0)))
-    return false;
+  const auto constant = leaked_constant(problem, run.state);
+  if (!constant) return false;
   run.constant_tried = true;
   State moved = run.state;
   move_into_noise(problem, moved, *constant);
@@ -155,11 +163,11 @@ bool try_rescue(const Problem& problem, Run& run) {
 }
 
 // A trial that is behind goes on while it may still catch up.
-void judge_trial(Run& run) {
+void judge_trial(const Problem& problem, Run& run) {
   const Trial trial = *run.trial;
-  const bool ahead = run.bound > trial.bound;
-  if (!ahead && 15 * run.gain > trial.bound - run.bound) return;
-  conclude(run);
+  const double lead = lead_over(problem, run, trial.incumbent, trial.bound);
+  if (lead <= 0 && 15 * run.gain > -lead) return;
+  conclude(problem, run);
   if (!trial.grows) return;
   run.grew = run.state.rank > trial.incumbent.rank;
   if (!run.grew) run.probed_at = run.bound;
@@ -210,7 +218,7 @@ void advance(const Problem& problem, Run& run) {
   if (unsettled || std::isinf(run.bound) || run.move == Move::drop || run.move == Move::merge)
     return;
   if (gain > std::max(problem.tol, kNearlySettled) * problem.data.observed) return;
-  if (run.trial) return judge_trial(run);
+  if (run.trial) return judge_trial(problem, run);
   if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run))
     return;
   if (gain > problem.tol * problem.data.observed) return;
@@ -220,9 +228,19 @@ void advance(const Problem& problem, Run& run) {
   run.fallback.reset();
 }
 
-void conclude(Run& run) {
+// The fit's own errors blur a sharp edge of the noise, and the bound pays a little for a constant
+// that lifts the fit clear of the blur. That constant is no part of the data.
+double lead_over(const Problem& problem, const Run& run, const State& other, double bound) {
+  const auto unearned = [&](const State& state) {
+    const bool lifted = learned_skew(state.noise) > kSharpEdge && leaked_constant(problem, state);
+    return lifted ? kBlurredEdge * problem.data.observed : 0.0;
+  };
+  return (run.bound - unearned(run.state)) - (bound - unearned(other));
+}
+
+void conclude(const Problem& problem, Run& run) {
   if (!run.trial) return;
-  if (!(run.bound > run.trial->bound)) {
+  if (!(lead_over(problem, run, run.trial->incumbent, run.trial->bound) > 0)) {
     run.state = run.trial->incumbent;
     run.bound = run.trial->bound;
     run.fallback.reset();

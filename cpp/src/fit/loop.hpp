@@ -56,8 +56,11 @@ Run run_from(State state, std::uint32_t seed);
 // One iteration. Throws std::runtime_error if the fit turns non-finite.
 void advance(const Problem& problem, Run& run);
 
+// How far the run is ahead of another state, which has this bound.
+double lead_over(const Problem& problem, const Run& run, const State& other, double bound);
+
 // Settles a trial that is under way, so that run.state is the best known.
-void conclude(Run& run);
+void conclude(const Problem& problem, Run& run);
 
 // Tells the caller of progress, and remembers being told to stop.
 class Monitor {

@@ -48,7 +48,7 @@ State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_
   loose.tol = std::max(problem.tol, 1e-4);
   Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
   converge(loose, run, kMostLinearIterations, "start", monitor);
-  conclude(run);
+  conclude(loose, run);
   return run.state;
 }
 

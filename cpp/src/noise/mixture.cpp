@@ -153,6 +153,17 @@ std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
   return refreshed(result, prior);
 }
 
+const Component& largest_component(const Mixture& mixture) {
+  return *std::max_element(
+      mixture.components.begin(), mixture.components.end(),
+      [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
+}
+
+double learned_skew(const Mixture& mixture) {
+  const Component& largest = largest_component(mixture);
+  return largest.learns_asymmetry ? std::abs(largest.asymmetry - 0.5) : 0.0;
+}
+
 Mixture huber_loss() {
   Component loss;
   loss.absolute = 1.0;

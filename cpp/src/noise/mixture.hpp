@@ -47,6 +47,12 @@ Mixture single_gaussian(double cells, double squared_error, const NoisePrior& pr
 // `likeness` nats a cell. Nothing if that changes nothing.
 std::optional<Mixture> simplified(const Mixture& mixture, double likeness, const NoisePrior& prior);
 
+const Component& largest_component(const Mixture& mixture);
+// How far from 0.5 the largest component's tau is, if it was learned. Beyond kSharpEdge the noise
+// has an edge, as exponential noise has.
+double learned_skew(const Mixture& mixture);
+constexpr double kSharpEdge = 0.35;
+
 // The pseudo-Huber loss sqrt(m^2 + corner^2), given corner^2 as the floor under s.
 Mixture huber_loss();
 
