@@ -215,6 +215,35 @@ def test_faults_far_down_a_long_file_are_found(read_text, monkeypatch):
             read_text(start + end)
 
 
+@pytest.mark.parametrize("sep", [",", ";", "\t", " ", "§"])
+def test_the_quick_reader_agrees_with_the_one_that_goes_cell_by_cell(read_text, monkeypatch, sep):
+    rng = np.random.default_rng(0)
+    numbers = ["-0.25", "3", "1e-3", '"2.5"', "NA", '"NA"', '""', "", " 4", "5 ", ' "6"', "(7)"]
+    numbers += ["1\x1f2", "1\x002", "True", '"8', f'"1{sep}5"', '"9\n"']
+    labels = ["é", "", '"a b"', f'"a{sep}b"', '"a ""b"""', '5"', '"a"b', '"a\nb"', " x", "#", "1"]
+    start = sep.join(["id", "a", "kind", "b"]) + "\n"
+    start += "".join(sep.join([f"r{i}", f"{i}.5", "text", "0.25"]) + "\n" for i in range(200))
+
+    def line():
+        cells = [rng.choice(words) for words in (labels, numbers[:7], labels, numbers)]
+        return sep.join(cells[: rng.choice([0, 3, *[4] * 18])] + ["1"] * (rng.random() < 0.05))
+
+    def outcome(text):
+        try:
+            matrix = read_text(text, sep=sep)
+        except ValueError as error:
+            return str(error)
+        words = [*matrix.samples[200:], *matrix.sample_annotations["kind"][200:]]
+        return str(matrix.values[200:].tolist()), [word.split() for word in words]
+
+    monkeypatch.setattr(_delimited, "_BLOCK_CELLS", 4 * 101)
+    texts = [start + "\n".join(line() for _ in range(rng.integers(1, 4))) for _ in range(40)]
+    quick = list(map(outcome, texts))
+    monkeypatch.setattr(_delimited, "find_grid", lambda *_: None)
+    assert quick == list(map(outcome, texts))
+    assert {type(found) for found in quick} == {str, tuple}
+
+
 def test_gzip(tmp_path):
     path = tmp_path / "TABLE.CSV.GZ"
     path.write_bytes(gzip.compress(EUROPEAN.encode()))

@@ -4,20 +4,20 @@ import csv
 import gzip
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, repeat
-from operator import contains
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from ._grid import Grid, find_grid, parse_grid
 from ._header import Row, is_remark
 from ._layout import Layout, find_layout
 from ._matrix import Matrix
-from ._numbers import MISSING_WORDS, is_number
+from ._numbers import is_number
 from ._options import ReadOptions
 from ._resources import require_memory
 from ._table import Block, assemble, fit_to_width, parse_rows, text_columns
@@ -104,112 +104,77 @@ def _joined(cells: Iterable[object], sep: str) -> str:
     return text.getvalue()
 
 
-def _is_regular(texts: Sequence[str], sep: str, width: int) -> bool:
-    """Whether it is plain, without parsing them, that the lines are rows of `width` fields."""
-    if any(first in f"{sep}#!`" or first.isspace() for first in {text[0] for text in texts}):
+def _start_like_data(texts: Collection[str], sep: str) -> bool:
+    """Whether their first characters show that none of the lines is blank or a remark."""
+    firsts = set(map(itemgetter(0), texts))
+    if any(first in f"{sep}#!`" or first.isspace() for first in firsts):
         return False
-    if any(map(contains, texts, repeat('"'))):
-        if any(text.count('"') % 2 or text.startswith('""') for text in texts):
-            return False
-        texts = ["".join(text.split('"')[::2]) for text in texts]
-    return set(map(str.count, texts, repeat(sep))) == {width - 1}
+    return '"' not in firsts or not any(map(str.startswith, texts, repeat('""')))
 
 
-def _regular_blocks(lines: Iterator[Line], sep: str, width: int) -> Iterator[_Records]:
-    """Blocks of records that each have exactly `width` fields. pandas would pad the others."""
+def _mended(block: _Records, following: Iterator[Line], sep: str, width: int) -> _Records:
+    """The block without blank rows and remarks, as whole records of exactly `width` fields."""
+    lines, records = iter(block.items()), {}
+    for number, text in lines:
+        if '"' not in text and text.count(sep) == width - 1 and _start_like_data([text], sep):
+            records[number] = text
+            continue
+        row = _split_row((number, text), chain(lines, following), sep)
+        if row and (len(row.cells) >= width or not is_remark(row.cells)):
+            records[number] = _joined(fit_to_width(row, width), sep)
+    return records
+
+
+def _blocks(lines: Iterator[Line], sep: str, width: int) -> Iterator[tuple[_Records, Grid | None]]:
+    """Blocks of records that each have exactly `width` fields."""
     n_lines = max(1, _BLOCK_CELLS // width)
     while block := dict(islice(lines, n_lines)):
         if sep == " ":
             block = {number: " ".join(text.split()) + "\n" for number, text in block.items()}
-        if not _is_regular(list(block.values()), sep, width):
-            unchecked, block = iter(block.items()), {}
-            for line in unchecked:
-                if _is_regular([line[1]], sep, width):
-                    block[line[0]] = line[1]
-                    continue
-                row = _split_row(line, chain(unchecked, lines), sep)
-                if row and (len(row.cells) >= width or not is_remark(row.cells)):
-                    block[row.line] = _joined(fit_to_width(row, width), sep)
+        texts = block.values()
+        grid = find_grid(texts, sep, width) if _start_like_data(texts, sep) else None
+        if grid is None:
+            block = _mended(block, lines, sep, width)
+            grid = find_grid(block.values(), sep, width)
         if block:
-            yield block
+            yield block, grid
 
 
-def _split_off_text(
-    block: _Records, sep: str, columns: list[int]
-) -> tuple[str, dict[int, list[str]]]:
-    """The block's numeric cells, one a line, and its text columns."""
-    texts: dict[int, list[str]] = {column: [] for column in sorted(columns, reverse=True)}
-    from_the_right = list(texts.items())
-    n_splits = max(columns, default=-1) + 1  # what lies further right stays in one piece
-    pieces = []
-    for text in block.values():
-        text = text.removesuffix("\n")
-        if '"' not in text:
-            cells = text.split(sep, n_splits)
-        else:
-            _, more, after = text.rpartition('"')[2].partition(sep)
-            quoted = text[: len(text) - len(more) - len(after)]
-            cells = next(csv.reader([quoted], delimiter=sep, skipinitialspace=True))
-            if more:
-                cells += after.split(sep, max(n_splits - len(cells), 0))
-        for column, kept in from_the_right:
-            kept.append(cells.pop(column).strip())
-        pieces += cells
-    return sep.join([*pieces, ""]).replace(sep, "\n"), texts
-
-
-def _parse_plain(block: _Records, sep: str, layout: Layout, options: ReadOptions) -> Block | None:
-    """Read a block with pandas, or return None if it holds anything but plain numbers.
-
-    pandas gets the numbers as one long column, which spares its cost for each column of a wide
-    table and leaves them in row order.
-    """
-    try:
-        numbers, texts = _split_off_text(block, sep, text_columns(layout))
-        if "\0" in numbers:  # pandas would end the cell there
-            return None
-        frame = pd.read_csv(
-            io.BytesIO(numbers.encode()),
-            sep="\x1f",
-            header=None,
-            names=["value"],
-            decimal=layout.style.decimal,
-            na_values=[*MISSING_WORDS, *options.na_values],
-            keep_default_na=False,
-            quoting=csv.QUOTE_NONE,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except (csv.Error, IndexError, pd.errors.ParserError):
-        return None
-    values = frame["value"].to_numpy()
-    if values.dtype.kind not in "iuf" or values.size != len(block) * len(layout.numeric):
-        return None
-    return Block(values.astype(np.float64, copy=False).reshape(len(block), -1), texts)
+def _with_room(numbers: np.ndarray, n_rows: int) -> np.ndarray:
+    """The array with more rows. It grows in place, where a copy would need the memory twice."""
+    if not len(numbers):  # a new array gets huge pages, and costs nothing until it is written
+        return np.empty((n_rows, numbers.shape[1]))
+    numbers.resize((n_rows, numbers.shape[1]), refcheck=False)
+    return numbers
 
 
 def read_body(
     path: Path, lines: Iterator[Line], sep: str, layout: Layout, options: ReadOptions
 ) -> Block:
     """Parse the rows of data, stopping as soon as it is clear that they will not fit."""
-    numbers = bytearray()  # grows in place, where joining arrays would need the memory twice
+    numbers = np.empty((0, len(layout.numeric)))
     texts: dict[int, list[str]] = {column: [] for column in text_columns(layout)}
-    n_cells = n_characters = 0
+    n_rows = n_characters = 0
     file_size = path.stat().st_size
-    for records in _regular_blocks(lines, sep, layout.width):
-        n_cells += len(records) * layout.width
+    # Once it has freed this much in one piece, glibc keeps a block's scratch memory for the next,
+    # which spares a third of the time.
+    np.empty(2**24, np.uint8)
+    for records, grid in _blocks(lines, sep, layout.width):
+        n_rows += len(records)
         n_characters += sum(map(len, records.values()))
-        expected = n_cells * max(1.0, file_size / n_characters)
-        require_memory(8 * expected, f"A table of {expected:,.0f} cells or so")
-        block = _parse_plain(records, sep, layout, options)
+        expected_rows = n_rows * max(1.0, file_size / n_characters)
+        n_cells = expected_rows * layout.width
+        require_memory(8 * n_cells, f"A table of {n_cells:,.0f} cells or so")
+        block = parse_grid(grid, layout, options.na_values) if grid else None
         block = block or parse_rows(split_rows(records.items(), sep), layout)
-        numbers += block.values.tobytes()
+        if n_rows > len(numbers):
+            numbers = _with_room(numbers, int(1.05 * expected_rows))
+        numbers[n_rows - len(records) : n_rows] = block.values
         for column, kept in texts.items():
             kept += block.texts[column]
-    if not numbers:
+    if not n_rows:
         raise ValueError("There are no rows of data. Save or export the file again.")
-    return Block(np.frombuffer(numbers).reshape(-1, len(layout.numeric)), texts)
+    return Block(numbers[:n_rows], texts)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Matrix:
