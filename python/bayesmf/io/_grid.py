@@ -29,7 +29,7 @@ class Grid:
 
 
 def _outside_quotes(codes: np.ndarray, ends: np.ndarray, sep: int) -> np.ndarray | None:
-    """The `ends` that no quotes enclose, or None if a quote stands elsewhere than around a cell."""
+    """The `ends` that no quotes enclose, or None if a quote opens in mid-cell or never closes."""
     quotes = np.flatnonzero(codes == _QUOTE)
     # What comes before the first character wraps round to the last, which is a newline.
     if len(quotes) % 2 or not np.isin(codes[quotes[::2] - 1], (sep, _NEWLINE, _QUOTE)).all():
@@ -53,8 +53,8 @@ def find_grid(records: Collection[str], sep: str, width: int) -> Grid | None:
     if text[-1] != _NEWLINE:
         text.append(_NEWLINE)
     codes = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero((codes == ord(sep)) | (codes == _NEWLINE))
-    found = _outside_quotes(codes, ends, ord(sep)) if _QUOTE in text else ends
+    marks = np.flatnonzero((codes == ord(sep)) | (codes == _NEWLINE))
+    found = _outside_quotes(codes, marks, ord(sep)) if _QUOTE in text else marks
     if found is None or len(found) != len(records) * width:
         return None
     ends = found.reshape(-1, width)
