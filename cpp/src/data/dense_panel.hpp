@@ -96,7 +96,8 @@ class DensePanel {
   void predict(Range rows, Index tile, const Table<T>& of_rows, const Table<T>& of_columns,
                Index depth, T* out) const {
     multiply<T>({rows.size(), layout_.width, depth, of_rows.row(0), of_rows.stride(), 1,
-                 of_columns.row(tile * depth), layout_.width, out, layout_.width, false});
+                 of_columns.row(tile * depth), layout_.width, out, layout_.width, false},
+                after(tile, of_columns.row(tile * depth), depth * layout_.width));
   }
 
   // sums[i] += the sum over j of cells[i, j] of_columns[j]
@@ -104,7 +105,8 @@ class DensePanel {
                     Table<T>& sums) const {
     const Range span = columns(tile);
     multiply<T>({rows.size(), sums.stride(), span.size(), cells, layout_.width, 1,
-                 of_columns.row(span.begin), sums.stride(), sums.row(0), sums.stride(), true});
+                 of_columns.row(span.begin), sums.stride(), sums.row(0), sums.stride(), true},
+                after(tile, of_columns.row(span.begin), span.size() * sums.stride()));
   }
 
   // sums[j] += the sum over i of cells[i, j] of_rows[i]
@@ -112,7 +114,9 @@ class DensePanel {
                        Table<T>& sums) const {
     const Range span = columns(tile);
     multiply<T>({span.size(), sums.stride(), rows.size(), cells, 1, layout_.width, of_rows.row(0),
-                 sums.stride(), sums.row(span.begin), sums.stride(), true});
+                 sums.stride(), sums.row(span.begin), sums.stride(), true},
+                after(tile, sums.row(span.begin), span.size() * sums.stride()),
+                after(tile, cells, most_cells()));
   }
 
   Range columns(Index tile) const {
@@ -120,6 +124,11 @@ class DensePanel {
   }
 
  private:
+  // The next tile's part of a table, given this one's.
+  Upcoming<T> after(Index tile, const T* part, Index size) const {
+    return {part + size, tile + 1 < layout_.tiles ? size : 0};
+  }
+
   Layout layout_;
   Index room_;
   Table<T> values_, weights_;

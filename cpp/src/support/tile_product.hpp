@@ -5,6 +5,15 @@
 
 namespace bayesmf::detail {
 
+// Memory that the caller needs next, to be brought into cache during a product. The tiles of a wide
+// matrix do not all fit there, and products read them in an order that the processor cannot
+// foresee.
+template <class T>
+struct Upcoming {
+  const T* first = nullptr;
+  Index size = 0;
+};
+
 // C (m x n) = A (m x depth) B (depth x n), or C += A B. A has any strides; B and C are row-major,
 // and n is a whole number of packs. Tiles are thin and already in cache, so the packing of operands
 // that a general product such as Eigen's begins with would cost about as much as the product.
@@ -21,6 +30,6 @@ struct TileProduct {
 };
 
 template <class T>
-void multiply(const TileProduct<T>& product);
+void multiply(const TileProduct<T>& product, Upcoming<T> first = {}, Upcoming<T> second = {});
 
 }  // namespace bayesmf::detail
