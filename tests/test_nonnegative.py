@@ -138,3 +138,13 @@ def test_a_sparse_sample_of_cells_is_completed():
     assert model.n_components_ == 3
     least_squares = 0.25 * problem.truth.std() * np.sqrt(3 * 700 / problem.X.nnz)
     assert rms(model.reconstruct() - problem.truth) < 1.5 * least_squares
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_data_that_are_all_negative_get_no_component(seed):
+    # Every component dies in the start, whose retries must then work at the lower rank.
+    rng = np.random.default_rng(seed)
+    amounts = rng.gamma(0.5, 1, (100, 6)) @ rng.gamma(0.5, 1, (6, 60))
+    model = fit(np.log(amounts / amounts.sum(axis=1, keepdims=True)))
+    assert model.n_components_ == 0
+    assert not model.reconstruct().any()

@@ -136,7 +136,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const Index budget = stand_in_budget(problem, linear, rank);
   const auto revived = [&](State state) {
     for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
-      for (Index k = 0; k < rank; ++k) {
+      for (Index k = 0; k < state.rank; ++k) {
         if (!(state.column_sums.means(k, k) > 1e-6 * square(size)))
           seed_at_random(state.columns.mean, k, size, random);
       }
@@ -162,7 +162,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   for (int retry = 0;
        retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells;
        ++retry) {
-    const bool afresh = retry % 2 == 1 || rank < 2;
+    const bool afresh = retry % 2 == 1 || state.rank < 2;
     const State other =
         afresh ? shaped(true) : revived(without(problem, state, most_redundant(state)));
     const double ratio = variance_of(other) / variance_of(state);
