@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from estimators import outputs, planted, with_holes
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, _model_file
+from bayesmf import BayesianNMF, IncrementalNMF, RobustMF
+from bayesmf._storage import model_file
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -40,4 +41,4 @@ def write_fixtures(folder):
 
 
 if __name__ == "__main__":
-    write_fixtures(FIXTURES / f"version-{_model_file.VERSION}")
+    write_fixtures(FIXTURES / f"version-{model_file.VERSION}")

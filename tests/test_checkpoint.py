@@ -9,7 +9,7 @@ import pytest
 from scale import PROBLEM, assert_same_fit, at_iteration, chunked, noting
 
 import bayesmf
-from bayesmf import BayesianNMF, RobustMF, _checkpoint
+from bayesmf import BayesianNMF, RobustMF
 from bayesmf.datasets import make_low_rank, make_nonnegative
 
 X = PROBLEM.X
@@ -137,8 +137,8 @@ def test_an_interrupted_save_keeps_the_last(path, monkeypatch):
 
 
 def test_costly_saves_are_rare(path, monkeypatch):
-    monkeypatch.setattr(_checkpoint, "_FREE_SECONDS", 0)
-    monkeypatch.setattr(_checkpoint, "_SHARE_OF_TIME", 0)
+    monkeypatch.setattr("bayesmf._storage.checkpoint._FREE_SECONDS", 0)
+    monkeypatch.setattr("bayesmf._storage.checkpoint._SHARE_OF_TIME", 0)
     model, seen = BayesianNMF(checkpoint=path, random_state=0).fit(POSITIVE), []
     model.fit(POSITIVE, callback=noting(seen))
     assert seen[0] == ("fit", 1)

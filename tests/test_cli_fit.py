@@ -12,10 +12,10 @@ from PIL import Image
 from scipy import sparse
 
 import bayesmf
-from bayesmf import _residuals
 from bayesmf._cli import results
 from bayesmf._cli.arguments import MODEL_FLAGS, MODELS
 from bayesmf._cli.folder import OutputFolder
+from bayesmf._results import residuals
 
 DATA, TRUTH = planted()
 
@@ -82,7 +82,7 @@ def test_rank_zero_is_a_result(tmp_path, out, capsys, model):
 def test_blocks_of_rows_change_nothing(data, tmp_path, monkeypatch):
     flags = ["--center", "both", "--scale", "features", "--noise", "gaussian_mixture"]
     assert run("fit", data, "-o", tmp_path / "whole", *flags) == 0
-    monkeypatch.setattr(_residuals, "_BLOCK_CELLS", 100)
+    monkeypatch.setattr(residuals, "_BLOCK_CELLS", 100)
     assert run("fit", data, "-o", tmp_path / "blocks", *flags) == 0
     for path in (tmp_path / "whole").glob("*.csv"):
         pd.testing.assert_frame_equal(table(path), table(tmp_path / "blocks" / path.name))

@@ -14,8 +14,8 @@ from distributed import LocalCluster
 from scipy import sparse
 
 import bayesmf
-from bayesmf import _stored
 from bayesmf._cli import cluster, fit
+from bayesmf._sources import disk
 from bayesmf.io import _on_disk, read
 
 DATA = planted()[0]
@@ -25,8 +25,8 @@ QUICK = ("--noise", "gaussian_mixture", "--rank", 2, "--max-iter", 6)
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch, tmp_path):
-    monkeypatch.setattr(_stored, "_CELLS_IN_BLOCK", 15 * 12)
-    monkeypatch.setattr(_stored, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(disk, "_CELLS_IN_BLOCK", 15 * 12)
+    monkeypatch.setattr(disk, "_FEWEST_ROWS", 1)
     monkeypatch.chdir(tmp_path)
     # The report is the slow part, and reads nothing of these matrices.
     monkeypatch.setattr("bayesmf._cli.results.write_report", lambda path, *_: path.touch())

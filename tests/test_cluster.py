@@ -133,7 +133,7 @@ def test_a_model_outlives_its_client_but_for_the_training_scores(cluster, tmp_pa
 
 
 def test_workers_of_another_release_are_refused(client, monkeypatch):
-    monkeypatch.setattr("bayesmf._dask.cluster.__version__", "0.0.1")
+    monkeypatch.setattr("bayesmf._sources.dask.cluster.__version__", "0.0.1")
     with pytest.raises(ValueError, match=r"does not have bayesmf 0\.0\.1"):
         RobustMF().fit(chunked(X))
 

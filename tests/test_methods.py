@@ -24,7 +24,8 @@ from estimators import (
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import bayesmf
-from bayesmf import RobustMF, _input
+from bayesmf import RobustMF
+from bayesmf._sources import memory
 from bayesmf.datasets import make_low_rank
 
 pytestmark = no_stray_warnings
@@ -159,7 +160,7 @@ def test_the_noise_is_a_density_with_the_stated_moments(family):
 def test_results_do_not_depend_on_how_the_rows_are_cut_into_runs(name, monkeypatch):
     model = make(name).fit(HOLED)
     expected = outputs(model, HOLED)
-    monkeypatch.setattr(_input, "_CELLS_AT_ONCE", 13 * 12)
+    monkeypatch.setattr(memory, "_CELLS_AT_ONCE", 13 * 12)
     assert_same(outputs(model, HOLED), expected, 1e-12)
 
 

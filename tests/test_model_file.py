@@ -19,7 +19,7 @@ from estimators import (
 )
 
 import bayesmf
-from bayesmf import _archive
+from bayesmf._storage import archive
 
 pytestmark = no_stray_warnings
 X = with_holes(planted()[0])
@@ -119,7 +119,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(path, monkeypatc
     def full_disk(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(_archive.os, "fsync", full_disk)
+    monkeypatch.setattr(archive.os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
         model.save(path)
     assert path.read_bytes() == before

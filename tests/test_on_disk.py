@@ -10,7 +10,8 @@ import zarr
 from scale import PROBLEM, assert_same_fit, at_iteration
 from scipy import sparse
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, _executor, _spool, _stored, fit_anndata
+from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, fit_anndata
+from bayesmf._sources import disk, serial, spool
 from bayesmf.datasets import make_low_rank, make_nonnegative, make_sparse
 
 X = PROBLEM.X
@@ -19,9 +20,9 @@ COUNTS = make_sparse(600, 80, 3, density=0.4, random_state=0).X
 
 @pytest.fixture(autouse=True)
 def _little_memory(monkeypatch):
-    monkeypatch.setattr(_stored, "_CELLS_IN_BLOCK", 110 * 80)
-    monkeypatch.setattr(_spool, "_MOST_IN_MEMORY", 1000)
-    monkeypatch.setattr(_executor, "_LARGEST_COVARIANCES", 1000)
+    monkeypatch.setattr(disk, "_CELLS_IN_BLOCK", 110 * 80)
+    monkeypatch.setattr(spool, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(serial, "_LARGEST_COVARIANCES", 1000)
 
 
 def memory_map(data, folder):

@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import bayesmf
-from bayesmf import _residuals, plot
+from bayesmf import plot
+from bayesmf._results import residuals
 
 DATA, TRUTH = planted()
 
@@ -81,8 +82,8 @@ def test_outlier_map(model, ax):
 
 
 def test_large_outlier_map_is_averaged(model, ax, monkeypatch):
-    monkeypatch.setattr(_residuals, "_MAP_SHAPE", (10, 6))
-    monkeypatch.setattr(_residuals, "_BLOCK_CELLS", 90)
+    monkeypatch.setattr(residuals, "_MAP_SHAPE", (10, 6))
+    monkeypatch.setattr(residuals, "_BLOCK_CELLS", 90)
     tiles = model.outlier_probability(DATA).to_numpy().reshape(10, 4, 6, 2)
     pixels = plot.outliers(model, DATA, ax=ax).images[0].get_array()
     assert_allclose(pixels, np.nanmean(tiles, axis=(1, 3)))

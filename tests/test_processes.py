@@ -57,7 +57,7 @@ def test_the_gil_is_released(name):
             worker.join(0.0002)
     finally:
         sys.setswitchinterval(interval)
-    assert inside & {"bayesmf._batch", "bayesmf._incremental"}
+    assert inside & {"bayesmf._estimators.batch", "bayesmf._estimators.incremental"}
 
 
 def test_joblib_workers_give_the_same_fits():

@@ -10,11 +10,11 @@ from estimators import NOISE, assert_same, no_stray_warnings, outputs, rms
 from saved_models import FIXTURES, fitted_models
 
 import bayesmf
-from bayesmf import _model_file
+from bayesmf._storage import model_file
 
 pytestmark = no_stray_warnings
 SAVED = sorted(path for path in FIXTURES.glob("version-*/*.npz") if "expected" not in path.name)
-CURRENT = [path for path in SAVED if path.parent.name == f"version-{_model_file.VERSION}"]
+CURRENT = [path for path in SAVED if path.parent.name == f"version-{model_file.VERSION}"]
 STORED = "components components_std explained_variance_ratio lower_bound noise_scales noise_weights"
 
 

@@ -9,7 +9,7 @@ namespace {
 
 using namespace detail;
 
-// See bayesmf._executor.Executor for the other side.
+// See bayesmf._sources.protocol.Executor for the other side.
 class PythonExecutor : public Executor {
  public:
   explicit PythonExecutor(const py::object& executor) : executor_(executor) {

@@ -4,17 +4,19 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-if _TYPE_CHECKING:
-    from bayesmf._anndata import fit_anndata
-    from bayesmf._incremental import IncrementalNMF
-    from bayesmf._load import load
-    from bayesmf._nmf import BayesianNMF
-    from bayesmf._noise import Noise, NoiseCandidate
-    from bayesmf._progress import Progress
-    from bayesmf._robust import RobustMF
-    from bayesmf._warnings import BayesMFWarning
+from bayesmf import _former_modules
+from bayesmf._version import __version__ as __version__
 
-__version__ = "0.1.0"
+if _TYPE_CHECKING:
+    from bayesmf._estimators.anndata import fit_anndata
+    from bayesmf._estimators.incremental import IncrementalNMF
+    from bayesmf._estimators.load import load
+    from bayesmf._estimators.nmf import BayesianNMF
+    from bayesmf._estimators.progress import Progress
+    from bayesmf._estimators.robust import RobustMF
+    from bayesmf._estimators.warnings import BayesMFWarning
+    from bayesmf._results.noise import Noise, NoiseCandidate
+
 __all__ = [
     "BayesMFWarning",
     "BayesianNMF",
@@ -29,17 +31,19 @@ __all__ = [
 
 # Everything loads on first use, so that the command line answers --help at once.
 _HOMES = {
-    "BayesMFWarning": "_warnings",
-    "BayesianNMF": "_nmf",
-    "IncrementalNMF": "_incremental",
-    "Noise": "_noise",
-    "NoiseCandidate": "_noise",
-    "Progress": "_progress",
-    "RobustMF": "_robust",
-    "fit_anndata": "_anndata",
-    "load": "_load",
+    "BayesMFWarning": "_estimators.warnings",
+    "BayesianNMF": "_estimators.nmf",
+    "IncrementalNMF": "_estimators.incremental",
+    "Noise": "_results.noise",
+    "NoiseCandidate": "_results.noise",
+    "Progress": "_estimators.progress",
+    "RobustMF": "_estimators.robust",
+    "fit_anndata": "_estimators.anndata",
+    "load": "_estimators.load",
 }
 _MODULES = ("datasets", "io", "plot", "special")
+
+_former_modules.register()
 
 
 def __getattr__(name: str) -> _Any:

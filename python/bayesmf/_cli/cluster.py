@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from .._stored import block_length
+from .._sources.disk import block_length
 from ..io._on_disk import OnDisk
 from ..io._resources import import_extra
 from .console import Console

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._residuals import Survey
+from .._results.residuals import Survey
 from ..io._matrix import Matrix
 from .console import Console
 from .prepare import Preprocessing

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._residuals import Block
+from .._results.residuals import Block
 from ..io._matrix import ImageLayout, Matrix
 from ..plot._factors import signed_shades
 

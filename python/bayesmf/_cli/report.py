@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .. import plot
-from .._residuals import Tally, blocks
+from .._results.residuals import Tally, blocks
 from ..io._wording import counted
 from ..plot._factors import comparable_weights, draw_scores, top_features
 from ..plot._fit import draw_noise, draw_outliers

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._residuals import Survey, Tally, blocks, feature_offsets, row_slices
+from .._results.residuals import Survey, Tally, blocks, feature_offsets, row_slices
 from ..io._matrix import Matrix
 from ..io._read import find_format
 from ..io._wording import listed, quoted

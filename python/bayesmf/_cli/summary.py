@@ -7,7 +7,7 @@ import numpy as np
 
 import bayesmf
 
-from .._residuals import Survey
+from .._results.residuals import Survey
 from ..io._matrix import is_sparse
 from .job import Job
 from .prepare import count_missing

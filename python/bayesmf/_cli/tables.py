@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._residuals import row_slices
+from .._results.residuals import row_slices
 
 
 def as_spreadsheet_text(label: str) -> str:

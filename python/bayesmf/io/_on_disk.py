@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._input import float_type
-from .._stored import RowReader, block_length
+from .._sources.disk import RowReader, block_length
+from .._sources.memory import float_type
 from ._options import ReadOptions
 from ._resources import import_extra, memory_limit, require_dense
 

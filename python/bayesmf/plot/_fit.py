@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .._residuals import Survey, survey
+from .._results.residuals import Survey, survey
 from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
 
 _MAX_TICK_LABELS = 40

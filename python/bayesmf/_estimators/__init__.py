@@ -1,0 +1,1 @@
+"""The estimators, which join the sources, the core, the results and the storage."""

@@ -1,0 +1,289 @@
+"""What every estimator can do once it is fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from inspect import signature
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmf._estimators.settings import thread_count, word
+from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
+from bayesmf._native import core
+from bayesmf._native.records import Factor, factor_of
+from bayesmf._results import queries
+from bayesmf._results.factors import Fitted, deviations
+from bayesmf._results.noise import Noise, noise_of
+from bayesmf._results.queries import Query
+from bayesmf._results.rows import answers_for_matrix, answers_for_scores, total_bound
+from bayesmf._sources.dispatch import as_matrix
+from bayesmf._sources.labels import check_same_columns, labelled
+from bayesmf._sources.memory import float_type
+from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._storage import migration, model_file
+from bayesmf._storage.archive import FilePath
+from bayesmf._storage.model_file import Contents
+
+
+class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The base of the estimators: ``X ~ scores @ components_``."""
+
+    _saved_as: ClassVar[str]
+    _fitted: Fitted
+
+    # Declared for type checkers. `_attributes` gives the values.
+    n_components_: int
+    n_features_in_: int
+    n_samples_seen_: int
+    n_missing_: int
+    components_: np.ndarray
+    components_std_: np.ndarray
+    explained_variance_ratio_: np.ndarray
+    noise_: Noise
+    lower_bound_: float
+    lower_bounds_: np.ndarray
+    n_iter_: int
+    converged_: bool
+
+    def transform(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Return the scores of these rows, as robust to outliers and holes as the fit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            An array on disk is read block by block. A Dask array gives lazy Dask arrays.
+        return_std : bool, default=False
+            Whether to return the scores' deviations too.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_components_)
+        std : ndarray of the same shape, if `return_std`
+        """
+        matrix = self._new_rows(X)
+        count = 2 if return_std else 1
+        query = self._query(queries.scores_and_deviations, count, self.n_components_)
+        results, empty_rows = answers_for_matrix(query, matrix)
+        warn_of_empty(empty_rows)
+        return tuple(results) if return_std else results[0]
+
+    def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
+        """Return ``fit(X).transform(X)``."""
+        self.fit(X, y, **fit_params)
+        with empty_rows_known():
+            return self.transform(X)
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """Return ``X @ components_`` for scores X, plus the features' offsets if there are any."""
+        check_is_fitted(self)
+        dtype = float_type(getattr(X, "dtype", None))
+        scores: Any = X
+        if not is_lazy(X) or np.ndim(X) != 2:
+            scores = check_array(X, dtype=dtype, ensure_min_features=0)
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but scores have one for each of the model's "
+                f"{self.n_components_} components."
+            )
+        cells = scores @ self.components_ + getattr(self, "feature_offsets_", 0)
+        return cells.astype(dtype, copy=False)
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Return the rows' lower bound for each observed cell. Higher is better."""
+        matrix = self._new_rows(X)
+        total, observed = total_bound(self._fitted.model, thread_count(self), matrix)
+        if observed == 0:
+            raise ValueError("Every cell of X is missing, so there is nothing to score.")
+        return float(total / observed)
+
+    def reconstruct(self, X: ArrayLike | None = None, return_std: bool = False) -> Any:
+        """Return the low-rank part of these rows, or of the training rows if X is None.
+
+        With `return_std`, also its deviation, which leaves out the noise. A DataFrame gives
+        DataFrames.
+        """
+        results = self._for_cells(X, queries.low_rank, 2 if return_std else 1)
+        return results if return_std else results[0]
+
+    def predict_interval(self, X: ArrayLike | None = None, level: float = 0.95) -> tuple[Any, Any]:
+        """Return (lower, upper): where a new observation of each cell falls, noise included.
+
+        The cells are those of X, or of the training matrix if X is None.
+        """
+        # A lazy result would not fail until it is computed.
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
+        lower, upper = self._for_cells(X, partial(queries.interval, level=level), 2)
+        return lower, upper
+
+    def impute(self, X: ArrayLike) -> Any:
+        """Return a dense X with its missing cells filled and the rest untouched."""
+        return self._for_cells(X, queries.filled, 1, needs_cells=True)[0]
+
+    def outlier_probability(self, X: ArrayLike) -> Any:
+        """Return each cell's probability of not being part of the bulk of the noise.
+
+        Missing cells get NaN.
+        """
+        return self._for_cells(X, queries.outlier_probability, 1, needs_cells=True)[0]
+
+    def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
+        """Write the model to an .npz file at exactly this path, whole or not at all.
+
+        `notes` is anything that JSON can hold, and is the `notes_` of the loaded model. By default
+        a loaded model keeps its own.
+        """
+        check_is_fitted(self)
+        notes = getattr(self, "notes_", {}) if notes is None else notes
+        parameters = self.get_params(deep=False)
+        contents = Contents(self._saved_as, parameters, self._fitted, self._stream_record(), notes)
+        model_file.write(path, contents)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**super().__getstate__(), "_format_version": migration.VERSION}
+        if "_fitted" in state and self._fitted.lazy_scores:  # futures mean nothing elsewhere
+            fitted = self._fitted.gathered()
+            state.update(self._attributes(fitted), _fitted=fitted)
+        if "_stream" in state:
+            state["_stream"] = self._stream_record()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle gets its default.
+        parameters = signature(type(self).__init__).parameters.values()
+        state = {p.name: p.default for p in parameters if p.default is not p.empty} | state
+        version = state.pop("_format_version", 1)
+        if fitted := state.get("_fitted"):
+            model, stream = migration.upgraded(version, fitted.model, state.get("_stream", {}))
+            if version < migration.VERSION:
+                fitted = replace(fitted, model=model)
+                state.update(self._attributes(fitted), _fitted=fitted)
+            if "_stream" in state:
+                state["_stream"] = core.Stream(model, stream)
+        super().__setstate__(state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _stream_record(self) -> dict[str, Any]:
+        return {}
+
+    def _restore(self, contents: Contents) -> None:
+        core.check_model(contents.fitted.model)
+        self._adopt(contents.fitted)
+        for name, values, size in (
+            ("row labels", contents.fitted.row_labels, len(contents.fitted.scores["mean"])),
+            ("column labels", contents.fitted.column_labels, self.n_features_in_),
+            ("explained variances", self.explained_variance_ratio_, self.n_components_),
+        ):
+            if values is not None and len(values) != size:
+                raise ValueError(f"it has {len(values)} {name} where {size} are needed")
+        self.notes_ = contents.notes
+
+    def _adopt(self, fitted: Fitted, **more: Any) -> None:
+        """Take on a fit, with all its attributes at once."""
+        attributes = self._attributes(fitted)
+        for stale in "feature_names_in_", "notes_":
+            self.__dict__.pop(stale, None)
+        self.__dict__.update(attributes, _fitted=fitted, **more)
+
+    def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
+        """Make a fit to blocks like one to a table in memory that has these labels."""
+        fitted = self._fitted.gathered()
+        self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        model, dtype = fitted.model, fitted.dtype
+        rank = int(model["n_components"])
+        components = factor_of(model, "components")
+        spread = deviations(components, rank, model["variance_scale"])
+        bounds = model["lower_bounds"][0].copy()
+        attributes = {
+            "n_components_": rank,
+            "n_features_in_": len(components["mean"]),
+            "n_samples_seen_": int(model["data.n_samples"]),
+            "n_missing_": int(model["data.n_missing"]),
+            "components_": np.array(components["mean"][:, :rank].T, dtype, order="C"),
+            "components_std_": np.array(spread.T, dtype, order="C"),
+            "explained_variance_ratio_": model["explained_variance_ratio"][0].astype(dtype),
+            "noise_": noise_of(model),
+            "lower_bound_": float(bounds[-1]),
+            "lower_bounds_": bounds,
+            "n_iter_": len(bounds),
+            "converged_": bool(model["converged"]),
+        }
+        labels = fitted.column_labels
+        if labels is not None and all(isinstance(label, str) for label in labels):
+            attributes["feature_names_in_"] = np.array(labels, dtype=object)
+        return attributes
+
+    def _warn_of_rank(self) -> None:
+        if self.n_components == "auto":
+            most = min(self.n_samples_seen_, self.n_features_in_)
+            warn_of_rank(self.n_components_, self.max_components, most)
+
+    def _matrix(self, X: Any) -> Source:
+        # In one image a row's outliers depend on the rows above and below it.
+        grid = getattr(self, "outlier_grid", None)
+        one_image = isinstance(grid, str) and grid == "matrix"
+        return as_matrix(X, word(self, "unstored", "zero", "missing"), one_image)
+
+    def _new_rows(self, X: Any) -> Source:
+        check_is_fitted(self)
+        matrix = self._matrix(X)
+        check_same_columns(matrix.column_labels, self._fitted.column_labels)
+        if matrix.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return matrix
+
+    def _training_scores(self) -> Factor:
+        check_is_fitted(self)
+        scores = self._fitted.scores
+        if len(scores["mean"]) == 0:
+            raise ValueError(f"{type(self).__name__} keeps no training rows. Pass the rows as X.")
+        return scores
+
+    def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
+        return Query(self._fitted.model, thread_count(self), answer, count, width, needs_cells)
+
+    def _for_cells(
+        self,
+        X: Any,
+        answer: Callable[..., Sequence[np.ndarray]],
+        count: int,
+        needs_cells: bool = False,
+    ) -> tuple[Any, ...]:
+        """Return `count` results for each cell of X, or of the training matrix if X is None."""
+        check_is_fitted(self)
+        query = self._query(answer, count, self.n_features_in_, needs_cells)
+        source: Fitted | Source
+        if X is None and not needs_cells:
+            source = self._fitted
+            results = answers_for_scores(query, self._training_scores(), source.dtype)
+        else:
+            source = self._new_rows(X)
+            results, empty_rows = answers_for_matrix(query, source)
+            warn_of_empty(empty_rows)
+        return tuple(labelled(r, source.row_labels, source.column_labels) for r in results)

@@ -1,0 +1,153 @@
+"""What the estimators that fit a whole matrix at once have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesmf._estimators.base import Factorization
+from bayesmf._estimators.progress import Progress, Reporter
+from bayesmf._estimators.settings import Settings, draw_seed
+from bayesmf._estimators.warnings import warn, warn_of_data, warn_of_units
+from bayesmf._native import core
+from bayesmf._native.records import Factor, rows_of, with_factor
+from bayesmf._results.factors import Fitted, deviations
+from bayesmf._sources.memory import Table
+from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._storage.checkpoint import Checkpoint
+
+_Self = TypeVar("_Self", bound="BatchFactorization")
+
+
+class BatchFactorization(Factorization):
+    """The base of RobustMF and BayesianNMF."""
+
+    _core_name: ClassVar[str]
+
+    scores_: np.ndarray
+    scores_std_: np.ndarray
+
+    def fit(
+        self: _Self,
+        X: ArrayLike,
+        y: object = None,
+        callback: Callable[[Progress], object] | None = None,
+    ) -> _Self:
+        """Fit the model. If that fails or is interrupted, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            NaN, None, ``pd.NA`` or a mask marks a missing cell. A memory map, or an array of Zarr,
+            h5py or a backed AnnData, is read block by block. A Dask array is fitted on the current
+            scheduler, and `scores_` is then a Dask array too.
+        y : ignored
+        callback : callable, optional
+            Called with a `Progress` after each iteration. Returning True ends the fit with what it
+            has.
+        """
+        settings = {**self._settings(), "seed": draw_seed(self.random_state)}
+        matrix = self._matrix(X)
+        rows, columns = matrix.shape
+        reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
+        fitted = None
+        try:
+            fitted = self._fit(matrix, settings, reporter.for_core())
+        finally:
+            reporter.close(finished=fitted is not None)
+        self._adopt(fitted)
+        self._warn(reporter.stopped)
+        return self
+
+    def predict_entries(self, rows: ArrayLike, columns: ArrayLike, return_std: bool = False) -> Any:
+        """Return the low-rank part at chosen cells of the training matrix, without forming it.
+
+        Parameters
+        ----------
+        rows, columns : array-like of int
+            Positions, which are broadcast against each other. Negative ones count from the end.
+        return_std : bool, default=False
+            Whether to return the deviations too, which leave out the noise.
+        """
+        scores = self._training_scores()
+        rows, columns = np.broadcast_arrays(
+            _positions("rows", rows, self.n_samples_seen_),
+            _positions("columns", columns, self.n_features_in_),
+        )
+        if is_lazy(scores["mean"]):
+            scores, rows = _fetched(scores, rows)
+        results = core.predict_entries(self._fitted.model, scores, rows.ravel(), columns.ravel())
+        mean, std = (result.reshape(rows.shape).astype(self._fitted.dtype) for result in results)
+        return (mean, std) if return_std else mean
+
+    def _fit(self, matrix: Source, settings: Settings, progress: Any) -> Fitted:
+        lazy_scores = None
+        if isinstance(matrix, Table) and self.checkpoint is None:
+            model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
+        else:
+            keeper = None
+            if self.checkpoint is not None:
+                options = {**settings, "model": self._saved_as, "unstored": self.unstored}
+                any_seed = self.random_state is None
+                keeper = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
+                settings = {**settings, "seed": keeper.seed}
+            executor = matrix.executor(settings["threads"], self.n_jobs)
+            if keeper:
+                keeper.executor = executor
+            fit = getattr(core, f"fit_{self._core_name}_blocks")
+            model, rows = fit(executor, settings, progress, keeper)
+            scores = executor.scores(rows)
+            if is_lazy(scores["mean"]):
+                lazy_scores = scores
+            else:
+                model = with_factor(model, "scores", scores)
+        labels = matrix.row_labels, matrix.column_labels
+        return Fitted(model, matrix.dtype.name, settings["seed"], *labels, lazy_scores)
+
+    def _settings(self) -> Settings:
+        raise NotImplementedError
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        scores, rank = fitted.scores, int(fitted.model["n_components"])
+        spread = deviations(scores, rank, fitted.model["variance_scale"])
+        return {
+            **super()._attributes(fitted),
+            "scores_": scores["mean"][:, :rank].astype(fitted.dtype),
+            "scores_std_": spread.astype(fitted.dtype),
+        }
+
+    def _warn(self, stopped: bool) -> None:
+        warn_of_data(self._fitted.model)
+        if self.scale == "global":
+            warn_of_units(self._fitted.model)
+        if stopped:
+            return
+        self._warn_of_rank()
+        if not self.converged_:
+            message = f"The bound was still rising after {self.n_iter_} iterations."
+            warn(f"{message} Raise max_iter or tol.", ConvergenceWarning)
+
+
+def _fetched(scores: Factor, rows: np.ndarray) -> tuple[Factor, np.ndarray]:
+    """Return the lazy scores of these rows alone, and the rows' places among them."""
+    from bayesmf._sources.dask.scores import computed
+
+    outside = rows[(rows < 0) | (rows >= len(scores["mean"]))]
+    if outside.size:
+        raise ValueError(f"Row {outside[0]} lies outside the {len(scores['mean'])} training rows.")
+    wanted, places = np.unique(rows, return_inverse=True)
+    return computed(rows_of(scores, wanted)), places.reshape(rows.shape)
+
+
+def _positions(name: str, given: ArrayLike, size: int) -> np.ndarray:
+    positions = np.asarray(given)
+    if positions.size and positions.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be integer positions, not of dtype {positions.dtype}.")
+    if positions.dtype == np.uint64:
+        positions = np.minimum(positions, np.uint64(2**63 - 1))  # or it would turn negative
+    positions = positions.astype(np.int64)
+    return np.where((positions < 0) & (positions >= -size), positions + size, positions)

@@ -1,0 +1,205 @@
+"""Non-negative factors from a stream of rows."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bayesmf._estimators.base import Factorization
+from bayesmf._estimators.settings import common_settings, draw_seed, number, prior_settings, word
+from bayesmf._estimators.warnings import warn_of_data
+from bayesmf._native import core
+from bayesmf._results.factors import Fitted
+from bayesmf._sources.memory import in_block
+from bayesmf._sources.protocol import Source
+from bayesmf._storage.model_file import Contents
+
+
+class IncrementalNMF(Factorization):
+    """Bayesian non-negative factorization of a stream, under Gaussian noise: TG-INMF.
+
+    Batches can have any size and holes, and the model can be used after each. Memory does not grow
+    with the stream. `n_init`, `max_iter` and `tol` are for the fits to the rows that it keeps.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The rank. An integer is kept exactly; components that the data do not support are zero.
+    max_components : int, optional
+        The cap of the automatic rank, by default min(50, n_samples, n_features).
+    update : {"statistics", "posterior"}, default="statistics"
+        "posterior" is TG-INMF as published: the components' posterior is the next batch's prior.
+        "statistics" keeps the sums over all rows, with the terms between components.
+    forgetting : float, default=1.0
+        The weight that earlier rows keep at each batch. 1.0 forgets nothing.
+    warm_up : int, default=1000
+        How many rows are held, and refitted as they come, before the stream takes over. As many
+        are kept afterwards as a sample of the past, for when new factors appear.
+    unstored : {"zero", "missing"}, default="zero"
+        What a cell is that a sparse matrix does not store.
+    prior_mean : float or array-like of shape (n_components,) or (n_components, n_features)
+        The location of the components' prior, in the units of `components_`.
+    prior_precision : "auto", float or array-like of those shapes, default="auto"
+        Its precision. "auto" is learned for each component if the mean is zero, and otherwise
+        makes the prior as wide as the mean is large.
+    score_prior_mean : float or array-like of shape (n_components,), default=0.0
+        The location of the scores' prior.
+    score_prior_precision : "auto", float or array-like of those shapes, default="auto"
+        Its precision.
+    a0, b0, a1, b1 : float
+        The shape and rate of the Gamma priors on the precision of the noise (0) and of a factor
+        (1), for X divided by its robust scale.
+    n_init : int, default=1
+        The number of starts. The one with the highest bound is kept.
+    max_iter : int, default=500
+        The most iterations of one start.
+    tol : float, default=1e-5
+        The fit ends when an iteration gains less than this for each observed cell.
+    n_jobs : int, optional
+        The number of threads. None uses the cores that this process may use.
+    random_state : int, RandomState or Generator, optional
+        The same integer and thread count give the same bits.
+    verbose : int, default=0
+        Whether to show progress on standard error.
+
+    Attributes
+    ----------
+    components_, components_std_ : ndarray of shape (n_components_, n_features)
+        The posterior means and deviations, in order of explained variance.
+    n_components_ : int
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+    noise_ : Noise
+    n_samples_seen_ : int
+    lower_bound_ : float
+        Of the latest batch's rows, under the model that scored them.
+
+    Examples
+    --------
+    >>> from bayesmf import IncrementalNMF
+    >>> from bayesmf.datasets import make_nonnegative
+    >>> X = make_nonnegative(1000, 50, 3, random_state=0).X
+    >>> model = IncrementalNMF(random_state=0)
+    >>> for first in range(0, 1000, 100):
+    ...     model = model.partial_fit(X[first : first + 100])
+    >>> model.n_components_, model.n_samples_seen_
+    (3, 1000)
+    """
+
+    _saved_as = "IncrementalNMF"
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        max_components: int | None = None,
+        update: str = "statistics",
+        forgetting: float = 1.0,
+        warm_up: int = 1000,
+        unstored: str = "zero",
+        prior_mean: ArrayLike = 0.0,
+        prior_precision: ArrayLike | str = "auto",
+        score_prior_mean: ArrayLike = 0.0,
+        score_prior_precision: ArrayLike | str = "auto",
+        a0: float = 1e-4,
+        b0: float = 1e-10,
+        a1: float = 1e-3,
+        b1: float = 1e-6,
+        n_init: int = 1,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.max_components = max_components
+        self.update = update
+        self.forgetting = forgetting
+        self.warm_up = warm_up
+        self.unstored = unstored
+        self.prior_mean = prior_mean
+        self.prior_precision = prior_precision
+        self.score_prior_mean = score_prior_mean
+        self.score_prior_precision = score_prior_precision
+        self.a0 = a0
+        self.b0 = b0
+        self.a1 = a1
+        self.b1 = b1
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
+        """Start a new stream with X as its first batch.
+
+        A batch may be an array on disk or a Dask array, whose blocks are learned in turn, here.
+        """
+        self._begin(self._matrix(X))
+        warn_of_data(self._fitted.model)
+        self._warn_of_rank()
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
+        """Learn from one more batch. If that fails or is interrupted, the model stays as it was."""
+        seen = getattr(self, "n_samples_seen_", 0)
+        if seen == 0:
+            self._begin(self._matrix(X))
+        else:
+            notes = getattr(self, "notes_", None)
+            self._learn(self._stream, self._new_rows(X), self._fitted)
+            if notes is not None:
+                self.notes_ = notes
+        warn_of_data(self._fitted.model, whole=False)
+        if seen < self.warm_up <= self.n_samples_seen_:
+            self._warn_of_rank()
+        return self
+
+    def _begin(self, batch: Source) -> None:
+        unfitted = Fitted(
+            {}, batch.dtype.name, draw_seed(self.random_state), None, batch.column_labels
+        )
+        self._learn(core.Stream(), batch, unfitted)
+
+    def _learn(self, stream: Any, batch: Source, before: Fitted) -> None:
+        settings = {
+            **common_settings(self),
+            **prior_settings(self),
+            "update": word(self, "update", "statistics", "posterior"),
+            "forgetting": number(self, "forgetting"),
+            "warm_up": number(self, "warm_up", Integral),
+            "seed": before.seed,
+        }
+        model: dict[str, Any] = {}
+        for run, table in zip(batch.runs, batch.tables(), strict=True):
+            with in_block(run.start):
+                stream = stream.after(table.for_core(), settings)
+            model = _with_earlier_blocks(stream.model(), model, run)
+            settings["forgetting"] = 1.0  # the blocks are one batch
+        self._adopt(replace(before, model=model), _stream=stream)
+        if self.verbose:
+            print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
+
+    def _stream_record(self) -> dict[str, Any]:
+        return self._stream.memory()
+
+    def _restore(self, contents: Contents) -> None:
+        super()._restore(contents)
+        self._stream = core.Stream(contents.fitted.model, contents.stream)
+
+
+def _with_earlier_blocks(
+    model: dict[str, Any], earlier: dict[str, Any], run: slice
+) -> dict[str, Any]:
+    """Make what the model says of its latest rows, `run`, hold for the whole batch so far."""
+    if not earlier:
+        return model
+    totals = {name: model[name] + earlier[name] for name in ("lower_bounds", "data.empty_rows")}
+    share, weight = "data.negative_share", run.start / run.stop
+    return {**model, **totals, share: weight * earlier[share] + (1 - weight) * model[share]}

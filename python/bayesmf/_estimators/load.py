@@ -1,0 +1,25 @@
+"""Opening a saved model."""
+
+from bayesmf._estimators.incremental import IncrementalNMF
+from bayesmf._estimators.nmf import BayesianNMF
+from bayesmf._estimators.robust import RobustMF
+from bayesmf._storage import archive, model_file
+
+_ESTIMATORS: dict[str, type[RobustMF | BayesianNMF | IncrementalNMF]] = {
+    "RobustMF": RobustMF,
+    "BayesianNMF": BayesianNMF,
+    "IncrementalNMF": IncrementalNMF,
+}
+
+
+def load(path: archive.FilePath) -> RobustMF | BayesianNMF | IncrementalNMF:
+    """Return the estimator that `save` wrote to `path`.
+
+    Nothing in the file is executed. A file that is cut off, damaged or of a newer format raises
+    ValueError. The notes that were saved with the model are its `notes_`.
+    """
+    with archive.reading(path, model_file.KIND, model_file.VERSION) as reader:
+        contents = model_file.read(reader)
+        estimator = _ESTIMATORS[contents.estimator](**contents.parameters)
+        estimator._restore(contents)
+    return estimator

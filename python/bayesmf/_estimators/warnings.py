@@ -1,0 +1,71 @@
+"""What a user should hear of a result that is valid but may not be what they meant."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from sys import _getframe
+from typing import Any
+
+_PACKAGE = str(Path(__file__).parents[1])
+_DIFFERENT_UNITS = 100
+_empty_rows_known = ContextVar("empty_rows_known", default=False)
+
+
+class BayesMFWarning(UserWarning):
+    """The fit succeeded, but the data or the result deserves a look."""
+
+
+def warn(message: str, category: type[Warning] = BayesMFWarning) -> None:
+    """Warn, naming the first line outside this package."""
+    frame, level = _getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def empty_rows_known() -> Iterator[None]:
+    """Do not repeat a fit's warning. Unlike a warning filter, this affects no other thread."""
+    token = _empty_rows_known.set(True)
+    try:
+        yield
+    finally:
+        _empty_rows_known.reset(token)
+
+
+def warn_of_empty(rows: int, columns: int = 0) -> None:
+    counts = [f"{n} {name}(s)" for n, name in ((rows, "row"), (columns, "column")) if n]
+    if counts and not _empty_rows_known.get():
+        warn(f"{' and '.join(counts)} of X are wholly missing, and get the prior's wide deviation.")
+
+
+def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
+    """A column that is empty in one batch of a stream, and not in the `whole` data, is no news."""
+    warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) if whole else 0)
+    if model["frozen.nonnegative"] and model["data.negative_share"] > 0.5:
+        warn(
+            f"{model['data.negative_share']:.0%} of the mass of X is negative, which non-negative "
+            "factors cannot fit. Shift the data, or use RobustMF."
+        )
+
+
+def warn_of_units(model: dict[str, Any]) -> None:
+    if model["data.spread_ratio"] > _DIFFERENT_UNITS:
+        warn(
+            f"Some columns of X vary {model['data.spread_ratio']:.0f} times as widely as others, "
+            'and will decide the fit. If they are in different units, pass scale="features".'
+        )
+
+
+def warn_of_rank(rank: int, cap: int | None, most_possible: int) -> None:
+    """Warn of a learned rank of 0, or one at `cap`, which is None for the default."""
+    limit = min(cap or 50, most_possible)
+    if rank == 0:
+        warn("The fit has rank 0: no factor stands clear of the noise.")
+    elif rank == limit:
+        cure = "Raise max_components to look for more."
+        if limit == most_possible:
+            cure = "That is full rank, so the matrix may have no low-rank structure."
+        warn(f"The fit ended at its cap of {limit} component(s). {cure}")

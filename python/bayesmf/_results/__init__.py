@@ -1,0 +1,1 @@
+"""What a fitted model holds, and what it says of rows and cells."""

@@ -1,0 +1,48 @@
+"""The factors that a fit learned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmf._native.records import Factor, Record, factor_of, with_factor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that an estimator has learned. It is replaced whole, so a failure changes nothing."""
+
+    model: Record  # the core's Posterior, as a record
+    dtype: str
+    seed: int
+    row_labels: pd.Index | None = None
+    column_labels: pd.Index | None = None
+    lazy_scores: Factor | None = None  # of a Dask array. The model's own are then empty.
+
+    @property
+    def scores(self) -> Factor:
+        return self.lazy_scores or factor_of(self.model, "scores")
+
+    def gathered(self) -> Fitted:
+        """Return the same fit with its scores in this process."""
+        if self.lazy_scores is None:
+            return self
+        from bayesmf._sources.dask.scores import computed
+
+        model = with_factor(self.model, "scores", computed(self.lazy_scores))
+        return replace(self, model=model, lazy_scores=None)
+
+
+def deviations(factor: Factor, rank: int, variance_scale: float) -> np.ndarray:
+    """Return the calibrated deviations of a factor's first `rank` coordinates."""
+    zeros = np.zeros_like(factor["mean"][:, :rank])
+    if factor["form"] == "none" or rank == 0:
+        return zeros
+    k = np.arange(rank)
+    variances = factor["covariance"][:, k * (k + 3) // 2 if factor["form"] == "full" else k]
+    return np.sqrt(variance_scale * np.maximum(variances, zeros))

@@ -1,0 +1,1 @@
+"""Where a matrix's rows come from: memory, disk or Dask. `protocol` has what each offers."""

@@ -1,0 +1,86 @@
+"""The graph of one pass, for any scheduler."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from bayesmf._native import core
+from bayesmf._native.records import Record
+from bayesmf._sources.memory import Table, as_table
+
+Key = tuple[Any, ...]
+
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class ChunkReader:
+    """Makes a Table of a chunk, wherever that is."""
+
+    dtype: np.dtype[Any]
+    unstored: str
+
+    def __call__(self, chunk: Any) -> Table:
+        if hasattr(chunk, "to_scipy_sparse"):  # of the package `sparse`
+            chunk = chunk.to_scipy_sparse()
+        table = as_table(chunk, self.unstored)
+        # An array's chunks need not have the type that it declares.
+        return table if table.dtype == self.dtype else self(table.values.astype(self.dtype))
+
+    def values(self, chunk: Any) -> Any:
+        return self(chunk).values
+
+    def implicit_zeros(self, chunk: Any) -> bool:
+        return self(chunk).implicit_zeros
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Order:
+    """All that the blocks of one pass have in common."""
+
+    message: Record
+    read: ChunkReader
+    threads: int
+
+
+def pass_graph(
+    label: str, order: Any, blocks: Iterable[tuple[Any, ...]]
+) -> tuple[dict[Key, Any], Key, list[Key]]:
+    """Return a graph, the key of the summed statistics, and those of the new rows.
+
+    Each block is (chunk, first row, rows, stand-in). `label` is unique to this pass. The shape of
+    the tree of sums, and so the rounding, depends on the number of blocks alone.
+    """
+    graph: dict[Key, Any] = {}
+
+    def task(kind: str, *call: Any) -> Key:
+        key = f"bayesmf_{kind}", label, len(graph)
+        graph[key] = call
+        return key
+
+    outcomes = [task("block", _run_block, order, *block) for block in blocks]
+    rows = [task("rows", getitem, outcome, 1) for outcome in outcomes]
+    sums = [task("statistics", getitem, outcome, 0) for outcome in outcomes]
+    while len(sums) > 1:
+        firsts = range(0, len(sums), _FAN_IN)
+        sums = [task("sum", _sum, *sums[first : first + _FAN_IN]) for first in firsts]
+    return graph, sums[0], rows
+
+
+def placeholders(label: str) -> dict[Key, Any]:
+    """Return a graph with one trivial task of each kind."""
+    return {(f"bayesmf_{kind}", label): (int,) for kind in ("block", "rows", "statistics", "sum")}
+
+
+def _run_block(
+    order: Order, chunk: Any, first_row: int, rows: Record | None, stand_in: Record | None
+) -> tuple[Record, Record | None]:
+    cells = order.read(chunk).for_core()
+    return core.run_block(cells, first_row, order.message, rows, stand_in, order.threads)
+
+
+def _sum(*parts: Record) -> Record:
+    return core.add_statistics(parts)

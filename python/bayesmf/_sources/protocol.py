@@ -1,0 +1,75 @@
+"""What every source of rows offers. The executor's other side is cpp/bindings/blocks.cpp."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesmf._native.records import Factor, Record
+
+
+class Source(Protocol):
+    """A matrix as blocks of whole rows. Each block can be had as a `memory.Table`."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def row_labels(self) -> Any: ...
+
+    @property
+    def column_labels(self) -> Any: ...
+
+    @property
+    def runs(self) -> list[slice]:
+        """The rows of each block."""
+
+    def tables(self) -> Iterator[Any]:
+        """Bring the blocks to this process, one at a time."""
+
+    def map(self, function: Callable[[Any, slice], Any]) -> list[Any]:
+        """Return function(table, run) for each block, computed where the block is."""
+
+    def executor(self, threads: int, n_jobs: int | None) -> Executor:
+        """`threads` is for this process. A cluster's tasks heed only an explicit `n_jobs`."""
+
+
+class Executor(Protocol):
+    """Where the rows are. The core's loop calls `run`, and knows nothing else of them.
+
+    "Rows" are the posteriors of all rows, in any object that is not a number, a string or an
+    array. They never change, may serve several passes, and free their memory when dropped. Those
+    of one block are a record of "factor.mean", "factor.covariance", "factor.form" and "labels".
+    """
+
+    shape: tuple[int, int]
+    single_precision: bool
+    implicit_zeros: bool  # the matrix is sparse, and what it does not store is zero
+    runs: list[slice]  # the blocks
+
+    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
+        """Call `core.run_block` on every block, with its part of `rows` and `stand_in`.
+
+        Either may be None. Return the statistics, added in the order of the blocks, and the new
+        rows, or None if the pass makes none.
+        """
+
+    def records(self, rows: Any) -> Iterable[Record]:
+        """Bring each block's part here in turn, for a checkpoint."""
+
+    def rows_from(self, records: Iterable[Record]) -> Any:
+        """Undo `records`."""
+
+    def scores(self, rows: Any) -> Factor:
+        """Return the final rows as one factor."""
+
+
+def is_lazy(X: object) -> bool:
+    """Whether X is a Dask array, without importing Dask."""
+    return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)

@@ -1,0 +1,162 @@
+"""The loop's state in a file, from which a rerun goes on. See docs/scale.md."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesmf._native.records import Record, is_shared
+from bayesmf._sources.protocol import Executor
+from bayesmf._storage import archive
+from bayesmf._version import __version__
+
+KIND = "bayesmf checkpoint"
+VERSION = 1
+
+# Saving may take this long in all, and this share of the fit's time besides.
+_FREE_SECONDS, _SHARE_OF_TIME = 1.0, 0.05
+_ARRAYS = ("factor.mean", "factor.covariance", "labels")
+_CURE = "Delete it, or name another file, to start afresh."
+
+
+class Checkpoint:
+    """The core's keeper: it calls `resume` once, and `save` before an iteration if that is `due`.
+
+    Attributes
+    ----------
+    seed : int
+        That of `settings`, or if `any_seed` the one that the file was made with.
+    """
+
+    executor: Executor  # to be set before the core is called
+
+    def __init__(self, path: Any, settings: Record, shape: tuple[int, int], any_seed: bool) -> None:
+        if not isinstance(path, str | os.PathLike) or Path(path).is_dir():
+            raise ValueError(f"checkpoint is {path!r}, but must be the path of a file, or None.")
+        self._path = Path(path)
+        archive.prepare(self._path)
+        options = {name: _summary(value) for name, value in settings.items() if name != "threads"}
+        self._identity: dict[str, Any] = {
+            "written_by": __version__,
+            "shape": list(shape),
+            "options": options,
+        }
+        self._exists = self._path.exists() and self._path.stat().st_size > 0
+        if self._exists:
+            with self._reading() as reader:
+                saved = {name: reader.header[name] for name in self._identity}
+                if any_seed:
+                    options["seed"] = int(saved["options"]["seed"])
+            self._require_same(saved)
+        self.seed: int = options["seed"]
+        self._began, self._spent = time.monotonic(), 0.0
+
+    def due(self) -> bool:
+        return self._spent <= _FREE_SECONDS + _SHARE_OF_TIME * (time.monotonic() - self._began)
+
+    def save(self, state: Record) -> None:
+        began = time.monotonic()
+        kinds = float | int | str | np.ndarray | None
+        held = {key: value for key, value in state.items() if not isinstance(value, kinds)}
+        distinct = {id(rows): rows for rows in held.values()}
+        plain, arrays = archive.split({k: state[k] for k in state if k not in held}, "state.")
+        header = {
+            "format": KIND,
+            "version": VERSION,
+            **self._identity,
+            "state": plain,
+            "rows": {key: list(distinct).index(id(rows)) for key, rows in held.items()},
+            "block_ends": [run.stop for run in self.executor.runs],
+        }
+
+        def all_arrays() -> Iterator[tuple[str, np.ndarray]]:
+            yield from arrays.items()
+            for place, rows in enumerate(distinct.values()):
+                lengths = []
+                for b, record in enumerate(self.executor.records(rows)):
+                    yield from ((f"rows.{place}.{b}.{name}", record[name]) for name in _ARRAYS)
+                    lengths.append([len(record[name]) for name in _ARRAYS])
+                yield f"rows.{place}.lengths", np.array(lengths).T
+                yield f"rows.{place}.form", np.array(record["factor.form"])
+
+        archive.write(self._path, header, all_arrays())
+        self._spent += time.monotonic() - began
+
+    def resume(self) -> Record | None:
+        if not self._exists:
+            return None
+        with self._reading() as reader:
+            places = reader.header["rows"]
+            rows = {
+                place: self.executor.rows_from(_records(reader, place, self.executor.runs))
+                for place in set(places.values())
+            }
+            state = archive.joined(reader, reader.header["state"], "state.")
+        return {**state, **{key: rows[place] for key, place in places.items()}}
+
+    @contextmanager
+    def _reading(self) -> Iterator[archive.Reader]:
+        with archive.reading(self._path, KIND, VERSION, _CURE) as reader:
+            yield reader
+
+    def _require_same(self, saved: dict[str, Any]) -> None:
+        then, now = saved["options"], self._identity["options"]
+        changed = [name for name in {**now, **then} if then.get(name) != now.get(name)]
+        if saved["written_by"] != __version__:
+            cause = f"was written by bayesmf {saved['written_by']}, and this is {__version__}"
+        elif saved["shape"] != self._identity["shape"]:
+            cause = "is of other data, of {} samples x {} features".format(*saved["shape"])
+        elif changed:
+            names = ["model"] if "model" in changed else map(_parameter, changed)
+            cause = f"was made with other options ({', '.join(dict.fromkeys(names))})"
+        else:
+            return
+        raise ValueError(f"The checkpoint {self._path} {cause}. {_CURE}")
+
+
+def _summary(setting: Any) -> Any:
+    if not isinstance(setting, np.ndarray):
+        return setting
+    return [*setting.shape, hashlib.sha256(setting.tobytes()).hexdigest()]
+
+
+def _parameter(setting: str) -> str:
+    """Return the estimator's name for one of the core's settings."""
+    if setting.startswith("outlier_grid"):
+        return "outlier_grid"
+    return (
+        "random_state"
+        if setting == "seed"
+        else setting.removeprefix("component_").replace(".", "_")
+    )
+
+
+def _records(reader: archive.Reader, place: int, runs: list[slice]) -> Iterator[Record]:
+    """Yield the saved rows in these blocks, which need not be those that they were saved in."""
+    ends = reader.header["block_ends"]
+    saved = [slice(*edges) for edges in zip([0, *ends], ends, strict=False)]
+    lengths = dict(zip(_ARRAYS, reader.array(f"rows.{place}.lengths"), strict=True))
+    form = str(reader.array(f"rows.{place}.form"))
+    loaded: dict[tuple[int, str], np.ndarray] = {}
+
+    def piece(b: int, name: str, run: slice) -> np.ndarray:
+        if (b, name) not in loaded:
+            loaded.pop((b - 1, name), None)
+            loaded[b, name] = reader.array(f"rows.{place}.{b}.{name}")
+        return loaded[b, name][max(run.start - saved[b].start, 0) : run.stop - saved[b].start]
+
+    def joined(name: str, run: slice) -> np.ndarray:
+        if is_shared(lengths[name], saved):
+            return piece(0, name, slice(0, 1))
+        first, last = np.searchsorted(ends, [run.start, run.stop - 1], side="right")
+        return np.concatenate([piece(b, name, run) for b in range(first, last + 1)])
+
+    for run in runs:
+        yield {"factor.form": form, **{name: joined(name, run) for name in _ARRAYS}}

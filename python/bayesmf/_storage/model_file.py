@@ -1,0 +1,76 @@
+"""A fitted estimator's contents, and their form in a file. See docs/model-file.md."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesmf._results.factors import Fitted
+from bayesmf._storage import archive, labels
+from bayesmf._storage.migration import VERSION, upgraded
+from bayesmf._version import __version__
+
+KIND = "bayesmf model"
+
+
+@dataclass(frozen=True)
+class Contents:
+    estimator: str
+    parameters: dict[str, Any]
+    fitted: Fitted
+    stream: dict[str, Any] = field(default_factory=dict)  # the core's StreamMemory
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def _storable(name: str, value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if name == "random_state":
+        return None  # a generator; the seed that was drawn from it is kept
+    return [int(n) for n in value] if name == "outlier_grid" else np.asarray(value, np.float64)
+
+
+def write(path: archive.FilePath, contents: Contents) -> None:
+    fitted = contents.fitted.gathered()
+    header: dict[str, Any] = {
+        "format": KIND,
+        "version": VERSION,
+        "written_by": __version__,
+        "estimator": contents.estimator,
+        "dtype": fitted.dtype,
+        "seed": fitted.seed,
+        "row_labels": labels.encode(fitted.row_labels),
+        "column_labels": labels.encode(fitted.column_labels),
+        "notes": contents.notes,
+    }
+    parameters = {name: _storable(name, value) for name, value in contents.parameters.items()}
+    arrays: dict[str, np.ndarray] = {}
+    for name, record in (
+        ("parameters", parameters),
+        ("model", fitted.model),
+        ("stream", contents.stream),
+    ):
+        header[name], part = archive.split(record, f"{name}.")
+        arrays.update(part)
+    archive.write(path, header, arrays.items())
+
+
+def read(reader: archive.Reader) -> Contents:
+    header = reader.header
+    parameters, model, stream = (
+        archive.joined(reader, header[name], f"{name}.")
+        for name in ("parameters", "model", "stream")
+    )
+    model, stream = upgraded(header["version"], model, stream)
+    if isinstance(parameters.get("outlier_grid"), list):
+        parameters["outlier_grid"] = tuple(parameters["outlier_grid"])
+    rows, columns = labels.decode(header["row_labels"]), labels.decode(header["column_labels"])
+    fitted = Fitted(model, np.dtype(header["dtype"]).name, int(header["seed"]), rows, columns)
+    return Contents(header["estimator"], parameters, fitted, stream, header["notes"])
