@@ -1,0 +1,132 @@
+"""Programs written against a release keep working, and its model files and pickles open whole."""
+
+import dataclasses
+import json
+import pickle
+
+import numpy as np
+import pytest
+from estimators import assert_same, no_stray_warnings, outputs, planted, rms
+from release import RELEASES, attributes_of, interface
+
+import bayesmf
+
+pytestmark = no_stray_warnings
+each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
+SAVED = sorted(RELEASES.glob("*/*.model"))
+each_saved_model = pytest.mark.parametrize(
+    "path",
+    [*SAVED, *(path.with_suffix(".pickle") for path in SAVED)],
+    ids=lambda path: f"{path.parent.name}-{path.name}",
+)
+CHANGED_DEFAULTS = {("bayesmf.RobustMF", "scale")}
+
+
+def breaks_in_call(name, then, now):
+    """Yield what would make a call that suited the parameters `then` fail or change."""
+    by_name = {parameter[0]: parameter for parameter in now}
+    for place, (parameter, kind, default) in enumerate(then):
+        _, kind_now, default_now = by_name.pop(parameter, (None, None, None))
+        if kind_now not in (kind, "POSITIONAL_OR_KEYWORD"):
+            yield f"{name} has lost {parameter}"
+        elif kind.startswith("POSITIONAL") and now[place][0] != parameter:
+            yield f"{name} has moved {parameter}"
+        elif default not in (None, default_now) and (name, parameter) not in CHANGED_DEFAULTS:
+            yield f"{name} has another default for {parameter}"
+    for parameter, kind, default in by_name.values():
+        if default is None and not kind.startswith("VAR"):
+            yield f"{name} now needs {parameter}"
+
+
+def breaks_in_flag(name, then, now):
+    if any(now[fact] != then[fact] for fact in ("default", "nargs")):
+        yield f"{name} has another default or number of values"
+    if now["required"] > then["required"]:
+        yield f"{name} is now required"
+    if now["choices"] and not (then["choices"] and set(then["choices"]) <= set(now["choices"])):
+        yield f"{name} has lost a choice"
+
+
+@each_release
+def test_names_signatures_and_flags_remain(release):
+    then, now = json.loads((release / "interface.json").read_text()), interface()
+    assert [name for name in then if name not in now] == []
+    breaks = [f"{name} is new and required" for name in now.keys() - then if is_required(name, now)]
+    for name, facts in then.items():
+        check = breaks_in_flag if " " in name else breaks_in_call
+        breaks += check(name, facts, now[name])
+    assert breaks == []
+
+
+def is_required(name, facts):
+    return name.split(" ")[0] in ("fit", "apply", "demo") and facts[name]["required"]
+
+
+def test_a_noise_candidate_has_exactly_its_fields():
+    names = "family asymmetry held_out_error lower_bound n_components vetoed"
+    assert [field.name for field in dataclasses.fields(bayesmf.NoiseCandidate)] == names.split()
+
+
+def test_a_noise_can_be_made_from_its_first_nine_fields():
+    one, zero = np.ones(1), np.zeros(1)
+    noise = bayesmf.Noise("gaussian", ("gaussian",), one, zero, 2 * one, one / 2, zero > 0, one, ())
+    assert noise.std == 2
+    assert noise.pdf(0.0) == pytest.approx(1 / np.sqrt(8 * np.pi))
+
+
+def opened(path):
+    model = bayesmf.load(path) if path.suffix == ".model" else pickle.loads(path.read_bytes())
+    with np.load(path.with_suffix(".npz")) as file:
+        return model, dict(file)
+
+
+@each_saved_model
+def test_a_saved_model_has_its_parameters_attributes_and_labels(path):
+    model, expected = opened(path)
+    parameters = json.loads(str(expected["parameters"]))
+    assert {name: model.get_params()[name] for name in parameters} == parameters
+    found = attributes_of(model)
+    for name in (name for name in expected if name.split(".")[0].endswith("_")):
+        if expected[name].dtype.kind == "f":
+            np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found[name], expected[name], err_msg=name)
+    if "labelled" in path.name and hasattr(model, "scores_"):
+        frame = model.reconstruct()
+        assert (frame.index[-1], frame.columns[-1]) == ("row 39", "h")
+
+
+@each_saved_model
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_saved_model_answers_as_it_did(path):
+    model, expected = opened(path)
+    X = expected["X"]
+    found = outputs(model, X)
+    training = [key for key in found if key.startswith("training")]
+    assert_same(*({key: of[key] for key in training} for of in (found, expected)), 1e-6)
+    # New rows are solved by iteration, whose path and stopping point a release may change.
+    assert_same(found, {key: expected[key] for key in found}, 0.05)
+    for key in "low_rank", "lower", "upper":
+        assert rms(found[key] - expected[key]) < 0.003 * rms(expected[key])
+    if "after_next_batch" in expected:
+        after = model.partial_fit(X).reconstruct(X)
+        assert rms(after - expected["after_next_batch"]) < 0.02 * rms(after)
+
+
+@each_saved_model
+def test_a_saved_model_can_be_saved_and_pickled_again(path, tmp_path):
+    model, expected = opened(path)
+    model.save(tmp_path / "model")
+    for again in bayesmf.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert_same(outputs(again, expected["X"]), outputs(model, expected["X"]))
+
+
+def test_unfitted_pickles_keep_their_parameters_and_fit():
+    robust, nmf, stream, *others = pickle.loads((RELEASES / "0.1.0/unfitted.pickle").read_bytes())
+    assert (robust.scale, nmf.scale, nmf.n_components) == ("global", "global", 3)
+    for model in robust, nmf, stream:
+        assert model.set_params(random_state=0).fit(planted()[0]).n_components_ == 3
+    progress, warning, *functions = others
+    assert progress == bayesmf.Progress("fit", 1, 2, -3.0)
+    assert type(warning) is bayesmf.BayesMFWarning
+    assert functions == [bayesmf.load, bayesmf.fit_anndata]
