@@ -21,11 +21,11 @@ class PythonExecutor : public Executor {
   Shape shape() const override { return shape_; }
 
   Outcome run(const Pass& pass) override {
-    const py::gil_scoped_acquire acquire;
+    const WithGil gil;
     Pass message = pass;
     message.rows = message.stand_in = nullptr;
-    const py::tuple answer =
-        executor_.attr("run")(dict_of(message), object_of(pass.rows), object_of(pass.stand_in));
+    const py::tuple answer = call(executor_.attr("run"), dict_of(message), object_of(pass.rows),
+                                  object_of(pass.stand_in));
     return {from_dict<Statistics>(answer[0]), handle_of(answer[1])};
   }
 
@@ -38,15 +38,15 @@ class PythonExecutor : public Executor {
 Checkpoints checkpoints_of(const py::object& keeper) {
   Checkpoints checkpoints;
   if (keeper.is_none()) return checkpoints;
-  if (const py::object saved = keeper.attr("resume")(); !saved.is_none())
+  if (const py::object saved = call(keeper.attr("resume")); !saved.is_none())
     checkpoints.resume = to_record(py::dict(saved));
   checkpoints.due = [keeper = py::handle(keeper)] {
-    const py::gil_scoped_acquire acquire;
-    return keeper.attr("due")().cast<bool>();
+    const WithGil gil;
+    return call(keeper.attr("due")).cast<bool>();
   };
   checkpoints.save = [keeper = py::handle(keeper)](const Record& record) {
-    const py::gil_scoped_acquire acquire;
-    keeper.attr("save")(to_dict(record));
+    const WithGil gil;
+    call(keeper.attr("save"), to_dict(record));
   };
   return checkpoints;
 }
@@ -85,9 +85,12 @@ py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& me
 
 py::dict add_statistics(const py::iterable& parts) {
   Statistics total;
-  for (const py::handle part : parts)
-    add(total, from_dict<Statistics>(py::reinterpret_borrow<py::dict>(part)));
-  return dict_of(total);
+  const py::object next = py::module_::import("builtins").attr("next"), remaining = py::iter(parts);
+  while (true) {
+    const py::object part = call(next, remaining, py::none());
+    if (part.is_none()) return dict_of(total);
+    add(total, from_dict<Statistics>(part));
+  }
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ using Array = py::array_t<T, py::array::c_style>;
 struct HeldObject : detail::Held {
   explicit HeldObject(py::object held) : object(std::move(held)) {}
   ~HeldObject() override {
-    const py::gil_scoped_acquire acquire;
-    object = py::object();
+    const WithGil gil;
+    surviving_exit([this] { object.release().dec_ref(); });  // which may run a finalizer
   }
   py::object object;
 };
@@ -116,14 +116,17 @@ Callbacks callbacks_of(const py::object& progress) {
   // Taking the GIL can mean a wait behind other Python threads, so do it sparingly.
   callbacks.poll = [last = std::make_shared<Clock::time_point>(Clock::now())] {
     if (Clock::now() - *last < std::chrono::milliseconds(50)) return;
-    const py::gil_scoped_acquire acquire;
+    const WithGil gil;
     *last = Clock::now();
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    int failed = 0;
+    surviving_exit([&] { failed = PyErr_CheckSignals(); });
+    if (failed != 0) throw py::error_already_set();
   };
   if (progress.is_none()) return callbacks;
   callbacks.progress = [function = py::handle(progress)](const Progress& p) {
-    const py::gil_scoped_acquire acquire;
-    return py::bool_(function(p.stage, p.iteration, p.n_components, p.lower_bound)).cast<bool>();
+    const WithGil gil;
+    return py::bool_(call(function, p.stage, p.iteration, p.n_components, p.lower_bound))
+        .cast<bool>();
   };
   return callbacks;
 }

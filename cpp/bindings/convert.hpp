@@ -4,11 +4,10 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include "interpreter.hpp"
 #include "support/public_fields.hpp"
 
 namespace bayesmf::bindings {
-
-namespace py = pybind11;
 
 py::array to_array(const Matrix& matrix);
 
@@ -39,11 +38,5 @@ MatrixView view_of(const py::object& X);
 // Looks for Ctrl-C, and calls progress(stage, iteration, n_components, lower_bound) unless it is
 // None. `progress` must outlive the callbacks, which are for use without the GIL.
 Callbacks callbacks_of(const py::object& progress);
-
-template <class Function>
-auto without_gil(const Function& function) {
-  const py::gil_scoped_release release;
-  return function();
-}
 
 }  // namespace bayesmf::bindings

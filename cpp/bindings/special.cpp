@@ -11,11 +11,11 @@
 #include <tuple>
 
 #include "../src/special/gamma.hpp"
+#include "interpreter.hpp"
 
 namespace bayesmf::bindings {
 namespace {
 
-namespace py = pybind11;
 using Table = py::array_t<double, py::array::c_style | py::array::forcecast>;
 
 template <std::size_t kArguments, typename Function>
@@ -30,15 +30,14 @@ void bind_over_columns(py::module_& module, const char* name, Function function)
     Table results({kResults, count});
     const double* input = arguments.data();
     double* output = results.mutable_data();
-    {
-      const py::gil_scoped_release release;
+    without_gil([&] {
       for (std::size_t j = 0; j < count; ++j) {
         Column column;
         for (std::size_t i = 0; i < kArguments; ++i) column[i] = input[i * count + j];
         const auto values = std::apply(function, column);
         for (std::size_t i = 0; i < kResults; ++i) output[i * count + j] = values[i];
       }
-    }
+    });
     return results;
   });
 }
