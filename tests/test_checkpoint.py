@@ -3,13 +3,17 @@
 import signal
 import subprocess
 import sys
+from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from release import RELEASES, checkpointed_fit
 from scale import PROBLEM, assert_same_fit, at_iteration, chunked, noting
 
 import bayesmf
 from bayesmf import BayesianNMF, RobustMF
+from bayesmf._storage.checkpoint import Checkpoint
 from bayesmf.datasets import make_low_rank, make_nonnegative
 
 X = PROBLEM.X
@@ -97,6 +101,42 @@ def test_other_data_or_options_are_refused(path, model, data, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(checkpoint=path).fit(data)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "old", sorted(RELEASES.glob("*/*.checkpoint")), ids=lambda p: p.parent.name
+)
+def test_a_checkpoint_of_an_earlier_release_is_refused_and_kept(path, old):
+    if old.parent.name == bayesmf.__version__:
+        pytest.skip("This is that release.")
+    path.write_bytes(old.read_bytes())
+    with pytest.raises(ValueError, match=rf"written by bayesmf {old.parent.name}.*Delete it"):
+        checkpointed_fit(path)
+    assert path.read_bytes() == old.read_bytes()
+
+
+@pytest.mark.parametrize("version", [1, 99])
+def test_another_format_is_refused(path, version, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("bayesmf._storage.checkpoint.VERSION", version)
+        checkpointed_fit(path)
+    with pytest.raises(ValueError, match=rf"in format {version},.*Delete it"):
+        checkpointed_fit(path)
+
+
+def test_any_fields_of_the_rows_are_kept_across_other_blocks(path):
+    def rows_in(*edges):
+        common = {"word": "w", "number": 2.0, "shared": np.ones((1, 2)), "none": np.empty((0, 0))}
+        runs = [slice(*pair) for pair in pairwise(edges)]
+        rows = [{**common, "own": np.arange(9.0)[run, None]} for run in runs]
+        keeper = Checkpoint(path, {"seed": 0}, (9, 4), any_seed=False)
+        keeper.executor = SimpleNamespace(runs=runs, records=iter, rows_from=list)
+        return keeper, rows
+
+    keeper, rows = rows_in(0, 4, 9)
+    keeper.save({"rows": rows})
+    keeper, rows = rows_in(0, 1, 7, 9)
+    np.testing.assert_equal(keeper.resume(), {"rows": rows})
 
 
 def test_other_files_are_refused_and_kept(path):

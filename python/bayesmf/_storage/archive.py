@@ -102,7 +102,7 @@ class _NewerFormat(ValueError):
 
 @contextmanager
 def reading(
-    path: FilePath, kind: str, newest_version: int, cure: str = "Copy or save it again."
+    path: FilePath, kind: str, newest_version: float, cure: str = "Copy or save it again."
 ) -> Iterator[Reader]:
     """Open a file of this kind. Whatever is amiss with it, also in the block, is a ValueError."""
     with Path(path).open("rb") as file:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,11 +20,10 @@ from bayesmf._storage import archive
 from bayesmf._version import __version__
 
 KIND = "bayesmf checkpoint"
-VERSION = 1
+VERSION = 2
 
 # Saving may take this long in all, and this share of the fit's time besides.
 _FREE_SECONDS, _SHARE_OF_TIME = 1.0, 0.05
-_ARRAYS = ("factor.mean", "factor.covariance", "labels")
 _CURE = "Delete it, or name another file, to start afresh."
 
 
@@ -51,10 +52,9 @@ class Checkpoint:
         self._exists = self._path.exists() and self._path.stat().st_size > 0
         if self._exists:
             with self._reading() as reader:
-                saved = {name: reader.header[name] for name in self._identity}
-                if any_seed:
-                    options["seed"] = int(saved["options"]["seed"])
-            self._require_same(saved)
+                cause = self._mismatch(reader.header, any_seed)
+            if cause:
+                raise ValueError(f"The checkpoint {self._path} {cause}. {_CURE}")
         self.seed: int = options["seed"]
         self._began, self._spent = time.monotonic(), 0.0
 
@@ -79,12 +79,7 @@ class Checkpoint:
         def all_arrays() -> Iterator[tuple[str, np.ndarray]]:
             yield from arrays.items()
             for place, rows in enumerate(distinct.values()):
-                lengths = []
-                for b, record in enumerate(self.executor.records(rows)):
-                    yield from ((f"rows.{place}.{b}.{name}", record[name]) for name in _ARRAYS)
-                    lengths.append([len(record[name]) for name in _ARRAYS])
-                yield f"rows.{place}.lengths", np.array(lengths).T
-                yield f"rows.{place}.form", np.array(record["factor.form"])
+                yield from _arrays_of(self.executor.records(rows), f"rows.{place}.")
 
         archive.write(self._path, header, all_arrays())
         self._spent += time.monotonic() - began
@@ -95,7 +90,9 @@ class Checkpoint:
         with self._reading() as reader:
             places = reader.header["rows"]
             rows = {
-                place: self.executor.rows_from(_records(reader, place, self.executor.runs))
+                place: self.executor.rows_from(
+                    _records(reader, f"rows.{place}.", self.executor.runs)
+                )
                 for place in set(places.values())
             }
             state = archive.joined(reader, reader.header["state"], "state.")
@@ -103,22 +100,24 @@ class Checkpoint:
 
     @contextmanager
     def _reading(self) -> Iterator[archive.Reader]:
-        with archive.reading(self._path, KIND, VERSION, _CURE) as reader:
+        with archive.reading(self._path, KIND, math.inf, _CURE) as reader:
             yield reader
 
-    def _require_same(self, saved: dict[str, Any]) -> None:
+    def _mismatch(self, saved: dict[str, Any], any_seed: bool) -> str | None:
+        """Say why the file is not of this fit, if it is not. With `any_seed`, take its seed."""
+        if (saved["version"], saved["written_by"]) != (VERSION, __version__):
+            return (
+                f"was written by bayesmf {saved['written_by']} in format {saved['version']}, and "
+                f"this is {__version__}, which goes on only from its own, in format {VERSION}"
+            )
+        if saved["shape"] != self._identity["shape"]:
+            return "is of other data, of {} samples x {} features".format(*saved["shape"])
         then, now = saved["options"], self._identity["options"]
+        if any_seed:
+            now["seed"] = int(then["seed"])
         changed = [name for name in {**now, **then} if then.get(name) != now.get(name)]
-        if saved["written_by"] != __version__:
-            cause = f"was written by bayesmf {saved['written_by']}, and this is {__version__}"
-        elif saved["shape"] != self._identity["shape"]:
-            cause = "is of other data, of {} samples x {} features".format(*saved["shape"])
-        elif changed:
-            names = ["model"] if "model" in changed else map(_parameter, changed)
-            cause = f"was made with other options ({', '.join(dict.fromkeys(names))})"
-        else:
-            return
-        raise ValueError(f"The checkpoint {self._path} {cause}. {_CURE}")
+        names = dict.fromkeys(["model"] if "model" in changed else map(_parameter, changed))
+        return f"was made with other options ({', '.join(names)})" if changed else None
 
 
 def _summary(setting: Any) -> Any:
@@ -138,18 +137,28 @@ def _parameter(setting: str) -> str:
     )
 
 
-def _records(reader: archive.Reader, place: int, runs: list[slice]) -> Iterator[Record]:
+def _arrays_of(records: Iterable[Record], prefix: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each block's arrays, and last a JSON "layout" of their lengths and the other fields."""
+    lengths: dict[str, list[int]] = {}
+    for b, record in enumerate(records):
+        common, arrays = archive.split(record, "")
+        for name, array in arrays.items():
+            lengths.setdefault(name, []).append(len(array))
+            yield f"{prefix}{b}.{name}", array
+    yield f"{prefix}layout", np.array(json.dumps([common, lengths]))
+
+
+def _records(reader: archive.Reader, prefix: str, runs: list[slice]) -> Iterator[Record]:
     """Yield the saved rows in these blocks, which need not be those that they were saved in."""
     ends = reader.header["block_ends"]
     saved = [slice(*edges) for edges in zip([0, *ends], ends, strict=False)]
-    lengths = dict(zip(_ARRAYS, reader.array(f"rows.{place}.lengths"), strict=True))
-    form = str(reader.array(f"rows.{place}.form"))
+    common, lengths = json.loads(str(reader.array(f"{prefix}layout")))
     loaded: dict[tuple[int, str], np.ndarray] = {}
 
     def piece(b: int, name: str, run: slice) -> np.ndarray:
         if (b, name) not in loaded:
             loaded.pop((b - 1, name), None)
-            loaded[b, name] = reader.array(f"rows.{place}.{b}.{name}")
+            loaded[b, name] = reader.array(f"{prefix}{b}.{name}")
         return loaded[b, name][max(run.start - saved[b].start, 0) : run.stop - saved[b].start]
 
     def joined(name: str, run: slice) -> np.ndarray:
@@ -159,4 +168,4 @@ def _records(reader: archive.Reader, place: int, runs: list[slice]) -> Iterator[
         return np.concatenate([piece(b, name, run) for b in range(first, last + 1)])
 
     for run in runs:
-        yield {"factor.form": form, **{name: joined(name, run) for name in _ARRAYS}}
+        yield {**common, **{name: joined(name, run) for name in lengths}}
