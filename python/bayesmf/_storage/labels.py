@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bayesmf._sources.labels import plain
@@ -22,11 +23,24 @@ def encode(labels: pd.Index | None) -> dict[str, Any] | None:
 
 
 def decode(encoded: dict[str, Any] | None) -> pd.Index | None:
+    """Undo `encode`. Times that pandas cannot make again exactly stay as their text."""
     if encoded is None:
         return None
     import pandas as pd
 
-    values = [tuple(value) if isinstance(value, list) else value for value in encoded["values"]]
-    if len(encoded["names"]) > 1:
-        return pd.MultiIndex.from_tuples(values, names=encoded["names"])
-    return pd.Index(values, dtype=encoded["dtype"], name=encoded["names"][0], tupleize_cols=False)
+    values, names = _hashable(encoded["values"]), _hashable(encoded["names"])
+    if len(names) > 1:
+        return pd.MultiIndex.from_tuples(values, names=names)
+    if dtype := encoded["dtype"]:
+        # What is raised depends on the type, on pandas' release, and on whether Arrow is there.
+        with suppress(Exception):
+            parse = pd.Timedelta if pd.api.types.pandas_dtype(dtype).kind == "m" else pd.Timestamp
+            times = [None if text in ("NaT", "<NA>") else parse(text) for text in values]
+            labels = pd.Index(times, dtype=dtype, name=names[0])
+            if tuple(map(plain, labels)) == values:
+                return labels
+    return pd.Index(list(values), name=names[0], tupleize_cols=False)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,13 @@ class Contents:
 
 def _storable(name: str, value: Any) -> Any:
     if isinstance(value, np.generic):
-        return value.item()
+        value = value.item()
     if isinstance(value, os.PathLike):
-        return os.fspath(value)
+        return os.fsdecode(value)
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Real):
+        return float(value)
     if name == "random_state":
         return None  # a generator; the seed that was drawn from it is kept
     return [int(n) for n in value] if name == "outlier_grid" else np.asarray(value, np.float64)
