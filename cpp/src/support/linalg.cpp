@@ -106,7 +106,10 @@ Matrix stacked(const Matrix& top, const Matrix& bottom) {
 }
 
 Matrix rows_of(const Matrix& a, const std::vector<Index>& rows) {
-  return a.rows() <= 1 ? a : evaluated(view(a)(rows, Eigen::all));
+  if (a.rows() <= 1) return a;
+  Matrix result = Matrix::uninitialized(static_cast<Index>(rows.size()), a.columns());
+  for (Index i = 0; i < result.rows(); ++i) std::copy_n(a.row(rows[i]), a.columns(), result.row(i));
+  return result;
 }
 
 Matrix top_left(const Matrix& a, Index rows, Index columns) {
