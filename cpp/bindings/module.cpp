@@ -2,6 +2,7 @@
 // of the core. Structs cross as dicts: see convert.hpp.
 #include <pybind11/stl.h>
 
+#include "apply/outliers.hpp"
 #include "bayesmf/bayesmf.hpp"
 #include "convert.hpp"
 #include "fit/checks.hpp"
@@ -97,6 +98,11 @@ void bind_models(py::module_& module) {
   module.def("outlier_probability",
              [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
                return to_array(on_scores(outlier_probability, model, scores, view_of(X), threads));
+             });
+  module.def("stored_outlier_probability",
+             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+               return to_array(on_scores(detail::stored_outlier_probability, model, scores,
+                                         view_of(X), threads));
              });
 }
 

@@ -1,4 +1,6 @@
 // Which cells are not part of the bulk of the noise.
+#include "apply/outliers.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -53,36 +55,97 @@ Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
   return result;
 }
 
+// The log odds that a cell is an outlier, from its value and the fit's mean and deviation there.
+class CellOdds {
+ public:
+  explicit CellOdds(const Noise& noise) : noise_(noise), components_(noise.components) {
+    const double narrowest = divide_by(components_[0].deviation);
+    bulk_ = narrowest * divide_by(std::sqrt(bulk_variance(components_)));
+  }
+
+  double operator()(Index column, double x, double mean, double deviation) const {
+    const double unit = bulk_ * noise_.feature_scales[column];
+    return log_odds(components_, std::clamp((x - mean) / unit, -1e60, 1e60),
+                    square(deviation / unit));
+  }
+
+ private:
+  double divide_by(double unit) {
+    for (NoiseComponent& c : components_) c.mean /= unit, c.deviation /= unit;
+    return unit;
+  }
+
+  const Noise& noise_;
+  std::vector<NoiseComponent> components_;
+  double bulk_;
+};
+
+// Calls body(k) for each k below n, where all of them together judge this many cells.
+template <class Body>
+void in_parallel(Index n, Index cells, int threads, const Body& body) {
+  run_team(threads_for(available_threads(threads), 1e3 * cells), [&](const Team& team) {
+    const Range own = team.share(n);
+    for (Index k = own.begin; k < own.end; ++k) body(k);
+  });
+}
+
+double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
+
+void check_rows(const Posterior& model, const Factor& scores, const MatrixView& X) {
+  check(model, X);
+  require(shape_of(X).rows == scores.mean.rows(), "X has ", shape_of(X).rows,
+          " rows, but there are scores for ", scores.mean.rows(), ".");
+}
+
+MatrixView without_implicit_zeros(MatrixView X) {
+  if (auto* view = std::get_if<SparseView<double>>(&X)) view->unstored = Unstored::missing;
+  if (auto* view = std::get_if<SparseView<float>>(&X)) view->unstored = Unstored::missing;
+  return X;
+}
+
 }  // namespace
 
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            int threads) {
-  check(model, X);
-  require(shape_of(X).rows == scores.mean.rows(), "X has ", shape_of(X).rows,
-          " rows, but there are scores for ", scores.mean.rows(), ".");
+  check_rows(model, scores, X);
   const Prediction fit = predict(model, scores, true, threads);
-  std::vector<NoiseComponent> components = model.noise.components;
-  const auto divide_by = [&](double unit) {
-    for (NoiseComponent& c : components) c.mean /= unit, c.deviation /= unit;
-    return unit;
-  };
-  const double narrowest = divide_by(components[0].deviation);
-  const double bulk = narrowest * divide_by(std::sqrt(bulk_variance(components)));
-
+  const CellOdds odds_of(model.noise);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
-  run_team(threads_for(available_threads(threads), 1e3 * odds.size()), [&](const Team& team) {
-    const Range rows = team.share(odds.rows());
-    for (Index i = rows.begin; i < rows.end; ++i) {
-      for_each_observed(X, i, [&](Index j, double x) {
-        const double unit = bulk * model.noise.feature_scales[j];
-        odds(i, j) = log_odds(components, std::clamp((x - fit.mean(i, j)) / unit, -1e60, 1e60),
-                              square(fit.deviation(i, j) / unit));
-      });
-    }
+  in_parallel(odds.rows(), odds.size(), threads, [&](Index i) {
+    for_each_observed(X, i, [&](Index j, double x) {
+      odds(i, j) = odds_of(j, x, fit.mean(i, j), fit.deviation(i, j));
+    });
   });
   if (model.frozen.outlier_grid) odds = with_neighbours(odds, *model.frozen.outlier_grid);
-  for (Index c = 0; c < odds.size(); ++c) odds[c] = 1 / (1 + std::exp(-odds[c]));
+  for (Index c = 0; c < odds.size(); ++c) odds[c] = probability_of(odds[c]);
   return odds;
+}
+
+Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& scores,
+                                          const MatrixView& X, int threads) {
+  check_rows(model, scores, X);
+  const MatrixView stored = without_implicit_zeros(X);
+  std::vector<Index> rows, columns;
+  std::vector<double> values;
+  for (Index i = 0; i < scores.mean.rows(); ++i) {
+    for_each_observed(stored, i, [&](Index j, double x) {
+      rows.push_back(i);
+      columns.push_back(j);
+      values.push_back(x);
+    });
+  }
+  Matrix result(1, static_cast<Index>(values.size()));
+  if (model.frozen.outlier_grid) {
+    const Matrix all = outlier_probability(model, scores, X, threads);
+    for (Index c = 0; c < result.size(); ++c) result[c] = all(rows[c], columns[c]);
+    return result;
+  }
+  const Prediction fit = predict_entries(model, scores, rows, columns);
+  const CellOdds odds_of(model.noise);
+  in_parallel(result.size(), result.size(), threads, [&](Index c) {
+    result[c] = probability_of(odds_of(columns[c], values[c], fit.mean[c], fit.deviation[c]));
+  });
+  return result;
 }
 
 }  // namespace bayesmf
