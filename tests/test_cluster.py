@@ -151,3 +151,15 @@ def test_scattered_data_that_is_lost_ends_the_fit(client):
     strike = at_iteration(2, lambda: kill(client, list(client.nthreads())))
     with pytest.raises(RuntimeError, match="cannot compute again"):
         RobustMF(**LONG).fit(array, callback=strike)
+
+
+def test_a_lazy_result_keeps_to_the_threads_of_its_worker(client):
+    def on_a_large_machine():
+        from unittest.mock import patch
+
+        from bayesmf._sources.dask import tasks
+
+        with patch.object(tasks, "thread_count", lambda n_jobs: 64):
+            return tasks.task_threads(None, 1)
+
+    assert client.submit(on_a_large_machine).result() == 1

@@ -12,7 +12,7 @@ from scale import PROBLEM, assert_same_fit, chunked
 from scipy import sparse
 
 import bayesmf
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF
+from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, _native
 from bayesmf.datasets import make_low_rank, make_nonnegative, make_sparse
 
 X = PROBLEM.X
@@ -177,3 +177,19 @@ def test_a_fit_in_memory_does_not_import_dask():
         "print('dask' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "rows", "threads"), [(None, 600, 4), (None, 300, 2), (3, 300, 3)]
+)
+def test_a_lazy_result_takes_its_threads_from_where_it_is_computed(
+    n_jobs, rows, threads, monkeypatch
+):
+    model = RobustMF(2, noise="gaussian", n_jobs=n_jobs, random_state=0).fit(PROBLEM.X)
+    lazy = model.transform(da.from_array(PROBLEM.X, chunks=(rows, -1)))
+    used, transform = set(), _native.core.transform
+    monkeypatch.setattr(_native, "usable_cores", lambda: 4)
+    monkeypatch.setattr(_native.core, "default_threads", lambda: 4)
+    monkeypatch.setattr(_native.core, "transform", lambda *a: used.add(a[2]) or transform(*a))
+    lazy.compute(scheduler="synchronous")
+    assert used == {threads}

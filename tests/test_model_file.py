@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from datetime import timedelta, timezone
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -82,6 +84,29 @@ LABELS = {
     "dates": pd.date_range("2020-03-25", periods=12, tz="Europe/Paris", name="day"),
     "durations": pd.to_timedelta(np.arange(12), "s"),
     "levels": pd.MultiIndex.from_product([["a", "b", "c"], range(4)], names=["group", None]),
+    "absent dates": pd.to_datetime([None, *range(11)], unit="D"),
+    "nested": pd.Index([(k, ("a", (k,))) for k in range(12)], tupleize_cols=False, name=("x", 1)),
+}
+DAYS = pd.date_range("2020-03-25", periods=12)
+ARROW_LABELS = {
+    "duration[ns][pyarrow]": pd.to_timedelta([None, *range(11)], "s"),
+    "timestamp[us][pyarrow]": DAYS,
+    "timestamp[s, tz=Europe/Paris][pyarrow]": DAYS.tz_localize("Europe/Paris"),
+    "date32[day][pyarrow]": DAYS.date,
+}
+LABELS |= {dtype: pd.Index(values, dtype=dtype) for dtype, values in ARROW_LABELS.items()}
+OTHER_LABELS = {
+    "odd zone": DAYS.tz_localize(timezone(timedelta(seconds=4321), "ship's time")),
+    "far dates": pd.Index(np.arange(12).astype("datetime64[s]") + np.timedelta64(10**12, "s")),
+    "periods": pd.period_range("2020", periods=12, freq="M"),
+    "intervals": pd.interval_range(0, 12),
+    "categories": pd.CategoricalIndex(DAYS),
+    "nullable": pd.Index([None, *range(11)], dtype="Int64"),
+    "bytes": pd.Index([bytes([200 + k]) for k in range(12)]),
+    "complex": pd.Index(1j * np.arange(12)),
+    "huge": pd.Index([10**30 + k for k in range(12)]),
+    "one level": pd.MultiIndex.from_arrays([range(12)]),
+    "levels of dates": pd.MultiIndex.from_arrays([DAYS, range(12)], names=[("a", "b"), 3]),
 }
 
 
@@ -94,6 +119,29 @@ def test_labels_are_kept_exactly(kind, path):
     np.testing.assert_array_equal(loaded.transform(frame), model.transform(frame))
     with pytest.raises(ValueError, match="same order"):
         loaded.transform(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("kind", OTHER_LABELS)
+def test_other_labels_keep_their_text_and_still_match(kind, path):
+    frame = pd.DataFrame(X[:12], OTHER_LABELS[kind], OTHER_LABELS[kind])
+    model = make("nmf").fit(frame)
+    loaded = reloaded(reloaded(model, path), path)
+    for labels in loaded.reconstruct().axes:
+        if kind != "levels of dates":
+            assert list(map(str, labels)) == list(map(str, frame.index))
+    np.testing.assert_array_equal(loaded.transform(frame), model.transform(frame))
+
+
+def test_a_subclass_and_unusual_numbers_load_as_the_base(path):
+    class Tagged(bayesmf.BayesianNMF):
+        def __init__(self, tag="mine"):
+            super().__init__(3, tol=Fraction(1, 1000), a0=np.longdouble(0.5), random_state=0)
+            self.tag = tag
+
+    model = Tagged().fit(X)
+    loaded = reloaded(model, path)
+    assert (type(loaded), loaded.n_components, loaded.tol) == (bayesmf.BayesianNMF, 3, 0.001)
+    assert_same(outputs(loaded.fit(X), X), outputs(model, X))
 
 
 @each_estimator

@@ -1,5 +1,7 @@
 """Threads, forks, interrupts and memory. What could hang or abort runs in its own process."""
 
+import os
+import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +21,8 @@ from estimators import (
     with_holes,
 )
 from joblib import Parallel, cpu_count, delayed
+
+import bayesmf
 
 pytestmark = no_stray_warnings
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and rlimits")
@@ -60,6 +64,74 @@ def test_the_gil_is_released(name):
     assert inside & {"bayesmf._estimators.batch", "bayesmf._estimators.incremental"}
 
 
+def test_batches_from_several_threads_are_learned_as_if_in_turn():
+    model, expected = make("stream"), make("stream")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.partial_fit, [X] * 24))
+    for _ in range(24):
+        expected.partial_fit(X)
+    assert_same(outputs(model, X), outputs(expected, X))
+
+
+@pytest.mark.parametrize("use", ["transform", "reconstruct", "save", "pickle"])
+def test_a_stream_that_moves_on_during_a_call_answers_as_it_was(use, tmp_path, monkeypatch):
+    model, before = (make("stream").fit(planted(rank=1)[0]) for _ in range(2))
+    hook = "_matrix" if use in ("transform", "reconstruct") else "_stream_record"
+    original = getattr(type(model), hook)
+
+    def after_another_batch(*arguments):
+        monkeypatch.undo()
+        model.partial_fit(planted(200)[0])
+        return original(*arguments)
+
+    def result(stream):
+        if use == "save":
+            stream.save(tmp_path / "model")
+            return bayesmf.load(tmp_path / "model").partial_fit(X).components_
+        if use == "pickle":
+            return pickle.loads(pickle.dumps(stream)).partial_fit(X).components_
+        return getattr(stream, use)(X)
+
+    expected = result(before)
+    monkeypatch.setattr(type(model), hook, after_another_batch)
+    np.testing.assert_array_equal(result(model), expected)
+    assert model.n_components_ > before.n_components_
+
+
+def test_the_interpreter_exits_while_daemon_threads_are_in_every_part_of_the_core(tmp_path):
+    script = """
+        import sys, threading, time, warnings
+        from estimators import *
+        from bayesmf import special
+        warnings.simplefilter("ignore")
+        X = with_holes(planted(1500, 200)[0])
+        fitted = make("nmf", n_components=3).fit(X)
+        jobs = [
+            lambda: make("robust", n_jobs=2).fit(X),
+            lambda: make("nmf").fit(X[:50], callback=lambda _: time.sleep(0.001)),
+            lambda: make("nmf", checkpoint=sys.argv[1]).fit(X[:50]),
+            lambda: make("stream").fit(X[:50]),
+            lambda: fitted.predict_interval(X[:50]),
+            lambda: special.log_jplus(np.ones(100), 0, 1),
+        ]
+        def repeat(job, begun):
+            begun.set()
+            while True:
+                job()
+        for job in jobs:
+            begun = threading.Event()
+            threading.Thread(target=repeat, args=(job, begun), daemon=True).start()
+            begun.wait()
+        class SlowExit:  # gives each thread the time to ask for the GIL
+            def __del__(self, sleep=time.sleep):
+                sleep(0.5)
+        sys.slow_exit = SlowExit()
+        time.sleep(0.5)
+        print("leaving")
+    """
+    assert run_python(script, tmp_path / "checkpoint") == "leaving\n"
+
+
 def test_joblib_workers_give_the_same_fits():
     models = Parallel(n_jobs=2)(delayed(make(name).fit)(X) for name in DEFAULTS)
     for name, model in zip(DEFAULTS, models, strict=True):
@@ -92,7 +164,7 @@ COUNTING_THREADS = """
         before = len(os.listdir("/proc/self/task"))
         for name in DEFAULTS:
             outputs(make(name, n_components=3, **parameters).fit(X), X[:200])
-        print(len(os.listdir("/proc/self/task")) - before)
+        print(int(len(os.listdir("/proc/self/task")) > before))
 """
 
 
@@ -125,6 +197,45 @@ def test_the_cores_that_the_process_may_use_limit_the_default():
     report(large, n_jobs=-1)
     """
     assert run_python(COUNTING_THREADS + steps, OMP_NUM_THREADS="4").split() == ["0", "0"]
+
+
+@linux_only
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+@pytest.mark.parametrize("first", ["sklearn", "bayesmf.special"])
+@pytest.mark.parametrize("n_places", [1, 2])
+def test_threads_run_on_the_places_that_openmp_is_given(first, n_places):
+    script = f"""
+        import os, {first}
+        from estimators import *
+        before = set(os.listdir("/proc/self/task"))
+        make("robust-gaussian", n_components=3).fit(with_holes(planted(1500, 200)[0]))
+        threads = [0, *map(int, set(os.listdir("/proc/self/task")) - before)]
+        print(sorted({{tuple(os.sched_getaffinity(thread)) for thread in threads}}))
+    """
+    cores = sorted(os.sched_getaffinity(0))[:n_places]
+    places = ",".join(f"{{{core}}}" for core in cores)
+    found = run_python(script, OMP_PROC_BIND="close", OMP_PLACES=places, OMP_NUM_THREADS=None)
+    assert found.strip() == str([(core,) for core in cores])
+
+
+@linux_only
+def test_the_workers_of_a_python_thread_end_with_it():
+    script = """
+        import os, threading, time
+        from estimators import *
+        count = lambda: len(os.listdir("/proc/self/task"))
+        before, X, during = count(), with_holes(planted(1500, 200)[0]), []
+        model = make("robust-gaussian", n_components=3, n_jobs=3)
+        note = lambda progress: during.append(count())
+        thread = threading.Thread(target=model.fit, args=(X, None, note))
+        thread.start()
+        thread.join()
+        deadline = time.monotonic() + 60
+        while count() > before and time.monotonic() < deadline:
+            time.sleep(0.01)
+        print(max(during) > before + 1, count() - before)
+    """
+    assert run_python(script, OPENBLAS_NUM_THREADS="1").split() == ["True", "0"]
 
 
 @linux_only

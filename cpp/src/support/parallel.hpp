@@ -7,10 +7,13 @@
 
 namespace bayesmf::detail {
 
+class Barrier;
+
 // One thread's place among those that share a piece of work.
 struct Team {
   int rank = 0;
   int size = 1;
+  Barrier* meeting = nullptr;  // shared by the team, if it has more than one thread
 
   void barrier() const;
   // This thread's part of [0, n), cut at multiples of `grain`.

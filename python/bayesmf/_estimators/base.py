@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from inspect import signature
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmf._estimators.settings import thread_count, word
+from bayesmf._estimators.settings import n_jobs_of, word
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
 from bayesmf._native.records import Factor, factor_of
@@ -31,6 +31,20 @@ from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._storage import migration, model_file
 from bayesmf._storage.archive import FilePath
 from bayesmf._storage.model_file import Contents
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def on_one_fit(method: _Method) -> _Method:
+    """Run a method on the estimator as it is now, whatever another thread learns meanwhile."""
+
+    @wraps(method)
+    def on_snapshot(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__.update(self.__dict__)
+        return method(snapshot, *arguments, **keywords)
+
+    return cast(_Method, on_snapshot)
 
 
 class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -53,6 +67,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     n_iter_: int
     converged_: bool
 
+    @on_one_fit
     def transform(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the scores of these rows, as robust to outliers and holes as the fit.
 
@@ -81,6 +96,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         with empty_rows_known():
             return self.transform(X)
 
+    @on_one_fit
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Return ``X @ components_`` for scores X, plus the features' offsets if there are any."""
         check_is_fitted(self)
@@ -96,10 +112,11 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         cells = scores @ self.components_ + getattr(self, "feature_offsets_", 0)
         return cells.astype(dtype, copy=False)
 
+    @on_one_fit
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Return the rows' lower bound for each observed cell. Higher is better."""
         matrix = self._new_rows(X)
-        total, observed = total_bound(self._fitted.model, thread_count(self), matrix)
+        total, observed = total_bound(self._fitted.model, n_jobs_of(self), matrix)
         if observed == 0:
             raise ValueError("Every cell of X is missing, so there is nothing to score.")
         return float(total / observed)
@@ -135,6 +152,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         return self._for_cells(X, queries.outlier_probability, 1, needs_cells=True)[0]
 
+    @on_one_fit
     def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
         """Write the model to an .npz file at exactly this path, whole or not at all.
 
@@ -143,10 +161,13 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         check_is_fitted(self)
         notes = getattr(self, "notes_", {}) if notes is None else notes
-        parameters = self.get_params(deep=False)
+        # A subclass is loaded as its base, which would refuse the subclass's own parameters.
+        base = next(kind for kind in type(self).__mro__ if "_saved_as" in vars(kind))
+        parameters = {n: getattr(self, n) for n in signature(base).parameters if hasattr(self, n)}
         contents = Contents(self._saved_as, parameters, self._fitted, self._stream_record(), notes)
         model_file.write(path, contents)
 
+    @on_one_fit
     def __getstate__(self) -> dict[str, Any]:
         state = {**super().__getstate__(), "_format_version": migration.VERSION}
         if "_fitted" in state and self._fitted.lazy_scores:  # futures mean nothing elsewhere
@@ -202,9 +223,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _adopt(self, fitted: Fitted, **more: Any) -> None:
         """Take on a fit, with all its attributes at once."""
         attributes = self._attributes(fitted)
-        for stale in "feature_names_in_", "notes_":
-            self.__dict__.pop(stale, None)
         self.__dict__.update(attributes, _fitted=fitted, **more)
+        for stale in {"feature_names_in_", "notes_"} - {*attributes, *more}:
+            self.__dict__.pop(stale, None)
 
     def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
         """Make a fit to blocks like one to a table in memory that has these labels."""
@@ -266,8 +287,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return scores
 
     def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
-        return Query(self._fitted.model, thread_count(self), answer, count, width, needs_cells)
+        return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
 
+    @on_one_fit
     def _for_cells(
         self,
         X: Any,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesmf._estimators.base import Factorization
+from bayesmf._estimators.base import Factorization, on_one_fit
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
 from bayesmf._estimators.warnings import warn, warn_of_data, warn_of_units
@@ -63,6 +63,7 @@ class BatchFactorization(Factorization):
         self._warn(reporter.stopped)
         return self
 
+    @on_one_fit
     def predict_entries(self, rows: ArrayLike, columns: ArrayLike, return_std: bool = False) -> Any:
         """Return the low-rank part at chosen cells of the training matrix, without forming it.
 

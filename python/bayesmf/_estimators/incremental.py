@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 from numbers import Integral
+from threading import RLock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +19,9 @@ from bayesmf._results.factors import Fitted
 from bayesmf._sources.memory import in_block
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.model_file import Contents
+
+# Each estimator's lock for learning, which as an attribute could be neither copied nor pickled.
+_LOCKS: WeakKeyDictionary[IncrementalNMF, RLock] = WeakKeyDictionary()
 
 
 class IncrementalNMF(Factorization):
@@ -141,24 +146,27 @@ class IncrementalNMF(Factorization):
 
         A batch may be an array on disk or a Dask array, whose blocks are learned in turn, here.
         """
-        self._begin(self._matrix(X))
-        warn_of_data(self._fitted.model)
-        self._warn_of_rank()
+        with _LOCKS.setdefault(self, RLock()):
+            self._begin(self._matrix(X))
+            warn_of_data(self._fitted.model)
+            self._warn_of_rank()
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
-        """Learn from one more batch. If that fails or is interrupted, the model stays as it was."""
-        seen = getattr(self, "n_samples_seen_", 0)
-        if seen == 0:
-            self._begin(self._matrix(X))
-        else:
-            notes = getattr(self, "notes_", None)
-            self._learn(self._stream, self._new_rows(X), self._fitted)
-            if notes is not None:
-                self.notes_ = notes
-        warn_of_data(self._fitted.model, whole=False)
-        if seen < self.warm_up <= self.n_samples_seen_:
-            self._warn_of_rank()
+        """Learn from one more batch. If that fails or is interrupted, the model stays as it was.
+
+        Batches from several threads are learned one after another.
+        """
+        with _LOCKS.setdefault(self, RLock()):
+            seen = getattr(self, "n_samples_seen_", 0)
+            if seen == 0:
+                self._begin(self._matrix(X))
+            else:
+                kept = {"notes_": self.notes_} if hasattr(self, "notes_") else {}
+                self._learn(self._stream, self._new_rows(X), self._fitted, **kept)
+            warn_of_data(self._fitted.model, whole=False)
+            if seen < self.warm_up <= self.n_samples_seen_:
+                self._warn_of_rank()
         return self
 
     def _begin(self, batch: Source) -> None:
@@ -167,7 +175,7 @@ class IncrementalNMF(Factorization):
         )
         self._learn(core.Stream(), batch, unfitted)
 
-    def _learn(self, stream: Any, batch: Source, before: Fitted) -> None:
+    def _learn(self, stream: Any, batch: Source, before: Fitted, **kept: Any) -> None:
         settings = {
             **common_settings(self),
             **prior_settings(self),
@@ -182,7 +190,7 @@ class IncrementalNMF(Factorization):
                 stream = stream.after(table.for_core(), settings)
             model = _with_earlier_blocks(stream.model(), model, run)
             settings["forgetting"] = 1.0  # the blocks are one batch
-        self._adopt(replace(before, model=model), _stream=stream)
+        self._adopt(replace(before, model=model), _stream=stream, **kept)
         if self.verbose:
             print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
 

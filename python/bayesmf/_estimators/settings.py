@@ -7,10 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from sklearn.utils import check_random_state
 
-from bayesmf._native import core
+from bayesmf._native import thread_count
 
 Settings = dict[str, Any]
 
@@ -37,20 +36,10 @@ def number(estimator: Any, name: str, kind: type = Real, *unset: str | None) -> 
     return float(value)  # type: ignore[arg-type]
 
 
-_cores: int | None = None
-
-
-def thread_count(estimator: Any) -> int:
-    """Follow scikit-learn, except that None means every core that this process may use."""
-    global _cores
-    if _cores is None:
-        _cores = cpu_count()  # heeds CPU quotas, and is too slow to ask for every small batch
-    n_jobs = number(estimator, "n_jobs", Integral, None)
-    if n_jobs is None:
-        return min(_cores, core.default_threads())
-    if n_jobs == 0:
+def n_jobs_of(estimator: Any) -> int | None:
+    if number(estimator, "n_jobs", Integral, None) == 0:
         raise ValueError("n_jobs is 0. Give a number of threads, -1 for all cores, or None.")
-    return int(min(n_jobs, 1024) if n_jobs > 0 else max(1, _cores + 1 + n_jobs))
+    return estimator.n_jobs and int(estimator.n_jobs)
 
 
 def draw_seed(random_state: Any) -> int:
@@ -71,7 +60,7 @@ def common_settings(estimator: Any) -> Settings:
     return {
         "n_components": number(estimator, "n_components", Integral, "auto"),
         "max_components": number(estimator, "max_components", Integral, None),
-        "threads": thread_count(estimator),
+        "threads": thread_count(n_jobs_of(estimator)),
         **{name: number(estimator, name, Integral) for name in ("n_init", "max_iter")},
         **{name: number(estimator, name) for name in ("tol", "a0", "b0", "a1", "b1")},
     }

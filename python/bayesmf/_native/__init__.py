@@ -5,6 +5,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from bayesmf._native.cores import on_all_places, usable_cores
+
 _VARIABLE = "BAYESMF_INSTRUCTION_SET"
 _OLDEST_FIRST = ["baseline", "avx2", "avx512"]
 
@@ -27,5 +29,13 @@ def _choose() -> str:
     return name
 
 
-instruction_set = _choose()
+with on_all_places():
+    instruction_set = _choose()
 core: Any = _load(instruction_set)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Follow scikit-learn, except that None means every core that this process may use."""
+    if n_jobs is None:
+        return min(usable_cores(), core.default_threads())
+    return min(n_jobs, 1024) if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -11,15 +12,20 @@ import numpy as np
 from bayesmf._native.records import Factor
 from bayesmf._results.queries import Query
 from bayesmf._sources.dask.scores import NO_CELLS, unique_name
-from bayesmf._sources.dask.tasks import ChunkReader
+from bayesmf._sources.dask.tasks import ChunkReader, task_threads
 from bayesmf._sources.memory import Table, in_block
 
 
 class _Answers:
     """A query's results for one block, side by side. It is sent once to each worker."""
 
-    def __init__(self, query: Query, dtype: Any) -> None:
-        self.query, self.dtype = query, np.dtype(dtype)
+    def __init__(self, query: Query, dtype: Any, blocks: int) -> None:
+        self._query, self._blocks, self.dtype = query, blocks, np.dtype(dtype)
+
+    @property
+    def query(self) -> Query:
+        """The query with the threads of the process that computes the block."""
+        return replace(self._query, n_jobs=task_threads(self._query.n_jobs, self._blocks))
 
     def __call__(self, scores: Factor, table: Table | None) -> np.ndarray:
         query = self.query
@@ -55,8 +61,10 @@ def _of_scores(answers: _Answers, mean: np.ndarray, covariance: np.ndarray) -> n
 
 def answers_for_matrix(query: Query, matrix: Any) -> list[Any]:
     first_rows = da.from_array(np.array([[run.start] for run in matrix.runs]), chunks=1)
-    return _Answers(query, matrix.dtype).over(_of_chunk, matrix.array, first_rows, matrix.read)
+    answers = _Answers(query, matrix.dtype, len(matrix.runs))
+    return answers.over(_of_chunk, matrix.array, first_rows, matrix.read)
 
 
 def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
-    return _Answers(query, dtype).over(_of_scores, scores["mean"], scores["covariance"])
+    answers = _Answers(query, dtype, scores["mean"].numblocks[0])
+    return answers.over(_of_scores, scores["mean"], scores["covariance"])

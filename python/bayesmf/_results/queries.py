@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmf._native import core
+from bayesmf._native import core, thread_count
 from bayesmf._native.records import Factor, rows_of
 from bayesmf._results.factors import deviations
 from bayesmf._sources.memory import Table, row_runs
@@ -22,11 +22,15 @@ class Query:
     """
 
     model: dict[str, Any]
-    threads: int
+    n_jobs: int | None
     answer: Callable[..., Sequence[np.ndarray]]
     count: int
     width: int
     needs_cells: bool = False
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.n_jobs)
 
     def scores_of(self, table: Table) -> tuple[Factor, int]:
         """Return the rows' scores, and how many rows are wholly missing."""

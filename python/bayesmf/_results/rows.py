@@ -40,12 +40,12 @@ def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
     return results
 
 
-def total_bound(model: dict[str, Any], threads: int, matrix: Source) -> tuple[float, int]:
+def total_bound(model: dict[str, Any], n_jobs: int | None, matrix: Source) -> tuple[float, int]:
     """Return the rows' lower bound, and how many of their cells are observed."""
-    parts = matrix.map(partial(_bound, model, threads))
+    parts = matrix.map(partial(_bound, model), n_jobs)
     return sum(bound for bound, _ in parts), sum(observed for _, observed in parts)
 
 
-def _bound(model: dict[str, Any], threads: int, table: Table, run: slice) -> tuple[float, int]:
+def _bound(model: dict[str, Any], table: Table, run: slice, threads: int) -> tuple[float, int]:
     with in_block(run.start):
         return core.row_bound(model, table.for_core(), threads)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from bayesmf._native import thread_count
 from bayesmf._sources.memory import Table, as_table, check_layout, float_type
 from bayesmf._sources.serial import SerialExecutor
 from bayesmf._sources.spool import Spool
@@ -84,8 +86,8 @@ class StoredMatrix:
                 yield table
             yield coming.result()
 
-    def map(self, function: Callable[[Table, slice], Any]) -> list[Any]:
-        return list(map(function, self.tables(), self.runs))
+    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
+        return list(map(function, self.tables(), self.runs, repeat(thread_count(n_jobs))))
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
         return SerialExecutor(self, self.rows(slice(1)).implicit_zeros, threads, Spool)

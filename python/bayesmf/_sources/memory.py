@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from bayesmf._native import thread_count
 from bayesmf._sources.labels import is_frame
 from bayesmf._sources.serial import SerialExecutor
 
@@ -49,8 +50,8 @@ class Table:
     def tables(self) -> Iterator[Table]:
         yield self
 
-    def map(self, function: Callable[[Table, slice], Any]) -> list[Any]:
-        return [function(self, self.runs[0])]
+    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
+        return [function(self, self.runs[0], thread_count(n_jobs))]
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
         return SerialExecutor(self, self.implicit_zeros, threads, list)

@@ -33,8 +33,8 @@ class Source(Protocol):
     def tables(self) -> Iterator[Any]:
         """Bring the blocks to this process, one at a time."""
 
-    def map(self, function: Callable[[Any, slice], Any]) -> list[Any]:
-        """Return function(table, run) for each block, computed where the block is."""
+    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
+        """Return function(table, run, threads) for each block, computed where the block is."""
 
     def executor(self, threads: int, n_jobs: int | None) -> Executor:
         """`threads` is for this process. A cluster's tasks heed only an explicit `n_jobs`."""
@@ -45,7 +45,8 @@ class Executor(Protocol):
 
     "Rows" are the posteriors of all rows, in any object that is not a number, a string or an
     array. They never change, may serve several passes, and free their memory when dropped. Those
-    of one block are a record of "factor.mean", "factor.covariance", "factor.form" and "labels".
+    of one block are a record of the core's RowState. Each array in it has a row for each row of the
+    block, or at most one, which all blocks share, as they do the record's numbers and words.
     """
 
     shape: tuple[int, int]

@@ -1,13 +1,15 @@
 """The graph of one pass, for any scheduler."""
 
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from bayesmf._native import core
+from bayesmf._native import core, thread_count
 from bayesmf._native.records import Record
 from bayesmf._sources.memory import Table, as_table
 
@@ -44,6 +46,16 @@ class Order:
     message: Record
     read: ChunkReader
     threads: int
+
+
+def task_threads(n_jobs: int | None, blocks: int) -> int:
+    """Return the threads for the calling task: by default, its share of those where it runs."""
+    if n_jobs is not None:
+        return thread_count(n_jobs)
+    with suppress(KeyError, ValueError):  # not on a cluster
+        worker = sys.modules["distributed"].get_worker()
+        return max(1, min(thread_count(None), worker.state.nthreads) // blocks)
+    return max(1, thread_count(None) // blocks)
 
 
 def pass_graph(
