@@ -1,22 +1,21 @@
 """Check that the memory and the optional packages that a file needs are there."""
 
 import importlib
-import os
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
+import psutil
+
+# psutil reports the machine's memory, also inside a container.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_limit() -> float:
     """Bytes that this process may use: the machine's, or less under a container or a ulimit."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError, OSError, ImportError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        import resource
-
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(name).read_text()))
