@@ -71,10 +71,11 @@ def test_the_bar_fills_on_standard_error(name, capfd):
     model = make(name, verbose=1).fit(X)
     out, err = capfd.readouterr()
     drawings = err.split("\r")[1:]
-    filled = [drawing.count("#") for drawing in drawings]
+    filled = [int(drawing.partition("%")[0]) for drawing in drawings]
     assert out == ""
     assert filled == sorted(filled)
-    assert f"#] fitting: iteration {model.n_iter_}, rank {model.n_components_}" in drawings[-1]
+    assert (filled[0], filled[-1]) == (0, 100)
+    assert f"fitting: iteration {model.n_iter_}, rank {model.n_components_}" in drawings[-1]
     assert err.endswith("\n")
 
 
@@ -82,7 +83,7 @@ def test_the_bar_fills_on_standard_error(name, capfd):
 def test_a_failed_fit_does_not_fill_the_bar(name, capfd):
     with pytest.raises(ValueError, match="infinity"):
         make(name, verbose=1).fit(np.full_like(X, np.inf))
-    assert "#" not in capfd.readouterr().err
+    assert "100%" not in capfd.readouterr().err
 
 
 def test_a_stream_reports_each_batch(capfd):

@@ -1,13 +1,12 @@
 """Telling the user how a fit is going."""
 
 import math
-import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_WIDTH = 24
-_SECONDS_BETWEEN_DRAWINGS = 0.1
+from tqdm import tqdm
+
+_BAR = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
 _STAGES = {"noise": "choosing the noise", "start": "starting", "fit": "fitting"}
 
 
@@ -18,7 +17,7 @@ class Progress:
     Attributes
     ----------
     stage : str
-        "noise" while noise models race on a sample, "start", then "fit" for the main loop.
+        "noise" while noise models are compared on a sample, "start", then "fit" for the main loop.
     iteration : int
         Within the stage, or the restart.
     n_components : int
@@ -32,6 +31,10 @@ class Progress:
     lower_bound: float
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # or tqdm starts a thread, even for a bar that is not shown
+
+
 class Reporter:
     """Passes the core's progress to a callback, and draws a bar on standard error."""
 
@@ -40,43 +43,30 @@ class Reporter:
     ) -> None:
         self.stopped = False
         self._callback = callback
-        self._verbose = verbose
+        self._bar = _Bar(total=1.0, bar_format=_BAR, miniters=0, disable=not verbose)
         self._enough_gain = max(enough_gain, 1e-12)
-        self._last = Progress("start", 0, 0, math.nan)
-        self._first_gain = math.nan
-        self._share = 0.0
-        self._drawn_at = -math.inf
+        self._last_bound = self._first_gain = math.nan
 
     def for_core(self) -> Callable[[str, int, int, float], bool] | None:
-        return self._report if self._callback or self._verbose else None
+        return self._report if self._callback or not self._bar.disable else None
 
     def close(self, finished: bool) -> None:
-        if self._verbose:
-            self._draw(1.0 if finished else self._share)
-            print(file=sys.stderr, flush=True)
+        if finished:
+            self._bar.n = 1.0
+        self._bar.close()
 
     def _report(self, stage: str, iteration: int, n_components: int, lower_bound: float) -> bool:
-        gain = lower_bound - self._last.lower_bound
-        self._last = Progress(stage, iteration, n_components, lower_bound)
+        gain, self._last_bound = lower_bound - self._last_bound, lower_bound
         if stage == "fit" and iteration > 1 and self._enough_gain < gain < math.inf:
-            self._advance(gain)
-        if self._verbose and time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_DRAWINGS:
-            self._draw(self._share)
-        self.stopped = bool(self._callback and self._callback(self._last))
+            self._bar.n = max(self._bar.n, self._share_done(gain))
+        self._bar.desc = f"{_STAGES[stage]}: iteration {iteration}, rank {n_components}"
+        self._bar.update(0)
+        progress = Progress(stage, iteration, n_components, lower_bound)
+        self.stopped = bool(self._callback and self._callback(progress))
         return self.stopped
 
-    def _advance(self, gain: float) -> None:
-        """The bar shows how far the gain has fallen toward the tolerance, on a log scale."""
+    def _share_done(self, gain: float) -> float:
+        """Return how far the gain has fallen toward the tolerance, on a log scale."""
         if not gain < self._first_gain:
             self._first_gain = gain
-        fallen = math.log(self._first_gain / gain) / math.log(self._first_gain / self._enough_gain)
-        self._share = max(self._share, fallen)
-
-    def _draw(self, share: float) -> None:
-        self._drawn_at = time.monotonic()
-        last = self._last
-        bar = ("#" * round(share * _WIDTH)).ljust(_WIDTH, "-")
-        line = (
-            f"[{bar}] {_STAGES[last.stage]}: iteration {last.iteration}, rank {last.n_components}"
-        )
-        print(f"\r{line:<72}", end="", file=sys.stderr, flush=True)
+        return math.log(self._first_gain / gain) / math.log(self._first_gain / self._enough_gain)
