@@ -182,9 +182,7 @@ def test_a_fit_in_memory_does_not_import_dask():
 @pytest.mark.parametrize(
     ("n_jobs", "rows", "threads"), [(None, 600, 4), (None, 300, 2), (3, 300, 3)]
 )
-def test_a_lazy_result_takes_its_threads_from_where_it_is_computed(
-    n_jobs, rows, threads, monkeypatch
-):
+def test_a_lazy_result_takes_the_threads_where_it_is_computed(n_jobs, rows, threads, monkeypatch):
     model = RobustMF(2, noise="gaussian", n_jobs=n_jobs, random_state=0).fit(PROBLEM.X)
     lazy = model.transform(da.from_array(PROBLEM.X, chunks=(rows, -1)))
     used, transform = set(), _native.core.transform

@@ -5,10 +5,12 @@ import csv
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from command_line import planted, run
 
 import bayesmf
+from bayesmf._cli.tables import write_table
 
 SAMPLE, FEATURE = "=SUM(A1)", "<script>a()</script>"
 FEATURES = ["+1", "-x", "@y", FEATURE, "$\\frac$", "007", "nan", "細胞", "a;b", 'c,"d"', "e", "f"]
@@ -65,6 +67,16 @@ def test_no_cell_of_a_table_is_a_formula(out):
         assert not cells & {SAMPLE, "+1", "-x", "@y", "=lung"}
         if path.name == "reconstruction.csv":
             assert {f"'{SAMPLE}", "'+1", *FEATURES[3:]} <= cells
+
+
+def test_a_label_with_any_regions_separator_is_one_quoted_field(tmp_path):
+    labels = ["a;=1", "b\t=1", 'c,"d"', "e\r\nf", "plain"]
+    write_table(
+        tmp_path / "t.csv", [("name;", labels)], ["x"], np.c_[[0.5, np.nan, 2, 1 / 3, 1e20]]
+    )
+    assert (tmp_path / "t.csv").read_bytes() == (
+        b'"name;",x\n"a;=1",0.5\n"b\t=1",\n"c,""d""",2\n"e\r\nf",0.3333333333\nplain,1e+20\n'
+    )
 
 
 def test_labels_are_exact_in_the_model_and_match_our_own_tables(out, tmp_path):

@@ -4,7 +4,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
+from tqdm import tqdm
+
+from .._estimators.warnings import CostWarning
 from .arguments import in_flags
 
 
@@ -16,8 +20,11 @@ class Console:
         self.shows_progress = sys.stderr.isatty() and not quiet
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self._printed: set[str] = set()
+        self._status: tqdm | None = None
 
     def say(self, text: str) -> None:
+        self.progress("")
         if not self.quiet:
             with suppress(BrokenPipeError):  # a closed pipe must not cost the result
                 print(text, flush=True)
@@ -28,21 +35,33 @@ class Console:
 
     def progress(self, text: str) -> None:
         """Show a passing line on a terminal. An empty one clears it."""
-        if self.shows_progress:
-            print(f"\r{text:<60}\r", end="", file=sys.stderr, flush=True)
+        if self._status is not None:
+            self._status.close()
+        self._status = self.bar(desc=text, bar_format="{desc}") if text else None
+
+    def bar(self, **options: Any) -> tqdm:
+        """A progress bar that is shown on a terminal only, and goes when it is closed."""
+        return tqdm(leave=False, disable=not self.shows_progress, **options)
 
     def print_warnings(self) -> None:
+        """Print those that have not been printed yet."""
         for text in self.warnings:
-            print(f"Warning: {text}", file=sys.stderr)
+            if text not in self._printed:
+                tqdm.write(f"Warning: {text}", sys.stderr)
+        self._printed.update(self.warnings)
 
     @contextmanager
     def listening_to_model(self) -> Iterator[None]:
         """Keep an estimator's warnings, and put them and its errors in the words of the flags."""
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = self._keep_warning
             try:
                 yield
             except ValueError as error:
                 raise ValueError(in_flags(str(error))) from error
-        texts = (in_flags(str(warning.message)) for warning in caught)
-        self.warnings = list(dict.fromkeys([*self.warnings, *texts]))
+
+    def _keep_warning(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, in_flags(str(message))]))
+        if isinstance(message, CostWarning):
+            self.print_warnings()

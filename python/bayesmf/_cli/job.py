@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._results.residuals import Survey
+from .._results.residuals import ResidualSummary
 from ..io._matrix import Matrix
 from .console import Console
 from .prepare import Preprocessing
@@ -39,6 +39,6 @@ class Job:
 class Findings:
     """What is kept from the pass over the rows."""
 
-    survey: Survey
+    residuals: ResidualSummary
     leading_scores: np.ndarray  # of the first four components
     sample_offsets: np.ndarray

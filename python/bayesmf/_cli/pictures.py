@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._results.residuals import Block
+from .._results.residuals import ScoredRows
 from ..io._matrix import ImageLayout, Matrix
 from ..plot._factors import signed_shades
 
@@ -40,7 +40,7 @@ class Pictures:
         strongest = np.atleast_3d(layout.picture(probability)).max(axis=2)
         _save(self._folder / f"outliers{name}", 255 * strongest, 255)
 
-    def add(self, block: Block, reconstruction: np.ndarray) -> None:
+    def add(self, block: ScoredRows, reconstruction: np.ndarray) -> None:
         probability = np.zeros(reconstruction.shape, dtype=np.float32)
         cells = block.cells
         probability[cells["row"] - block.rows.start, cells["column"]] = cells["probability"]

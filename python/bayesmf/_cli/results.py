@@ -4,6 +4,7 @@ import json
 import shlex
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._results.residuals import Survey, Tally, blocks, feature_offsets, row_slices
+from .._results.residuals import (
+    Margin,
+    ResidualSummary,
+    ScoredRows,
+    blocks,
+    feature_offsets,
+    has_feature_scales,
+    offset_units,
+    row_slices,
+)
 from ..io._matrix import Matrix
 from ..io._read import find_format
 from ..io._wording import listed, quoted
@@ -22,7 +32,7 @@ from .job import Findings, Job
 from .pictures import Pictures
 from .report import write_report
 from .summary import closing_lines, summarize
-from .tables import Table, write_table
+from .tables import CsvFile, write_table
 
 _IMAGE_RESULTS = {
     "image": ("reconstruction.png", "reconstruction.tif", "outliers.png"),
@@ -58,6 +68,9 @@ def sample_colors(matrix: Matrix, name: str | None) -> pd.Series | None:
 def _wants_reconstruction(job: Job) -> bool:
     arguments: Namespace = job.arguments
     n_cells = job.matrix.shape[0] * job.matrix.shape[1]
+    size = f"about {n_cells * 12 / 1e9:,.1f} GB"
+    if arguments.reconstruction == "always" and n_cells > MAX_RECONSTRUCTION_CELLS:
+        job.console.say(f"Writing reconstruction.csv, which has every cell and takes {size}.")
     if arguments.reconstruction != "auto" or n_cells <= MAX_RECONSTRUCTION_CELLS:
         return arguments.reconstruction != "never"
     if job.is_fit:
@@ -65,34 +78,40 @@ def _wants_reconstruction(job: Job) -> bool:
         cure = f"run: bayesmf apply {shlex.join(map(str, paths))} -o DIR --reconstruction always"
     else:
         cure = "add --reconstruction always"
-    job.console.note(
-        f"reconstruction.csv is skipped, as it would take about {n_cells * 12 / 1e9:,.1f} GB. "
-        f"To get it, {cure}"
-    )
+    job.console.note(f"reconstruction.csv is skipped, as it would take {size}. To get it, {cure}")
     return False
+
+
+def _blocks_with_progress(job: Job) -> Iterator[ScoredRows]:
+    job.console.progress("")
+    with job.console.bar(desc="Writing results", total=job.matrix.shape[0], unit=" samples") as bar:
+        for block in blocks(job.model, job.X, training=job.is_fit):
+            yield block
+            bar.update(len(block.scores))
 
 
 def _write_rows(job: Job, folder: Path) -> Findings:
     """Write whatever has a line for each sample or cell."""
     matrix, undo, names = job.matrix, job.preprocessing.undo, job.component_names
     samples, features = matrix.samples, matrix.features
-    scores = Table(folder / "scores.csv", ["sample", *names], samples)
-    scores_std = Table(folder / "scores_std.csv", ["sample", *names], samples)
+    scores = CsvFile(folder / "scores.csv", ["sample", *names], samples)
+    scores_std = CsvFile(folder / "scores_std.csv", ["sample", *names], samples)
     header = ["sample", "feature", "observed", "fitted", "residual", "probability"]
-    outliers = Table(folder / "outliers.csv", header, chain(samples, features))
+    outliers = CsvFile(folder / "outliers.csv", header, chain(samples, features))
     reconstruction = None
     if _wants_reconstruction(job):
-        reconstruction = Table(folder / "reconstruction.csv", ["sample", *features], samples)
+        reconstruction = CsvFile(folder / "reconstruction.csv", ["sample", *features], samples)
     pictures = Pictures(folder, matrix, matrix._image) if matrix._image else None
 
-    survey = Survey(matrix.shape, job.arguments.outlier_threshold)
-    found = Findings(survey, np.empty((len(samples), min(len(names), 4))), np.empty(len(samples)))
-    for block in blocks(job.model, job.X, training=job.is_fit):
-        job.console.progress(f"Writing results: {block.rows.start / len(samples):.0%}")
+    residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
+    found = Findings(
+        residuals, np.empty((len(samples), min(len(names), 4))), np.empty(len(samples))
+    )
+    for block in _blocks_with_progress(job):
         labels = samples[block.rows]
         scores.append([labels], block.scores)
         scores_std.append([labels], block.scores_std)
-        cells = block.cells[block.cells["probability"] > survey.threshold]
+        cells = block.cells[block.cells["probability"] > residuals.threshold]
         observed, fitted = undo(cells["observed"]), undo(cells["fitted"])
         numbers = np.column_stack([observed, fitted, observed - fitted, cells["probability"]])
         outliers.append(
@@ -103,10 +122,10 @@ def _write_rows(job: Job, folder: Path) -> Findings:
                 reconstruction.append([labels[part]], undo(block.reconstruction(part)))
         if pictures:
             pictures.add(block, undo(block.reconstruction()))
-        survey.add(block.cells)
+        residuals.add(block.cells)
         found.leading_scores[block.rows] = block.scores[:, :4]
         if block.offsets is not None:
-            found.sample_offsets[block.rows] = block.offsets.mean(axis=1)
+            found.sample_offsets[block.rows] = block.offsets * offset_units(job.model).mean()
     if pictures:
         pictures.add_components(names, job.model.components_)
     return found
@@ -116,14 +135,14 @@ def _write_margin(
     path: Path,
     labels: pd.Index,
     annotations: dict[str, np.ndarray],
-    tally: Tally,
+    margin: Margin,
     **more: np.ndarray,
 ) -> None:
     """Write the table that has a row for each sample, or for each feature."""
     numbers = {
-        "n_observed": tally.compared,
-        "n_outliers": tally.outliers,
-        "mean_absolute_residual": tally.mean_residual,
+        "n_observed": margin.compared,
+        "n_outliers": margin.outliers,
+        "mean_absolute_residual": margin.mean_residual,
         **more,
     }
     texts: list[tuple[str, Any]] = [(path.stem.removesuffix("s"), labels), *annotations.items()]
@@ -140,21 +159,21 @@ def _write_columns(job: Job, found: Findings, folder: Path) -> None:
     center = getattr(model, "center", None)
     of_samples = {"offset": found.sample_offsets} if center == "both" else {}
     of_features = {"offset": feature_offsets(model)} if center else {}
-    if getattr(model, "scale", None) == "features":
+    if getattr(model, "scale", None) == "features" or has_feature_scales(model):
         of_features["noise_scale"] = model.noise_.feature_scales
     of_features |= dict(zip(names, model.components_, strict=True))
     _write_margin(
         folder / "samples.csv",
         matrix.samples,
         matrix.sample_annotations,
-        found.survey.samples,
+        found.residuals.samples,
         **of_samples,
     )
     _write_margin(
         folder / "features.csv",
         matrix.features,
         matrix.feature_annotations,
-        found.survey.features,
+        found.residuals.features,
         **of_features,
     )
 
@@ -173,12 +192,14 @@ def write_results(
         if model_notes is not None:
             job.model.save(folder / "model.npz", notes=model_notes)
         written = {"report.html", "summary.json", *(path.name for path in folder.iterdir())}
-        summary = summarize(job, found.survey, [name for name in RESULT_FILES if name in written])
+        summary = summarize(
+            job, found.residuals, [name for name in RESULT_FILES if name in written]
+        )
         console.progress("Drawing the report")
         write_report(folder / "report.html", job, found, summary)
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     console.progress("")
-    for line in closing_lines(summary, job.is_fit):
+    for line in closing_lines(job, summary):
         console.say(line)
     console.print_warnings()
     console.say(f"Saved the results. Open {output.path / 'report.html'}")

@@ -7,7 +7,7 @@ import numpy as np
 
 import bayesmf
 
-from .._results.residuals import Survey
+from .._results.residuals import ResidualSummary, has_feature_scales
 from ..io._matrix import is_sparse
 from .job import Job
 from .prepare import count_missing
@@ -33,7 +33,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def summarize(job: Job, survey: Survey, files: list[str]) -> dict[str, Any]:
+def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[str, Any]:
     model, matrix, noise = job.model, job.matrix, job.model.noise_
     parameters = {
         name: f"array of shape {value.shape}" if isinstance(value, np.ndarray) else value
@@ -57,9 +57,9 @@ def summarize(job: Job, survey: Survey, files: list[str]) -> dict[str, Any]:
             "asymmetries": noise.asymmetries,
             "is_outlier": noise.is_outlier,
         },
-        "n_compared": survey.samples.compared.sum(),
-        "n_outliers": survey.samples.outliers.sum(),
-        "outlier_threshold": survey.threshold,
+        "n_compared": residuals.samples.compared.sum(),
+        "n_outliers": residuals.samples.outliers.sum(),
+        "outlier_threshold": residuals.threshold,
         "converged": getattr(model, "converged_", None),
         "n_iter": getattr(model, "n_iter_", None),
         "lower_bound": getattr(model, "lower_bound_", None),
@@ -79,14 +79,14 @@ def outlier_share(summary: dict[str, Any]) -> str:
     return f"{count:,} of {total:,} {kind} cells ({100 * count / max(total, 1):.3g}%)"
 
 
-def closing_lines(summary: dict[str, Any], is_fit: bool) -> list[str]:
+def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     """Rank, noise, outliers and variance explained."""
     noise, shares = summary["noise"], summary["explained_variance_ratio"]
     how = "found from the data" if summary["parameters"]["n_components"] == "auto" else "as given"
-    how = how if is_fit else "of the saved model, as are the noise and the variance"
+    how = how if job.is_fit else "of the saved model, as are the noise and the variance"
     each = ", ".join(f"{share:.1%}" for share in shares[:5]) + ", ..." * (len(shares) > 5)
     scale = " on the log scale" if summary["preprocessing"]["log"] else ""
-    if summary["parameters"].get("scale") == "features":
+    if has_feature_scales(job.model):
         scale = f" times each feature's own scale{scale}"
     spread = f"standard deviation {noise['std']:.3g}{scale}"
     if any(noise["is_outlier"]):

@@ -5,8 +5,14 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .._results.residuals import row_slices
+
+# A semicolon or tab parts the fields in some regions' spreadsheets, so a label that has one needs
+# quotes too. The writer quotes any character of its line ending, so it is given this one, which no
+# text holds, and the lines get their real ending afterwards.
+_QUOTING_LINE_END = ";\t\r\n\ud800"
 
 
 def as_spreadsheet_text(label: str) -> str:
@@ -14,41 +20,40 @@ def as_spreadsheet_text(label: str) -> str:
     return "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label
 
 
-def fields(labels: Iterable[object]) -> list[str]:
-    """Labels as fields of a CSV file."""
-    texts = (as_spreadsheet_text(str(label)) for label in labels)
-    # A semicolon or tab parts the fields in some regions' spreadsheets, so is quoted too.
-    return [
-        '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;"\t\r\n') else text
-        for text in texts
-    ]
-
-
-class Table:
-    """A CSV file that is written a block of rows at a time."""
+class CsvFile:
+    """A table that is written a block of rows at a time."""
 
     def __init__(self, path: Path, header: Iterable[object], texts: Iterable[object] = ()) -> None:
         """`texts` are the labels that will follow, which decide the need for a byte-order mark."""
-        names = fields(header)
+        self._path, names = path, _texts(header)
         # Excel takes a file without the mark to be in a legacy encoding.
         is_ascii = all(str(text).isascii() for text in chain(names, texts))
-        self._path = path
-        self._write([",".join(names) + "\n"], "w", "utf-8" if is_ascii else "utf-8-sig")
-
-    def _write(self, lines: Iterable[str], mode: str, encoding: str) -> None:
-        with self._path.open(mode, encoding=encoding, errors="replace", newline="") as file:
-            file.writelines(lines)
+        path.write_text("", "utf-8" if is_ascii else "utf-8-sig")
+        self._write(names[None])
 
     def append(self, texts: Sequence[Iterable[object]], values: np.ndarray) -> None:
         """Add rows of the columns `texts` and then `values`. NaN is left empty."""
-        starts = [",".join(row) for row in zip(*map(fields, texts), strict=True)]
-        pattern = (",%.7g" if values.dtype == np.float32 else ",%.10g") * values.shape[1] + "\n"
-        for rows in row_slices(len(values), 8 * values.shape[1]):  # Python floats are large
-            lines = (
-                (start or '""') + (pattern % tuple(row)).replace("nan", "")
-                for start, row in zip(starts[rows], values[rows].tolist(), strict=True)
-            )
-            self._write(lines, "a", "utf-8")
+        labels = np.column_stack([_texts(column) for column in texts])
+        for rows in row_slices(len(values), 8 * values.shape[1]):  # Python's strings are large
+            self._write(np.hstack([labels[rows], _numbers(values[rows])]))
+
+    def _write(self, fields: np.ndarray) -> None:
+        text = pd.DataFrame(fields, dtype=object).to_csv(
+            header=False, index=False, chunksize=len(fields), lineterminator=_QUOTING_LINE_END
+        )
+        with self._path.open("a", encoding="utf-8", errors="replace", newline="") as file:
+            file.write(text.replace(_QUOTING_LINE_END, "\n"))
+
+
+def _texts(labels: Iterable[object]) -> np.ndarray:
+    return np.array([as_spreadsheet_text(str(label)) for label in labels], dtype=object)
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    """Format all at once, which is several times quicker than pandas' `float_format`."""
+    pattern = "%.7g," if values.dtype == np.float32 else "%.10g,"
+    text = (pattern * values.size % tuple(values.ravel().tolist())).replace("nan", "")
+    return np.array(text.split(",")[:-1], dtype=object).reshape(values.shape)
 
 
 def write_table(
@@ -59,4 +64,4 @@ def write_table(
 ) -> None:
     """Write a whole table: the named columns `texts`, then `values` under `names`."""
     columns = [column for _, column in texts]
-    Table(path, [*(name for name, _ in texts), *names], chain(*columns)).append(columns, values)
+    CsvFile(path, [*(name for name, _ in texts), *names], chain(*columns)).append(columns, values)

@@ -83,11 +83,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         scores : ndarray of shape (n_samples, n_components_)
         std : ndarray of the same shape, if `return_std`
         """
-        matrix = self._new_rows(X)
+        check_is_fitted(self)
         count = 2 if return_std else 1
-        query = self._query(queries.scores_and_deviations, count, self.n_components_)
-        results, empty_rows = answers_for_matrix(query, matrix)
-        warn_of_empty(empty_rows)
+        results = self._ask(X, queries.scores_and_deviations, count, self.n_components_)
         return tuple(results) if return_std else results[0]
 
     def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
@@ -288,6 +286,13 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
         return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
+
+    def _ask(self, X: Any, answer: Any, count: int, width: int) -> list[Any]:
+        results, empty_rows = answers_for_matrix(
+            self._query(answer, count, width), self._new_rows(X)
+        )
+        warn_of_empty(empty_rows)
+        return results
 
     @on_one_fit
     def _for_cells(

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmf._estimators.base import Factorization, on_one_fit
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
-from bayesmf._estimators.warnings import warn, warn_of_data, warn_of_units
+from bayesmf._estimators.warnings import warn, warn_of_cost, warn_of_data, warn_of_units
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of, with_factor
 from bayesmf._results.factors import Fitted, deviations
@@ -53,6 +53,7 @@ class BatchFactorization(Factorization):
         settings = {**self._settings(), "seed": draw_seed(self.random_state)}
         matrix = self._matrix(X)
         rows, columns = matrix.shape
+        self._warn_of_cost(matrix)
         reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
         fitted = None
         try:
@@ -120,6 +121,21 @@ class BatchFactorization(Factorization):
             "scores_": scores["mean"][:, :rank].astype(fitted.dtype),
             "scores_std_": spread.astype(fitted.dtype),
         }
+
+    def _warn_of_cost(self, matrix: Source) -> None:
+        if not matrix.is_sparse:
+            return
+        if getattr(self, "outlier_grid", None) is not None:
+            warn_of_cost(matrix.shape, "outlier_grid", "Leave it out to save that.")
+        elif self.unstored == "zero" and self.noise not in ("auto", "gaussian"):
+            cure = 'With noise="gaussian", only the stored cells cost time.'
+            warn_of_cost(matrix.shape, f'noise="{self.noise}"', cure)
+        elif (
+            isinstance(matrix, Table)
+            and matrix.implicit_zeros
+            and np.isnan(matrix.values.data).any()
+        ):
+            warn_of_cost(matrix.shape, "a NaN among unstored zeros", "Store no NaN to save that.")
 
     def _warn(self, stopped: bool) -> None:
         warn_of_data(self._fitted.model)

@@ -10,11 +10,16 @@ from typing import Any
 
 _PACKAGE = str(Path(__file__).parents[1])
 _DIFFERENT_UNITS = 100
+_MANY_CELLS = 10**7
 _empty_rows_known = ContextVar("empty_rows_known", default=False)
 
 
 class BayesMFWarning(UserWarning):
     """The fit succeeded, but the data or the result deserves a look."""
+
+
+class CostWarning(BayesMFWarning):
+    """The work that is about to start will take far longer than its input suggests."""
 
 
 def warn(message: str, category: type[Warning] = BayesMFWarning) -> None:
@@ -69,3 +74,10 @@ def warn_of_rank(rank: int, cap: int | None, most_possible: int) -> None:
         if limit == most_possible:
             cure = "That is full rank, so the matrix may have no low-rank structure."
         warn(f"The fit ended at its cap of {limit} component(s). {cure}")
+
+
+def warn_of_cost(shape: tuple[int, int], cause: str, cure: str) -> None:
+    """Warn that a large sparse matrix is about to cost what a dense one would."""
+    if shape[0] * shape[1] > _MANY_CELLS:
+        message = f"X is sparse, but {cause} costs time for all its {shape[0]} x {shape[1]} cells."
+        warn(f"{message} {cure}", CostWarning)

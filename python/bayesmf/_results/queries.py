@@ -67,3 +67,14 @@ def filled(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
 
 def outlier_probability(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
     return [core.outlier_probability(query.model, scores, rows.for_core(), query.threads)]
+
+
+def row_offsets(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
+    return [scores["mean"][:, int(query.model["n_components"]) + 1, None]]
+
+
+def stored_outlier_probability(query: Query, rows: Table) -> np.ndarray:
+    """Return the probabilities of the cells that are stored and not NaN, in row-major order."""
+    scores = query.scores_of(rows)[0]
+    found = core.stored_outlier_probability(query.model, scores, rows.for_core(), query.threads)
+    return found[0].astype(rows.dtype)

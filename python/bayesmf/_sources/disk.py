@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesmf._native import thread_count
 from bayesmf._sources.memory import Table, as_table, check_layout, float_type
@@ -71,6 +72,7 @@ class StoredMatrix:
         self._source, self._unstored = X, unstored
         self.shape: tuple[int, int] = (int(X.shape[0]), int(X.shape[1]))
         self.dtype = np.dtype(float_type(X.dtype))
+        self.is_sparse = sparse.issparse(self.rows(slice(1)).values)
         step, n_rows = _block_length_of(X), self.shape[0]
         self.runs = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
 
@@ -90,4 +92,4 @@ class StoredMatrix:
         return list(map(function, self.tables(), self.runs, repeat(thread_count(n_jobs))))
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
-        return SerialExecutor(self, self.rows(slice(1)).implicit_zeros, threads, Spool)
+        return SerialExecutor(self, self.is_sparse and self._unstored == "zero", threads, Spool)

@@ -40,8 +40,12 @@ class Table:
         return self.values.dtype
 
     @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.values)
+
+    @property
     def implicit_zeros(self) -> bool:
-        return sparse.issparse(self.values) and not self.unstored_missing
+        return self.is_sparse and not self.unstored_missing
 
     @property
     def runs(self) -> list[slice]:

@@ -21,6 +21,9 @@ class Source(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
 
     @property
+    def is_sparse(self) -> bool: ...
+
+    @property
     def row_labels(self) -> Any: ...
 
     @property

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .._results.residuals import Survey, survey
+from .._results.residuals import ResidualSummary, has_feature_scales, summarize_residuals
 from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
 
 _MAX_TICK_LABELS = 40
@@ -55,11 +55,11 @@ def noise(model: Any, X: Any, *, log: bool = True, ax: Axes | None = None) -> Ax
         Use a logarithmic density axis, on which the tails can be seen.
     ax : matplotlib.axes.Axes, optional
     """
-    return draw_noise(start(model, ax), model, survey(model, X), log)
+    return draw_noise(start(model, ax), model, summarize_residuals(model, X), log)
 
 
-def draw_noise(ax: Axes, model: Any, found: Survey, log: bool = True) -> Axes:
-    residuals = found.residuals
+def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -> Axes:
+    residuals = found.sample
     low, high = (
         np.quantile(residuals, [0.002, 0.998], method="nearest") if residuals.size else (0, 0)
     )
@@ -78,8 +78,8 @@ def draw_noise(ax: Axes, model: Any, found: Survey, log: bool = True) -> Axes:
     top = np.clip(density.max(), counts.max() * one_cell, counts.max() * one_cell * 10)
     if log:
         ax.set(yscale="log", ylim=(one_cell / 2, top * 2))
-    is_scaled = np.any(model.noise_.feature_scales != 1)
-    ax.set_xlabel("Observed minus fitted" + ", over the feature's noise scale" * bool(is_scaled))
+    is_scaled = has_feature_scales(model)
+    ax.set_xlabel("Observed minus fitted" + ", over the feature's noise scale" * is_scaled)
     ax.set_ylabel("Density")
     ax.locator_params(axis="x", nbins=6)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
@@ -93,10 +93,10 @@ def outliers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     The labels of a small DataFrame are put on the axes.
     """
     labels = (X.index, X.columns) if isinstance(X, pd.DataFrame) else (None, None)
-    return draw_outliers(start(model, ax), survey(model, X), *labels)
+    return draw_outliers(start(model, ax), summarize_residuals(model, X), *labels)
 
 
-def draw_outliers(ax: Axes, found: Survey, samples: Any, features: Any) -> Axes:
+def draw_outliers(ax: Axes, found: ResidualSummary, samples: Any, features: Any) -> Axes:
     n_samples, n_features = found.shape
     probabilities = found.outlier_map
     is_averaged = probabilities.shape != found.shape

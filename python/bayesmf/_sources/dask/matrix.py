@@ -33,8 +33,8 @@ class DaskMatrix:
         self.dtype = np.dtype(float_type(X.dtype))
         self.read = ChunkReader(self.dtype, unstored)
         self.array = X.rechunk(-1) if one_block else _in_whole_rows(X)
-        meta = da.utils.meta_from_array(X)
-        if not isinstance(meta, np.ndarray):  # costly to convert, so let a cluster keep the result
+        self.is_sparse = not isinstance(da.utils.meta_from_array(X), np.ndarray)
+        if self.is_sparse:  # costly to convert, so let a cluster keep the result
             meta = sparse.csr_array((0, 0), dtype=self.dtype)
             self.array = self.array.map_blocks(self.read.values, meta=meta)
         edges = accumulate(map(int, self.array.chunks[0]), initial=0)
