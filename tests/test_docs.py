@@ -1,10 +1,12 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import os
 import re
 import shlex
 import subprocess
 import sys
+from ast import literal_eval
 from pathlib import Path
 
 import pytest
@@ -83,6 +85,16 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_every_parameter(name):
     reference = prose_of(ROOT / "docs" / "python.md")
     assert [p for p in getattr(bayesmf, name)().get_params() if f"`{p}`" not in reference] == []
+
+
+@pytest.mark.parametrize("name", ["RobustMF", "BayesianNMF", "IncrementalNMF"])
+def test_help_describes_exactly_the_parameters_and_its_example_runs(name):
+    estimator = getattr(bayesmf, name)
+    described = dict(re.findall(r"^(\w+) : .*, default=(.*)\n    \S", estimator.__doc__, re.M))
+    assert {key: literal_eval(text) for key, text in described.items()} == estimator().get_params()
+    example = doctest.DocTestParser().get_doctest(estimator.__doc__, {}, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert (failed, attempted > 0) == (0, True)
 
 
 def test_every_place_gives_the_same_version():

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from numpy.typing import ArrayLike
 
 from bayesmf._estimators.base import Factorization
+from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.settings import common_settings, draw_seed, number, prior_settings, word
 from bayesmf._estimators.warnings import warn_of_data
 from bayesmf._native import core
@@ -24,6 +25,7 @@ from bayesmf._storage.model_file import Contents
 _LOCKS: WeakKeyDictionary[IncrementalNMF, RLock] = WeakKeyDictionary()
 
 
+@documented
 class IncrementalNMF(Factorization):
     """Bayesian non-negative factorization of a stream, under Gaussian noise: TG-INMF.
 
@@ -32,52 +34,11 @@ class IncrementalNMF(Factorization):
 
     Parameters
     ----------
-    n_components : int or "auto", default="auto"
-        The rank. An integer is kept exactly; components that the data do not support are zero.
-    max_components : int, optional
-        The cap of the automatic rank, by default min(50, n_samples, n_features).
-    update : {"statistics", "posterior"}, default="statistics"
-        "posterior" is TG-INMF as published: the components' posterior is the next batch's prior.
-        "statistics" keeps the sums over all rows, with the terms between components.
-    forgetting : float, default=1.0
-        The weight that earlier rows keep at each batch. 1.0 forgets nothing.
-    warm_up : int, default=1000
-        How many rows are held, and refitted as they come, before the stream takes over. As many
-        are kept afterwards as a sample of the past, for when new factors appear.
-    unstored : {"zero", "missing"}, default="zero"
-        What a cell is that a sparse matrix does not store.
-    prior_mean : float or array-like of shape (n_components,) or (n_components, n_features)
-        The location of the components' prior, in the units of `components_`.
-    prior_precision : "auto", float or array-like of those shapes, default="auto"
-        Its precision. "auto" is learned for each component if the mean is zero, and otherwise
-        makes the prior as wide as the mean is large.
-    score_prior_mean : float or array-like of shape (n_components,), default=0.0
-        The location of the scores' prior.
-    score_prior_precision : "auto", float or array-like of those shapes, default="auto"
-        Its precision.
-    a0, b0, a1, b1 : float
-        The shape and rate of the Gamma priors on the precision of the noise (0) and of a factor
-        (1), for X divided by its robust scale.
-    n_init : int, default=1
-        The number of starts. The one with the highest bound is kept.
-    max_iter : int, default=500
-        The most iterations of one start.
-    tol : float, default=1e-5
-        The fit ends when an iteration gains less than this for each observed cell.
-    n_jobs : int, optional
-        The number of threads. None uses the cores that this process may use.
-    random_state : int, RandomState or Generator, optional
-        The same integer and thread count give the same bits.
-    verbose : int, default=0
-        Whether to show progress on standard error.
+    {parameters}
 
     Attributes
     ----------
-    components_, components_std_ : ndarray of shape (n_components_, n_features)
-        The posterior means and deviations, in order of explained variance.
-    n_components_ : int
-    explained_variance_ratio_ : ndarray of shape (n_components_,)
-    noise_ : Noise
+    {attributes}
     n_samples_seen_ : int
     lower_bound_ : float
         Of the latest batch's rows, under the model that scored them.

@@ -54,7 +54,7 @@ class Noise:
     feature_scales : ndarray of shape (n_features,)
         The noise of a column is this mixture times its entry: 1 unless ``scale="features"``.
     candidates : tuple of NoiseCandidate
-        The models that raced, if the options left a choice.
+        The models that were compared, if the options left a choice.
     """
 
     family: str
@@ -103,7 +103,7 @@ def noise_of(model: dict[str, Any]) -> Noise:
         return [model[key] for key in takewhile(model.__contains__, keys)]
 
     fields = ("family", "asymmetry", "held_out_error", "lower_bound", "n_components", "vetoed")
-    raced = zip(*(listed("candidates", field) for field in fields), strict=True)
+    candidates = zip(*(listed("candidates", field) for field in fields), strict=True)
     return Noise(
         family=model["noise.family"],
         kinds=tuple(listed("components", "kind")),
@@ -115,6 +115,6 @@ def noise_of(model: dict[str, Any]) -> Noise:
         feature_scales=model["noise.feature_scales"][0].copy(),
         candidates=tuple(
             NoiseCandidate(family, tau, error, bound, int(rank), bool(vetoed))
-            for family, tau, error, bound, rank, vetoed in raced
+            for family, tau, error, bound, rank, vetoed in candidates
         ),
     )

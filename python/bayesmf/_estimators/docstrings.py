@@ -1,0 +1,102 @@
+"""The one description of each parameter and attribute that the estimators share."""
+
+import re
+from inspect import cleandoc, signature
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+# In numpydoc's form, without the defaults, which come from each estimator's signature.
+_PARAMETERS = """
+n_components : int or "auto"
+    The rank. An integer is kept exactly; components that the data do not support are zero.
+max_components : int or None
+    The cap of the automatic rank. None is min(50, n_samples, n_features).
+noise : {"auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"}
+    The family of the noise. "auto" compares them on a sample. "alamf" is the noise model of the
+    ALAMF paper, with our own start, rank rule and default priors: see docs/model.md.
+asymmetry : float or "auto"
+    tau in (0, 1), for the skewed families. Below 0.5 the right tail is heavier.
+center : {None, "features", "both"}
+    Offsets to learn inside the model: for each column, or for each column and each row.
+scale : {"global", "features"}
+    "features" learns a noise scale for each column, for columns in different units.
+outlier_grid : (height, width), "matrix" or None
+    For images, whose outliers come in patches: the shape of the image in each row, or "matrix" if
+    X is one image.
+unstored : {"zero", "missing"}
+    What a cell is that a sparse matrix does not store.
+inference : {"variational", "map"}
+    "map" gives point estimates with exact zeros, and no deviations.
+update : {"statistics", "posterior"}
+    "posterior" is TG-INMF's rule: the components' posterior is the next batch's prior.
+    "statistics" keeps the sums over all rows, with the terms between components.
+forgetting : float
+    The weight that earlier rows keep at each batch. 1.0 forgets nothing.
+warm_up : int
+    How many rows are held, and refitted as they come, before the stream takes over. As many are
+    kept afterwards as a sample of the past, for when new factors appear.
+prior_mean : float or array-like of shape (n_components,) or (n_components, n_features)
+    The location of the components' prior, in the units of `components_`.
+prior_precision : "auto", float or array-like of those shapes
+    Its precision. "auto" is learned for each component if the mean is zero, and otherwise makes
+    the prior as wide as the mean is large.
+score_prior_mean : float or array-like of shape (n_components,) or (n_samples, n_components)
+    The location of the scores' prior. New rows get the average of the training rows'. A stream
+    has one for all rows.
+score_prior_precision : "auto", float or array-like of those shapes
+    Its precision.
+n_noise_components : int
+    How many components a noise mixture begins with. They are pruned and merged.
+a0 : float
+    The shape of the Gamma prior on the noise's precision, for X divided by its robust scale.
+b0 : float
+    Its rate.
+a1 : float
+    The shape of the Gamma prior on a factor's precision, in the same units.
+b1 : float
+    Its rate.
+alpha : float
+    The concentration of the stick-breaking prior on the noise components.
+n_init : int
+    The number of starts. The one with the highest bound is kept.
+max_iter : int
+    The most iterations of one start.
+tol : float
+    The fit ends when an iteration gains less than this for each observed cell.
+n_jobs : int or None
+    The number of threads. None uses the cores that this process may use.
+random_state : int, RandomState, Generator or None
+    The same integer and thread count give the same bits.
+verbose : int
+    Whether to show progress on standard error.
+checkpoint : path or None
+    A file in which the fit saves its state as it goes, and from which it goes on if the file
+    exists. The file is kept when the fit ends. One of other data or options is refused.
+"""
+
+_ATTRIBUTES = """\
+components_, components_std_ : ndarray of shape (n_components_, n_features)
+    The posterior means and deviations, in order of explained variance.
+n_components_ : int
+explained_variance_ratio_ : ndarray of shape (n_components_,)
+noise_ : Noise"""
+
+_BATCH_ATTRIBUTES = f"""{_ATTRIBUTES}
+scores_, scores_std_ : ndarray of shape (n_samples, n_components_)
+    Of the training rows.
+lower_bound_, lower_bounds_, n_iter_, converged_
+    The bound on the log evidence, at the end and after each iteration."""
+
+
+def documented(estimator: _Class) -> _Class:
+    """Fill in {parameters}, {attributes} and {batch_attributes} in an estimator's docstring."""
+    entries = {entry.split()[0]: entry for entry in re.split(r"\n(?=\w)", _PARAMETERS.strip())}
+    parameters = (
+        entries[name].replace("\n", f", default={parameter.default!r}\n".replace("'", '"'), 1)
+        for name, parameter in signature(estimator).parameters.items()
+    )
+    estimator.__doc__ = cleandoc(estimator.__doc__ or "").format(
+        parameters="\n".join(parameters), attributes=_ATTRIBUTES, batch_attributes=_BATCH_ATTRIBUTES
+    )
+    return estimator
