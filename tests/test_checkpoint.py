@@ -129,14 +129,14 @@ def test_any_fields_of_the_rows_are_kept_across_other_blocks(path):
         common = {"word": "w", "number": 2.0, "shared": np.ones((1, 2)), "none": np.empty((0, 0))}
         runs = [slice(*pair) for pair in pairwise(edges)]
         rows = [{**common, "own": np.arange(9.0)[run, None]} for run in runs]
-        keeper = Checkpoint(path, {"seed": 0}, (9, 4), any_seed=False)
-        keeper.executor = SimpleNamespace(runs=runs, records=iter, rows_from=list)
-        return keeper, rows
+        checkpoint = Checkpoint(path, {"seed": 0}, (9, 4), any_seed=False)
+        checkpoint.executor = SimpleNamespace(runs=runs, records=iter, rows_from=list)
+        return checkpoint, rows
 
-    keeper, rows = rows_in(0, 4, 9)
-    keeper.save({"rows": rows})
-    keeper, rows = rows_in(0, 1, 7, 9)
-    np.testing.assert_equal(keeper.resume(), {"rows": rows})
+    checkpoint, rows = rows_in(0, 4, 9)
+    checkpoint.save({"rows": rows})
+    checkpoint, rows = rows_in(0, 1, 7, 9)
+    np.testing.assert_equal(checkpoint.resume(), {"rows": rows})
 
 
 def test_other_files_are_refused_and_kept(path):

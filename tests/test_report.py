@@ -84,3 +84,12 @@ def test_labels_are_exact_in_the_model_and_match_our_own_tables(out, tmp_path):
     assert list(model.feature_names_in_) == FEATURES
     assert model.reconstruct().index[7] == SAMPLE
     assert run("apply", out / "model.npz", out / "reconstruction.csv", "-o", tmp_path) == 0
+
+
+def test_apply_warns_once_of_all_the_empty_samples(out, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("bayesmf._results.residuals._BLOCK_CELLS", 60)
+    data = planted()[0].set_axis(FEATURES, axis=1)
+    data.iloc[[1, 30]] = np.nan
+    data.to_csv(tmp_path / "new.csv", na_rep="NA")
+    assert run("apply", out / "model.npz", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
+    assert capsys.readouterr().err.count("2 row(s) of X are wholly missing") == 1

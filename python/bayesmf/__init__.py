@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from bayesmf import _former_modules
+from bayesmf import _homes
 from bayesmf._version import __version__ as __version__
 
 if _TYPE_CHECKING:
@@ -29,26 +29,13 @@ __all__ = [
     "load",
 ]
 
-# Everything loads on first use, so that the command line answers --help at once.
-_HOMES = {
-    "BayesMFWarning": "_estimators.warnings",
-    "BayesianNMF": "_estimators.nmf",
-    "IncrementalNMF": "_estimators.incremental",
-    "Noise": "_results.noise",
-    "NoiseCandidate": "_results.noise",
-    "Progress": "_estimators.progress",
-    "RobustMF": "_estimators.robust",
-    "fit_anndata": "_estimators.anndata",
-    "load": "_estimators.load",
-}
 _MODULES = ("datasets", "io", "plot", "special")
 
-_former_modules.register()
 
-
+# Everything loads on first use, so that the command line answers --help at once.
 def __getattr__(name: str) -> _Any:
-    if name in _HOMES:
-        return getattr(_import_module(f"bayesmf.{_HOMES[name]}"), name)
+    if name in __all__:
+        return getattr(_homes, name)
     if name in _MODULES:
         return _import_module(f"bayesmf.{name}")
     raise AttributeError(f"module 'bayesmf' has no attribute {name!r}")

@@ -21,10 +21,8 @@ class Console:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self._printed: set[str] = set()
-        self._status: tqdm | None = None
 
     def say(self, text: str) -> None:
-        self.progress("")
         if not self.quiet:
             with suppress(BrokenPipeError):  # a closed pipe must not cost the result
                 print(text, flush=True)
@@ -35,19 +33,14 @@ class Console:
 
     def progress(self, text: str) -> None:
         """Show a passing line on a terminal. An empty one clears it."""
-        if self._status is not None:
-            self._status.close()
-        self._status = self.bar(desc=text, bar_format="{desc}") if text else None
-
-    def bar(self, **options: Any) -> tqdm:
-        """A progress bar that is shown on a terminal only, and goes when it is closed."""
-        return tqdm(leave=False, disable=not self.shows_progress, **options)
+        if self.shows_progress:
+            tqdm.status_printer(sys.stderr)(f"{text:<60}\r")
 
     def print_warnings(self) -> None:
         """Print those that have not been printed yet."""
         for text in self.warnings:
             if text not in self._printed:
-                tqdm.write(f"Warning: {text}", sys.stderr)
+                print(f"Warning: {text}", file=sys.stderr)
         self._printed.update(self.warnings)
 
     @contextmanager

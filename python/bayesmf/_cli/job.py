@@ -4,10 +4,8 @@ from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from .._results.residuals import ResidualSummary
 from ..io._matrix import Matrix
 from .console import Console
 from .prepare import Preprocessing
@@ -33,12 +31,3 @@ class Job:
     @property
     def component_names(self) -> list[str]:
         return [f"component_{number}" for number in range(1, self.model.n_components_ + 1)]
-
-
-@dataclass
-class Findings:
-    """What is kept from the pass over the rows."""
-
-    residuals: ResidualSummary
-    leading_scores: np.ndarray  # of the first four components
-    sample_offsets: np.ndarray

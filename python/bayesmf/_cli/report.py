@@ -9,14 +9,14 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
-from .._results.residuals import has_feature_scales
+from .._results.residuals import ResidualSummary, has_feature_scales
 from ..io._wording import counted
 from ..plot._factors import comparable_weights, top_features
 from ..plot._fit import draw_noise, draw_outliers
 from . import figures
 from .figures import figure
 from .folder import RESULT_FILES
-from .job import Findings, Job
+from .job import Job
 from .summary import NOISE_NAMES, outlier_share
 
 
@@ -31,9 +31,10 @@ def _descriptions(job: Job) -> np.ndarray | None:
     return next((texts for texts in named if len(set(texts)) > 1), None)
 
 
-def write_report(path: Path, job: Job, found: Findings, summary: dict[str, Any]) -> None:
-    model, residuals = job.model, found.residuals
-    samples, features = job.matrix.samples, job.matrix.features
+def write_report(
+    path: Path, job: Job, residuals: ResidualSummary, scores: np.ndarray, summary: dict[str, Any]
+) -> None:
+    model, samples, features = job.model, job.matrix.samples, job.matrix.features
     plots: dict[str, Any] = {
         "worst_image": figures.of_worst_image(job, residuals.samples),
         "outliers": figure(
@@ -43,7 +44,7 @@ def write_report(path: Path, job: Job, found: Findings, summary: dict[str, Any])
         "convergence": figure(partial(plot.convergence, model)),
     }
     if model.n_components_:
-        plots["samples"] = figures.of_samples(job, found.leading_scores)
+        plots["samples"] = figures.of_samples(job, scores)
         plots["variance"] = figure(partial(plot.variance_explained, model), (4.6, 2.8))
         plots["components"] = figures.of_components(job)
     environment = Environment(

@@ -2,9 +2,7 @@
 
 import json
 import shlex
-import warnings
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -12,23 +10,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from .._results.residuals import (
-    Margin,
-    ResidualSummary,
-    ScoredRows,
-    blocks,
-    feature_offsets,
-    has_feature_scales,
-    offset_units,
-    row_slices,
-)
+from .._estimators.warnings import warn_of_empty
+from .._results.factors import deviations
+from .._results.residuals import Margin, ResidualSummary, blocks, has_feature_scales, row_slices
 from ..io._matrix import Matrix
 from ..io._read import find_format
 from ..io._wording import listed, quoted
 from .arguments import MAX_RECONSTRUCTION_CELLS
 from .folder import RESULT_FILES, OutputFolder
-from .job import Findings, Job
+from .job import Job
 from .pictures import Pictures
 from .report import write_report
 from .summary import closing_lines, summarize
@@ -82,18 +74,11 @@ def _wants_reconstruction(job: Job) -> bool:
     return False
 
 
-def _blocks_with_progress(job: Job) -> Iterator[ScoredRows]:
-    job.console.progress("")
-    with job.console.bar(desc="Writing results", total=job.matrix.shape[0], unit=" samples") as bar:
-        for block in blocks(job.model, job.X, training=job.is_fit):
-            yield block
-            bar.update(len(block.scores))
-
-
-def _write_rows(job: Job, folder: Path) -> Findings:
-    """Write whatever has a line for each sample or cell."""
+def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
+    """Write whatever has a line for each sample or cell. Also return the leading scores."""
     matrix, undo, names = job.matrix, job.preprocessing.undo, job.component_names
     samples, features = matrix.samples, matrix.features
+    record, rank = job.model._fitted.model, len(names)
     scores = CsvFile(folder / "scores.csv", ["sample", *names], samples)
     scores_std = CsvFile(folder / "scores_std.csv", ["sample", *names], samples)
     header = ["sample", "feature", "observed", "fitted", "residual", "probability"]
@@ -104,13 +89,19 @@ def _write_rows(job: Job, folder: Path) -> Findings:
     pictures = Pictures(folder, matrix, matrix._image) if matrix._image else None
 
     residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
-    found = Findings(
-        residuals, np.empty((len(samples), min(len(names), 4))), np.empty(len(samples))
+    leading_scores, offsets = np.empty((len(samples), min(rank, 4))), np.empty(len(samples))
+    bar = tqdm(
+        desc="Writing results",
+        total=len(samples),
+        leave=False,
+        disable=not job.console.shows_progress,
     )
-    for block in _blocks_with_progress(job):
+    for block in blocks(job.model, job.X, training=job.is_fit):
         labels = samples[block.rows]
-        scores.append([labels], block.scores)
-        scores_std.append([labels], block.scores_std)
+        means = block.scores["mean"][:, :rank].astype(block.dtype)
+        spread = deviations(block.scores, rank, record["variance_scale"])
+        scores.append([labels], means)
+        scores_std.append([labels], spread.astype(block.dtype))
         cells = block.cells[block.cells["probability"] > residuals.threshold]
         observed, fitted = undo(cells["observed"]), undo(cells["fitted"])
         numbers = np.column_stack([observed, fitted, observed - fitted, cells["probability"]])
@@ -122,13 +113,20 @@ def _write_rows(job: Job, folder: Path) -> Findings:
                 reconstruction.append([labels[part]], undo(block.reconstruction(part)))
         if pictures:
             pictures.add(block, undo(block.reconstruction()))
-        residuals.add(block.cells)
-        found.leading_scores[block.rows] = block.scores[:, :4]
-        if block.offsets is not None:
-            found.sample_offsets[block.rows] = block.offsets * offset_units(job.model).mean()
+        residuals.add(block)
+        bar.update(len(labels))
+        leading_scores[block.rows] = means[:, :4]
+        # The rows' offsets, if there are any, are the coordinate after the features' offsets.
+        units = record["components.mean"][:, rank + 1 : rank + 2].mean(axis=0)
+        offsets[block.rows] = block.scores["mean"][:, rank + 1 : rank + 2] @ units
+    bar.close()
     if pictures:
         pictures.add_components(names, job.model.components_)
-    return found
+    own = {"offset": offsets} if getattr(job.model, "center", None) == "both" else {}
+    _write_margin(
+        folder / "samples.csv", samples, matrix.sample_annotations, residuals.samples, own
+    )
+    return residuals, leading_scores
 
 
 def _write_margin(
@@ -136,7 +134,7 @@ def _write_margin(
     labels: pd.Index,
     annotations: dict[str, np.ndarray],
     margin: Margin,
-    **more: np.ndarray,
+    more: dict[str, np.ndarray],
 ) -> None:
     """Write the table that has a row for each sample, or for each feature."""
     numbers = {
@@ -149,33 +147,18 @@ def _write_margin(
     write_table(path, texts, numbers, np.column_stack(list(numbers.values())))
 
 
-def _write_columns(job: Job, found: Findings, folder: Path) -> None:
+def _write_columns(job: Job, margin: Margin, folder: Path) -> None:
     model, matrix, names = job.model, job.matrix, job.component_names
     for file, values in (
         ("components", model.components_),
         ("components_std", model.components_std_),
     ):
         write_table(folder / f"{file}.csv", [("component", names)], matrix.features, values)
-    center = getattr(model, "center", None)
-    of_samples = {"offset": found.sample_offsets} if center == "both" else {}
-    of_features = {"offset": feature_offsets(model)} if center else {}
+    own = {"offset": model.feature_offsets_} if getattr(model, "center", None) else {}
     if getattr(model, "scale", None) == "features" or has_feature_scales(model):
-        of_features["noise_scale"] = model.noise_.feature_scales
-    of_features |= dict(zip(names, model.components_, strict=True))
-    _write_margin(
-        folder / "samples.csv",
-        matrix.samples,
-        matrix.sample_annotations,
-        found.residuals.samples,
-        **of_samples,
-    )
-    _write_margin(
-        folder / "features.csv",
-        matrix.features,
-        matrix.feature_annotations,
-        found.residuals.features,
-        **of_features,
-    )
+        own["noise_scale"] = model.noise_.feature_scales
+    own |= dict(zip(names, model.components_, strict=True))
+    _write_margin(folder / "features.csv", matrix.features, matrix.feature_annotations, margin, own)
 
 
 def write_results(
@@ -185,18 +168,16 @@ def write_results(
     console = job.console
     with output.writing() as folder:
         with console.listening_to_model():
-            if job.is_fit:  # the fit has already warned about these rows
-                warnings.simplefilter("ignore", UserWarning)
-            found = _write_rows(job, folder)
-        _write_columns(job, found, folder)
+            residuals, leading_scores = _write_rows(job, folder)
+            if not job.is_fit:  # a fit has already warned about these rows
+                warn_of_empty(residuals.empty_rows)
+        _write_columns(job, residuals.features, folder)
         if model_notes is not None:
             job.model.save(folder / "model.npz", notes=model_notes)
         written = {"report.html", "summary.json", *(path.name for path in folder.iterdir())}
-        summary = summarize(
-            job, found.residuals, [name for name in RESULT_FILES if name in written]
-        )
+        summary = summarize(job, residuals, [name for name in RESULT_FILES if name in written])
         console.progress("Drawing the report")
-        write_report(folder / "report.html", job, found, summary)
+        write_report(folder / "report.html", job, residuals, leading_scores, summary)
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     console.progress("")
     for line in closing_lines(job, summary):

@@ -19,11 +19,10 @@ from bayesmf._estimators.settings import n_jobs_of, word
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
 from bayesmf._native.records import Factor, factor_of
-from bayesmf._results import queries
+from bayesmf._results import rows
 from bayesmf._results.factors import Fitted, deviations
 from bayesmf._results.noise import Noise, noise_of
-from bayesmf._results.queries import Query
-from bayesmf._results.rows import answers_for_matrix, answers_for_scores, total_bound
+from bayesmf._results.rows import Query
 from bayesmf._sources.dispatch import as_matrix
 from bayesmf._sources.labels import check_same_columns, labelled
 from bayesmf._sources.memory import float_type
@@ -83,9 +82,9 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         scores : ndarray of shape (n_samples, n_components_)
         std : ndarray of the same shape, if `return_std`
         """
-        check_is_fitted(self)
-        count = 2 if return_std else 1
-        results = self._ask(X, queries.scores_and_deviations, count, self.n_components_)
+        matrix = self._new_rows(X)
+        query = self._query(rows.scores_and_deviations, 2 if return_std else 1, self.n_components_)
+        results = self._answers(query, matrix)
         return tuple(results) if return_std else results[0]
 
     def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
@@ -114,7 +113,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Return the rows' lower bound for each observed cell. Higher is better."""
         matrix = self._new_rows(X)
-        total, observed = total_bound(self._fitted.model, n_jobs_of(self), matrix)
+        total, observed = rows.total_bound(self._query(None, 0, 0), matrix)
         if observed == 0:
             raise ValueError("Every cell of X is missing, so there is nothing to score.")
         return float(total / observed)
@@ -125,7 +124,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         With `return_std`, also its deviation, which leaves out the noise. A DataFrame gives
         DataFrames.
         """
-        results = self._for_cells(X, queries.low_rank, 2 if return_std else 1)
+        results = self._for_cells(X, rows.low_rank, 2 if return_std else 1)
         return results if return_std else results[0]
 
     def predict_interval(self, X: ArrayLike | None = None, level: float = 0.95) -> tuple[Any, Any]:
@@ -136,19 +135,19 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         # A lazy result would not fail until it is computed.
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
-        lower, upper = self._for_cells(X, partial(queries.interval, level=level), 2)
+        lower, upper = self._for_cells(X, partial(rows.interval, level=level), 2)
         return lower, upper
 
     def impute(self, X: ArrayLike) -> Any:
         """Return a dense X with its missing cells filled and the rest untouched."""
-        return self._for_cells(X, queries.filled, 1, needs_cells=True)[0]
+        return self._for_cells(X, rows.filled, 1, needs_cells=True)[0]
 
     def outlier_probability(self, X: ArrayLike) -> Any:
         """Return each cell's probability of not being part of the bulk of the noise.
 
         Missing cells get NaN.
         """
-        return self._for_cells(X, queries.outlier_probability, 1, needs_cells=True)[0]
+        return self._for_cells(X, rows.outlier_probability, 1, needs_cells=True)[0]
 
     @on_one_fit
     def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
@@ -287,10 +286,8 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
         return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
 
-    def _ask(self, X: Any, answer: Any, count: int, width: int) -> list[Any]:
-        results, empty_rows = answers_for_matrix(
-            self._query(answer, count, width), self._new_rows(X)
-        )
+    def _answers(self, query: Query, matrix: Source) -> list[Any]:
+        results, empty_rows = rows.answers_for_matrix(query, matrix)
         warn_of_empty(empty_rows)
         return results
 
@@ -308,9 +305,8 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         source: Fitted | Source
         if X is None and not needs_cells:
             source = self._fitted
-            results = answers_for_scores(query, self._training_scores(), source.dtype)
+            results = rows.answers_for_scores(query, self._training_scores(), source.dtype)
         else:
             source = self._new_rows(X)
-            results, empty_rows = answers_for_matrix(query, source)
-            warn_of_empty(empty_rows)
+            results = self._answers(query, source)
         return tuple(labelled(r, source.row_labels, source.column_labels) for r in results)

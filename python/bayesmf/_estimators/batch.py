@@ -91,17 +91,17 @@ class BatchFactorization(Factorization):
         if isinstance(matrix, Table) and self.checkpoint is None:
             model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
         else:
-            keeper = None
+            checkpoint = None
             if self.checkpoint is not None:
                 options = {**settings, "model": self._saved_as, "unstored": self.unstored}
                 any_seed = self.random_state is None
-                keeper = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
-                settings = {**settings, "seed": keeper.seed}
+                checkpoint = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
+                settings = {**settings, "seed": checkpoint.seed}
             executor = matrix.executor(settings["threads"], self.n_jobs)
-            if keeper:
-                keeper.executor = executor
+            if checkpoint:
+                checkpoint.executor = executor
             fit = getattr(core, f"fit_{self._core_name}_blocks")
-            model, rows = fit(executor, settings, progress, keeper)
+            model, rows = fit(executor, settings, progress, checkpoint)
             scores = executor.scores(rows)
             if is_lazy(scores["mean"]):
                 lazy_scores = scores
@@ -151,7 +151,7 @@ class BatchFactorization(Factorization):
 
 def _fetched(scores: Factor, rows: np.ndarray) -> tuple[Factor, np.ndarray]:
     """Return the lazy scores of these rows alone, and the rows' places among them."""
-    from bayesmf._sources.dask.scores import computed
+    from bayesmf._sources.dask.lazy import computed
 
     outside = rows[(rows < 0) | (rows >= len(scores["mean"]))]
     if outside.size:

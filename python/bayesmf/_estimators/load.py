@@ -1,15 +1,13 @@
 """Opening a saved model."""
 
+from typing import Any
+
 from bayesmf._estimators.incremental import IncrementalNMF
 from bayesmf._estimators.nmf import BayesianNMF
 from bayesmf._estimators.robust import RobustMF
 from bayesmf._storage import archive, model_file
 
-_ESTIMATORS: dict[str, type[RobustMF | BayesianNMF | IncrementalNMF]] = {
-    "RobustMF": RobustMF,
-    "BayesianNMF": BayesianNMF,
-    "IncrementalNMF": IncrementalNMF,
-}
+_ESTIMATORS = {kind._saved_as: kind for kind in (RobustMF, BayesianNMF, IncrementalNMF)}
 
 
 def load(path: archive.FilePath) -> RobustMF | BayesianNMF | IncrementalNMF:
@@ -20,6 +18,6 @@ def load(path: archive.FilePath) -> RobustMF | BayesianNMF | IncrementalNMF:
     """
     with archive.reading(path, model_file.KIND, model_file.VERSION) as reader:
         contents = model_file.read(reader)
-        estimator = _ESTIMATORS[contents.estimator](**contents.parameters)
+        estimator: Any = _ESTIMATORS[contents.estimator](**contents.parameters)
         estimator._restore(contents)
     return estimator

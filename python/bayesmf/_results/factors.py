@@ -32,7 +32,7 @@ class Fitted:
         """Return the same fit with its scores in this process."""
         if self.lazy_scores is None:
             return self
-        from bayesmf._sources.dask.scores import computed
+        from bayesmf._sources.dask.lazy import computed
 
         model = with_factor(self.model, "scores", computed(self.lazy_scores))
         return replace(self, model=model, lazy_scores=None)

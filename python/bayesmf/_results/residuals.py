@@ -5,14 +5,15 @@ the others cost nothing unless the model has an outlier grid.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from bayesmf._results import queries
+from bayesmf._native import core
+from bayesmf._native.records import Factor, rows_of
+from bayesmf._results.rows import Query, low_rank, outlier_probability
+from bayesmf._sources.memory import Table, in_block
 
 _BLOCK_CELLS = 2**20
 _MAP_SHAPE = (320, 640)
@@ -35,43 +36,20 @@ CELL = np.dtype(
 class ScoredRows:
     """Consecutive rows, as the model sees them."""
 
-    model: Any
+    query: Query
     rows: slice
-    scores: np.ndarray
-    scores_std: np.ndarray
-    offsets: np.ndarray | None = None  # the rows' own, if the model has them
-    cells: np.ndarray = field(init=False)  # of CELL, for the observed cells in row order
+    scores: Factor
+    cells: np.ndarray  # of CELL, for the observed cells in row order
+    dtype: np.dtype[Any]
+    empty_rows: int
 
     def reconstruction(self, part: slice = slice(None)) -> np.ndarray:
         """The low-rank part of these rows, or of `part` of them."""
-        product = self.scores[part] @ self.model.components_ + feature_offsets(self.model)
-        if self.offsets is None:
-            return product
-        return product + np.outer(self.offsets[part], offset_units(self.model))
-
-    def entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The low-rank part at these cells alone."""
-        fitted = feature_offsets(self.model)[columns]
-        if self.offsets is not None:
-            fitted = fitted + self.offsets[rows] * offset_units(self.model)[columns]
-        for scores, component in zip(self.scores.T, self.model.components_, strict=True):
-            fitted = fitted + scores[rows] * component[columns]
-        return fitted
-
-
-def feature_offsets(model: Any) -> np.ndarray:
-    """What the model adds to every value of each feature."""
-    return getattr(model, "feature_offsets_", np.zeros(model.n_features_in_))
+        return low_rank(self.query, rows_of(self.scores, part), None)[0].astype(self.dtype)
 
 
 def has_feature_scales(model: Any) -> bool:
     return bool(np.any(model.noise_.feature_scales != 1))
-
-
-def offset_units(model: Any) -> np.ndarray:
-    """What a row's offset of 1 adds to each feature."""
-    units = model._fitted.model["components.mean"][:, model.n_components_ + 1]
-    return units.astype(model.components_.dtype)
 
 
 def row_slices(n_rows: int, n_columns: float) -> Iterator[slice]:
@@ -80,64 +58,41 @@ def row_slices(n_rows: int, n_columns: float) -> Iterator[slice]:
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
-def _scored(model: Any, part: Any, rows: slice, training: bool) -> ScoredRows:
-    has_offsets = getattr(model, "center", None) == "both"
-    if training and hasattr(model, "scores_"):
-        offsets = np.asarray(model.sample_offsets_[rows]) if has_offsets else None
-        return ScoredRows(model, rows, model.scores_[rows], model.scores_std_[rows], offsets)
-    scores, scores_std = map(np.asarray, model.transform(part, return_std=True))
-    offsets = (
-        np.asarray(model._ask(part, queries.row_offsets, 1, 1)[0])[:, 0] if has_offsets else None
-    )
-    return ScoredRows(model, rows, scores, scores_std, offsets)
-
-
-def _dense_values(part: Any) -> np.ndarray:
-    if isinstance(part, pd.DataFrame):
-        return part.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.ma.filled(np.ma.asarray(part, dtype=np.float64), np.nan)
-
-
-def _compare(block: ScoredRows, part: Any) -> np.ndarray:
-    model = block.model
-    if sparse.issparse(part):
-        table = model._new_rows(part)
+def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRows:
+    query = model._query(low_rank, 1, table.shape[1])
+    own, empty_rows = query.scores_of(table)
+    scores = rows_of(model._fitted.scores, place) if training and hasattr(model, "scores_") else own
+    if table.is_sparse:
         stored = table.values.tocoo()
         known = ~np.isnan(stored.data)
         rows, columns, observed = stored.row[known], stored.col[known], stored.data[known]
-        fitted = block.entries(rows, columns)
-        probability = queries.stored_outlier_probability(model._query(None, 1, 1), table)
+        fitted = core.predict_entries(query.model, scores, rows, columns)[0][0]
+        found = core.stored_outlier_probability(query.model, own, table.for_core(), query.threads)
     else:
-        values = _dense_values(part)
-        rows, columns = np.nonzero(~np.isnan(values))
-        observed, fitted = values[rows, columns], block.reconstruction()[rows, columns]
-        probability = np.asarray(model.outlier_probability(part))[rows, columns]
+        rows, columns = np.nonzero(~np.isnan(table.values))
+        observed = table.values[rows, columns]
+        fitted = low_rank(query, scores, None)[0][rows, columns]
+        found = outlier_probability(query, own, table)[0][rows, columns]
     cells = np.empty(len(rows), dtype=CELL)
-    cells["row"], cells["column"] = rows.astype(np.int64) + block.rows.start, columns
-    cells["observed"], cells["fitted"] = observed, fitted
+    cells["row"], cells["column"] = rows.astype(np.int64) + place.start, columns
+    cells["observed"], cells["fitted"], cells["probability"] = observed, fitted, found.ravel()
     cells["residual"] = (observed - fitted) / model.noise_.feature_scales[columns]
-    cells["probability"] = probability
-    return cells
+    return ScoredRows(query, place, scores, cells, table.dtype, empty_rows)
 
 
 def blocks(model: Any, X: Any, training: bool = False) -> Iterator[ScoredRows]:
     """Walk down `X`. With `training`, the scores are those that the fit itself found."""
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-    elif not hasattr(X, "shape"):
-        X = np.asarray(X)
-    n_rows, row_size = X.shape
-    grid = getattr(model, "outlier_grid", None)
-    if grid is None and sparse.issparse(X):
-        row_size = X.nnz / n_rows + model.n_components_**2  # its cells and its score covariance
-    elif grid is None and getattr(X, "is_sparse", False) is True:  # in a file
-        row_size = min(row_size, 8 * _BLOCK_CELLS / X.block_length)  # the fit's blocks are larger
-    # One image's outliers depend on the rows above and below, so it cannot be cut.
-    for rows in [slice(0, n_rows)] if grid == "matrix" else row_slices(n_rows, row_size):
-        part = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-        block = _scored(model, part, rows, training)
-        block.cells = _compare(block, part)
-        yield block
+    matrix, grid = model._new_rows(X), getattr(model, "outlier_grid", None)
+    for block, table in zip(matrix.runs, matrix.tables(), strict=True):
+        n_rows, row_size = table.shape
+        if table.is_sparse and grid is None:
+            row_size = table.values.nnz / n_rows + model.n_components_**2  # with its covariance
+        # One image's outliers depend on the rows above and below, so it cannot be cut.
+        for rows in [slice(0, n_rows)] if grid == "matrix" else row_slices(n_rows, row_size):
+            place = slice(block.start + rows.start, block.start + rows.stop)
+            with in_block(place.start):
+                scored = _compare(model, table.rows(rows), place, training)
+            yield scored
 
 
 class Margin:
@@ -170,6 +125,7 @@ class ResidualSummary:
     def __init__(self, shape: tuple[int, int], threshold: float = 0.5) -> None:
         self.shape, self.threshold = shape, threshold
         self.samples, self.features = Margin(shape[0]), Margin(shape[1])
+        self.empty_rows = 0
         self.worst_cells = np.empty(0, dtype=CELL)
         self.sample = np.empty(0)  # a uniform sample of them
         self._keys = np.empty(0)
@@ -177,7 +133,9 @@ class ResidualSummary:
         self._map = np.zeros((min(shape[0], _MAP_SHAPE[0]), min(shape[1], _MAP_SHAPE[1])))
         self._map_counts = np.zeros(self._map.shape, dtype=np.int64)
 
-    def add(self, cells: np.ndarray) -> None:
+    def add(self, block: ScoredRows) -> None:
+        cells = block.cells
+        self.empty_rows += block.empty_rows
         is_outlier, sizes = cells["probability"] > self.threshold, np.abs(cells["residual"])
         self.samples.add(cells["row"], is_outlier, sizes)
         self.features.add(cells["column"], is_outlier, sizes)
@@ -210,5 +168,5 @@ def summarize_residuals(model: Any, X: Any) -> ResidualSummary:
     """Compare all of `X` with the model."""
     result = ResidualSummary(np.shape(X))
     for block in blocks(model, X):
-        result.add(block.cells)
+        result.add(block)
     return result

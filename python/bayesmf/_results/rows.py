@@ -1,23 +1,83 @@
-"""Queries of a whole matrix. Each row is on its own, so any block can be done anywhere."""
+"""What a fitted model says of rows. Each row is on its own, so any block can be done anywhere."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayesmf._native import core
-from bayesmf._native.records import Factor
-from bayesmf._results.queries import Query
-from bayesmf._sources.memory import Table, in_block
+from bayesmf._native import core, thread_count
+from bayesmf._native.records import Factor, rows_of
+from bayesmf._results.factors import deviations
+from bayesmf._sources.memory import Table, in_block, row_runs
 from bayesmf._sources.protocol import Source, is_lazy
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks for `count` arrays of `width` columns, with a row for each row of a matrix.
+
+    `answer(query, scores, cells)` gives at least that many. It gets the cells if `needs_cells`.
+    """
+
+    model: dict[str, Any]
+    n_jobs: int | None
+    answer: Callable[..., Sequence[np.ndarray]]
+    count: int
+    width: int
+    needs_cells: bool = False
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def scores_of(self, table: Table) -> tuple[Factor, int]:
+        """Return the rows' scores, and how many rows are wholly missing."""
+        return core.transform(self.model, table.for_core(), self.threads)
+
+    def bound_of(self, table: Table, first_row: int) -> tuple[float, int]:
+        with in_block(first_row):
+            return core.row_bound(self.model, table.for_core(), self.threads)
+
+    def fill(self, results: Sequence[np.ndarray], scores: Factor, table: Table | None) -> None:
+        one_image = self.model.get("frozen.outlier_grid.whole_matrix")
+        for run in [slice(None)] if one_image else row_runs(results[0].shape):
+            cells = table.rows(run) if table and self.needs_cells else None
+            parts = self.answer(self, rows_of(scores, run), cells)
+            for result, part in zip(results, parts, strict=False):
+                result[run] = part
+
+
+def scores_and_deviations(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
+    means = scores["mean"][:, : query.width]
+    if query.count == 1:
+        return [means]
+    return means, deviations(scores, query.width, query.model["variance_scale"])
+
+
+def low_rank(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
+    return core.predict(query.model, scores, query.count == 2, query.threads)
+
+
+def interval(query: Query, scores: Factor, _: None, level: float) -> Sequence[np.ndarray]:
+    return core.predict_interval(query.model, scores, level, query.threads)
+
+
+def filled(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
+    cells = rows.dense()
+    return [np.where(np.isnan(cells), low_rank(query, scores, None)[0], cells)]
+
+
+def outlier_probability(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
+    return [core.outlier_probability(query.model, scores, rows.for_core(), query.threads)]
 
 
 def answers_for_matrix(query: Query, matrix: Source) -> tuple[list[Any], int]:
     """Return the answers, and how many rows are known to be wholly missing."""
     if is_lazy(getattr(matrix, "array", None)):
-        from bayesmf._results import lazy
+        from bayesmf._sources.dask import lazy
 
         return lazy.answers_for_matrix(query, matrix), 0
     results = [np.empty((matrix.shape[0], query.width), matrix.dtype) for _ in range(query.count)]
@@ -32,7 +92,7 @@ def answers_for_matrix(query: Query, matrix: Source) -> tuple[list[Any], int]:
 
 def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
     if is_lazy(scores["mean"]):
-        from bayesmf._results import lazy
+        from bayesmf._sources.dask import lazy
 
         return lazy.answers_for_scores(query, scores, dtype)
     results = [np.empty((len(scores["mean"]), query.width), dtype) for _ in range(query.count)]
@@ -40,12 +100,11 @@ def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
     return results
 
 
-def total_bound(model: dict[str, Any], n_jobs: int | None, matrix: Source) -> tuple[float, int]:
+def total_bound(query: Query, matrix: Source) -> np.ndarray:
     """Return the rows' lower bound, and how many of their cells are observed."""
-    parts = matrix.map(partial(_bound, model), n_jobs)
-    return sum(bound for bound, _ in parts), sum(observed for _, observed in parts)
+    if is_lazy(getattr(matrix, "array", None)):
+        from bayesmf._sources.dask import lazy
 
-
-def _bound(model: dict[str, Any], table: Table, run: slice, threads: int) -> tuple[float, int]:
-    with in_block(run.start):
-        return core.row_bound(model, table.for_core(), threads)
+        return lazy.total_bound(query, matrix)
+    first_rows = (run.start for run in matrix.runs)
+    return np.sum(list(map(query.bound_of, matrix.tables(), first_rows)), axis=0)

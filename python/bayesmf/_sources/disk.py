@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesmf._native import thread_count
 from bayesmf._sources.memory import Table, as_table, check_layout, float_type
 from bayesmf._sources.serial import SerialExecutor
 from bayesmf._sources.spool import Spool
@@ -87,9 +85,6 @@ class StoredMatrix:
                 table, coming = coming.result(), reader.submit(self.rows, run)
                 yield table
             yield coming.result()
-
-    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
-        return list(map(function, self.tables(), self.runs, repeat(thread_count(n_jobs))))
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
         return SerialExecutor(self, self.is_sparse and self._unstored == "zero", threads, Spool)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from bayesmf._native import thread_count
 from bayesmf._sources.labels import is_frame
 from bayesmf._sources.serial import SerialExecutor
 
@@ -53,9 +52,6 @@ class Table:
 
     def tables(self) -> Iterator[Table]:
         yield self
-
-    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
-        return [function(self, self.runs[0], thread_count(n_jobs))]
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
         return SerialExecutor(self, self.implicit_zeros, threads, list)

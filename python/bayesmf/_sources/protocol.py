@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,9 +36,6 @@ class Source(Protocol):
     def tables(self) -> Iterator[Any]:
         """Bring the blocks to this process, one at a time."""
 
-    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
-        """Return function(table, run, threads) for each block, computed where the block is."""
-
     def executor(self, threads: int, n_jobs: int | None) -> Executor:
         """`threads` is for this process. A cluster's tasks heed only an explicit `n_jobs`."""
 
@@ -57,11 +54,11 @@ class Executor(Protocol):
     implicit_zeros: bool  # the matrix is sparse, and what it does not store is zero
     runs: list[slice]  # the blocks
 
-    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
-        """Call `core.run_block` on every block, with its part of `rows` and `stand_in`.
+    def run(self, message: Record, rows: Any, surrogate: Any) -> tuple[Record, Any]:
+        """Call `core.run_block` on every block, with its part of `rows` and `surrogate`.
 
-        Either may be None. Return the statistics, added in the order of the blocks, and the new
-        rows, or None if the pass makes none.
+        The means of `surrogate` are fitted in place of the matrix. Either may be None. Return the
+        statistics, added in the order of the blocks, and the new rows, or None if there are none.
         """
 
     def records(self, rows: Any) -> Iterable[Record]:

@@ -30,12 +30,12 @@ class SerialExecutor:
         self.single_precision = matrix.dtype == np.float32
         self.implicit_zeros = implicit_zeros
 
-    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
+    def run(self, message: Record, rows: Any, surrogate: Any) -> tuple[Record, Any]:
         new_rows = self.rows_from([])
 
         def statistics() -> Iterator[Record]:
             for b, (run, cells) in enumerate(zip(self.runs, self._cells(message), strict=False)):
-                given = (held and held[b] for held in (rows, stand_in))
+                given = (held and held[b] for held in (rows, surrogate))
                 found, new = core.run_block(cells, run.start, message, *given, self._threads)
                 if new is not None:
                     new_rows.append(new)

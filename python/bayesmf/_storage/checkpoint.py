@@ -8,7 +8,6 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ _CURE = "Delete it, or name another file, to start afresh."
 
 
 class Checkpoint:
-    """The core's keeper: it calls `resume` once, and `save` before an iteration if that is `due`.
+    """The core calls `resume` once, and `save` before an iteration if that is `due`.
 
     Attributes
     ----------
@@ -51,7 +50,7 @@ class Checkpoint:
         }
         self._exists = self._path.exists() and self._path.stat().st_size > 0
         if self._exists:
-            with self._reading() as reader:
+            with archive.reading(self._path, KIND, math.inf, _CURE) as reader:
                 cause = self._mismatch(reader.header, any_seed)
             if cause:
                 raise ValueError(f"The checkpoint {self._path} {cause}. {_CURE}")
@@ -87,7 +86,7 @@ class Checkpoint:
     def resume(self) -> Record | None:
         if not self._exists:
             return None
-        with self._reading() as reader:
+        with archive.reading(self._path, KIND, math.inf, _CURE) as reader:
             places = reader.header["rows"]
             rows = {
                 place: self.executor.rows_from(
@@ -97,11 +96,6 @@ class Checkpoint:
             }
             state = archive.joined(reader, reader.header["state"], "state.")
         return {**state, **{key: rows[place] for key, place in places.items()}}
-
-    @contextmanager
-    def _reading(self) -> Iterator[archive.Reader]:
-        with archive.reading(self._path, KIND, math.inf, _CURE) as reader:
-            yield reader
 
     def _mismatch(self, saved: dict[str, Any], any_seed: bool) -> str | None:
         """Say why the file is not of this fit, if it is not. With `any_seed`, take its seed."""

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from .._results.residuals import has_feature_scales
 from ..io._matrix import ImageLayout
 from ._style import BLUE, GROUP_COLORS, NO_COMPONENTS, ORANGE, component_name, plain, say, start
 
@@ -28,7 +29,7 @@ def comparable_weights(model: Any, index: int) -> tuple[np.ndarray, np.ndarray, 
     each weight is divided by its feature's noise scale.
     """
     scales = model.noise_.feature_scales
-    name = "Weight / noise scale" if np.any(scales != 1) else "Weight"
+    name = "Weight / noise scale" if has_feature_scales(model) else "Weight"
     return model.components_[index] / scales, _Z_95 * model.components_std_[index] / scales, name
 
 

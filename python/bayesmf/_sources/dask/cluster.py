@@ -20,8 +20,8 @@ import numpy as np
 from distributed import Client, Future, KilledWorker, wait
 
 from bayesmf._native.records import Factor, Record
-from bayesmf._sources.dask.scores import lazy_scores, outline
-from bayesmf._sources.dask.tasks import ChunkReader, Order, pass_graph, placeholders
+from bayesmf._sources.dask.lazy import lazy_scores, outline
+from bayesmf._sources.dask.tasks import ChunkReader, PassMessage, pass_graph, placeholders
 from bayesmf._sources.protocol import Source
 from bayesmf._sources.spool import Spool
 from bayesmf._version import __version__
@@ -44,7 +44,7 @@ class _Step:
     """How some rows were made: by a message from earlier ones, or from a checkpoint."""
 
     entry: int  # in the log, of the message or of the first block's record
-    inputs: tuple[int | None, ...] = ()  # the steps of the rows and the stand-in
+    inputs: tuple[int | None, ...] = ()  # the steps of the rows and the surrogate
 
 
 def _require_same_release(client: Client) -> None:
@@ -81,11 +81,11 @@ class ClusterExecutor:
         graph = placeholders(uuid.uuid4().hex)
         self._placeholders = [
             *client.get(graph, list(graph), sync=False),
-            self._surviving(lambda: self._send(Order({}, self._read, threads))),
+            self._surviving(lambda: self._send(PassMessage({}, self._read, threads))),
         ]
 
-    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
-        inputs = rows, stand_in
+    def run(self, message: Record, rows: Any, surrogate: Any) -> tuple[Record, Any]:
+        inputs = rows, surrogate
         statistics, futures = self._surviving(
             lambda: self._pass(message, self._blocks, [i and i.futures for i in inputs]), *inputs
         )
@@ -125,17 +125,17 @@ class ClusterExecutor:
     def _pass(
         self, message: Record, blocks: Sequence[int], inputs: list[Any]
     ) -> tuple[Record, dict[int, Future]]:
-        """Run a pass on these blocks. `inputs` has the futures of the rows and the stand-in."""
-        order = self._send(Order(message, self._read, self._threads))
+        """Run a pass on these blocks. `inputs` has the futures of the rows and the surrogate."""
+        shared = self._send(PassMessage(message, self._read, self._threads))
         arguments = (
             (self._chunks[b], self.runs[b].start, *(held and held[b] for held in inputs))
             for b in blocks
         )
-        graph, total, rows = pass_graph(uuid.uuid4().hex, order, arguments)
+        graph, total, rows = pass_graph(uuid.uuid4().hex, shared, arguments)
         wanted = [total, *rows] if message["task"] in _MAKE_ROWS else [total]
         statistics, *futures = self._client.get(graph, wanted, sync=False)
         found = statistics.result()
-        wait(futures)  # before the order is dropped
+        wait(futures)  # before the message is dropped
         return found, dict(zip(blocks, futures, strict=False))
 
     def _surviving(self, attempt: Callable[[], T], *needed: _Rows | None) -> T:

@@ -9,8 +9,8 @@ import dask
 import numpy as np
 
 from bayesmf._native.records import Factor, Record
-from bayesmf._sources.dask.scores import lazy_scores, outline
-from bayesmf._sources.dask.tasks import ChunkReader, Order, pass_graph
+from bayesmf._sources.dask.lazy import lazy_scores, outline
+from bayesmf._sources.dask.tasks import ChunkReader, PassMessage, pass_graph
 from bayesmf._sources.protocol import Source
 
 
@@ -28,10 +28,12 @@ class LocalExecutor:
         self.single_precision = matrix.dtype == np.float32
         self.implicit_zeros = read.implicit_zeros(get(self._graph, self._keys[0]))
 
-    def run(self, message: Record, rows: Any, stand_in: Any) -> tuple[Record, Any]:
-        given = (held or [None] * len(self.runs) for held in (rows, stand_in))
+    def run(self, message: Record, rows: Any, surrogate: Any) -> tuple[Record, Any]:
+        given = (held or [None] * len(self.runs) for held in (rows, surrogate))
         blocks = zip(self._keys, (run.start for run in self.runs), *given, strict=True)
-        graph, total, new_rows = pass_graph("", Order(message, self._read, self._threads), blocks)
+        graph, total, new_rows = pass_graph(
+            "", PassMessage(message, self._read, self._threads), blocks
+        )
         statistics, *records = self._get({**self._graph, **graph}, [total, *new_rows])
         return statistics, None if records[0] is None else records
 

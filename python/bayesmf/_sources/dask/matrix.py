@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.base import get_scheduler
 from scipy import sparse
 
 from bayesmf._sources.dask.local import LocalExecutor
-from bayesmf._sources.dask.tasks import ChunkReader, task_threads
+from bayesmf._sources.dask.tasks import ChunkReader
 from bayesmf._sources.memory import Table, check_layout, float_type
 from bayesmf._sources.protocol import Executor
 
@@ -46,18 +45,6 @@ class DaskMatrix:
 
     def tables(self) -> Iterator[Table]:
         return (self.read(chunk.compute()) for chunk in self.chunks())
-
-    def map(self, function: Callable[..., Any], n_jobs: int | None) -> list[Any]:
-        shared = dask.delayed([function], traverse=False)[0]  # sent once, as data
-
-        def call(function: Callable[..., Any], table: Table, run: slice, blocks: int) -> Any:
-            return function(table, run, task_threads(n_jobs, blocks))
-
-        tasks = (
-            dask.delayed(call)(shared, dask.delayed(self.read)(chunk), run, len(self.runs))
-            for chunk, run in zip(self.chunks(), self.runs, strict=True)
-        )
-        return list(dask.compute(*tasks))
 
     def executor(self, threads: int, n_jobs: int | None) -> Executor:
         get = get_scheduler(collections=[self.array])

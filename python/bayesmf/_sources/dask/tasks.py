@@ -40,10 +40,10 @@ class ChunkReader:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Order:
+class PassMessage:
     """All that the blocks of one pass have in common."""
 
-    message: Record
+    record: Record  # the core's Pass
     read: ChunkReader
     threads: int
 
@@ -59,11 +59,11 @@ def task_threads(n_jobs: int | None, blocks: int) -> int:
 
 
 def pass_graph(
-    label: str, order: Any, blocks: Iterable[tuple[Any, ...]]
+    label: str, shared: Any, blocks: Iterable[tuple[Any, ...]]
 ) -> tuple[dict[Key, Any], Key, list[Key]]:
     """Return a graph, the key of the summed statistics, and those of the new rows.
 
-    Each block is (chunk, first row, rows, stand-in). `label` is unique to this pass. The shape of
+    Each block is (chunk, first row, rows, surrogate). `label` is unique to this pass. The shape of
     the tree of sums, and so the rounding, depends on the number of blocks alone.
     """
     graph: dict[Key, Any] = {}
@@ -73,7 +73,7 @@ def pass_graph(
         graph[key] = call
         return key
 
-    outcomes = [task("block", _run_block, order, *block) for block in blocks]
+    outcomes = [task("block", _run_block, shared, *block) for block in blocks]
     rows = [task("rows", getitem, outcome, 1) for outcome in outcomes]
     sums = [task("statistics", getitem, outcome, 0) for outcome in outcomes]
     while len(sums) > 1:
@@ -88,10 +88,10 @@ def placeholders(label: str) -> dict[Key, Any]:
 
 
 def _run_block(
-    order: Order, chunk: Any, first_row: int, rows: Record | None, stand_in: Record | None
+    shared: PassMessage, chunk: Any, first_row: int, rows: Record | None, surrogate: Record | None
 ) -> tuple[Record, Record | None]:
-    cells = order.read(chunk).for_core()
-    return core.run_block(cells, first_row, order.message, rows, stand_in, order.threads)
+    cells = shared.read(chunk).for_core()
+    return core.run_block(cells, first_row, shared.record, rows, surrogate, shared.threads)
 
 
 def _sum(*parts: Record) -> Record:
