@@ -5,15 +5,13 @@ import re
 from command_line import run
 from PIL import Image
 
-from bayesmf._cli.demo import _is_earlier_demo
-
 
 def test_beats_the_svd_and_saves_a_picture(tmp_path, capsys):
     assert run("demo", "-o", tmp_path / "demo") == 0
     ours, svd = map(float, re.findall(r"  (0\.\d+)$", capsys.readouterr().out, re.MULTILINE))
     assert ours < 0.02 < svd / 5
     assert (tmp_path / "demo" / "demo.png").stat().st_size < 200_000
-    assert _is_earlier_demo(tmp_path / "demo" / "demo.png")
+    assert run("demo", "-o", tmp_path / "demo") == 0  # its own picture needs no --force
 
 
 def test_keeps_someone_elses_picture(tmp_path, capsys):

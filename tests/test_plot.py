@@ -25,13 +25,20 @@ def ax():
     return Figure().add_subplot()
 
 
-def test_convergence(model, ax):
-    assert_allclose(plot.convergence(model, ax=ax).lines[0].get_ydata(), model.lower_bounds_)
+def test_convergence_has_a_point_for_each_iteration_that_a_callback_hears_of(ax):
+    heard = []
+    model = bayesmf.RobustMF(noise="gaussian", random_state=0).fit(DATA, callback=heard.append)
+    iterations = [progress.iteration for progress in heard if progress.stage == "fit"]
+    x, y = plot.convergence(model, ax=ax).lines[0].get_data()
+    assert list(x) == iterations
+    assert y[-1] == pytest.approx(heard[-1].lower_bound)
 
 
-def test_variance_explained(model, ax):
-    bars = plot.variance_explained(model, ax=ax).patches
-    assert_allclose([bar.get_height() for bar in bars], model.explained_variance_ratio_)
+def test_variance_explained_is_that_of_the_planted_matrix(model, ax):
+    squares = np.linalg.svd(TRUTH, compute_uv=False)[:2] ** 2
+    heights = np.array([bar.get_height() for bar in plot.variance_explained(model, ax=ax).patches])
+    assert_allclose(heights / heights.sum(), squares / squares.sum(), atol=0.002)
+    assert_allclose(ax.lines[0].get_ydata(), [heights[0], heights.sum()])
 
 
 def test_histogram_and_noise_are_densities_on_one_scale(model, ax):
