@@ -1,3 +1,4 @@
+find_package(Threads REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_CXX_FOUND)
   message(WARNING "This compiler has no OpenMP, so bayesmf will run on one thread.")
@@ -12,12 +13,26 @@ set(BAYESMF_KERNEL_SOURCES
     factors/truncated_gaussian.cpp noise/cells.cpp passes/survey.cpp passes/sweep.cpp
     support/linalg.cpp support/tile_product.cpp)
 list(TRANSFORM BAYESMF_KERNEL_SOURCES PREPEND ${source_dir}/)
+# A kernel that has moved to another folder is found by its name, if no other source has that name.
+foreach(kernel IN LISTS BAYESMF_KERNEL_SOURCES)
+  if(NOT EXISTS ${kernel})
+    cmake_path(GET kernel FILENAME name)
+    file(GLOB_RECURSE found ${source_dir}/${name})
+    list(LENGTH found count)
+    if(NOT count EQUAL 1)
+      message(FATAL_ERROR "There is no ${kernel}. Correct BAYESMF_KERNEL_SOURCES.")
+    endif()
+    message(WARNING "Taking ${found} for ${kernel}. Correct BAYESMF_KERNEL_SOURCES.")
+    list(REMOVE_ITEM BAYESMF_KERNEL_SOURCES ${kernel})
+    list(APPEND BAYESMF_KERNEL_SOURCES ${found})
+  endif()
+endforeach()
 list(REMOVE_ITEM BAYESMF_COMMON_SOURCES ${BAYESMF_KERNEL_SOURCES})
 
 # The settings of any target that compiles part of the core. Further arguments are compiler flags.
 function(bayesmf_configure target)
   target_include_directories(${target}
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:include>
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include>
     PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
   target_compile_features(${target} PUBLIC cxx_std_17)
   # Renaming Eigen's namespace keeps our instantiations apart from those of a host program.
@@ -27,7 +42,7 @@ function(bayesmf_configure target)
     # Neither changes a result: they let loops with a square root or a condition be vectorised.
     target_compile_options(${target} PRIVATE -fno-math-errno -fno-trapping-math)
   endif()
-  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> Threads::Threads)
   if(OpenMP_CXX_FOUND)
     target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
   endif()

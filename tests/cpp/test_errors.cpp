@@ -6,7 +6,7 @@ using namespace bayesmf;
 
 namespace {
 
-void bad_matrices() {
+TEST_CASE("bad matrices") {
   const RobustOptions options;
   const double values[] = {1.0, 2.0, INFINITY, 4.0}, holes[] = {NAN, NAN, NAN, NAN};
   CHECK_REFUSED(fit(DenseView<double>{values, 0, 2}, options), "at least one row");
@@ -31,7 +31,9 @@ Options with(Field field, Value value) {
   return options;
 }
 
-void bad_options(const MatrixView& X) {
+TEST_CASE("bad options") {
+  const Stored<double> stored(Planted(0.0, 0.0).X);
+  const MatrixView X = stored.dense();
   using Robust = RobustOptions;
   using Stream = StreamOptions;
   CHECK_REFUSED(fit(X, with<Robust>(&Robust::n_components, kColumns + 1)), "n_components");
@@ -44,7 +46,9 @@ void bad_options(const MatrixView& X) {
   CHECK_REFUSED(partial_fit({}, X, with<Stream>(&Stream::forgetting, 0.0)), "forgetting");
 }
 
-void bad_questions(const DenseView<double>& X) {
+TEST_CASE("bad questions") {
+  const Stored<double> stored(Planted(0.0, 0.0).X);
+  const DenseView<double> X = stored.dense();
   const NmfPosterior model = fit(X, NmfOptions());
   const DenseView<double> narrow{X.values, 2, 3}, one_row{X.values, 1, kColumns};
   CHECK_REFUSED(transform(Posterior(), X), "not been fitted");
@@ -61,21 +65,16 @@ void zeros_are_fitted(Index rows, Index columns) {
   const Matrix zeros(rows, columns);
   const Stored<double> stored(zeros, Unstored::zero);
   for (const MatrixView& X : stored.views()) {
-    CHECK_BELOW(distance(low_rank(fit(X, RobustOptions())), zeros), 1e-6);
-    CHECK_BELOW(distance(low_rank(fit(X, NmfOptions())), zeros), 1e-6);
-    CHECK_BELOW(distance(low_rank(partial_fit({}, X, {}), X), zeros), 1e-6);
+    CHECK_LT(distance(low_rank(fit(X, RobustOptions())), zeros), 1e-6);
+    CHECK_LT(distance(low_rank(fit(X, NmfOptions())), zeros), 1e-6);
+    CHECK_LT(distance(low_rank(partial_fit({}, X, {}), X), zeros), 1e-6);
   }
 }
 
-}  // namespace
-
-int main() {
-  const Stored<double> stored(Planted(0.0, 0.0).X);
-  bad_matrices();
-  bad_options(stored.dense());
-  bad_questions(stored.dense());
+TEST_CASE("zeros are fitted") {
   zeros_are_fitted(1, 1);
   zeros_are_fitted(1, 9);
   zeros_are_fitted(21, 9);
-  return check::status();
 }
+
+}  // namespace

@@ -42,8 +42,7 @@ void product_is_exact(Index m, Index n, Index depth, bool transposed, bool accum
 }
 
 // The sizes leave every kind of remainder of rows, strips and blocks of depth.
-template <class T>
-void products_are_exact() {
+TEST_CASE_TEMPLATE("products are exact", T, double, float) {
   for (const Index m : {1, 2, 7, 8, 19}) {
     for (const Index packs : {1, 2, 3, 4, 5, 9}) {
       for (const Index depth : {0, 1, 13, 333}) {
@@ -73,8 +72,8 @@ double worst(Point point, Packed packed, Error error) {
   return largest;
 }
 
-template <class T>
-void exp_and_log_are_accurate(double tolerance) {
+TEST_CASE_TEMPLATE("exp and log are accurate", T, double, float) {
+  const double tolerance = std::is_same_v<T, double> ? 1e-14 : 4e-7;
   const auto exp = [](simd::Pack<T> x) { return simd::exp_nonpositive<T>(x); };
   const auto log = [](simd::Pack<T> x) { return simd::log<T>(x); };
   const auto exp_error = [](double x, double y) { return y - std::exp(x); };
@@ -83,15 +82,15 @@ void exp_and_log_are_accurate(double tolerance) {
   const auto itself = [](double, double y) { return y; };
   const double reach = -std::log(std::numeric_limits<T>::min()) - 1;
 
-  CHECK_BELOW(worst<T>([](double u) { return -20 * u; }, exp, exp_error), tolerance);
-  CHECK_BELOW(worst<T>([=](double u) { return -reach * u; }, exp, exp_ratio), 30 * tolerance);
+  CHECK_LT(worst<T>([](double u) { return -20 * u; }, exp, exp_error), tolerance);
+  CHECK_LT(worst<T>([=](double u) { return -reach * u; }, exp, exp_ratio), 30 * tolerance);
   CHECK(worst<T>([](double u) { return -1e3 * std::pow(1e30, u); }, exp, itself) == 0);
-  CHECK_BELOW(worst<T>([](double u) { return 0.5 + u; }, log, log_error), tolerance);
-  CHECK_BELOW(worst<T>([=](double u) { return std::exp(reach * (2 * u - 1)); }, log, log_error),
-              tolerance);
+  CHECK_LT(worst<T>([](double u) { return 0.5 + u; }, log, log_error), tolerance);
+  CHECK_LT(worst<T>([=](double u) { return std::exp(reach * (2 * u - 1)); }, log, log_error),
+           tolerance);
 }
 
-void standard_tail_has_the_exact_moments() {
+TEST_CASE("standard tail has the exact moments") {
   const StandardTail& tail = StandardTail::instance();
   const auto mean_error = [](double t, double mean) {
     return mean / truncated_normal_moments(t, 1.0).mean - 1;
@@ -110,19 +109,10 @@ void standard_tail_has_the_exact_moments() {
   const auto mean = [&](Lanes t) { return tail.summary(t).mean; };
   const auto variance = [&](Lanes t) { return tail.summary(t).variance; };
   const auto entropy = [&](Lanes t) { return tail.summary(t).entropy; };
-  CHECK_BELOW(worst<double>(wide, quick_mean, mean_error), 1e-10);
-  CHECK_BELOW(worst<double>(wide, mean, mean_error), 1e-10);
-  CHECK_BELOW(worst<double>(wide, variance, variance_error), 1e-10);
-  CHECK_BELOW(worst<double>(near, entropy, entropy_error), 1e-10);
+  CHECK_LT(worst<double>(wide, quick_mean, mean_error), 1e-10);
+  CHECK_LT(worst<double>(wide, mean, mean_error), 1e-10);
+  CHECK_LT(worst<double>(wide, variance, variance_error), 1e-10);
+  CHECK_LT(worst<double>(near, entropy, entropy_error), 1e-10);
 }
 
 }  // namespace
-
-int main() {
-  products_are_exact<double>();
-  products_are_exact<float>();
-  exp_and_log_are_accurate<double>(1e-14);
-  exp_and_log_are_accurate<float>(4e-7);
-  standard_tail_has_the_exact_moments();
-  return check::status();
-}

@@ -196,7 +196,7 @@ void fills_views(const T* values, const std::int32_t* indices, const Index* offs
   CHECK(std::get<SparseView<T>>(sparse).columns == 3);
 }
 
-void structs_keep_their_order() {
+TEST_CASE("structs keep their order") {
   fills_views<float>(nullptr, nullptr, nullptr);
   fills_views<double>(nullptr, nullptr, nullptr);
   const Matrix one(1, 1, 1.0), two(1, 1, 2.0);
@@ -222,7 +222,7 @@ void check_batch_defaults(const BatchOptions& o) {
   CHECK((!o.asymmetry && o.n_noise_components == 4 && o.alpha == 1.0));
 }
 
-void defaults_remain() {
+TEST_CASE("defaults remain") {
   const RobustOptions robust;  // whose scale alone has another default than it had
   check_batch_defaults(robust);
   CHECK((robust.noise == NoiseFamily::automatic && robust.center == Center::none));
@@ -239,9 +239,3 @@ void defaults_remain() {
 }
 
 }  // namespace
-
-int main() {
-  structs_keep_their_order();
-  defaults_remain();
-  return check::status();
-}

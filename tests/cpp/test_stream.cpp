@@ -22,10 +22,16 @@ void learns_from_uneven_batches(StreamUpdate update, double missing) {
   }
   CHECK(model.n_components == kRank);
   CHECK(nonnegative(model.components.mean));
-  CHECK_BELOW(distance(low_rank(model, Stored<T>(planted.X).dense()), planted.truth), 0.7 * kNoise);
+  CHECK_LT(distance(low_rank(model, Stored<T>(planted.X).dense()), planted.truth), 0.7 * kNoise);
 }
 
-void leaves_the_earlier_model_alone() {
+TEST_CASE_TEMPLATE("learns from uneven batches", T, double, float) {
+  for (const StreamUpdate update : {StreamUpdate::statistics, StreamUpdate::posterior}) {
+    for (const double missing : {0.0, 0.1}) learns_from_uneven_batches<T>(update, missing);
+  }
+}
+
+TEST_CASE("leaves the earlier model alone") {
   const Matrix X = Planted(0.0, 0.1).X;
   const Stored<double> first(X.slice(0, 70)), second(X.slice(70, kRows));
   StreamOptions options;
@@ -39,14 +45,3 @@ void leaves_the_earlier_model_alone() {
 }
 
 }  // namespace
-
-int main() {
-  for (const StreamUpdate update : {StreamUpdate::statistics, StreamUpdate::posterior}) {
-    for (const double missing : {0.0, 0.1}) {
-      learns_from_uneven_batches<double>(update, missing);
-      learns_from_uneven_batches<float>(update, missing);
-    }
-  }
-  leaves_the_earlier_model_alone();
-  return check::status();
-}

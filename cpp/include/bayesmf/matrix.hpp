@@ -6,6 +6,14 @@
 #include <utility>
 #include <variant>
 
+// For the library's own sanitized build. It must be the same in every file of a program.
+#ifdef BAYESMF_CHECK_BOUNDS
+#include <cassert>
+#define BAYESMF_IN_BOUNDS(index, end) (assert((index) >= 0 && (index) < (end)), (index))
+#else
+#define BAYESMF_IN_BOUNDS(index, end) (index)
+#endif
+
 namespace bayesmf {
 
 using Index = std::int64_t;
@@ -30,14 +38,19 @@ class Matrix {
 
   double* data() { return cells_.get(); }
   const double* data() const { return cells_.get(); }
-  double* row(Index i) { return data() + i * columns_; }
-  const double* row(Index i) const { return data() + i * columns_; }
-  double& operator()(Index i, Index j) { return row(i)[j]; }
-  double operator()(Index i, Index j) const { return row(i)[j]; }
-  double& operator[](Index cell) { return data()[cell]; }
-  double operator[](Index cell) const { return data()[cell]; }
+  // Row `rows()` is the end of the cells.
+  double* row(Index i) { return data() + BAYESMF_IN_BOUNDS(i * columns_, size() + 1); }
+  const double* row(Index i) const { return data() + BAYESMF_IN_BOUNDS(i * columns_, size() + 1); }
+  double& operator()(Index i, Index j) { return data()[place(i, j)]; }
+  double operator()(Index i, Index j) const { return data()[place(i, j)]; }
+  double& operator[](Index cell) { return data()[BAYESMF_IN_BOUNDS(cell, size())]; }
+  double operator[](Index cell) const { return data()[BAYESMF_IN_BOUNDS(cell, size())]; }
 
  private:
+  Index place(Index i, Index j) const {
+    return BAYESMF_IN_BOUNDS(i, rows_) * columns_ + BAYESMF_IN_BOUNDS(j, columns_);
+  }
+
   Index rows_ = 0;
   Index columns_ = 0;
   std::shared_ptr<double> cells_;

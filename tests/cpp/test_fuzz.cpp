@@ -1,0 +1,284 @@
+// Random matrices and options through every estimator, and every question that its model answers.
+// It is meant for a build with BAYESMF_SANITIZE. BAYESMF_FUZZ_CASES is the number of seeds, and
+// BAYESMF_FUZZ_FIRST the first of them.
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "check.hpp"
+#include "planted.hpp"
+
+using namespace bayesmf;
+
+namespace {
+
+// The standard library's distributions differ between platforms, so these are our own.
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : engine_(seed) {}
+
+  double uniform() { return (engine_() + 0.5) / 4294967296.0; }
+  bool chance(double probability) { return uniform() < probability; }
+  Index between(Index low, Index high) { return low + Index(uniform() * (high - low + 1)); }
+  double power_of_ten(double low, double high) {
+    return std::pow(10.0, low + (high - low) * uniform());
+  }
+  double normal() {
+    const double radius = std::sqrt(-2 * std::log(uniform()));
+    return radius * std::cos(6.283185307179586 * uniform());
+  }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, Index(choices.size()) - 1)];
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+// Mostly small, so that many cases are run, and at times more than a panel or a tile.
+Index random_length(Dice& dice) {
+  return dice.between(1, dice.one_of<Index>({1, 2, 4, 10, 20, 40, 40, 150}));
+}
+
+// Low rank plus noise, of either sign or positive, and often bent by a function.
+Matrix random_signal(Dice& dice, Index rows, Index columns) {
+  Matrix X(rows, columns);
+  const bool positive = dice.chance(0.6);
+  const auto draw = [&] { return positive ? std::pow(dice.normal(), 2) : dice.normal(); };
+  for (Index k = dice.between(0, 6); k > 0; --k) {
+    std::vector<double> component(columns);
+    std::generate(component.begin(), component.end(), draw);
+    for (Index i = 0; i < rows; ++i) {
+      const double score = draw();
+      for (Index j = 0; j < columns; ++j) X(i, j) += score * component[j];
+    }
+  }
+  const double noise = dice.one_of({0.0, 1e-6, 0.05, 0.05, 1.0});
+  const double spikes = dice.one_of({0.0, 0.0, 0.02, 0.3}), spike = dice.power_of_ten(0, 6);
+  const Index bend = dice.between(0, 9);
+  for (Index cell = 0; cell < X.size(); ++cell) {
+    double x = X[cell] + noise * dice.normal();
+    if (bend == 0) x = std::log(std::abs(x) / columns + 1e-9);  // like log proportions
+    if (bend == 1) x = -std::abs(x);
+    if (bend == 2) x = std::round(x);
+    if (bend == 3) x = x > 1;
+    if (bend == 4) x = std::max(x - 1, 0.0);
+    if (bend == 5) x += 1e4;
+    X[cell] = dice.chance(spikes) ? x + spike * dice.normal() : x;
+  }
+  return X;
+}
+
+// Gives rows or columns their own units, or makes some of them constant, repeated or missing.
+void spoil_lines(Dice& dice, Matrix& X, bool columns) {
+  const Index lines = columns ? X.columns() : X.rows(), length = X.size() / lines;
+  const auto cell = [&](Index line, Index k) -> double& {
+    return columns ? X(k, line) : X(line, k);
+  };
+  const double spread = dice.one_of({0.0, 0.0, 0.0, 3.0});
+  const double share = dice.one_of({0.0, 0.0, 0.1, 0.5});
+  for (Index line = 0; line < lines; ++line) {
+    const double unit = dice.power_of_ten(-spread, spread);
+    const Index fate = dice.chance(share) ? dice.between(1, 4) : 0;
+    for (Index k = 0; k < length; ++k)
+      cell(line, k) = std::array{unit * cell(line, k), 0.0, 7.0, cell(0, k), double{NAN}}[fate];
+  }
+}
+
+Matrix random_matrix(Dice& dice, Index rows, Index columns, double unit) {
+  Matrix X = random_signal(dice, rows, columns);
+  spoil_lines(dice, X, true);
+  spoil_lines(dice, X, false);
+  const double missing = dice.one_of({0.0, 0.0, 0.0, 0.1, 0.5, 0.9});
+  for (Index cell = 0; cell < X.size(); ++cell)
+    X[cell] = dice.chance(missing) ? NAN : unit * X[cell];
+  return X;
+}
+
+void choose_common(Dice& dice, CommonOptions& o, Index most_rank) {
+  if (dice.chance(0.4)) o.n_components = dice.between(0, std::min<Index>(most_rank, 12));
+  if (dice.chance(0.4)) o.max_components = dice.between(1, 12);
+  o.n_init = dice.one_of({1, 1, 1, 2});
+  o.max_iter = dice.one_of({1, 3, 20, 60});
+  o.tol = dice.one_of({0.0, 1e-5, 1e-5, 1e-2});
+  o.threads = dice.one_of({1, 2, 3});
+  o.seed = static_cast<std::uint32_t>(dice.between(0, 1000));
+  for (double* prior : {&o.a0, &o.b0, &o.a1, &o.b1}) {
+    if (dice.chance(0.1)) *prior = dice.power_of_ten(-8, 2);
+  }
+}
+
+void choose_batch(Dice& dice, BatchOptions& o, Index most_rank) {
+  choose_common(dice, o, most_rank);
+  using Family = NoiseFamily;
+  if (dice.chance(0.7)) {
+    o.noise = dice.one_of({Family::automatic, Family::gaussian, Family::gaussian_mixture,
+                           Family::alamf, Family::asymmetric_laplace});
+  }
+  if (dice.chance(0.3)) o.asymmetry = dice.one_of({0.01, 0.3, 0.5, 0.9});
+  if (dice.chance(0.3)) o.n_noise_components = dice.between(1, 6);
+  if (dice.chance(0.2)) o.alpha = dice.power_of_ten(-2, 2);
+  if (dice.chance(0.6)) o.scale = dice.one_of({Scale::global, Scale::features});
+}
+
+// `size` is that of the factor's elements. A prior with `items` of 1 is the same for all rows.
+TruncatedPrior random_prior(Dice& dice, const CommonOptions& o, Index items, double size) {
+  const auto values = [&](double typical) {
+    const Index rank = o.n_components.value_or(0), form = dice.between(0, rank > 0 ? 2 : 0);
+    Matrix m(form == 2 ? items : 1, form == 0 ? 1 : rank);
+    for (Index cell = 0; cell < m.size(); ++cell) m[cell] = typical * dice.power_of_ten(-2, 2);
+    return m;
+  };
+  TruncatedPrior prior;
+  if (dice.chance(0.15)) prior.mean = values(size);
+  if (dice.chance(0.15)) prior.precision = values(1 / (size * size));
+  return prior;
+}
+
+bool finite(const Matrix& m) {
+  return std::all_of(m.data(), m.data() + m.size(), [](double x) { return std::isfinite(x); });
+}
+
+bool is_empty(const Matrix& X) {
+  return std::all_of(X.data(), X.data() + X.size(), [](double x) { return std::isnan(x); });
+}
+
+template <class T>
+class Case {
+ public:
+  explicit Case(Dice& dice) : dice_(dice) {
+    const double reach = std::is_same_v<T, float> ? 12 : 100;
+    if (dice.chance(0.3)) unit_ = dice.power_of_ten(-reach, reach);
+  }
+
+  void robust() {
+    RobustOptions o;
+    choose_batch(dice_, o, std::min(rows_, columns_));
+    o.center = dice_.one_of({Center::none, Center::features, Center::both});
+    if (o.noise != NoiseFamily::gaussian && dice_.chance(0.25)) {
+      Index height = dice_.between(1, columns_);
+      while (columns_ % height != 0) --height;
+      o.outlier_grid = OutlierGrid{dice_.chance(0.4), height, columns_ / height};
+    }
+    fit_and_ask(o);
+  }
+
+  void nmf() {
+    NmfOptions o;
+    choose_batch(dice_, o, std::min(rows_, columns_));
+    o.inference = dice_.one_of({Inference::variational, Inference::map});
+    o.component_prior = random_prior(dice_, o, columns_, std::sqrt(unit_));
+    o.score_prior = random_prior(dice_, o, rows_, std::sqrt(unit_));
+    fit_and_ask(o);
+  }
+
+  void stream() {
+    StreamOptions o;
+    choose_common(dice_, o, columns_);
+    o.update = dice_.one_of({StreamUpdate::statistics, StreamUpdate::posterior});
+    o.forgetting = dice_.one_of({1.0, 1.0, 0.9, 0.01});
+    o.warm_up = dice_.one_of({1, 5, 30, 1000});
+    o.component_prior = random_prior(dice_, o, columns_, std::sqrt(unit_));
+    o.score_prior = random_prior(dice_, o, 1, std::sqrt(unit_));
+    StreamPosterior model;
+    Matrix X = new_matrix(rows_);
+    for (Index batches = dice_.between(1, 6); batches > 0; --batches) {
+      if (dice_.chance(0.3)) X = new_matrix(random_length(dice_));
+      const Matrix batch = X.slice(dice_.between(0, X.rows() - 1), X.rows());
+      if (model.data.n_samples == 0 && is_empty(batch)) continue;
+      const Index seen = model.data.n_samples;
+      model = partial_fit(model, view(batch), o);
+      CHECK(model.data.n_samples == seen + batch.rows());
+    }
+    if (model.data.n_samples > 0) ask(model, o, X);
+  }
+
+ private:
+  Matrix new_matrix(Index rows) { return random_matrix(dice_, rows, columns_, unit_); }
+
+  // Dense, or sparse in either sense. It lasts until the next call.
+  MatrixView view(const Matrix& X) {
+    stored_.emplace(X, dice_.one_of({Unstored::zero, Unstored::missing}));
+    return dice_.chance(0.6) ? MatrixView(stored_->dense()) : MatrixView(stored_->sparse());
+  }
+
+  template <class Options>
+  void fit_and_ask(const Options& o) {
+    const Matrix X = new_matrix(rows_);
+    if (is_empty(X)) {
+      CHECK_REFUSED(fit(view(X), o), "missing");
+      return;
+    }
+    Callbacks callbacks;
+    if (dice_.chance(0.1))
+      callbacks.progress = [left = dice_.between(0, 30)](const Progress&) mutable {
+        return --left < 0;
+      };
+    const Posterior model = fit(view(X), o, callbacks);
+    ask_of_cells(model, model.scores, X, o.threads);
+    ask(model, o, X);
+  }
+
+  template <class Options>
+  void ask(const Posterior& model, const Options& o, const Matrix& seen) {
+    CHECK(model.n_components == o.n_components.value_or(model.n_components));
+    CHECK(finite(model.components.mean));
+    if (!std::is_same_v<Options, RobustOptions>) CHECK(nonnegative(model.components.mean));
+    for (const Matrix& X : {seen, new_matrix(random_length(dice_))}) {
+      ask_of_cells(model, transform(model, view(X), o.threads).scores, X, o.threads);
+      CHECK(std::isfinite(row_bound(model, view(X), o.threads).total));
+    }
+  }
+
+  void ask_of_cells(const Posterior& model, const Factor& scores, const Matrix& X, int threads) {
+    const Prediction fit = predict(model, scores, true, threads);
+    REQUIRE(fit.mean.rows() == X.rows());
+    REQUIRE(fit.mean.columns() == X.columns());
+    REQUIRE(finite(fit.mean));
+    REQUIRE(finite(fit.deviation));
+    CHECK(finite(predict_entries(model, scores, {0, X.rows() - 1}, {columns_ - 1, 0}).deviation));
+    const Interval interval = predict_interval(model, scores, dice_.uniform(), threads);
+    const Matrix probability = outlier_probability(model, scores, view(X), threads);
+    Index bad_intervals = 0, bad_probabilities = 0;
+    for (Index cell = 0; cell < X.size(); ++cell) {
+      const double width = interval.upper[cell] - interval.lower[cell], p = probability[cell];
+      bad_intervals += !(width >= 0 && std::isfinite(width));
+      bad_probabilities += std::isnan(X[cell]) ? !std::isnan(p) : !(p >= 0 && p <= 1);
+    }
+    CHECK(bad_intervals == 0);
+    CHECK(bad_probabilities == 0);
+  }
+
+  Dice& dice_;
+  const Index rows_ = random_length(dice_), columns_ = random_length(dice_);
+  double unit_ = 1.0;
+  std::optional<Stored<T>> stored_;
+};
+
+template <class T>
+void run_case(Dice& dice) {
+  using C = Case<T>;
+  C one(dice);
+  (one.*dice.one_of({&C::robust, &C::robust, &C::nmf, &C::nmf, &C::stream}))();
+}
+
+std::uint32_t setting(const char* name, std::uint32_t otherwise) {
+  const char* text = std::getenv(name);
+  return text ? static_cast<std::uint32_t>(std::stoul(text)) : otherwise;
+}
+
+}  // namespace
+
+TEST_CASE("any valid input gives a finite model that answers every question") {
+  const std::uint32_t first = setting("BAYESMF_FUZZ_FIRST", 0);
+  for (std::uint32_t seed = first; seed < first + setting("BAYESMF_FUZZ_CASES", 300); ++seed) {
+    SUBCASE(("seed " + std::to_string(seed)).c_str()) {
+      std::fprintf(stderr, "seed %u\n", seed);  // a sanitizer ends the program without our report
+      Dice dice(seed);
+      CHECK_NOTHROW(dice.chance(0.6) ? run_case<double>(dice) : run_case<float>(dice));
+    }
+  }
+}
