@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmf._estimators.base import Factorization
 from bayesmf._estimators.robust import RobustMF
+from bayesmf._sources.frames import Named
+from bayesmf._sources.labels import is_counter, matched
 
 
 def _feature_mask(adata: Any, mask_var: Any) -> np.ndarray:
@@ -15,6 +18,8 @@ def _feature_mask(adata: Any, mask_var: Any) -> np.ndarray:
         if mask_var not in adata.var:
             raise ValueError(f"mask_var={mask_var!r} is not among {list(adata.var)} in adata.var.")
         mask_var = adata.var[mask_var]
+    elif isinstance(mask_var, pd.Series):
+        mask_var = matched(mask_var.to_frame().T, adata.var_names, 1, "mask_var").iloc[0]
     mask = np.asarray(mask_var)
     if mask.dtype != bool or mask.shape != (adata.n_vars,) or not mask.any():
         raise ValueError(
@@ -34,6 +39,20 @@ def _matrix(adata: Any, layer: str | None, mask: np.ndarray) -> Any:
         raise ValueError(f"adata.X is empty. Pass one of {list(adata.layers)} as layer.")
     X = X if mask.all() else X[:, np.flatnonzero(mask)]
     return np.asarray(X) if isinstance(X, np.ndarray) and not np.ma.isMaskedArray(X) else X
+
+
+def _check_request(adata: Any, model: Any, key_added: object) -> None:
+    """Refuse now what would otherwise fail only after the fit."""
+    if not all(hasattr(adata, name) for name in ("obsm", "varm", "uns")):
+        raise TypeError(f"adata must be an AnnData object, not {type(adata).__name__}.")
+    if not isinstance(model, Factorization):
+        raise TypeError(
+            f"model must be an estimator of bayesmf, such as RobustMF(), not {model!r}."
+        )
+    if not isinstance(key_added, str) or not key_added or "/" in key_added:
+        raise ValueError(f"key_added is {key_added!r}, but must be a name without '/'.")
+    if adata.is_view and adata.isbacked:
+        raise ValueError("A view of a file cannot hold a result. Pass adata.to_memory().")
 
 
 def _storable(value: Any) -> Any:
@@ -79,11 +98,12 @@ def fit_anndata(
     estimator
         The fitted model.
     """
-    if not all(hasattr(adata, name) for name in ("obsm", "varm", "uns")):
-        raise TypeError(f"adata must be an AnnData object, not {type(adata).__name__}.")
+    model = RobustMF() if model is None else model
+    _check_request(adata, model, key_added)
     mask = _feature_mask(adata, mask_var)
-    X = _matrix(adata, layer, mask)
-    model = (RobustMF() if model is None else model).fit(X)
+    names = None if is_counter(adata.var_names) else adata.var_names[mask]
+    X = Named(_matrix(adata, layer, mask), None, names)
+    model.fit(X)
     if hasattr(model, "scores_"):
         scores, scores_std = model.scores_, model.scores_std_
     else:

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmf._estimators.settings import n_jobs_of, word
+from bayesmf._estimators.settings import matched_priors, n_jobs_of, word
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
 from bayesmf._native.records import Factor, factor_of
@@ -24,6 +24,7 @@ from bayesmf._results.factors import Fitted, deviations
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
 from bayesmf._sources.dispatch import as_matrix
+from bayesmf._sources.frames import in_kind_of
 from bayesmf._sources.labels import check_same_columns, labelled
 from bayesmf._sources.memory import float_type
 from bayesmf._sources.protocol import Source, is_lazy
@@ -161,6 +162,11 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         # A subclass is loaded as its base, which would refuse the subclass's own parameters.
         base = next(kind for kind in type(self).__mro__ if "_saved_as" in vars(kind))
         parameters = {n: getattr(self, n) for n in signature(base).parameters if hasattr(self, n)}
+        # The file keeps no labels of a prior, and nothing of the input but its labels.
+        priors = matched_priors(self, self._fitted)
+        parameters |= {name: priors[name] for name in priors if name in parameters}
+        if self._fitted.unstored_missing:
+            parameters["unstored"] = "missing"
         contents = Contents(self._saved_as, parameters, self._fitted, self._stream_record(), notes)
         model_file.write(path, contents)
 
@@ -259,15 +265,20 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             most = min(self.n_samples_seen_, self.n_features_in_)
             warn_of_rank(self.n_components_, self.max_components, most)
 
-    def _matrix(self, X: Any) -> Source:
+    def _matrix(self, X: Any, unstored_missing: bool = False) -> Source:
         # In one image a row's outliers depend on the rows above and below it.
         grid = getattr(self, "outlier_grid", None)
         one_image = isinstance(grid, str) and grid == "matrix"
-        return as_matrix(X, word(self, "unstored", "zero", "missing"), one_image)
+        unstored = word(self, "unstored", "zero", "missing")
+        return as_matrix(X, "missing" if unstored_missing else unstored, one_image)
+
+    def _is_overruled(self, matrix: Source) -> bool:
+        """Whether the input, a long table, says that absent cells are missing, and we do not."""
+        return self.unstored == "zero" and getattr(matrix, "unstored_missing", False)
 
     def _new_rows(self, X: Any) -> Source:
         check_is_fitted(self)
-        matrix = self._matrix(X)
+        matrix = self._matrix(X, self._fitted.unstored_missing)
         check_same_columns(matrix.column_labels, self._fitted.column_labels)
         if matrix.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -309,4 +320,5 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         else:
             source = self._new_rows(X)
             results = self._answers(query, source)
-        return tuple(labelled(r, source.row_labels, source.column_labels) for r in results)
+        labels = source.row_labels, source.column_labels
+        return tuple(in_kind_of(X, labelled(result, *labels)) for result in results)

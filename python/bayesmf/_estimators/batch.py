@@ -41,7 +41,7 @@ class BatchFactorization(Factorization):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : array-like, sparse matrix, AnnData or io.Matrix of shape (n_samples, n_features)
             NaN, None, ``pd.NA`` or a mask marks a missing cell. A memory map, or an array of Zarr,
             h5py or a backed AnnData, is read block by block. A Dask array is fitted on the current
             scheduler, and `scores_` is then a Dask array too.
@@ -50,8 +50,8 @@ class BatchFactorization(Factorization):
             Called with a `Progress` after each iteration. Returning True ends the fit with what it
             has.
         """
-        settings = {**self._settings(), "seed": draw_seed(self.random_state)}
         matrix = self._matrix(X)
+        settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape
         self._warn_of_cost(matrix)
         reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
@@ -87,13 +87,14 @@ class BatchFactorization(Factorization):
         return (mean, std) if return_std else mean
 
     def _fit(self, matrix: Source, settings: Settings, progress: Any) -> Fitted:
-        lazy_scores = None
+        lazy_scores, is_long = None, self._is_overruled(matrix)
         if isinstance(matrix, Table) and self.checkpoint is None:
             model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
         else:
             checkpoint = None
             if self.checkpoint is not None:
-                options = {**settings, "model": self._saved_as, "unstored": self.unstored}
+                unstored = "missing" if is_long else self.unstored
+                options = {**settings, "model": self._saved_as, "unstored": unstored}
                 any_seed = self.random_state is None
                 checkpoint = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
                 settings = {**settings, "seed": checkpoint.seed}
@@ -108,9 +109,9 @@ class BatchFactorization(Factorization):
             else:
                 model = with_factor(model, "scores", scores)
         labels = matrix.row_labels, matrix.column_labels
-        return Fitted(model, matrix.dtype.name, settings["seed"], *labels, lazy_scores)
+        return Fitted(model, matrix.dtype.name, settings["seed"], *labels, lazy_scores, is_long)
 
-    def _settings(self) -> Settings:
+    def _settings(self, matrix: Source) -> Settings:
         raise NotImplementedError
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

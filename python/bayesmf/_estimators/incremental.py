@@ -139,12 +139,14 @@ class IncrementalNMF(Factorization):
     def _learn(self, stream: Any, batch: Source, before: Fitted, **kept: Any) -> None:
         settings = {
             **common_settings(self),
-            **prior_settings(self),
+            **prior_settings(self, before),
             "update": word(self, "update", "statistics", "posterior"),
             "forgetting": number(self, "forgetting"),
             "warm_up": number(self, "warm_up", Integral),
             "seed": before.seed,
         }
+        if self._is_overruled(batch):
+            before = replace(before, unstored_missing=True)
         model: dict[str, Any] = {}
         for run, table in zip(batch.runs, batch.tables(), strict=True):
             with in_block(run.start):

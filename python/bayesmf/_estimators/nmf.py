@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.settings import Settings, batch_settings, prior_settings, word
+from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
 
 
@@ -90,6 +91,6 @@ class BayesianNMF(BatchFactorization):
         self.verbose = verbose
         self.checkpoint = checkpoint
 
-    def _settings(self) -> Settings:
+    def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
-        return {**batch_settings(self), **prior_settings(self), "inference": inference}
+        return {**batch_settings(self), **prior_settings(self, matrix), "inference": inference}

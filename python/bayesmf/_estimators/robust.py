@@ -9,6 +9,7 @@ from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.settings import Settings, batch_settings, word
 from bayesmf._results.factors import Fitted
+from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
 
 
@@ -89,7 +90,7 @@ class RobustMF(BatchFactorization):
         self.verbose = verbose
         self.checkpoint = checkpoint
 
-    def _settings(self) -> Settings:
+    def _settings(self, matrix: Source) -> Settings:
         center = word(self, "center", None, "features", "both")
         return {**batch_settings(self), "center": center, **_grid_settings(self.outlier_grid)}
 

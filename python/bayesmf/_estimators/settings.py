@@ -10,6 +10,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from bayesmf._native import thread_count
+from bayesmf._sources.frames import as_pandas
+from bayesmf._sources.labels import is_frame, matched
 
 Settings = dict[str, Any]
 
@@ -77,18 +79,30 @@ def batch_settings(estimator: Any) -> Settings:
     }
 
 
-def prior_settings(estimator: Any) -> Settings:
+def matched_priors(estimator: Any, data: Any) -> dict[str, Any]:
+    """The priors, with any that are frames in the order of the labels that `data` has."""
+    priors = {}
+    for name in "prior_mean", "prior_precision", "score_prior_mean", "score_prior_precision":
+        if hasattr(estimator, name):
+            value = as_pandas(getattr(estimator, name))
+            labels, axis = (data.row_labels, 0) if "score" in name else (data.column_labels, 1)
+            priors[name] = matched(value, labels, axis, name) if is_frame(value) else value
+    return priors
+
+
+def prior_settings(estimator: Any, data: Any) -> Settings:
     """The core wants a row for each feature, where `components_` has a column."""
+    priors = matched_priors(estimator, data)
     return {
-        "component_prior.mean": _prior(estimator, "prior_mean", transposed=True),
-        "component_prior.precision": _prior(estimator, "prior_precision", transposed=True),
-        "score_prior.mean": _prior(estimator, "score_prior_mean"),
-        "score_prior.precision": _prior(estimator, "score_prior_precision"),
+        "component_prior.mean": _prior(priors, "prior_mean", transposed=True),
+        "component_prior.precision": _prior(priors, "prior_precision", transposed=True),
+        "score_prior.mean": _prior(priors, "score_prior_mean"),
+        "score_prior.precision": _prior(priors, "score_prior_precision"),
     }
 
 
-def _prior(estimator: Any, name: str, transposed: bool = False) -> np.ndarray:
-    value = getattr(estimator, name)
+def _prior(priors: dict[str, Any], name: str, transposed: bool = False) -> np.ndarray:
+    value = priors[name]
     if name.endswith("precision") and isinstance(value, str) and value == "auto":
         return np.empty((0, 0))
     shape = "(n_components, n_features)" if transposed else "(n_samples, n_components)"

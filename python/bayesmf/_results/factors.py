@@ -23,6 +23,7 @@ class Fitted:
     row_labels: pd.Index | None = None
     column_labels: pd.Index | None = None
     lazy_scores: Factor | None = None  # of a Dask array. The model's own are then empty.
+    unstored_missing: bool = False  # the data said so, though the estimator's parameter did not
 
     @property
     def scores(self) -> Factor:

@@ -13,6 +13,7 @@ import numpy as np
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
 from bayesmf._results.rows import Query, low_rank, outlier_probability
+from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
 
 _BLOCK_CELLS = 2**20
@@ -166,7 +167,7 @@ def _smallest(values: np.ndarray, count: int) -> np.ndarray:
 
 def summarize_residuals(model: Any, X: Any) -> ResidualSummary:
     """Compare all of `X` with the model."""
-    result = ResidualSummary(np.shape(X))
+    result = ResidualSummary(np.shape(named(X).values))
     for block in blocks(model, X):
         result.add(block)
     return result

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from bayesmf._sources.disk import StoredMatrix, is_stored
+from bayesmf._sources.frames import named
 from bayesmf._sources.memory import as_table
 from bayesmf._sources.protocol import Source, is_lazy
 
 
 def as_matrix(X: Any, unstored: str, one_block: bool = False) -> Source:
     """Validate X, without reading more than a block of what is not in memory."""
-    if is_lazy(X):
+    parts = named(X)
+    values, unstored = parts.values, "missing" if parts.unstored_missing else unstored
+    source: Any
+    if is_lazy(values):
         from bayesmf._sources.dask.matrix import DaskMatrix
 
-        return DaskMatrix(X, unstored, one_block)
-    if getattr(X, "isbacked", None) is True:
-        X = X.X
-    if not is_stored(X):
-        return as_table(X, unstored)
-    stored = StoredMatrix(X, unstored)
-    return stored.rows(slice(None)) if one_block or len(stored.runs) == 1 else stored
+        source = DaskMatrix(values, unstored, one_block)
+    elif is_stored(values):
+        source = StoredMatrix(values, unstored)
+        if one_block or len(source.runs) == 1:
+            return replace(source.rows(slice(None)), column_labels=parts.column_labels)
+    else:
+        table = as_table(values, unstored)
+        return replace(table, row_labels=parts.row_labels, column_labels=parts.column_labels)
+    # Results for rows that are not in memory are arrays, so the rows need no labels.
+    source.column_labels = parts.column_labels
+    return source

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +34,58 @@ def plain(label: object) -> Any:
     if isinstance(label, np.number | np.bool_):
         label = label.item()
     return label if label is None or isinstance(label, str | int | float) else str(label)
+
+
+def is_counter(labels: Any) -> bool:
+    """Whether the labels only count from 0 or 1, as programs do where there are no names."""
+    return any(all(str(label) == str(n) for n, label in enumerate(labels, n0)) for n0 in (0, 1))
+
+
+def _key(label: str) -> str:
+    """A label in a form that survives a spreadsheet, and the command line's own tables."""
+    label = unicodedata.normalize("NFKC", label).removeprefix("'")
+    with suppress(ValueError):
+        if "." in label:
+            return repr(float(label)).removesuffix(".0")
+    return label
+
+
+def positions_of(wanted: Iterable[object], found: Iterable[object]) -> np.ndarray:
+    """Where each wanted label is among those found, or -1."""
+    needed, present = ([str(plain(label)) for label in labels] for labels in (wanted, found))
+    if not set(needed) <= set(present):
+        needed, present = list(map(_key, needed)), list(map(_key, present))
+    if needed == present:
+        return np.arange(len(needed))
+    here, there = Counter(needed), Counter(present)
+    if repeats := [key for key in here if here[key] * there[key] > 1]:
+        raise ValueError(
+            f"The labels {', '.join(map(repr, repeats[:5]))} are repeated, so they cannot be "
+            "matched. Give exactly the same labels, in the same order."
+        )
+    place = {key: position for position, key in enumerate(present)}
+    return np.array([place.get(key, -1) for key in needed], dtype=np.intp)
+
+
+def matched(side: pd.DataFrame, labels: Any, axis: int, name: str) -> pd.DataFrame:
+    """A frame that is given beside X, with `axis` in the order of X's `labels`.
+
+    It stays as it is if either has no labels, or if its one value on that axis is for all of X's.
+    """
+    own = side.axes[axis]
+    if labels is None or len(own) == 1 < len(labels):
+        return side
+    positions = positions_of(labels, own)
+    if (positions >= 0).all():
+        return side.take(positions, axis=axis)  # type: ignore[arg-type]
+    if is_counter(own) or is_counter(labels):
+        return side
+    absent = [plain(label) for label in labels[positions < 0]]
+    raise ValueError(
+        f"{name} is matched to the data by label, and lacks {len(absent)} of their "
+        f"{('samples', 'features')[axis]}, first {absent[0]!r}; its own begin with "
+        f"{plain(own[0])!r}. Correct the labels, or leave them out to match by position."
+    )
 
 
 def check_same_columns(given: pd.Index | None, fitted: pd.Index | None) -> None:

@@ -123,6 +123,7 @@ def check_layout(shape: tuple[int, ...], dtype: Any) -> None:
 
 def float_type(dtype: Any) -> type[np.floating[Any]]:
     """Return the type in which cells of this dtype are fitted."""
+    dtype = getattr(dtype, "subtype", dtype)  # of a sparse column
     single = getattr(dtype, "kind", None) == "f" and dtype.itemsize == 4
     return np.float32 if single else np.float64
 

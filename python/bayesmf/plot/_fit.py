@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._results.residuals import ResidualSummary, has_feature_scales, summarize_residuals
+from .._sources.frames import named
 from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
 
 _MAX_TICK_LABELS = 40
@@ -92,7 +92,8 @@ def outliers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     A matrix of more than 320 rows or 640 columns is shown as averages over neighbouring cells.
     The labels of a small DataFrame are put on the axes.
     """
-    labels = (X.index, X.columns) if isinstance(X, pd.DataFrame) else (None, None)
+    parts = named(X)
+    labels = parts.row_labels, parts.column_labels
     return draw_outliers(start(model, ax), summarize_residuals(model, X), *labels)
 
 
