@@ -209,3 +209,21 @@ def test_help_imports_no_numerical_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--transpose" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_a_rerun_clears_what_a_killed_run_left_and_spares_a_running_one(tmp_path):
+    writer = (
+        "import pathlib, sys; from bayesmf._cli.folder import OutputFolder\n"
+        "with OutputFolder(pathlib.Path(sys.argv[1]), [], False).writing():\n"
+        "    print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    planted()[0].to_csv(tmp_path / "table.csv")
+    flags = tmp_path / "table.csv", "--rank", 1, "-o", tmp_path / "result", "--force"
+    with subprocess.Popen([sys.executable, "-c", writer, tmp_path / "other"], **pipes) as other:
+        other.stdout.readline()
+        assert run("fit", *flags) == 0
+        assert list(tmp_path.glob(".bayesmf-*/new"))
+        other.kill()
+    assert run("fit", *flags) == 0
+    assert not list(tmp_path.rglob(".bayesmf-*"))

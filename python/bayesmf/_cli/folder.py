@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from ..io._wording import listed
 
 RESULT_FILES = {
@@ -39,6 +41,25 @@ def _earlier_result(folder: Path) -> set[str]:
     return set()
 
 
+@contextmanager
+def _claimed(scratch: Path) -> Iterator[None]:
+    """Hold the lock of a scratch folder. The system frees it if the process is killed."""
+    lock = scratch.with_name(f"{scratch.name}.lock")
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+
+def _clear_abandoned(place: Path) -> None:
+    """Remove the scratch folders of killed runs. Those of running ones are locked."""
+    for scratch in place.glob(".bayesmf-" + "[0-9a-f]" * 12):
+        with suppress(OSError), _claimed(scratch):  # filelock's Timeout is an OSError
+            shutil.rmtree(scratch)
+
+
 class OutputFolder:
     """Checks at once that `names` can be written, so that no fit is run in vain."""
 
@@ -52,17 +73,22 @@ class OutputFolder:
             raise ValueError(f"{self._home} is a file. Give -o the name of a folder.")
         self._replaced()
         try:
-            self._scratch().rmdir()
+            with self._scratch() as scratch:
+                scratch.rmdir()
         except OSError as error:
             raise ValueError(
                 f"Cannot write in {self._home}: {error.strerror}. Choose another folder with -o."
             ) from error
+        for place in {self._home, path.absolute().parent}:
+            _clear_abandoned(place)
 
-    def _scratch(self) -> Path:
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
         """A new folder on the result's own file system, so that renaming is all that is left."""
         scratch = self._home / f".bayesmf-{uuid.uuid4().hex[:12]}"
-        scratch.mkdir()
-        return scratch
+        with _claimed(scratch):
+            scratch.mkdir()
+            yield scratch
 
     def _replaced(self) -> list[Path]:
         """What is in the way of the new result, and may go."""
@@ -85,27 +111,27 @@ class OutputFolder:
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A folder to write to, whose contents are published if all goes well."""
-        scratch = self._scratch()
-        new, old = scratch / "new", scratch / "old"
-        moves: list[tuple[Path, Path]] = []
-        try:
-            new.mkdir()
-            old.mkdir()
-            yield new
-            if self.path.exists():
-                moves += [(path, old / path.name) for path in self._replaced()]
-                # The summary comes last, as the sign that the rest is there.
-                written = sorted(new.iterdir(), key=lambda path: path.name == "summary.json")
-                moves += [(path, self.path / path.name) for path in written]
-            else:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                moves.append((new, self.path))
-            for source, target in moves:
-                source.rename(target)
-        except BaseException:
-            for source, target in reversed(moves):
-                if os.path.lexists(target) and not os.path.lexists(source):
-                    target.rename(source)
-            shutil.rmtree(scratch, ignore_errors=True)  # not reached if the old result is stuck
-            raise
-        shutil.rmtree(scratch, ignore_errors=True)
+        with self._scratch() as scratch:
+            new, old = scratch / "new", scratch / "old"
+            moves: list[tuple[Path, Path]] = []
+            try:
+                new.mkdir()
+                old.mkdir()
+                yield new
+                if self.path.exists():
+                    moves += [(path, old / path.name) for path in self._replaced()]
+                    # The summary comes last, as the sign that the rest is there.
+                    written = sorted(new.iterdir(), key=lambda path: path.name == "summary.json")
+                    moves += [(path, self.path / path.name) for path in written]
+                else:
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                    moves.append((new, self.path))
+                for source, target in moves:
+                    source.rename(target)
+            except BaseException:
+                for source, target in reversed(moves):
+                    if os.path.lexists(target) and not os.path.lexists(source):
+                        target.rename(source)
+                shutil.rmtree(scratch, ignore_errors=True)  # not reached if the old result is stuck
+                raise
+            shutil.rmtree(scratch, ignore_errors=True)
