@@ -1,4 +1,4 @@
-"""Reading a large CSV file, beside pandas."""
+"""Reading large CSV files, beside pandas."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -39,6 +39,16 @@ def in_a_fresh_process(reader: Callable[[Path], object], path: Path) -> Timing:
     return footprint(time_reading, reader, path).result
 
 
+def time_both(
+    run: Run, ours: Callable[[Path], object], theirs: Callable[[Path], object], path: Path
+) -> list[Timing]:
+    measures = {
+        name: partial(in_a_fresh_process, reader, path)
+        for name, reader in (("ours", ours), ("pandas", theirs))
+    }
+    return list(take_turns(measures, run.size(5, 1)).values())
+
+
 @benchmark
 def read_csv(run: Run) -> Iterator[Row]:
     """Time of `bayesmf.io.read` over that of `pandas.read_csv(index_col=0)`, on 200 MB files.
@@ -52,10 +62,33 @@ def read_csv(run: Run) -> Iterator[Row]:
             path = Path(folder) / "table.csv"
             write_table(path, run.size(200e6, 1e6), n_columns, as_r_does)
             np.testing.assert_array_equal(read(path).values, by_pandas(path).to_numpy())
-            measures = {
-                name: partial(in_a_fresh_process, reader, path)
-                for name, reader in (("ours", read), ("pandas", by_pandas))
-            }
-            ours, theirs = take_turns(measures, run.size(5, 1)).values()
+            ours, theirs = time_both(run, read, by_pandas, path)
         label = f"{n_columns:,} columns" + (", quoted labels and 5% NA" if as_r_does else "")
         yield ratio_row(label, ours, theirs, at_most(1.5))
+
+
+@benchmark
+def read_long(run: Run) -> Iterator[Row]:
+    """Time of `bayesmf.io.read(long=...)` over that of `pandas.read_csv`, on 10 million lines.
+
+    The lines are ratings of 20,000 items by 100,000 users, in random order. Median of five turns,
+    each in a fresh process. bayesmf also numbers the labels, builds the sparse matrix and looks for
+    repeated cells.
+    """
+    rng = np.random.default_rng(0)
+    cells = rng.choice(100_000 * 20_000, int(run.size(10_000_000, 20_000)), replace=False)
+    users, items = np.divmod(cells, 20_000)
+    table = pd.DataFrame(
+        {"user": users, "item": items, "stars": rng.integers(1, 11, len(cells)) / 2}
+    )
+    as_text = table.assign(
+        user="u" + table["user"].astype(str), item="i" + table["item"].astype(str)
+    )
+    reader = partial(read, long=tuple(table.columns))
+    for label, frame in ("integer labels", table), ("text labels", as_text):
+        with TemporaryDirectory() as folder:
+            path = Path(folder) / "long.csv"
+            frame.to_csv(path, index=False)
+            np.testing.assert_equal(reader(path).values.sum(), table["stars"].sum())
+            ours, theirs = time_both(run, reader, pd.read_csv, path)
+        yield ratio_row(label, ours, theirs, at_most(2))

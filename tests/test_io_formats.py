@@ -101,7 +101,7 @@ def test_npz_with_several_matrices(tmp_path):
 
 @pytest.mark.parametrize(
     ("array", "message"),
-    [(np.ones((2, 2, 2)), "two dimensions"), (X + 1j, "real"), (X.astype(object), "objects")],
+    [(np.ones((2, 2, 2, 2)), "two dimensions"), (X + 1j, "real"), (X.astype(object), "objects")],
 )
 def test_arrays_that_are_not_matrices(tmp_path, array, message):
     np.save(tmp_path / "a.npy", array)

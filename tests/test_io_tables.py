@@ -39,6 +39,12 @@ def read_text(tmp_path):
     return read_text
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS_PER_COLUMN", 1)
+
+
 def assert_clean(matrix):
     assert list(matrix.samples) == SAMPLES
     assert list(matrix.features) == FEATURES
@@ -182,11 +188,11 @@ def test_one_row_and_one_column(read_text):
     assert_array_equal(read_text("a\n1.5\n2\n").values, [[1.5], [2]])
 
 
-@pytest.mark.parametrize("block_cells", [4, 1000])
-def test_labels_are_kept_as_typed_and_repeats_reported(read_text, monkeypatch, block_cells):
-    monkeypatch.setattr(_delimited, "_BLOCK_CELLS", block_cells)
+@pytest.mark.parametrize("n_before", [0, 300])
+def test_labels_are_kept_as_typed_and_repeats_reported(read_text, small_blocks, n_before):
     labels = ["nan", "NA", "007", "1E5", "007", 'a "b", c', "two\nlines", "#4", "=1+1", '5" disk']
-    frame = pd.DataFrame(np.arange(30.0).reshape(10, 3) / 4, labels, ["NA", "x", "x"])
+    labels = [f"r{i}" for i in range(n_before)] + labels
+    frame = pd.DataFrame(np.arange(3.0 * len(labels)).reshape(-1, 3) / 4, labels, ["NA", "x", "x"])
     matrix = read_text(frame.to_csv(index_label="tube"))
     pd.testing.assert_frame_equal(
         matrix.to_frame(), frame, check_index_type=False, check_column_type=False
@@ -206,8 +212,7 @@ def test_a_row_called_total_that_is_not_one_is_kept(read_text):
     assert read_text(CLEAN + "Total,1,2,3\n").shape == (6, 3)
 
 
-def test_faults_far_down_a_long_file_are_found(read_text, monkeypatch):
-    monkeypatch.setattr(_delimited, "_BLOCK_CELLS", 1000)
+def test_faults_far_down_a_long_file_are_found(read_text, small_blocks):
     start = "id;a;b;c\n" + "".join(f"r{i};{i};2;ND\n" for i in range(1200))
     assert_array_equal(read_text(start + "z;1,5;;ND\n").values[-2:], [[1199, 2], [1.5, np.nan]])
     for end, message in [("z;1;2", "1202"), ("z;1.234;2;ND", "1202"), ("z;1;2;3", "both text")]:
@@ -216,7 +221,7 @@ def test_faults_far_down_a_long_file_are_found(read_text, monkeypatch):
 
 
 @pytest.mark.parametrize("sep", [",", ";", "\t", " ", "§"])
-def test_the_quick_reader_agrees_with_the_one_that_goes_cell_by_cell(read_text, monkeypatch, sep):
+def test_pandas_alone_agrees_with_the_csv_module(read_text, monkeypatch, sep):
     rng = np.random.default_rng(0)
     numbers = ["-0.25", "3", "1e-3", '"2.5"', "NA", '"NA"', '""', "", " 4", "5 ", ' "6"', "(7)"]
     numbers += ["1\x1f2", "1\x002", "True", '"8', f'"1{sep}5"', '"9\n"']
@@ -236,10 +241,9 @@ def test_the_quick_reader_agrees_with_the_one_that_goes_cell_by_cell(read_text, 
         words = [*matrix.samples[200:], *matrix.sample_annotations["kind"][200:]]
         return str(matrix.values[200:].tolist()), [word.split() for word in words]
 
-    monkeypatch.setattr(_delimited, "_BLOCK_CELLS", 4 * 101)
     texts = [start + "\n".join(line() for _ in range(rng.integers(1, 4))) for _ in range(40)]
     quick = list(map(outcome, texts))
-    monkeypatch.setattr(_delimited, "find_grid", lambda *_: None)
+    monkeypatch.setattr(_delimited, "_parse_regular", lambda *_: None)
     assert quick == list(map(outcome, texts))
     assert {type(found) for found in quick} == {str, tuple}
 

@@ -1,8 +1,6 @@
 """``bayesmf apply``."""
 
-import unicodedata
 from argparse import Namespace
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +10,7 @@ from scipy import sparse
 
 import bayesmf
 
+from .._sources.labels import positions_of
 from ..io._matrix import Matrix, is_labelled, label_index, with_step
 from ..io._options import ReadOptions
 from ..io._read import find_format, read_with
@@ -19,18 +18,26 @@ from ..io._wording import counted, listed
 from .console import Console
 from .folder import OutputFolder
 from .job import Job
-from .prepare import Preprocessing, announce, as_options, file_identity, model_input, read_options
+from .prepare import Preprocessing, announce, file_identity, model_input, read_options
 from .results import result_names, sample_colors, write_results
-from .tables import as_spreadsheet_text
 
 
 def _inherit(arguments: Namespace, notes: dict[str, Any]) -> ReadOptions:
     """The reading flags given now, completed by those of the fit that still make sense."""
-    options, earlier = read_options(arguments), as_options(notes.get("reading", {}))
+    options, earlier = read_options(arguments), ReadOptions.of(notes.get("reading", {}))
     kind = find_format(arguments.file)[0]
     names: list[str] = []
     if notes.get("format") == kind:
-        names = ["transpose", "header", "labels", "key"]
+        names = [
+            "transpose",
+            "header",
+            "labels",
+            "key",
+            "long",
+            "columns",
+            "feature_type",
+            "bands_first",
+        ]
         if notes.get("file") == file_identity(arguments.file):
             names += ["drop", "sep", "decimal", "encoding", "skip_rows", "sheet"]
         elif earlier.transpose == (kind == "GCT"):  # the dropped columns were not samples
@@ -45,27 +52,6 @@ def _inherit(arguments: Namespace, notes: dict[str, Any]) -> ReadOptions:
         optional_columns=tuple(name for name in optional if isinstance(name, str)),
         **{name: getattr(earlier, name) for name in unset},
     )
-
-
-def _key(label: object) -> str:
-    """A label in a form that survives a spreadsheet, and this program's own tables."""
-    return unicodedata.normalize("NFKC", as_spreadsheet_text(str(label)))
-
-
-def _positions(found: list[str], wanted: list[str]) -> np.ndarray:
-    """Where each wanted label is among those found, or -1."""
-    if not set(wanted) <= set(found):
-        found, wanted = list(map(_key, found)), list(map(_key, wanted))
-    if found == wanted:
-        return np.arange(len(found))
-    in_file, in_model = Counter(found), Counter(wanted)
-    if repeats := [key for key in in_model if in_file[key] and in_file[key] * in_model[key] > 1]:
-        raise ValueError(
-            f"The features {listed(repeats)} are repeated, so they cannot be matched by label. "
-            "Give the file exactly the fitted features, in the fitted order."
-        )
-    place = {key: position for position, key in enumerate(found)}
-    return np.array([place.get(key, -1) for key in wanted])
 
 
 def _select(values: Any, positions: np.ndarray, unstored: str) -> Any:
@@ -101,7 +87,7 @@ def _match_features(
         console.note("Only one of the model and the file names its features: matched by position.")
         return replace(matrix, features=label_index(wanted, n_features)) if wanted else matrix
 
-    positions = _positions(list(matrix.features), wanted)
+    positions = positions_of(wanted, list(matrix.features))
     absent = [label for label, position in zip(wanted, positions, strict=True) if position < 0]
     if len(absent) == n_features:
         raise ValueError(
@@ -110,7 +96,8 @@ def _match_features(
             + (turn if set(wanted) & set(matrix.samples) else "Give it the fitted labels.")
         )
     extra = matrix.features.delete(positions[positions >= 0])
-    if absent and not arguments.allow_absent:
+    # A long table lists no cell of a feature that was not measured.
+    if absent and not (arguments.allow_absent or matrix.unstored == "missing"):
         raise ValueError(
             f"{arguments.file} lacks the model's features {listed(absent)}"
             + (f", and has the unknown {listed(extra)}" if len(extra) else "")
@@ -155,7 +142,12 @@ def run(arguments: Namespace) -> None:
     # A model saved from Python has no notes of ours.
     notes = model.notes_ if {"command", "reading"} <= set(model.notes_ or ()) else {}
 
-    matrix = read_with(arguments.file, _inherit(arguments, notes))
+    options = _inherit(arguments, notes)
+    if options.columns and not arguments.columns:
+        console.note(f"--columns {listed(options.columns)} carries over from the fit.")
+    matrix = read_with(arguments.file, options)
+    if matrix.unstored == "missing":
+        model.set_params(unstored="missing")
     announce(matrix, model.unstored, console)
     _check_images(matrix, notes.get("image_shape"))
     knows_names = hasattr(model, "feature_names_in_")

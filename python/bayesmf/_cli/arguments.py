@@ -144,8 +144,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "file",
         type=Path,
         metavar="FILE",
-        help="CSV, TSV, Excel, Parquet, .npy, .npz, GCT, Matrix Market, H5AD, HDF5, Zarr, "
-        "an image, a 10x folder or a folder of images",
+        help="CSV, TSV, Excel, Parquet, .npy, .npz, .mat, GCT, Matrix Market, H5AD, HDF5, "
+        "Zarr, an image, a TIFF stack, a video, a 10x folder or a folder of images",
     )
     add = parser.add_argument_group(
         "reading (the layout is found where no flag gives it)"
@@ -158,12 +158,21 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add("--na-values", metavar="WORD", help="more words or numbers that mean missing", **several)
     add("--drop", metavar="COLUMN", help="columns to leave out, by name or number", **several)
+    add("--columns", metavar="PATTERN", help="keep only these, like 'LFQ intensity *'", **several)
+    add(
+        "--long",
+        nargs=3,
+        metavar=("ROW", "COLUMN", "VALUE"),
+        help="the table lists one cell on each line, in these columns; other cells are missing",
+    )
     add("--header", action=switch, help="whether a row names the columns")
     add("--labels", metavar="COLUMN", help="the column that names the rows")
     add("--no-labels", dest="labels", action="store_const", const=False, help="no column does")
     add("--skip-rows", help="lines to ignore at the top", **_WHOLE)
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add("--key", metavar="NAME", help="the array of an .npz, HDF5 or Zarr file, or H5AD's layer")
+    add("--key", metavar="NAME", help="the array of an .npz, .mat, HDF5 or Zarr file; H5AD's layer")
+    add("--feature-type", metavar="TYPE", help="of 10x, like 'Gene Expression'", **several)
+    add("--bands-first", action=switch, help="a 3-D array has its bands on the first axis")
     add(
         "--on-disk",
         action=switch,

@@ -22,6 +22,7 @@ from .prepare import (
     announce,
     file_identity,
     model_input,
+    read_beside,
     read_options,
 )
 from .results import result_names, sample_colors, write_results
@@ -41,9 +42,13 @@ def _build_model(arguments: Namespace) -> Any:
                 f"{flag} is not an option of --model {arguments.model}. "
                 f"Leave it out, or pass --model {' or '.join(owners)}."
             )
-        if isinstance(value, Path):  # a prior for each element
-            value = read_with(value, ReadOptions()).values
         model.set_params(**{name: value})
+    if arguments.long:
+        if arguments.unstored == "zero":
+            raise ValueError(
+                "The cells that a --long table lacks are missing. Leave out --unstored."
+            )
+        model.set_params(unstored="missing")
     return model
 
 
@@ -82,17 +87,22 @@ def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
     options = read_options(arguments)
     names = [*result_names(arguments.file), "model.npz"]
-    folder = OutputFolder(arguments.output, names, arguments.force, [arguments.file])
     model = _build_model(arguments)
+    beside = {name: path for name, path in model.get_params().items() if isinstance(path, Path)}
+    inputs = [arguments.file, *beside.values()]
+    folder = OutputFolder(arguments.output, names, arguments.force, inputs)
 
     console.progress(f"Reading {arguments.file.name}")
     matrix = read_with(arguments.file, options)
     console.progress("")
-    announce(matrix, arguments.unstored, console)
+    announce(matrix, model.unstored, console)
+    for name, path in beside.items():  # priors for each element
+        axis = 0 if name.startswith("score") else 1
+        model.set_params(**{name: read_beside(path, matrix, axis, options)})
     _require_room_to_fit(matrix, arguments.n_components)
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(arguments.floor, arguments.log)
-    matrix = preprocessing.apply(matrix, arguments.unstored)
+    matrix = preprocessing.apply(matrix, model.unstored)
     if arguments.outlier_grid == "image":
         model.set_params(outlier_grid=_image_grid(matrix))
 

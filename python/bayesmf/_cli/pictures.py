@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from .._results.residuals import ScoredRows
@@ -12,13 +13,17 @@ from ..plot._factors import signed_shades
 
 
 def _save(path: Path, picture: np.ndarray, white: float | None) -> None:
-    """Save at the input's bit depth. PNG has no floating point, so that goes to TIFF."""
+    """Save at the input's bit depth. Floating point and 16-bit colour go to TIFF."""
     path.parent.mkdir(exist_ok=True)
     if white is None:
-        Image.fromarray(picture.astype(np.float32)).save(path.with_suffix(".tif"))
+        levels = picture.astype(np.float32)
     else:
-        levels = np.clip(np.rint(picture), 0, white)
-        Image.fromarray(levels.astype(np.uint8 if white == 255 else np.uint16)).save(path)
+        levels = np.clip(np.rint(picture), 0, white).astype(np.uint8 if white == 255 else np.uint16)
+    if white == 255 or (white and picture.ndim == 2):
+        Image.fromarray(levels).save(path)
+    else:
+        colours = "rgb" if picture.ndim == 3 else "minisblack"
+        tifffile.imwrite(path.with_suffix(".tif"), levels, photometric=colours)
 
 
 class Pictures:

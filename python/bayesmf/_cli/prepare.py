@@ -8,9 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..io._matrix import Matrix, find_cells, is_sparse, stored_cells, value_at, with_step
+from .._sources.labels import matched
+from ..io._matrix import (
+    Matrix,
+    find_cells,
+    is_labelled,
+    is_sparse,
+    stored_cells,
+    transposed,
+    value_at,
+    with_step,
+)
 from ..io._options import ReadOptions
-from ..io._read import describe_cell
+from ..io._read import describe_cell, find_format, read_with
 from ..io._wording import counted
 from .console import Console
 
@@ -18,14 +28,30 @@ from .console import Console
 def read_options(arguments: Namespace) -> ReadOptions:
     """The reading flags, which are named as the options are."""
     given = {f.name: getattr(arguments, f.name, None) for f in fields(ReadOptions)}
-    given = {name: value for name, value in given.items() if value is not None}
-    return as_options({"on_disk": None, **given})
+    return replace(ReadOptions.of(given), on_disk=arguments.on_disk)
 
 
-def as_options(values: dict[str, Any]) -> ReadOptions:
-    """Options from flags or JSON, which both have lists where the options have tuples."""
-    values = values | {name: tuple(values.get(name, ())) for name in ("na_values", "drop")}
-    return ReadOptions(**values)
+def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> np.ndarray:
+    """A file that goes with the data, with `axis` in the order of their samples or features.
+
+    It may lie either way round, if its labels show which.
+    """
+    # Spectra in columns are likely to have their axis under the heading that the data's has.
+    heading = options.labels if options.transpose and isinstance(options.labels, str) else ""
+    if heading and not heading.isdecimal() and find_format(path)[0] in ("text", "workbook"):
+        side = read_with(path, ReadOptions(labels=heading, optional_columns=(heading,)))
+    else:
+        side = read_with(path, ReadOptions())
+    wanted = (matrix.samples, matrix.features)[axis]
+    if not isinstance(side.values, np.ndarray) or not is_labelled(wanted):
+        return side.values
+    axes = side.samples, side.features
+    shared = [wanted.isin(labels).sum() if is_labelled(labels) else 0 for labels in axes]
+    if shared[1 - axis] > shared[axis]:
+        side = transposed(side)
+    if not is_labelled((side.samples, side.features)[axis]):
+        return side.values
+    return matched(side.to_frame(), wanted, axis, str(path)).to_numpy()
 
 
 def file_identity(path: Path) -> list[str | int]:

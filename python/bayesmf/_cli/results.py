@@ -26,9 +26,11 @@ from .report import write_report
 from .summary import closing_lines, summarize
 from .tables import CsvFile, write_table
 
+_FRAME_RESULTS = ("reconstruction", "outliers", "components")
 _IMAGE_RESULTS = {
-    "image": ("reconstruction.png", "reconstruction.tif", "outliers.png"),
-    "image folder": ("reconstruction", "outliers", "components"),
+    "image": ("reconstruction.png", "reconstruction.tif", "outliers.png", *_FRAME_RESULTS),
+    "image folder": _FRAME_RESULTS,
+    "video": _FRAME_RESULTS,
 }
 
 

@@ -1,191 +1,241 @@
-"""CSV, TSV and other delimited text."""
+"""CSV, TSV and other delimited text.
+
+pandas parses blocks of lines. It would pad a short row, and let a stray quote swallow rows, so a
+block that is at all irregular first goes through the csv module, row by row.
+"""
 
 import csv
 import gzip
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice, repeat
-from operator import itemgetter
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
-from ._grid import Grid, find_grid, parse_grid
-from ._header import Row, is_remark
+from ._header import Row, is_blank, is_remark
 from ._layout import Layout, find_layout
 from ._matrix import Matrix
-from ._numbers import is_number
+from ._numbers import MISSING_WORDS, is_number
 from ._options import ReadOptions
 from ._resources import require_memory
-from ._table import Block, assemble, fit_to_width, parse_rows, text_columns
+from ._table import Body, assemble, fit_to_width
+from ._wording import FORMATS_READ
 
-Line = tuple[int, str]  # its number from 1, and its text
-_Records = dict[int, str]  # the text of rows, by the line on which each starts
-
-_BLOCK_CELLS = 2**18
+_BLOCK_CHARACTERS = 2**22
+_BLOCK_CHARACTERS_PER_COLUMN = 2**13  # pandas has a cost for each column of each block
 _HEAD_CHARACTERS = 100_000
 
 
 @contextmanager
-def open_lines(path: Path, options: ReadOptions) -> Iterator[Iterator[Line]]:
-    """The numbered lines of a text file, plain or gzip."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    encoding = options.encoding or "utf-8-sig"
+def open_text(path: Path, options: ReadOptions) -> Iterator[IO[str]]:
+    """A text file, plain or gzip."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    encoding = options.encoding or "utf-8"
     try:
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"--encoding {encoding!r} is unknown. Try cp1252 or utf-16.") from None
     try:
         with opener(path, "rt", encoding=encoding) as file:
-            yield enumerate(file, 1)
+            if file.read(1) != "\ufeff":  # a byte-order mark
+                file.seek(0)
+            yield file
     except UnicodeError as error:
         raise ValueError(
-            f"The file is not {options.encoding or 'UTF-8'} text. Save it as 'CSV UTF-8', or name "
-            "its encoding: Excel on Windows writes --encoding cp1252, and --encoding utf-16 for "
-            "'Unicode Text'."
+            f"The file is not {options.encoding or 'UTF-8'} text. If it is a table, save it as "
+            "'CSV UTF-8', or name its encoding: Excel on Windows writes --encoding cp1252, and "
+            f"--encoding utf-16 for 'Unicode Text'. {FORMATS_READ}"
         ) from error
 
 
-def _split_row(line: Line, following: Iterator[Line], sep: str) -> Row | None:
-    """The row that starts on `line`, or None if it is blank. Quotes may run over more lines."""
-    number, text = line
-    if sep == " ":
-        text = " ".join(text.split())
+def _split_line(text: str, sep: str) -> tuple[list[str], bool]:
+    """The cells of one line, and whether it leaves a quote open, which is then taken as text."""
+    text = text.replace("\0", "\N{SYMBOL FOR NULL}")  # pandas would end the cell there
+    text = " ".join(text.split()) if sep == " " else text.rstrip("\n")
     if '"' not in text:
-        cells = text.rstrip("\n").split(sep)
-    else:
-        texts = chain([text], (more for _, more in following))
-        try:
-            cells = next(csv.reader(texts, delimiter=sep, skipinitialspace=True))
-        except csv.Error as error:
-            raise ValueError(f"Line {number} opens a quote that is never closed.") from error
-    return Row(number, cells) if any(map(str.strip, cells)) else None
+        return text.split(sep), False
+    with suppress(csv.Error):
+        cells = next(csv.reader([text + "\n"], delimiter=sep, skipinitialspace=True))
+        if not cells[-1].endswith("\n"):
+            return cells, False
+    return [re.sub(r'^"(.*)"$', r"\1", cell) for cell in text.split(sep)], True
 
 
-def split_rows(lines: Iterable[Line], sep: str) -> Iterator[Row]:
-    """The rows that are not blank."""
-    lines = iter(lines)
-    return filter(None, (_split_row(line, lines, sep) for line in lines))
+def split_rows(lines: list[str], first: int, sep: str, more: Iterable[str] = ()) -> Iterator[Row]:
+    """The rows in `lines`, numbered from `first`. A quoted cell may extend `lines` from `more`."""
+
+    def onward(start: int) -> Iterator[str]:
+        yield from (lines[i] for i in range(start, len(lines)))
+        for line in more:
+            lines.append(line)
+            yield line
+
+    start = 0
+    while start < len(lines):
+        cells, is_open = _split_line(lines[start], sep)
+        stop = start + 1
+        if is_open:
+            reader = csv.reader(onward(start), delimiter=sep, skipinitialspace=True, strict=True)
+            with suppress(csv.Error):
+                merged, last = next(reader), start + reader.line_num - 1
+                inside = sep.join(cell for cell in merged if "\n" in cell).replace("\n", sep)
+                # Between two stray quotes lie whole rows, with their numbers.
+                are_rows = min(len(cells), lines[last].count(sep) + 1) >= len(merged)
+                if not (are_rows and any(map(is_number, inside.split(sep)))):
+                    cells, stop = merged, last + 1
+        yield Row(first + start, cells, lines[stop - 1].endswith("\n"))
+        start = stop
 
 
-def _read_head(lines: Iterator[Line]) -> list[Line]:
+def _read_head(file: IO[str]) -> list[str]:
     """Enough lines to get past any titles and see some data."""
-    head, count, size = [], 0, 0
-    for line in lines:
+    head, n_rows, size = [], 0, 0
+    for line in file:
         head.append(line)
-        if line[1][0] not in "#!" and line[1].strip(",;\t \n"):
-            count, size = count + 1, size + len(line[1])
-        if count >= 200 or (count >= 12 and size > _HEAD_CHARACTERS):
+        if line[0] not in "#!" and line.strip(",;\t \n"):
+            n_rows, size = n_rows + 1, size + len(line)
+        if n_rows >= 200 or (n_rows >= 12 and size > _HEAD_CHARACTERS):
             break
     return head
 
 
-def _find_separator(head: list[Line]) -> str:
-    """The separator that leaves the most characters in cells that are numbers."""
-    texts = [text[:2000] for _, text in head if text.strip(",;\t \n")][-30:]
+def _find_separator(head: list[str]) -> str:
+    """The separator that leaves the most characters in cells that are numbers.
 
-    def merit(sep: str) -> float:
-        rows = csv.reader((text.strip("\n") for text in texts), delimiter=sep)
-        size = sum(len(cell) + 1 for cells in rows for cell in cells if is_number(cell))
+    Lists of identifiers such as ``4;17;23`` are numbers too, but they split the lines unevenly.
+    """
+    texts = [text for text in head if text.strip(",;\t \n")]
+    texts = [text for text in texts if text[0] not in "#!"] or texts
+    present = [s for s in "\t;,| " if 2 * sum(s in t for t in texts[-30:]) >= len(texts[-30:])]
+    merit, evenness = {}, {}
+    for sep in present if texts else ():
+        starts = csv.reader((text[:2000].strip("\n") for text in texts[-30:]), delimiter=sep)
+        size = sum(len(cell) + 1 for cells in starts for cell in cells if is_number(cell))
         # Spaces also part the words of a label, so they must win clearly.
-        return size * (0.6 if sep == " " else 1.0)
-
-    present = [sep for sep in "\t;,| " if 2 * sum(sep in text for text in texts) >= len(texts)]
-    return max(present or [","], key=merit)
-
-
-def _joined(cells: Iterable[object], sep: str) -> str:
-    text = io.StringIO()
-    quoting: Any = csv.QUOTE_ALL if sep == " " else csv.QUOTE_MINIMAL  # an empty cell must show
-    csv.writer(text, delimiter=sep, quoting=quoting, lineterminator="\n").writerow(cells)
-    return text.getvalue()
+        merit[sep] = size * (0.6 if sep == " " else 1.0)
+        widths = Counter(len(_split_line(text, sep)[0]) for text in texts)
+        widths[1] = 0
+        evenness[sep] = max(widths.values()) / len(texts) if size else 0
+    if all(share < evenness.get("\t", 0) for sep, share in evenness.items() if sep != "\t"):
+        return "\t" if "\t" in merit else ","
+    return max(merit, key=lambda sep: (evenness[sep] > 1 / 3, merit[sep]))
 
 
-def _start_like_data(texts: Collection[str], sep: str) -> bool:
-    """Whether their first characters show that none of the lines is blank or a remark."""
-    firsts = set(map(itemgetter(0), texts))
-    if any(first in f"{sep}#!`" or first.isspace() for first in firsts):
-        return False
-    return '"' not in firsts or not any(map(str.startswith, texts, repeat('""')))
+def _has_leading_zeros(text: bytes, sep: str) -> bool:
+    """Whether some cell starts as 007 does."""
+    codes = np.frombuffer(text, np.uint8)
+    zeros = np.flatnonzero(codes[:-1] == ord("0"))
+    before, after = codes[zeros - 1], codes[zeros + 1]
+    starts_cell = (before <= ord('"')) | (before == ord(sep)) | (zeros == 0)
+    return bool((starts_cell & (after >= ord("0")) & (after <= ord("9"))).any())
 
 
-def _mended(block: _Records, following: Iterator[Line], sep: str, width: int) -> _Records:
-    """The block without blank rows and remarks, as whole records of exactly `width` fields."""
-    lines, records = iter(block.items()), {}
-    for number, text in lines:
-        if '"' not in text and text.count(sep) == width - 1 and _start_like_data([text], sep):
-            records[number] = text
-            continue
-        row = _split_row((number, text), chain(lines, following), sep)
-        if row and (len(row.cells) >= width or not is_remark(row.cells)):
-            records[number] = _joined(fit_to_width(row, width), sep)
-    return records
+def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.DataFrame:
+    """Parse lines with pandas. A column that it cannot read as numbers comes back as text."""
+    data, decimal = text.encode(), layout.style.decimal
+    missing = [*MISSING_WORDS, *map(str.strip, options.na_values)]
+    # The quick conversion stops after 17 digits, and counts the zeros in front among them.
+    is_tiny = f"0{decimal}0000000" in text and re.search(r"0[.,]0{7,}[1-9]", text)
+    read_csv: Any = partial(
+        pd.read_csv,
+        sep=sep,
+        header=None,
+        decimal=decimal,
+        na_values=dict.fromkeys(layout.numeric, missing) if layout.keys else missing,
+        keep_default_na=False,
+        # With a space in front, a label such as NA is not taken for a missing value.
+        converters=dict.fromkeys({*layout.text_columns} - {*layout.keys}, " ".__add__),
+        skip_blank_lines=False,
+        skipinitialspace=sep != " " and " " in text,
+        float_precision="round_trip" if is_tiny else None,
+        low_memory=False,
+    )
+    # A long table has so many labels that those which are plain integers are left as such.
+    start = read_csv(io.BytesIO(data), nrows=100) if layout.keys else {}
+    whole = [j for j in layout.keys if start[j].dtype.kind == "i"]
+    if whole and not _has_leading_zeros(data, sep):
+        frame = read_csv(io.BytesIO(data), dtype=dict.fromkeys({*layout.keys} - {*whole}, object))
+        if all(frame[j].dtype.kind == "i" for j in whole):
+            return frame
+    return read_csv(io.BytesIO(data), dtype=dict.fromkeys(layout.keys, object) or None)
 
 
-def _blocks(lines: Iterator[Line], sep: str, width: int) -> Iterator[tuple[_Records, Grid | None]]:
-    """Blocks of records that each have exactly `width` fields."""
-    n_lines = max(1, _BLOCK_CELLS // width)
-    while block := dict(islice(lines, n_lines)):
+def _parse_regular(text: str, sep: str, layout: Layout, options: ReadOptions) -> Any:
+    """The parsed block if each of its lines is one whole row, and otherwise None."""
+    if not sep.isascii() or "\0" in text:
+        return None
+    try:
+        frame = _parse(text, sep, layout, options)
+    except (ValueError, LookupError):
+        return None
+    codes = np.frombuffer(text.encode(), np.uint8)
+    if frame.shape != (np.count_nonzero(codes[:-1] == ord("\n")) + 1, layout.width):
+        return None
+    # pandas refuses a long row, but pads a short one, whose last cell is then empty.
+    if '"' not in text:
+        return frame if np.count_nonzero(codes == ord(sep)) == frame.size - len(frame) else None
+    last, lines = frame[layout.width - 1], text.split("\n")
+    doubts = (lines[i] for i in np.flatnonzero(last.isna() | last.isin(["", " "])))
+    return frame if all(len(_split_line(t, sep)[0]) == layout.width for t in doubts) else None
+
+
+def _rewritten(rows: Iterable[Row], layout: Layout, body: Body) -> tuple[str, list[int]]:
+    """The rows as regular tab-separated text, and their lines. Remarks are handed to `body`."""
+    text, lines = io.StringIO(), []
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for row in rows:
+        if len(row.cells) < layout.width and is_remark(row.cells):
+            body.remarks.append(row.cells[0])
+        elif len(row.cells) > 1 or layout.width == 1 or not is_blank(row.cells):
+            writer.writerow(fit_to_width(row, layout.width))
+            lines.append(row.line)
+    return text.getvalue(), lines
+
+
+def read_body(start: str, file: IO[str], sep: str, layout: Layout, options: ReadOptions) -> Body:
+    """Parse `start` and the rest of the file, stopping once it is clear that they will not fit."""
+    body, line, n_characters = Body(layout), layout.first_line, 0
+    size = _BLOCK_CHARACTERS + _BLOCK_CHARACTERS_PER_COLUMN * min(layout.width, 2**12)
+    file_size = Path(file.name).stat().st_size
+    for text in chain([start], iter(lambda: file.read(size) + file.readline(), "")):
+        n_characters += len(text)
         if sep == " ":
-            block = {number: " ".join(text.split()) + "\n" for number, text in block.items()}
-        texts = block.values()
-        grid = find_grid(texts, sep, width) if _start_like_data(texts, sep) else None
-        if grid is None:
-            block = _mended(block, lines, sep, width)
-            grid = find_grid(block.values(), sep, width)
-        if block:
-            yield block, grid
-
-
-def _with_room(numbers: np.ndarray, n_rows: int) -> np.ndarray:
-    """The array with more rows. It grows in place, where a copy would need the memory twice."""
-    if not len(numbers):  # a new array gets huge pages, and costs nothing until it is written
-        return np.empty((n_rows, numbers.shape[1]))
-    numbers.resize((n_rows, numbers.shape[1]), refcheck=False)
-    return numbers
-
-
-def read_body(
-    path: Path, lines: Iterator[Line], sep: str, layout: Layout, options: ReadOptions
-) -> Block:
-    """Parse the rows of data, stopping as soon as it is clear that they will not fit."""
-    numbers = np.empty((0, len(layout.numeric)))
-    texts: dict[int, list[str]] = {column: [] for column in text_columns(layout)}
-    n_rows = n_characters = 0
-    file_size = path.stat().st_size
-    # Once it has freed this much in one piece, glibc keeps a block's scratch memory for the next,
-    # which spares a third of the time.
-    np.empty(2**24, np.uint8)
-    for records, grid in _blocks(lines, sep, layout.width):
-        n_rows += len(records)
-        n_characters += sum(map(len, records.values()))
-        expected_rows = n_rows * max(1.0, file_size / n_characters)
-        n_cells = expected_rows * layout.width
+            text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
+        frame, padding = _parse_regular(text, sep, layout, options), f'{sep} "\n'
+        if frame is not None:
+            lines: Any = range(line, line + len(frame))
+            line += len(frame)
+        else:
+            block = io.StringIO(text).readlines()
+            text, lines = _rewritten(split_rows(block, line, sep, file), layout, body)
+            line, padding = line + len(block), '\t "\n'
+            if not lines:
+                continue
+            frame = _parse(text, "\t", layout, options)
+        n_cells = (len(body.values) + len(frame)) * layout.width * max(1, file_size / n_characters)
         require_memory(8 * n_cells, f"A table of {n_cells:,.0f} cells or so")
-        block = parse_grid(grid, layout, options.na_values) if grid else None
-        block = block or parse_rows(split_rows(records.items(), sep), layout)
-        if n_rows > len(numbers):
-            numbers = _with_room(numbers, int(1.05 * expected_rows))
-        numbers[n_rows - len(records) : n_rows] = block.values
-        for column, kept in texts.items():
-            kept += block.texts[column]
-    if not n_rows:
-        raise ValueError("There are no rows of data. Save or export the file again.")
-    return Block(numbers[:n_rows], texts)
+        filled = len(text.rstrip(padding))
+        body.add(frame, lines, n_blank=text.count("\n", filled, -1) + (filled == 0))
+    return body
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Matrix:
     """Read a table with samples in rows."""
-    with open_lines(path, options) as everything:
-        lines = islice(everything, options.skip_rows, None) if options.skip_rows else everything
-        head = _read_head(lines)
-        sep = options.sep
-        if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0][1])):  # Excel's hint
-            sep, head = sep or declared[1], head[1:]
+    with open_text(path, options) as file:
+        first = 1 + sum(1 for _ in islice(file, options.skip_rows))
+        head, sep = _read_head(file), options.sep
+        if head and "\0" in head[0]:
+            raise UnicodeError  # binary, though it happens to decode
+        if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's hint
+            sep, head, first = sep or declared[1], head[1:], first + 1
         sep = sep or _find_separator(head)
-        layout = find_layout(list(split_rows(head, sep)), options, sep)
-        body = chain((line for line in head if line[0] >= layout.first_line), lines)
-        return assemble(read_body(path, body, sep, layout, options), layout)
+        layout = find_layout(list(split_rows(head, first, sep, file)), options, sep)
+        start = "".join(head[layout.first_line - first :])
+        return assemble(read_body(start, file, sep, layout, options))

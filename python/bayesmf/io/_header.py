@@ -15,14 +15,19 @@ _LABEL_HEADING = re.compile(
     r"(sample|patient|subject|gene|probe|cell|feature)s?([ _.]?(name|no|number|id))?|names?)",
     re.IGNORECASE,
 )
+_NON_DETECT = re.compile(
+    r"[<>] ?([\d.,]+|[a-z]+)|#.+[!?]|n\.?[adq]\.?|b[dq]l|b?l?lo[dq]|not detected|undetermined",
+    re.IGNORECASE,
+)
 NUMBER, TEXT, MISSING = "n", "t", "-"
 
 
 class Row(NamedTuple):
-    """A row that is not blank, and its line in the file."""
+    """A row, and its line in the file."""
 
     line: int
     cells: Sequence[Cell]
+    is_ended: bool = True  # False if the file stops in mid-line
 
 
 def as_text(cell: Cell) -> str:
@@ -30,9 +35,13 @@ def as_text(cell: Cell) -> str:
     return cell.strip() if isinstance(cell, str) else str(cell).removesuffix(".0")
 
 
+def is_blank(cells: Sequence[Cell]) -> bool:
+    return not any(map(as_text, cells))
+
+
 def is_remark(cells: Sequence[Cell]) -> bool:
     """Whether a row is a comment or a code fence, and nothing else."""
-    return as_text(cells[0]).startswith(("#", "!", "```")) and not any(map(as_text, cells[1:]))
+    return as_text(cells[0]).startswith(("#", "!", "```")) and is_blank(cells[1:])
 
 
 def whole_numbers(cells: Sequence[Cell]) -> list[int] | None:
@@ -84,6 +93,11 @@ class Head:
         """Cells of one kind that a row has in the numeric columns."""
         kinds = MISSING * self.is_short(index) + self.kinds[index]
         return sum(kinds[j : j + 1] == kind for j in self.numeric)
+
+    def cells(self, index: int) -> list[str]:
+        """The text that a row has in the numeric columns."""
+        cells = [""] * self.is_short(index) + list(self.rows[index].cells) + [""] * self.width
+        return [as_text(cells[j]) for j in self.numeric]
 
     def is_short(self, index: int) -> bool:
         """Whether a row could be R's header, which has no cell above the labels."""
@@ -161,18 +175,53 @@ def _is_numeric_header(head: Head, index: int) -> bool:
     return False
 
 
+def _is_numbered_like_later_rows(head: Head, index: int) -> bool:
+    label, *later = (re.sub(r"\d+", "0", as_text(row.cells[0])) for row in head.rows[index:])
+    return "0" in label and label in later
+
+
+def _is_words(head: Head, index: int) -> bool:
+    """Whether a row holds names or units. A sample in which nothing was detected does not."""
+    words = {cell for cell in head.cells(index) if cell.lower() not in head.missing}
+    if head.count(index, NUMBER) or all(map(_NON_DETECT.fullmatch, words)):
+        return False
+    return len(words) > 1 or not _is_numbered_like_later_rows(head, index)
+
+
+def _continues_header(head: Head, headers: list[int], index: int) -> bool:
+    """Whether a row tells apart the columns of each group in the header, as hours might."""
+    first = int(head.numeric[0] == 0 and head.kinds[index][0] != NUMBER)  # past numeric labels
+    groups = list(zip(*(head.cells(i)[first:] for i in headers), strict=True))
+    names, has_gaps = head.cells(index)[first:], not all(map(all, groups))
+    if index == len(head.rows) - 1 or len(set(groups)) == len(groups) or not all(names):
+        return False
+    if not head.count(index, NUMBER):
+        return has_gaps or len(headers) > 1
+    label, *later = (as_text(row.cells[0]) for row in head.rows[index:])
+    n_groups = len(set(filter(all, groups)))
+    is_crossed = n_groups * len(set(names)) == len(names)  # each group has the same hours
+    if not label and all(later):
+        return is_crossed or not has_gaps
+    below = (head.cells(i)[first:] for i in range(index + 1, len(head.rows)))
+    stands_out = whole_numbers(names) and not any(map(whole_numbers, below))
+    is_set_off = stands_out or is_blank(head.rows[index + 1].cells[1:])
+    return bool(is_set_off) and is_crossed and 1 < n_groups < len(names)
+
+
 def _is_wordy(head: Head, index: int, touches_table: bool) -> bool:
     """Whether a row has enough words above the numbers to be their header."""
     cells, n_columns = head.rows[index].cells, len(head.numeric)
     if _filled(cells) == 1 and head.filled > 1 and (n_columns > 1 or is_remark(cells)):
+        return False
+    if n_columns > 1 and len(set(head.cells(index))) == 1 and not _is_words(head, index):
         return False
     if not touches_table and _filled(cells) + head.is_short(index) <= head.numeric[-1]:
         return False
     return 2 * head.count(index, TEXT) >= n_columns and len(cells) >= head.numeric[-1]
 
 
-def find_header(head: Head, wanted: bool | None) -> tuple[int | None, int]:
-    """The positions in `head` of the header, if any, and of the first row of data."""
+def find_header(head: Head, wanted: bool | None) -> tuple[list[int], int]:
+    """The positions in `head` of the header's rows, if any, and of the first row of data."""
     everything = range(len(head.rows))
     half = len(head.numeric) / 2
     with_numbers = [
@@ -189,34 +238,61 @@ def find_header(head: Head, wanted: bool | None) -> tuple[int | None, int]:
         i for i in everything[:solid] if i <= with_numbers[-1] and _is_wordy(head, i, i >= top)
     ]
     if wanted is False:
-        return None, min(wordy[:1] + with_numbers[:1])
+        return [], min(wordy[:1] + with_numbers[:1])
     if solid is not None and _is_run_of_years(head, solid):
-        header = solid
-    elif wordy:
+        return _below_header(head, solid)
+    if wordy:
         # Group names above the header and units below it repeat themselves; names do not.
-        def merit(i: int) -> tuple[int, bool, int]:
-            names = set(map(as_text, head.rows[i].cells[head.numeric[0] - head.is_short(i) :]))
-            return len(names - {""}), i >= top, -i
-
-        header = max(wordy, key=merit)
-    else:
-        header = with_numbers[0] if solid is None else solid
-        if not (wanted or _is_numeric_header(head, header)):
-            start = with_numbers[0]
-            while start and any(map(as_text, head.rows[start - 1].cells[1:])):
-                if head.count(start - 1, TEXT) or len(head.kinds[start - 1]) != head.width:
-                    break
-                start -= 1  # a row of nothing but NA is data too
-            return None, start
-    start = header + 1
-    while start in everything and head.count(start, TEXT) and not head.count(start, NUMBER):
-        start += 1
-    if start not in everything:
-        raise ValueError(f"There is a header on line {head.rows[header].line} but no data below.")
-    return header, start
+        return _below_header(head, max(wordy, key=lambda i: (_count_names(head, i), i >= top, -i)))
+    header = with_numbers[0] if solid is None else solid
+    if wanted or _is_numeric_header(head, header):
+        return _below_header(head, header)
+    start = with_numbers[0]
+    while start and len(head.kinds[start - 1]) == head.width:
+        above = start - 1
+        if (
+            is_blank(head.rows[above].cells[1:])
+            or head.count(above, NUMBER)
+            or _is_words(head, above)
+        ):
+            break
+        start = above  # a row of nothing but NA is data too
+    return [], start
 
 
-def column_names(head: Head, header: int) -> list[str]:
+def _count_names(head: Head, index: int) -> int:
+    names = head.rows[index].cells[head.numeric[0] - head.is_short(index) :]
+    return len(set(map(as_text, names)) - {""})
+
+
+def _below_header(head: Head, header: int) -> tuple[list[int], int]:
+    """The rows of the header that starts at `header`, and the first row after any units."""
+    headers = [header]
+    for index in range(header + 1, len(head.rows)):
+        label, *cells = head.rows[index].cells
+        touches_header = index == headers[-1] + 1
+        if touches_header and _continues_header(head, headers, index):
+            headers.append(index)
+        elif index > header + 1 and is_blank(cells) and not head.count(index, NUMBER):
+            # Under a header of several rows, pandas gives the labels' heading a row of its own.
+            is_heading = touches_header or is_label_heading(as_text(label))
+            if not is_heading or _is_numbered_like_later_rows(head, index):
+                return headers, index
+        elif not _is_words(head, index):
+            return headers, index
+    raise ValueError(f"There is a header on line {head.rows[header].line} but no data below.")
+
+
+def column_names(head: Head, headers: list[int]) -> list[str]:
+    """The headings. In a header of several rows, a gap repeats the name to its left."""
+    levels = [_row_of_names(head, header) for header in headers]
+    for level in levels[:-1]:
+        for left, column in pairwise(head.numeric):
+            level[column] = level[column] or level[left]
+    return [" ".join(filter(None, parts)) for parts in zip(*levels, strict=False)]
+
+
+def _row_of_names(head: Head, header: int) -> list[str]:
     names = [as_text(cell) for cell in head.rows[header].cells]
     names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     if head.is_short(header):

@@ -1,88 +1,187 @@
-"""One image as a matrix, or a folder of images as one row each."""
+"""One image as a matrix; or a folder, a stack or a video as one row for each frame.
 
-import re
+A frame is an array of height x width x channels in the file's own type, masked where it is missing.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+import tifffile
+from PIL import Image, ImageOps, ImageSequence
 
-from ._matrix import ImageLayout, Matrix, labelled
+from ._arrays import from_array
+from ._matrix import ImageLayout, Matrix, labelled, natural_order, with_notes
 from ._options import ReadOptions
-from ._resources import require_dense
+from ._resources import import_extra, require_dense, require_memory
 from ._wording import listed
 
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
-def _pixels(path: Path) -> tuple[np.ndarray, float | None]:
-    """Grey or RGB values, NaN where the image is transparent, and the value of white."""
-    try:
-        with Image.open(path) as opened:
-            if getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO":
-                raise ValueError(
-                    f"{path.name} has several frames. Save them as a folder of single images."
-                )
-            image = ImageOps.exif_transpose(opened) or opened
+def _frame(pixels: np.ndarray, has_alpha: bool = False) -> np.ndarray:
+    """Mask what is transparent, and keep one channel of a colour image that is all grey."""
+    pixels = np.atleast_3d(pixels)
+    colours = pixels[..., :-1] if has_alpha else pixels
+    if colours.shape[2] == 3 and (colours[..., 1:] == colours[..., :1]).all():
+        colours = colours[..., :1].copy()
+    if has_alpha:
+        return np.ma.array(colours, mask=np.broadcast_to(pixels[..., -1:] == 0, colours.shape))
+    return colours
+
+
+def _pillow_frames(path: Path) -> Iterator[np.ndarray]:
+    with Image.open(path) as opened:
+        # Pillow cuts 16-bit colour to 8 bits, and stretches a PGM's levels to the full range.
+        coding: Any = opened.tile[0][3] if opened.tile else ""
+        top = coding[-1] if opened.format == "PPM" and opened.tile[0][0] != "raw" else None
+        if opened.format == "PNG" and coding in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            import imagecodecs
+
+            yield _frame(imagecodecs.png_decode(path.read_bytes()), "A" in coding)
+            return
+        if opened.mode == "RGB" and isinstance(top, int) and top > 255:
+            raise ValueError(f"{path.name} has 16-bit colour. Save it as TIFF or PNG.")
+        for image in [opened] if opened.format == "MPO" else ImageSequence.Iterator(opened):
+            image = ImageOps.exif_transpose(image) or image
             if image.mode == "F" or image.mode.startswith("I"):
-                pixels = np.array(image, dtype=np.float32)
-                is_16_bit = image.mode != "F" and pixels.min() >= 0 and pixels.max() <= 65535
-                return pixels, 65535.0 if is_16_bit else None
-            rgba = np.asarray(image.convert("RGBA"))
+                pixels = _frame(np.asarray(image, np.float32 if image.mode == "F" else np.uint16))
+            else:
+                pixels = _frame(np.asarray(image.convert("RGBA")), has_alpha=True)
+            if isinstance(top, int):
+                pixels = np.rint(pixels * (top / np.iinfo(pixels.dtype).max)).astype(pixels.dtype)
+            yield pixels
+
+
+def _tiff_frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        is_plain = page.photometric in (1, 2) and page.extrasamples != (1,)  # grey or RGB
+        if page.bitspersample < 8 or (page.bitspersample == 8 and not is_plain):
+            yield from _pillow_frames(path)  # palettes, inks and the like, which need rendering
+            return
+        alike = [series for series in file.series if series.keyframe.shape == page.shape]
+        if len(alike) < len(file.series):
+            notes.append(f"Left out of {path.name}: pages of another size than the first.")
+        require_memory(5.0 * sum(series.size for series in alike), f"The image {path.name}")
+        apart, _, height, width, together = page.shaped
+        turn = page.tags.valueof("Orientation", 1) - 1
+        for series in alike:
+            for planes in series.asarray().reshape(-1, apart, height, width, together):
+                pixels = np.moveaxis(planes, 0, 2).reshape(height, width, -1)
+                pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
+                pixels = np.flip(pixels, ((), (1,), (0, 1), (0,))[turn % 4])
+                pixels = _frame(pixels, has_alpha=page.extrasamples in ((1,), (2,)))
+                yield np.ma.masked_equal(pixels, page.nodata) if 42113 in page.tags else pixels
+
+
+def _frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
+    with path.open("rb") as file:
+        is_tiff = file.read(2) in (b"II", b"MM")
+    try:
+        yield from _tiff_frames(path, notes) if is_tiff else _pillow_frames(path)
     except Image.DecompressionBombError as error:
         raise ValueError(f"{path.name} has too many pixels. Scale it down.") from error
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, RuntimeError, IndexError, tifffile.TiffFileError) as error:
         raise OSError(f"{path.name} cannot be opened as an image") from error
-    is_grey = (rgba[..., 1:3] == rgba[..., :1]).all()
-    pixels = (rgba[..., 0] if is_grey else rgba[..., :3]).astype(np.float32)
-    pixels[rgba[..., 3] == 0] = np.nan
-    return pixels, 255.0
+
+
+def _as_floats(pixels: np.ndarray) -> np.ndarray:
+    return np.ma.filled(pixels.astype(np.result_type(pixels.dtype, np.float32)), np.nan)
+
+
+def _stack(frames: Iterable[tuple[str, np.ndarray]]) -> tuple[np.ndarray, ImageLayout]:
+    """A row for each named frame. Grey ones are spread over three planes if any has colour."""
+    kept: list[np.ndarray] = []
+    for name, pixels in frames:
+        if not kept:
+            first_name, (height, width, _), dtype = name, pixels.shape, pixels.dtype
+        if pixels.shape[:2] != (height, width):
+            raise ValueError(
+                f"{name} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but {first_name} is "
+                f"{width} x {height}. Give all the images one size."
+            )
+        if (pixels.itemsize > 1, pixels.dtype.kind == "f") != (
+            dtype.itemsize > 1,
+            dtype.kind == "f",
+        ):
+            raise ValueError(f"{name} and {first_name} differ in bit depth. Convert one.")
+        if pixels.shape[2] not in (1, 3):
+            raise ValueError(f"{name} has {pixels.shape[2]} bands. Read each such cube alone.")
+        kept.append(pixels)
+        require_dense((len(kept), pixels.size), bytes_per_cell=4 + pixels.itemsize)
+    if not kept:
+        raise EOFError("it has no frames")
+    n_planes = max(pixels.shape[2] for pixels in kept)
+    float_type = np.result_type(np.float32, *{pixels.dtype for pixels in kept})
+    planes = np.empty((len(kept), n_planes, height, width), float_type)
+    for row, pixels in enumerate(kept):
+        planes[row] = np.moveaxis(_as_floats(pixels), 2, 0)
+    white: float | None = 255.0 if dtype == np.uint8 else 65535.0
+    if dtype.kind == "f" or (planes < 0).any() or (planes > 65535).any():
+        white = None
+    shape = (height, width) if n_planes == 1 else (height, width, 3)
+    return planes.reshape(len(kept), -1), ImageLayout(shape, white, per_row=True)
+
+
+def _from_frames(frames: Iterable[np.ndarray], notes: list[str]) -> Matrix:
+    values, layout = _stack((f"Frame {n}", pixels) for n, pixels in enumerate(frames, 1))
+    notes.append(f"Each of the {len(values):,} frames is a row; --transpose makes each a column.")
+    return labelled(values, notes=tuple(notes), _image=layout)
 
 
 def read_image(path: Path, options: ReadOptions) -> Matrix:
-    """Read an image with its rows of pixels as samples."""
-    pixels, white = _pixels(path)
-    layout = ImageLayout(pixels.shape, white, per_row=False)
-    return labelled(layout.flatten(pixels), _image=layout)
+    """Read one image with its rows of pixels as samples, or a stack, or a cube of bands."""
+    notes: list[str] = []
+    frames = _frames(path, notes)
+    start = list(islice(frames, 2))
+    if len(start) != 1:
+        return _from_frames(chain(start, frames), notes)
+    if start[0].shape[2] not in (1, 3):
+        return from_array(_as_floats(start[0]), options, tuple(notes))
+    if options.transpose:
+        raise ValueError("--transpose and --drop have no meaning for one image. Leave them out.")
+    values, stacked = _stack([(path.name, start[0])])
+    layout = ImageLayout(stacked.shape, stacked.white, per_row=False)
+    return labelled(layout.flatten(stacked.picture(values[0])), notes=tuple(notes), _image=layout)
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    """A key that puts frame2 before frame10."""
-    parts = re.split(r"(\d+)", path.name)
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
+def read_video(path: Path, options: ReadOptions) -> Matrix:
+    """Read each frame of a video as one sample."""
+    av = import_extra("av", "video", "Reading video")
+    try:
+        with path.open("rb") as file, av.open(file) as container:
+            stream = container.streams.video[0]
+            depth = max(part.bits for part in stream.format.components)
+            coding = "rgb48le" if depth > 8 else "rgb24"
+            frames = (_frame(frame.to_ndarray(format=coding)) for frame in container.decode(stream))
+            matrix = _from_frames(frames, [])
+            if matrix.shape[0] < stream.frames:
+                return with_notes(
+                    matrix, f"The file lists {stream.frames:,} frames, but has fewer."
+                )
+            return matrix
+    except (av.FFmpegError, IndexError, AttributeError) as error:
+        raise OSError("no video can be decoded from it") from error
 
 
 def read_image_folder(folder: Path, options: ReadOptions) -> Matrix:
     """Read each image of a folder as one sample, labelled by its file name."""
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
-    entries.sort(key=_natural_order)
+    entries.sort(key=natural_order)
     paths = [path for path in entries if path.suffix.lower() in IMAGE_SUFFIXES]
     if not paths:
         raise ValueError("This folder holds no images and no 10x matrix.mtx. Name a file in it.")
-    first, white = _pixels(paths[0])
-    # Planes, so that grey images can be spread over three if one in colour turns up.
-    planes = np.empty((0, 0, 0), dtype=np.float32)
-    n_pixels = first.shape[0] * first.shape[1]
-    for row, path in enumerate(paths):
-        pixels, its_white = _pixels(path)
-        if pixels.shape[:2] != first.shape[:2]:
-            raise ValueError(
-                f"{path.name} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but {paths[0].name} "
-                f"is {first.shape[1]} x {first.shape[0]}. Give all the images one size."
-            )
-        if its_white != white:
-            raise ValueError(f"{path.name} and {paths[0].name} differ in bit depth. Convert one.")
-        own = np.atleast_3d(pixels).reshape(n_pixels, -1).T
-        if len(own) > planes.shape[1]:
-            require_dense((len(paths), own.size), bytes_per_cell=4)
-            earlier, planes = planes, np.empty((len(paths), *own.shape), dtype=np.float32)
-            if row:
-                planes[:row] = earlier[:row]
-        planes[row] = own
-    shape = first.shape[:2] if planes.shape[1] == 1 else (*first.shape[:2], 3)
     others = [path.name for path in entries if path.suffix.lower() not in IMAGE_SUFFIXES]
-    return labelled(
-        planes.reshape(len(paths), -1),
-        [path.name for path in paths],
-        notes=(f"Left out, as they are not images: {listed(others)}.",) if others else (),
-        _image=ImageLayout(shape, white, per_row=True),
-    )
+    notes = [f"Left out, as they are not images: {listed(others)}."] if others else []
+
+    def only_frame(path: Path) -> tuple[str, np.ndarray]:
+        first, *more = islice(_frames(path, notes), 2)
+        if more:
+            raise ValueError(f"{path.name} has several frames. Name that file, or move it away.")
+        return path.name, first
+
+    values, layout = _stack(map(only_frame, paths))
+    return labelled(values, [path.name for path in paths], notes=tuple(notes), _image=layout)

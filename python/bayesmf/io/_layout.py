@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from ._header import (
     IDENTIFIER,
@@ -13,15 +15,25 @@ from ._header import (
     as_text,
     column_names,
     find_header,
+    is_blank,
     is_counter,
     is_label_heading,
-    whole_numbers,
+    is_remark,
 )
 from ._numbers import Cell, NumberStyle, find_decimal, missing_words
 from ._options import ReadOptions
 from ._wording import listed, quoted
 
 _WITH_UNIT = re.compile(r"[$€£<>~]\s*-?[\d.,]+|-?\d[\d.,]*\s*[^\d\s.,_-]{1,5}")
+_NUMBER_LIST = re.compile(r"\d+(;\d+)+")
+# In a table that has the first heading, columns with the second describe the rows.
+_DESCRIPTIVE = {
+    r"#?chr(om|omosome)?|seqnames": r"#?chr(om|omosome)?|seqnames|(chrom)?(start|end)|stop|"
+    r"pos(ition)?|strand|length|width",  # featureCounts, BED
+    r"protein\.group": r"genes|(first\.)?protein\..+|n\..*sequences|proteotypic|"
+    r"precursor\.charge",  # DIA-NN
+}
+_MAXQUANT_VALUES = ("LFQ intensity *", "Reporter intensity corrected *", "Intensity *")
 
 
 @dataclass
@@ -38,10 +50,29 @@ class Layout:
     # Annotations that were taken for text only because the first rows held no number.
     presumed_text: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    column_facts: list[Row] = field(default_factory=list)  # rows that describe the columns
+    keys: list[int] = field(default_factory=list)  # a long table's ROW and COLUMN
+
+    @property
+    def text_columns(self) -> list[int]:
+        return [*self.keys, *self.annotations] + ([] if self.label is None else [self.label])
 
     def name(self, column: int) -> str:
         """The column's heading or, failing that, its number."""
         return (self.names[column] if self.names else "") or str(column + 1)
+
+    def all_names(self) -> list[str]:
+        return [self.name(column) for column in range(self.width)]
+
+    def find_decimal(
+        self, rows: Sequence[Row], options: ReadOptions, sep: str | None, may_group: bool = True
+    ) -> None:
+        """Set the decimal mark from the user's word, or from the first rows of data."""
+        rows = [row for row in rows if len(row.cells) >= self.width]
+        columns = ([(row.line, row.cells[j]) for row in rows] for j in self.numeric)
+        self.style.decimal, self.style.certain = (
+            (options.decimal, True) if options.decimal else find_decimal(columns, sep, may_group)
+        )
 
 
 def _resolve_column(name: str, names: Sequence[str] | None, width: int, flag: str) -> list[int]:
@@ -76,6 +107,46 @@ def named_columns(
     return label[0] if label else None, {j for name in options.drop for j in find(name, "--drop")}
 
 
+def matching_columns(patterns: Sequence[str], names: Sequence[str]) -> set[int]:
+    """The columns that ``--columns`` keeps."""
+    kept: set[int] = set()
+    for pattern in patterns:
+        glob = pattern.replace("[", "[[]") if pattern in names else pattern
+        found = {j for j, name in enumerate(names) if fnmatchcase(name, glob)}
+        if not found:
+            raise ValueError(
+                f"--columns: no heading matches {quoted(pattern)}. They are {listed(names, 8)}."
+            )
+        kept |= found
+    return kept if patterns else set(range(len(names)))
+
+
+def long_columns(options: ReadOptions, names: Sequence[str], notes: list[str]) -> list[int]:
+    """The ROW, COLUMN and VALUE of ``--long``."""
+    used = [_resolve_column(name, names, len(names), "--long")[0] for name in options.long]
+    if others := [name for j, name in enumerate(names) if j not in used]:
+        notes.append(f"Left out, as --long does not name them: {listed(others)}.")
+    return used
+
+
+def _measured_columns(layout: Layout, options: ReadOptions) -> tuple[set[int], set[int]]:
+    """The columns that may be data, and those that a known pipeline writes to describe rows."""
+    names, patterns = layout.all_names(), options.columns
+    if "Protein IDs" in names and not (patterns or options.drop):
+        present = [p for p in _MAXQUANT_VALUES if any(fnmatchcase(name, p) for name in names)]
+        if patterns := tuple(present[:1]):
+            layout.notes.append(
+                f"Only the columns {quoted(patterns[0])} are read; --columns picks others."
+            )
+    descriptive = set()
+    for marker, heading in () if patterns else _DESCRIPTIVE.items():
+        if any(re.fullmatch(marker, name.lower()) for name in names):
+            descriptive |= {
+                j for j, name in enumerate(names) if re.fullmatch(heading, name.lower())
+            }
+    return matching_columns(patterns, names) - descriptive, descriptive
+
+
 def _holds_labels(column: list[tuple[Cell, str]], name: str | None) -> bool:
     """Whether the first column names the rows, although some of its cells are numbers."""
     numbers = [cell for cell, kind in column if kind == NUMBER]
@@ -93,6 +164,7 @@ def _holds_labels(column: list[tuple[Cell, str]], name: str | None) -> bool:
 def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions) -> None:
     """Give each column its part: labels, annotation or numbers."""
     layout.label, dropped = named_columns(options, layout.names, layout.width)
+    measured, descriptive = _measured_columns(layout, options)
     leftmost = True
     for j in range(layout.width):
         column = head.column(j, start)
@@ -102,6 +174,7 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
             continue
         first, leftmost = leftmost, False
         kinds = {kind for _, kind in column}
+        is_varied = len({cell for cell, _ in column}) > len(column) / 2
         wants_label = layout.label is None and options.labels is not False
         if j == layout.label:
             continue
@@ -115,51 +188,79 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
                 )
         elif name and IDENTIFIER.fullmatch(name) and wants_label and _holds_labels(column, name):
             layout.label = j
+        elif j in descriptive:
+            layout.annotations.append(j)
+        elif j not in measured:
+            if wants_label and kinds == {TEXT} and is_varied:
+                layout.label = j
+            elif TEXT in kinds:
+                layout.annotations.append(j)
+        elif any(kind == TEXT and _NUMBER_LIST.fullmatch(as_text(cell)) for cell, kind in column):
+            layout.annotations.append(j)
+            descriptive.add(j)
         elif NUMBER in kinds or TEXT not in kinds:
             layout.numeric.append(j)
-            whole = whole_numbers([cell for cell, _ in column]) if first else None
-            if wants_label and whole and len(whole) >= 5 and whole == sorted(set(whole)):
-                layout.notes.append(
-                    f"Column {quoted(layout.name(j))} is read as data; if it names the rows, "
-                    f"pass --labels {quoted(layout.name(j))}."
-                )
         elif not (first and wants_label) and all(
             _WITH_UNIT.fullmatch(as_text(cell)) for cell, kind in column if kind == TEXT
         ):
             layout.numeric.append(j)  # "12 kg" is a measurement, so parsing reports it
-        elif wants_label and (first or len({cell for cell, _ in column}) > len(column) / 2):
+        elif wants_label and (first or is_varied):
             layout.label = j
         else:
             layout.annotations.append(j)
             layout.presumed_text.append(j)
+    if aside := [layout.name(j) for j in sorted(descriptive - dropped - {layout.label})]:
+        layout.notes.append(
+            f"Columns that describe the rows are not part of the matrix: {listed(aside, 8)}."
+        )
 
 
-def find_layout(rows: Sequence[Row], options: ReadOptions, sep: str | None = None) -> Layout:
+def _after_preamble(rows: list[Row]) -> int:
+    """Where the table starts, below any lines like GEO's ``!Sample_title`` and their end mark."""
+    preamble = takewhile(lambda row: as_text(row.cells[0]).startswith("!"), rows[:-1])
+    return max((i + 1 for i, row in enumerate(preamble) if is_remark(row.cells)), default=0)
+
+
+def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None = None) -> Layout:
     """Work out a table's layout from its first rows, following whatever the user has said."""
+    rows = [row for row in all_rows if not is_blank(row.cells)]
     if not rows:
         raise ValueError("There is nothing in it. Save or export the file again.")
-    missing = missing_words(options.na_values)
-    head = Head(rows, missing)
-    header, start = find_header(head, options.header)
-    names = None if header is None else column_names(head, header)
-    width = len(names) if names else head.width
-    layout = Layout(rows[start].line, width, names, None, [], [], NumberStyle(".", missing, False))
-    if skipped := [row for i, row in enumerate(rows[:start]) if i != header]:
+    top = _after_preamble(rows)
+    preamble, rows = rows[:top], rows[top:]
+    head = Head(rows, missing_words(options.na_values))
+    wanted = options.header
+    if options.long and wanted is None and head.count(0, NUMBER) and not head.count(0, TEXT):
+        wanted = False  # its columns are never named by numbers
+    headers, start = find_header(head, wanted)
+    names = column_names(head, headers) if headers else None
+    # Below a header, the data may well begin with a row of holes.
+    first = next(r for r in all_rows if r.line > rows[start - 1].line) if headers else rows[start]
+    style = NumberStyle(".", head.missing, False)
+    layout = Layout(first.line, len(names) if names else head.width, names, None, [], [], style)
+    layout.column_facts = [row for row in preamble if len(row.cells) == layout.width > 2]
+
+    skipped = preamble + [row for i, row in enumerate(rows[:start]) if i not in headers]
+    if not (skipped or headers):
+        skipped = [row for row in all_rows if row.line < first.line and len(row.cells) > 1]
+    if skipped:
         texts = [" ".join(filter(None, map(as_text, row.cells))) for row in skipped]
         layout.notes.append(f"Left out above the data: {listed(texts, 3)}.")
-    if header is None and options.header is None:
+    if not headers and options.header is None:
         layout.notes.append("No header was found; --header takes the first row as column names.")
-    elif header is not None and not head.count(header, TEXT) and options.header is None:
+    elif len(headers) > 1:
+        layout.notes.append(f"The header has {len(headers)} rows, which are joined.")
+    elif headers and not head.count(headers[0], TEXT) and options.header is None:
         layout.notes.append(
-            f"Line {rows[header].line} is taken as column names; --no-header reads it as data."
+            f"Line {rows[headers[0]].line} is taken as column names; --no-header reads it as data."
         )
-    _assign_columns(layout, head, start, options)
+
+    if options.long:
+        *layout.keys, value = long_columns(options, layout.all_names(), layout.notes)
+        layout.numeric = [value]
+    else:
+        _assign_columns(layout, head, start, options)
     if not layout.numeric:
         raise ValueError("No column of numbers is left. Check --drop, --labels and --sep.")
-    body = [row for row in rows[start:] if len(row.cells) >= width]
-    layout.style.decimal, layout.style.certain = (
-        (options.decimal, True)
-        if options.decimal
-        else find_decimal(([(row.line, row.cells[j]) for row in body] for j in layout.numeric), sep)
-    )
+    layout.find_decimal(rows[start:], options, sep)
     return layout

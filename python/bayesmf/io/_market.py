@@ -1,16 +1,20 @@
 """Matrix Market files, and the folders in which 10x Genomics' Cell Ranger puts them."""
 
+import gzip
+import io
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.io
 
-from ._delimited import open_lines, split_rows
-from ._header import as_text
-from ._matrix import Matrix, labelled
+from ._delimited import open_text, split_rows
+from ._header import as_text, is_blank
+from ._matrix import Matrix, labelled, with_notes
 from ._options import ReadOptions
 from ._resources import require_dense, require_sparse
+from ._wording import quoted
 
 _TENX_MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
 
@@ -30,14 +34,36 @@ def _companion(path: Path, *stems: str) -> Path | None:
 
 
 def _label_rows(path: Path, expected: int, options: ReadOptions) -> list[list[str]]:
-    with open_lines(path, options) as lines:
-        rows = [list(map(as_text, row.cells)) for row in split_rows(lines, "\t")]
+    with open_text(path, options) as file:
+        found = split_rows(file.readlines(), 1, "\t")
+        rows = [list(map(as_text, row.cells)) for row in found if not is_blank(row.cells)]
     if len(rows) != expected:
         raise ValueError(
             f"{path.name} has {len(rows)} lines, but the matrix needs {expected}. "
-            "Check that the three files are whole and come from one run."
+            "Check that the three files come from one run."
         )
     return rows
+
+
+def _read_values(path: Path) -> Any:
+    """SciPy reads as much of a number as suits it, so 4,97 or an "integer" 4.97 would give 4."""
+    text = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    text = re.sub(rb"(?i)^(%%MatrixMarket .*? )integer", rb"\1real", text[:80]) + text[80:]
+    try:
+        n_rows, n_columns, n_stored, layout, _, _ = scipy.io.mminfo(io.BytesIO(text))
+        if layout == "array":
+            require_dense((n_rows, n_columns))
+        else:
+            require_sparse((n_rows, n_columns), n_stored)
+        numbers = text[text.find(b"\n", text.rfind(b"\n%") + 1) :]
+        stray = numbers.translate(None, b"0123456789+-.eE \t\r\nnNaAiIfFtTyY")[:1]
+        if stray or re.search(rb"\.\d*\.", numbers):
+            raise ValueError(f"A number holds a stray {quoted(stray.decode('latin-1') or '.')}")
+        return scipy.io.mmread(io.BytesIO(text))
+    except (ValueError, OverflowError) as error:
+        if "Truncated" in str(error) or not text.endswith(b"\n"):
+            raise EOFError(str(error).rstrip(".")) from error
+        raise ValueError(f"{str(error).rstrip('.')}. Correct that, or export it again.") from error
 
 
 def read_market(path: Path, options: ReadOptions) -> Matrix:
@@ -46,23 +72,18 @@ def read_market(path: Path, options: ReadOptions) -> Matrix:
     if bool(barcodes) != bool(genes):
         absent = "features.tsv" if barcodes else "barcodes.tsv"
         raise ValueError(f"This 10x matrix lacks its {absent}. Put that in the same folder.")
-    try:
-        n_rows, n_columns, n_stored, layout, _, _ = scipy.io.mminfo(path)
-        if layout == "array":
-            require_dense((n_rows, n_columns))
-        else:
-            require_sparse((n_rows, n_columns), n_stored)
-        values = scipy.io.mmread(path)
-    except (ValueError, OverflowError) as error:
-        raise OSError(str(error).rstrip(".")) from error
+    values = _read_values(path)
     if not (barcodes and genes):
         note = "The rows are taken as samples; if they are genes, pass --transpose."
-        return labelled(values, notes=() if options.transpose else (note,))
-    cells = _label_rows(barcodes, n_columns, options)
-    features = _label_rows(genes, n_rows, options)
-    return labelled(
-        values.T,
-        [row[0] for row in cells],
-        [row[:2][-1] for row in features],  # the symbol, which follows the identifier
-        feature_annotations={"id": np.array([row[0] for row in features], dtype=object)},
-    )
+        matrix = labelled(values, notes=() if options.transpose else (note,))
+    else:
+        cells = _label_rows(barcodes, values.shape[1], options)
+        features = _label_rows(genes, values.shape[0], options)
+        facts = {"id": np.array([row[0] for row in features], dtype=object)}
+        if all(len(row) > 2 for row in features):
+            facts["feature_type"] = np.array([row[2] for row in features], dtype=object)
+        symbols = [row[:2][-1] for row in features]  # which follow the identifiers
+        matrix = labelled(values.T, [row[0] for row in cells], symbols, feature_annotations=facts)
+    if matrix.values.size < values.size:
+        return with_notes(matrix, "Some cells are listed more than once, and are added up.")
+    return matrix

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,8 @@ class Matrix:
         Columns that describe the samples or the features and are not part of the matrix.
     notes : tuple of str
         What the reader left out or decided, in sentences for the user.
+    unstored : {"zero", "missing"}
+        What a cell is that sparse `values` do not store: "missing" for a long table.
     """
 
     values: Any
@@ -62,6 +66,7 @@ class Matrix:
     feature_annotations: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = ()
     _image: ImageLayout | None = field(default=None, repr=False)
+    unstored: str = field(default="zero", kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,7 +81,7 @@ class Matrix:
     def to_frame(self) -> pd.DataFrame:
         """The values and labels as a DataFrame, which shares the values' memory."""
         if sparse.issparse(self.values):
-            raise ValueError("This matrix is sparse. Pass its `values` to the model instead.")
+            raise ValueError("This matrix is sparse. Pass it to the model as it is.")
         return pd.DataFrame(self.values, index=self.samples, columns=self.features, copy=False)
 
 
@@ -85,6 +90,12 @@ def label_index(labels: Any, count: int) -> pd.Index:
     if labels is None:
         return pd.RangeIndex(1, count + 1)
     return pd.Index(list(map(str, labels)))
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A key that puts frame2 before frame10."""
+    parts = re.split(r"(\d+)", str(path))
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
 
 
 def is_labelled(index: pd.Index) -> bool:
@@ -111,6 +122,10 @@ def labelled(values: Any, samples: Any = None, features: Any = None, **more: Any
     )
 
 
+def as_annotations(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {str(name): column.to_numpy() for name, column in frame.items()}
+
+
 def transposed(matrix: Matrix) -> Matrix:
     """Swap samples and features."""
     values = matrix.values.T
@@ -121,6 +136,7 @@ def transposed(matrix: Matrix) -> Matrix:
         features=matrix.samples,
         sample_annotations=matrix.feature_annotations,
         feature_annotations=matrix.sample_annotations,
+        _image=None,
     )
 
 

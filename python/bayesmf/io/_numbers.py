@@ -10,7 +10,9 @@ from ._wording import quoted
 
 Cell = str | float  # a workbook's numbers arrive as numbers
 
+MISSING_WORDS: tuple[str, ...]
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
+MISSING_WORDS += ("-nan", "+nan", "nan(ind)", "-nan(ind)", "1.#QNAN", "-1.#QNAN", "-1.#IND")  # C's
 
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
@@ -56,7 +58,7 @@ class NumberStyle:
     missing: frozenset[str]  # in lower case
     # Only once the decimal mark is certain can the other mark be taken to group thousands.
     certain: bool
-    grouped_example: str | None = None
+    example: str | None = None  # of a number whose value is not plain to see
 
     def parse(self, cell: Cell) -> float | None:
         """The value of `cell`, NaN if it is missing, or None if it is not a number."""
@@ -65,6 +67,8 @@ class NumberStyle:
         if cell.strip().lower() in self.missing:
             return math.nan
         text = _signed(cell)
+        if cell.strip().endswith(("%", ")", "-")):
+            self.example = self.example or cell.strip()
         if (self.decimal == "." or "." not in text) and _PLAIN.fullmatch(text):
             return float(text)
         match = _GRAMMARS[self.decimal].fullmatch(text)
@@ -75,7 +79,7 @@ class NumberStyle:
             if "." in grouped or "," in grouped:
                 if not self.certain:
                     return None
-                self.grouped_example = self.grouped_example or cell.strip()
+                self.example = self.example or cell.strip()
             whole = re.sub(r"\D", "", grouped)
         value = float(f"{match['sign']}0{whole}.{match['fraction'] or 0}{match['exponent'] or ''}")
         return value / 100 if match["percent"] else value
@@ -87,7 +91,7 @@ def missing_words(extra: Iterable[str]) -> frozenset[str]:
 
 
 def find_decimal(
-    columns: Iterable[Sequence[tuple[int, Cell]]], sep: str | None
+    columns: Iterable[Sequence[tuple[int, Cell]]], sep: str | None, may_group: bool = True
 ) -> tuple[str, bool]:
     """The decimal mark of columns of ``(line, cell)``, and whether the cells prove it.
 
@@ -111,7 +115,7 @@ def find_decimal(
             elif fits and 0 < len(text.lstrip("+-0")) <= 3:
                 has_whole_numbers = True
         # 1.234 among numbers like 567 is what a column of counts with grouped thousands looks like.
-        like_counts = has_whole_numbers and sep != ","
+        like_counts = has_whole_numbers and sep != "," and may_group
         if has_whole_numbers and sep == "," and any("," in text for _, text in ambiguous):
             grouped_by_commas = True
         doubts += [(line, text) for line, text in ambiguous if like_counts or usual not in text]

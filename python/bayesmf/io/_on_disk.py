@@ -93,13 +93,14 @@ def left_on_disk(path: Path, key: str | None, stored: Any, options: ReadOptions)
     if options.on_disk is None and size <= min(_LARGEST_LOADED, memory_limit() / 4):
         return None
     by_columns = is_sparse and stored.attrs.get("encoding-type") != "csr_matrix"
-    if by_columns or (options.transpose and (is_sparse or options.drop)):
+    is_selected = options.drop or options.columns or options.feature_type
+    if by_columns or (options.transpose and (is_sparse or is_selected)):
         if options.on_disk is None:
             return None
         raise ValueError(
             "--on-disk reads blocks of samples, which it cannot do from a CSC matrix, nor with "
-            "--transpose of a sparse matrix or after --drop. Save it with samples in rows, as CSR "
-            "if it is sparse."
+            "--transpose of a sparse matrix or after a choice of columns. Save it with samples "
+            "in rows, as CSR if it is sparse."
         )
     axis = int(options.transpose)
     chunk = 1 if is_sparse else (getattr(stored, "chunks", None) or (1, 1))[axis]

@@ -9,17 +9,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from scipy import sparse
 
-from ._arrays import drop_features, read_npy, read_npz, read_parquet
+from ._arrays import read_matlab, read_npy, read_npz
 from ._delimited import read_delimited
 from ._gct import read_gct
 from ._groups import is_zarr, read_anndata, read_group
-from ._images import IMAGE_SUFFIXES, read_image, read_image_folder
+from ._images import IMAGE_SUFFIXES, read_image, read_image_folder, read_video
+from ._layout import matching_columns, named_columns
 from ._market import read_market, tenx_matrices
 from ._matrix import (
     Matrix,
@@ -31,47 +32,47 @@ from ._matrix import (
     with_notes,
     with_step,
 )
+from ._oddities import find_oddities
 from ._on_disk import OnDisk
 from ._options import ReadOptions
-from ._wording import counted, listed, quoted
+from ._parquet import parquet_parts, read_parquet
+from ._resources import require_memory
+from ._wording import FORMATS_READ, counted, listed, quoted
 from ._workbook import read_workbook
 
-_TABLE_OPTIONS = ("decimal", "header", "labels", "skip_rows")
-# Each format's reader, and the options that only some formats can follow.
-_FORMATS: dict[str, tuple[Callable[[Path, ReadOptions], Matrix], tuple[str, ...]]] = {
-    "text": (read_delimited, ("sep", *_TABLE_OPTIONS)),
-    "workbook": (read_workbook, ("sheet", *_TABLE_OPTIONS)),
-    "GCT": (read_gct, ("decimal",)),
-    "Parquet": (read_parquet, ("labels",)),
-    "npy": (read_npy, ("on_disk",)),
-    "npz": (read_npz, ("key",)),
-    "H5AD": (read_anndata, ("key", "on_disk")),
-    "HDF5": (read_group, ("key", "on_disk")),
-    "Zarr": (read_group, ("key", "on_disk")),
-    "Matrix Market": (read_market, ()),
-    "image": (read_image, ()),
-    "image folder": (read_image_folder, ()),
+
+class _Format(NamedTuple):
+    reader: Callable[[Path, ReadOptions], Matrix]
+    suffixes: str
+    options: tuple[str, ...] = ()  # those that only some formats can follow
+    starts: tuple[bytes, ...] = (b"",)  # how its files begin
+
+
+_TABLE = ("decimal", "header", "labels", "skip_rows", "long")
+_STORE = ("key", "on_disk", "bands_first")
+_PICTURES = (b"\x89PNG", b"\xff\xd8", b"II", b"MM", b"GIF", b"BM", b"RIFF", b"P")
+_FORMATS = {
+    "text": _Format(read_delimited, "", ("sep", *_TABLE)),
+    "workbook": _Format(read_workbook, ".xlsx .xlsm", ("sheet", *_TABLE), (b"PK",)),
+    "GCT": _Format(read_gct, ".gct", ("decimal",)),
+    "Parquet": _Format(read_parquet, ".parquet .pq", ("labels", "long"), (b"PAR1",)),
+    "npy": _Format(read_npy, ".npy", ("on_disk", "bands_first"), (b"\x93NUMPY",)),
+    "npz": _Format(read_npz, ".npz", ("key", "bands_first"), (b"PK",)),
+    "MATLAB": _Format(read_matlab, ".mat", ("key", "bands_first"), (b"MATLAB",)),
+    "H5AD": _Format(read_anndata, ".h5ad", ("key", "on_disk"), (b"\x89HDF",)),
+    "HDF5": _Format(read_group, ".h5 .hdf5 .nc", _STORE, (b"\x89HDF",)),
+    "Zarr": _Format(read_group, "", _STORE),
+    "Matrix Market": _Format(read_market, ".mtx"),
+    "image": _Format(read_image, " ".join(IMAGE_SUFFIXES), (), _PICTURES),
+    "image folder": _Format(read_image_folder, ""),
+    "video": _Format(read_video, ".avi .m4v .mkv .mov .mp4 .mpeg .mpg .webm .wmv"),
 }
-_DROPS_OWN_COLUMNS = ("text", "workbook", "GCT", "Parquet")
-_SUFFIXES = {
-    ".xlsx": "workbook",
-    ".xlsm": "workbook",
-    ".gct": "GCT",
-    ".parquet": "Parquet",
-    ".pq": "Parquet",
-    ".npy": "npy",
-    ".npz": "npz",
-    ".h5ad": "H5AD",
-    ".h5": "HDF5",
-    ".hdf5": "HDF5",
-    ".mtx": "Matrix Market",
-    **dict.fromkeys(IMAGE_SUFFIXES, "image"),
-}
+_TABLES = ("text", "workbook", "GCT", "Parquet")  # whose readers choose their own columns
 _UNREADABLE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV"),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "Unpack it first"),
     ".loom": "Save it as .h5ad or .npy",
-    **dict.fromkeys((".rds", ".rdata", ".mat", ".pkl", ".json", ".pdf"), "Export it as CSV"),
+    **dict.fromkeys((".rds", ".rdata", ".pkl", ".json", ".pdf"), "Export it as CSV"),
 }
 _DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error, csv.Error, ParseError)
 
@@ -85,28 +86,78 @@ def find_format(path: Path) -> tuple[str, Path]:
         if len(matrices) > 1:
             names = listed([matrix.name for matrix in matrices])
             raise ValueError(f"The folder holds several matrices: {names}. Name one of them.")
-        return ("Matrix Market", matrices[0]) if matrices else ("image folder", path)
+        if matrices:
+            return "Matrix Market", matrices[0]
+        has_images = any(entry.suffix.lower() in IMAGE_SUFFIXES for entry in path.iterdir())
+        return "image folder" if has_images or not parquet_parts(path) else "Parquet", path
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the name and the folder.")
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in _UNREADABLE:
-        raise ValueError(f"bayesmf does not read {suffix} files. {_UNREADABLE[suffix]}.")
-    kind = _SUFFIXES.get(suffix, "text")
+        cure = _UNREADABLE[suffix]
+        raise ValueError(f"bayesmf does not read {suffix} files. {cure}. {FORMATS_READ}")
+    kind = next((kind for kind, f in _FORMATS.items() if suffix in f.suffixes.split()), "text")
     if name.endswith(".gz") and kind not in ("text", "GCT", "Matrix Market"):
         raise ValueError(f"bayesmf does not read {suffix} files inside gzip. Unpack it first.")
     return kind, path
 
 
 def _check_options(kind: str, options: ReadOptions) -> None:
-    for name in ("sep", "sheet", "key", *_TABLE_OPTIONS):
-        if name not in _FORMATS[kind][1] and getattr(options, name) != getattr(ReadOptions, name):
+    known = _FORMATS[kind].options
+    for name in ("sep", "sheet", "key", "bands_first", *_TABLE):
+        if name not in known and getattr(options, name) != getattr(ReadOptions, name):
             flag = "--" + name.replace("_", "-")
             raise ValueError(f"{flag} has no meaning for {kind} input. Leave it out.")
-    if options.on_disk and "on_disk" not in _FORMATS[kind][1]:
+    if options.on_disk and "on_disk" not in known:
         raise ValueError(f"--on-disk needs .npy, HDF5, Zarr or H5AD, not {kind}. Leave it out.")
-    if kind.startswith("image") and (options.transpose or options.drop):
-        raise ValueError("--transpose and --drop have no meaning for images. Leave them out.")
+
+
+def _damage(kind: str, source: Path, error: Exception) -> ValueError:
+    """Only a file that begins as its format does is likely to have been cut off."""
+    starts = (b"\x1f\x8b",) if source.suffix.lower() == ".gz" else _FORMATS[kind].starts
+    if source.is_file():
+        with source.open("rb") as file:
+            if not file.read(8).startswith(starts):
+                return ValueError(
+                    f"Its name ends in {source.suffix}, but it does not begin as a {kind} file of "
+                    f"that name does. Correct the name, or convert it. {FORMATS_READ}"
+                )
+    return ValueError(f"This is not a whole {kind} file ({error}). Copy or export it again.")
+
+
+def _columns(kept: np.ndarray, values: Any) -> Any:
+    return values[:, kept]
+
+
+def _keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
+    kept = np.array(sorted(positions), dtype=np.intp)
+    if matrix._image:
+        raise ValueError("--drop and --columns have no meaning for images. Leave them out.")
+    if not isinstance(matrix.values, OnDisk):
+        require_memory(2.0 * matrix.values.size * matrix.values.dtype.itemsize, "Dropping columns")
+    return replace(
+        matrix,
+        values=with_step(matrix.values, partial(_columns, kept), len(kept)),
+        features=matrix.features[kept].map(str),
+        feature_annotations={k: v[kept] for k, v in matrix.feature_annotations.items()},
+    )
+
+
+def _of_feature_types(matrix: Matrix, wanted: tuple[str, ...]) -> Matrix:
+    """Apply ``--feature-type``, or tell of a mixture. scanpy's name for the column is plural."""
+    facts = matrix.feature_annotations
+    types = list(facts.get("feature_type", facts.get("feature_types", ())))
+    present = dict.fromkeys(types)
+    if unknown := [name for name in wanted if name not in present]:
+        choices = f"The types are {listed(present)}" if present else "The file gives no types"
+        raise ValueError(f"--feature-type: no feature is {quoted(unknown[0])}. {choices}.")
+    if wanted:
+        return _keep_features(matrix, (j for j, name in enumerate(types) if name in wanted))
+    if len(present) > 1:
+        note = f"The features are of several types, {listed(present)}; --feature-type selects."
+        return with_notes(matrix, note)
+    return matrix
 
 
 def _as_floats(na_values: Iterable[str], values: Any) -> Any:
@@ -154,29 +205,28 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
         if source.is_file() and not source.stat().st_size:
             raise ValueError("The file is empty. Save or export it again.")
         try:
-            matrix = _FORMATS[kind][0](source, options)
-        except PermissionError:
+            matrix = _FORMATS[kind].reader(source, options)
+        except (PermissionError, BlockingIOError):
             raise
         except _DAMAGE as error:
-            raise ValueError(
-                f"This is not a whole {kind} file ({error}). Copy or export it again, and check "
-                "that its name ends as its format requires."
-            ) from error
-        if options.drop and kind not in _DROPS_OWN_COLUMNS:
-            matrix = drop_features(matrix, options)
+            raise _damage(kind, source, error) from error
+        if (options.drop or options.columns) and (options.long or kind not in _TABLES):
+            names = list(map(str, matrix.features))
+            _, dropped = named_columns(options, names, len(names))
+            matrix = _keep_features(matrix, matching_columns(options.columns, names) - dropped)
+        matrix = _of_feature_types(matrix, options.feature_type)
         matrix = transposed(matrix) if options.transpose else matrix
         values = with_step(matrix.values, partial(_as_floats, options.na_values))
-        matrix = replace(matrix, values=values)
+        matrix = _checked(replace(matrix, values=values))
         if isinstance(values, OnDisk) and options.on_disk is None:
             note = "The matrix is large, so it is read in blocks. --no-on-disk would load it."
-            matrix = with_notes(matrix, note)
-        return _checked(matrix)
+            return with_notes(matrix, note)
+        # The notes speak of the file's own rows and columns.
+        as_filed = options.transpose != (kind == "GCT") and isinstance(values, np.ndarray)
+        oddities = find_oddities(transposed(matrix) if as_filed else matrix, kind in _TABLES)
+        return with_notes(matrix, *oddities)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error.__cause__
-
-
-def _words(words: str | Iterable[object]) -> tuple[str, ...]:
-    return (words,) if isinstance(words, str) else tuple(map(str, words))
 
 
 def read(
@@ -193,12 +243,16 @@ def read(
     skip_rows: int = 0,
     sheet: str | None = None,
     key: str | None = None,
+    long: Iterable[str | int] | None = None,
+    columns: str | Iterable[str] | None = None,
+    feature_type: str | Iterable[str] | None = None,
+    bands_first: bool = False,
 ) -> Matrix:
     """Read a matrix and its labels, with samples in rows.
 
-    The ending of the name gives the format: Excel, Parquet, ``.npy``, ``.npz``, GCT, Matrix
-    Market, HDF5, H5AD or an image, and otherwise delimited text. A folder is a Zarr store, or
-    holds 10x output or images.
+    The ending of the name gives the format: Excel, Parquet, ``.npy``, ``.npz``, ``.mat``, GCT,
+    Matrix Market, HDF5, H5AD, an image or a video, and otherwise delimited text. A folder is a
+    Zarr store, or holds 10x output, images or the parts of a Parquet table.
     Messages name options as the command line spells them: ``--na-values`` is `na_values`.
 
     Parameters
@@ -224,7 +278,15 @@ def read(
     sheet : str, optional
         The sheet of a workbook that has several tables.
     key : str, optional
-        The array of an ``.npz``, HDF5 or Zarr file, or the layer of an AnnData file.
+        The array of an ``.npz``, ``.mat``, HDF5 or Zarr file, or the layer of an AnnData file.
+    long : (row, column, value), optional
+        The columns of a table that lists one cell on each line. Other cells are missing.
+    columns : str or iterable of str, optional
+        Keep only the columns whose headings match, such as ``"LFQ intensity *"``.
+    feature_type : str or iterable of str, optional
+        Keep only these of 10x's types, such as ``"Gene Expression"``.
+    bands_first : bool
+        The bands of a 3-D array are on its first axis, not its last.
 
     Returns
     -------
@@ -240,17 +302,5 @@ def read(
     ImportError
         If the format needs an extra that is not installed.
     """
-    options = ReadOptions(
-        transpose=transpose,
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        na_values=_words(na_values),
-        drop=_words(drop),
-        header=header,
-        labels=labels,
-        skip_rows=skip_rows,
-        sheet=sheet,
-        key=key,
-    )
-    return read_with(Path(path), options)
+    keywords = {name: value for name, value in locals().items() if name != "path"}
+    return read_with(Path(path), ReadOptions.of(keywords))

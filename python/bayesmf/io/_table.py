@@ -1,42 +1,53 @@
 """Turn a table's rows into a matrix, once its layout is known."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from ._header import Row, as_text
+from ._header import Row, as_text, is_blank
 from ._layout import Layout
+from ._long import from_cells
 from ._matrix import Matrix, labelled
 from ._numbers import Cell, is_number
-from ._wording import listed, quoted
+from ._wording import counted, listed, quoted
 
 _TOTAL = re.compile(r"(grand |row |column )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-@dataclass
-class Block:
-    """Consecutive rows of a table."""
+class Body:
+    """A table's rows of data, gathered a block at a time."""
 
-    values: np.ndarray
-    texts: dict[int, list[str]]  # the labels and annotations, by column
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.values = np.empty((0, len(layout.numeric)))
+        self.texts: dict[int, list[np.ndarray]] = {j: [] for j in layout.text_columns}
+        self.remarks: list[Cell] = []
+        self.n_blank = 0  # rows of separators at the end
 
-
-def text_columns(layout: Layout) -> list[int]:
-    """The columns that are kept as text."""
-    return layout.annotations if layout.label is None else [layout.label, *layout.annotations]
+    def add(self, frame: pd.DataFrame, lines: Sequence[int], n_blank: int = 0) -> None:
+        """Append rows that have all the table's columns, and of which `n_blank` end it so far."""
+        first = len(self.values)
+        # It grows in place, where a copy would need the memory twice.
+        self.values.resize((first + len(frame), self.values.shape[1]), refcheck=False)
+        self.values[first:] = _numbers(frame, lines, self.layout)
+        for column, blocks in self.texts.items():
+            blocks.append(frame[column].to_numpy(copy=True))
+        self.n_blank = n_blank + (self.n_blank if n_blank == len(frame) else 0)
 
 
 def fit_to_width(row: Row, width: int) -> Sequence[Cell]:
-    """The row's cells. A short row is never padded, since the file may have been cut off."""
+    """The row's cells. A short row is never padded, since nothing says which cells it lacks."""
     found = len(row.cells)
+    if is_blank(row.cells):
+        return [""] * width
     if found < width:
-        raise ValueError(
-            f"Line {row.line} has {found} of the table's {width} fields. If the file was cut off, "
-            "copy or export it again; otherwise complete or delete that line."
-        )
-    if any(map(as_text, row.cells[width:])):
+        cure = "Complete or delete that line"
+        if not row.is_ended:
+            cure = "The file ends there. If it was cut off, copy or export it again"
+        raise ValueError(f"Line {row.line} has {found} of the table's {width} fields. {cure}.")
+    if not is_blank(row.cells[width:]):
         raise ValueError(
             f"Line {row.line} has {found} fields, but the table has {width}. Put quotes around "
             "any cell that holds the separator, or name the separator with --sep."
@@ -55,28 +66,30 @@ def _not_a_number(layout: Layout, line: int, column: int, cell: Cell) -> ValueEr
     cures = (
         f"pass --na-values={text} to read it as missing, or --drop {name} to leave the column out"
     )
-    if layout.names is None and line == layout.first_line:
+    if layout.keys:
+        cures = cures.partition(", or --drop")[0]
+    elif layout.names is None and line == layout.first_line:
         cures += ". If this line names the columns, pass --header"
     elif layout.label is None and column == 0:
         cures += f". If the column names the rows, pass --labels {name}"
     return ValueError(f"{where} is not a number. Correct it, {cures}.")
 
 
-def parse_rows(rows: Iterable[Row], layout: Layout) -> Block:
-    """Read rows cell by cell: slow, but it knows every spelling and can name a bad cell."""
-    values = []
-    texts: dict[int, list[str]] = {column: [] for column in text_columns(layout)}
-    parse = layout.style.parse
-    for row in rows:
-        cells = fit_to_width(row, layout.width)
-        numbers = [parse(cells[column]) for column in layout.numeric]
-        if None in numbers:
-            column = layout.numeric[numbers.index(None)]
-            raise _not_a_number(layout, row.line, column, cells[column])
-        values.append(np.array(numbers, dtype=np.float64))
-        for column, kept in texts.items():
-            kept.append(as_text(cells[column]))
-    return Block(np.array(values).reshape(-1, len(layout.numeric)), texts)
+def _numbers(frame: pd.DataFrame, lines: Sequence[int], layout: Layout) -> np.ndarray:
+    """The numeric columns. What pandas left as text is read here, in every spelling we know."""
+    frame, faults = frame[layout.numeric].copy(deep=False), []
+    for column, dtype in zip(layout.numeric, frame.dtypes, strict=True):
+        if dtype.kind not in "iuf":
+            codes, found = pd.factorize(frame[column].to_numpy(object))
+            cells = [str(cell) if isinstance(cell, bool) else cell for cell in found]
+            numbers = list(map(layout.style.parse, cells))
+            if None in numbers:
+                bad = numbers.index(None)
+                faults.append((lines[int(np.argmax(codes == bad))], column, cells[bad]))
+            frame[column] = np.array([*numbers, np.nan], np.float64)[codes]  # NaN has the code -1
+    if faults:
+        raise _not_a_number(layout, *min(faults))
+    return frame.to_numpy(np.float64)
 
 
 def _ends_in_total(values: np.ndarray, label: str, notes: list[str], part: str) -> bool:
@@ -100,7 +113,7 @@ def _ends_in_total(values: np.ndarray, label: str, notes: list[str], part: str) 
     return False
 
 
-def _check_presumed_text(layout: Layout, texts: dict[int, list[str]]) -> None:
+def _check_presumed_text(layout: Layout, texts: dict[int, np.ndarray]) -> None:
     for column in layout.presumed_text:
         if number := next(filter(is_number, dict.fromkeys(texts[column])), None):
             word = next(text for text in texts[column] if layout.style.parse(text) is None)
@@ -124,6 +137,8 @@ def _without_padding(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, li
         first = next((k for k in range(len(columns)) if not is_empty(k)), 0)
         last = next((k for k in reversed(range(len(columns))) if not is_empty(k)), 0)
         keep = list(range(first, last + 1))
+        if n_empty := len(columns) - len(keep):
+            layout.notes.append(f"Left out at the edges: {counted(n_empty, 'empty column')}.")
     if len(keep) < len(columns):
         values, columns = values[:, keep], [columns[k] for k in keep]
     if names and (nameless := [j for j in columns if not names[j] and j > 0]):
@@ -134,31 +149,59 @@ def _without_padding(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, li
     return values, columns
 
 
-def assemble(body: Block, layout: Layout, find_totals: bool = True) -> Matrix:
+def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The numbers and texts, without spacers. Without labels, only those at the end are spacers."""
+    layout, values = body.layout, body.values[: len(body.values) - body.n_blank]
+    if not len(values):
+        raise ValueError("There are no rows of data. Save or export the file again.")
+    if body.remarks:
+        layout.notes.append(f"Left out among the data: {listed(body.remarks, 3)}.")
+    if body.n_blank and layout.label is None and not layout.keys:
+        layout.notes.append(f"Left out below the data: {counted(body.n_blank, 'empty row')}.")
+    texts = {j: np.concatenate(blocks)[: len(values)] for j, blocks in body.texts.items()}
+    for column in texts.keys() - layout.keys:
+        texts[column] = np.array(list(map(str.strip, texts[column])), dtype=object)
+    if layout.label is not None:
+        nameless = np.flatnonzero(texts[layout.label] == "")
+        spacers = nameless[np.isnan(values[nameless]).all(axis=1)]
+        if len(spacers):
+            values = np.delete(values, spacers, axis=0)
+            texts = {j: np.delete(cells, spacers) for j, cells in texts.items()}
+    return values, texts
+
+
+def assemble(body: Body, find_totals: bool = True) -> Matrix:
     """Label the table's body, and leave out what is not part of the matrix."""
-    values, texts = body.values, body.texts
+    layout, notes = body.layout, body.layout.notes
+    values, texts = _rows_of_data(body)
+    if example := layout.style.example:
+        notes.append(f"Numbers like {quoted(example)} are read as {layout.style.parse(example)}.")
+    if layout.keys:
+        return from_cells(texts[layout.keys[0]], texts[layout.keys[1]], values[:, 0], notes)
     _check_presumed_text(layout, texts)
     values, columns = _without_padding(values, layout)
-    features = [layout.name(column) for column in columns] if layout.names else None
-    notes = list(layout.notes)
-    samples = None if layout.label is None else texts[layout.label]
-    if find_totals and samples and _ends_in_total(values, samples[-1], notes, "row"):
-        values = values[:-1]
-        for column in texts.values():
-            column.pop()
-    if find_totals and features and _ends_in_total(values.T, features[-1], notes, "column"):
-        values, features = values[:, :-1], features[:-1]
+    label, names = layout.label, layout.names
+    if find_totals and label is not None and _ends_in_total(values, texts[label][-1], notes, "row"):
+        values, texts = values[:-1], {j: cells[:-1] for j, cells in texts.items()}
+    if (
+        find_totals
+        and names
+        and _ends_in_total(values.T, layout.name(columns[-1]), notes, "column")
+    ):
+        values, columns = values[:, :-1], columns[:-1]
     if layout.presumed_text:
-        names = [layout.name(column) for column in layout.presumed_text]
-        notes.append(f"Columns of text are not part of the matrix: {listed(names)}.")
-    if example := layout.style.grouped_example:
-        notes.append(f"Numbers like {quoted(example)} are read as {layout.style.parse(example)}.")
+        aside = [layout.name(column) for column in layout.presumed_text]
+        notes.append(f"Columns of text are not part of the matrix: {listed(aside)}.")
+    facts: dict[str, np.ndarray] = {}
+    for row in layout.column_facts:
+        name = as_text(row.cells[0]).removeprefix("!")
+        name = f"{name} ({row.line})" if name in facts else name
+        facts[name] = np.array(fit_to_width(row, layout.width), dtype=object)[columns]
     return labelled(
         values,
-        samples,
-        features,
-        sample_annotations={
-            layout.name(j): np.array(texts[j], dtype=object) for j in layout.annotations
-        },
+        None if label is None else texts[label],
+        [layout.name(column) for column in columns] if names else None,
+        sample_annotations={layout.name(j): texts[j] for j in layout.annotations},
+        feature_annotations=facts,
         notes=tuple(notes),
     )

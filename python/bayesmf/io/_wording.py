@@ -3,6 +3,11 @@
 from collections.abc import Collection
 from itertools import islice
 
+FORMATS_READ = (
+    "Besides text tables such as CSV, bayesmf reads .xlsx, .parquet, .npy, .npz, .mat, .gct, .mtx, "
+    ".h5, .h5ad, .nc, Zarr, images such as .tif and .png, and video, going by the name's ending."
+)
+
 
 def quoted(text: object, limit: int = 50) -> str:
     """A user's text in quotes, shortened, with control characters made visible."""

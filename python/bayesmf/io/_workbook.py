@@ -1,10 +1,14 @@
 """Excel workbooks."""
 
 import datetime
+import re
 import warnings
+import zipfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from ._header import Row, as_text
 from ._layout import find_layout
@@ -12,7 +16,7 @@ from ._matrix import Matrix, with_notes
 from ._numbers import Cell, is_number
 from ._options import ReadOptions
 from ._resources import import_extra
-from ._table import assemble, parse_rows
+from ._table import Body, assemble
 from ._wording import listed, quoted
 
 _HEAD_ROWS = 200
@@ -26,21 +30,23 @@ def _cell(value: object) -> Cell:
     return "" if value is None else str(value)
 
 
-def _sheet_rows(sheet: Any, skip_rows: int) -> list[Row]:
-    """The rows that are not blank, all of one length."""
+def _read_sheet(sheet: Any, skip_rows: int) -> tuple[list[Row], list[tuple[int, int]]]:
+    """The rows from the first filled one to the last, of one length, and where formulas are."""
     sheet.reset_dimensions()  # some programs record a wrong size
-    rows = []
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_cell(value) for value in values]
+    rows, formulas = {}, []
+    for line, row in enumerate(sheet.iter_rows(min_row=skip_rows + 1), skip_rows + 1):
+        formulas += [(line, j) for j, cell in enumerate(row) if cell.data_type == "f"]
+        cells = [_cell(cell.value) for cell in row]
         while cells and not as_text(cells[-1]):
             cells.pop()
-        if cells and line > skip_rows:
-            rows.append((line, cells))
-    width = max((len(cells) for _, cells in rows), default=0)
-    return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+        if cells:
+            rows[line] = cells
+    width = max(map(len, rows.values()), default=0)
+    lines = range(min(rows, default=1), max(rows, default=0) + 1)
+    return [Row(line, (rows.get(line, []) + [""] * width)[:width]) for line in lines], formulas
 
 
-def _read_sheets(path: Path, options: ReadOptions, formulas: bool) -> dict[str, list[Row]]:
+def _read_sheets(path: Path, options: ReadOptions, formulas: bool) -> dict[str, Any]:
     openpyxl = import_extra("openpyxl", "excel", "Reading a workbook")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about styles and charts
@@ -55,7 +61,7 @@ def _read_sheets(path: Path, options: ReadOptions, formulas: bool) -> dict[str, 
                     f"--sheet: there is no sheet {quoted(options.sheet)}. "
                     f"The sheets are {listed(names, 10)}."
                 )
-            return {name: _sheet_rows(book[name], options.skip_rows) for name in names}
+            return {name: _read_sheet(book[name], options.skip_rows) for name in names}
 
 
 def _choose_sheet(sheets: dict[str, list[Row]]) -> str:
@@ -70,38 +76,38 @@ def _choose_sheet(sheets: dict[str, list[Row]]) -> str:
     return tables[0] if tables else max(counts, key=lambda name: sum(counts[name]))
 
 
-def _require_results(formulas: list[tuple[int, int]], rows: list[Row]) -> None:
-    """A workbook that a script wrote has formulas without results, which look like holes."""
-    cells = dict(rows)
-    if not any(any(map(as_text, cells.get(line, ())[j : j + 1])) for line, j in formulas):
-        line, column = formulas[0]
-        raise ValueError(
-            f"The formula in row {line}, column {column + 1} has no saved result. "
-            "Open the workbook in a spreadsheet program and save it."
-        )
+def _check_results(path: Path, formulas: list[tuple[int, int]], rows: list[Row]) -> list[str]:
+    """A script saves no result for a formula, or saves 0 and asks for it to be calculated."""
+    with zipfile.ZipFile(path) as archive:
+        settings = b"".join(archive.read(n) for n in archive.namelist() if n.endswith("book.xml"))
+    stand_ins = {"", "0"} if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else {""}
+    cells = {row.line: row.cells for row in rows}
+    results = {at: "".join(map(as_text, cells.get(at[0], ())[at[1] :][:1])) for at in formulas}
+    doubts = [place for place in formulas if results[place] in stand_ins]
+    if not doubts:
+        return []
+    formula = f"The formula in row {doubts[0][0]}, column {doubts[0][1] + 1}"
+    cure = "Open the workbook in a spreadsheet program, recalculate it and save it."
+    if len(doubts) == len(formulas):
+        raise ValueError(f"{formula} has no saved result. {cure}")
+    return [f"{formula} may have no saved result. {cure}"] if "0" in stand_ins else []
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Matrix:
     """Read the table in a workbook, with samples in rows."""
-    sheets = _read_sheets(path, options, formulas=True)
-    formulas = {
-        name: [
-            (row.line, j)
-            for row in rows
-            for j, cell in enumerate(row.cells)
-            if isinstance(cell, str) and cell.startswith("=")
-        ]
-        for name, rows in sheets.items()
-    }
-    if any(formulas.values()):
-        sheets = _read_sheets(path, options, formulas=False)
+    as_typed = _read_sheets(path, options, formulas=True)
+    has_formulas = any(formulas for _, formulas in as_typed.values())
+    as_shown = _read_sheets(path, options, formulas=False) if has_formulas else as_typed
+    sheets = {name: rows for name, (rows, _) in as_shown.items()}
     name = _choose_sheet(sheets)
-    rows = sheets[name]
-    if formulas[name]:
-        _require_results(formulas[name], rows)
-    layout = find_layout(rows[:_HEAD_ROWS], options)
-    body = parse_rows((row for row in rows if row.line >= layout.first_line), layout)
-    matrix = assemble(body, layout)
+    notes = _check_results(path, as_typed[name][1], sheets[name])
     if sum(map(bool, sheets.values())) > 1:
-        return with_notes(matrix, f"Only the sheet {quoted(name)} is read; --sheet picks another.")
-    return matrix
+        notes.append(f"Only the sheet {quoted(name)} is read; --sheet picks another.")
+    layout = find_layout(sheets[name][:_HEAD_ROWS], options)
+    rows = [row for row in sheets[name] if row.line >= layout.first_line]
+    frame = pd.DataFrame([row.cells for row in rows], dtype=object)
+    for column in layout.text_columns:
+        frame[column] = frame[column].map(as_text)
+    body = Body(layout)
+    body.add(frame, [row.line for row in rows])
+    return with_notes(assemble(body), *notes)
