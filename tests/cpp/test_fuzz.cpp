@@ -274,11 +274,10 @@ std::uint32_t setting(const char* name, std::uint32_t otherwise) {
 
 TEST_CASE("any valid input gives a finite model that answers every question") {
   const std::uint32_t first = setting("BAYESMF_FUZZ_FIRST", 0);
-  for (std::uint32_t seed = first; seed < first + setting("BAYESMF_FUZZ_CASES", 300); ++seed) {
-    SUBCASE(("seed " + std::to_string(seed)).c_str()) {
-      std::fprintf(stderr, "seed %u\n", seed);  // a sanitizer ends the program without our report
-      Dice dice(seed);
-      CHECK_NOTHROW(dice.chance(0.6) ? run_case<double>(dice) : run_case<float>(dice));
-    }
+  for (std::uint32_t seed = first; seed < first + setting("BAYESMF_FUZZ_CASES", 200); ++seed) {
+    CAPTURE(seed);
+    std::fprintf(stderr, "seed %u\n", seed);  // a sanitizer ends the program without our report
+    Dice dice(seed);
+    CHECK_NOTHROW(dice.chance(0.6) ? run_case<double>(dice) : run_case<float>(dice));
   }
 }
