@@ -99,6 +99,18 @@ def test_a_stack_has_a_row_for_each_page(kind):
     assert_array_equal(read("a.tif", transpose=True).values, matrix.values.T)
 
 
+@pytest.mark.parametrize(
+    "how", [{}, {"imagej": True}, {"imagej": True, "truncate": True}, {"compression": "zlib"}]
+)
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_a_stack_that_is_cut_off_is_not_read_as_a_shorter_one(tmp_path, how, share):
+    tifffile.imwrite("a.tif", np.tile(CUBE, (1, 9, 9)), **how)
+    whole = (tmp_path / "a.tif").read_bytes()
+    (tmp_path / "a.tif").write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(ValueError, match="not a whole image"):
+        read("a.tif")
+
+
 def test_a_stack_from_a_shell(tmp_path):
     tifffile.imwrite("a.tif", CUBE)
     for force in [], ["--force"]:

@@ -3,6 +3,7 @@
 A frame is an array of height x width x channels in the file's own type, masked where it is missing.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -43,7 +44,7 @@ def _pillow_frames(path: Path) -> Iterator[np.ndarray]:
             yield _frame(imagecodecs.png_decode(path.read_bytes()), "A" in coding)
             return
         if opened.mode == "RGB" and isinstance(top, int) and top > 255:
-            raise ValueError(f"{path.name} has 16-bit colour. Save it as TIFF or PNG.")
+            raise NotImplementedError(f"{path.name} has 16-bit colour. Save it as TIFF or PNG.")
         for image in [opened] if opened.format == "MPO" else ImageSequence.Iterator(opened):
             image = ImageOps.exif_transpose(image) or image
             if image.mode == "F" or image.mode.startswith("I"):
@@ -57,12 +58,19 @@ def _pillow_frames(path: Path) -> Iterator[np.ndarray]:
 
 def _tiff_frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
     with tifffile.TiffFile(path) as file:
+        # tifffile only logs a list of pages that breaks off, and then gives what it has.
+        file.filehandle.seek(file.pages.next_page_offset)
+        if any(file.filehandle.read(file.tiff.offsetsize)):
+            raise EOFError(f"{path.name} lacks its later pages")
         page = file.pages.first
         is_plain = page.photometric in (1, 2) and page.extrasamples != (1,)  # grey or RGB
         if page.bitspersample < 8 or (page.bitspersample == 8 and not is_plain):
             yield from _pillow_frames(path)  # palettes, inks and the like, which need rendering
             return
         alike = [series for series in file.series if series.keyframe.shape == page.shape]
+        n_found = sum(series.size for series in alike) // page.size
+        if n_found < (file.imagej_metadata or {}).get("images", 1):
+            raise EOFError(f"{path.name} lacks its later pages")
         if len(alike) < len(file.series):
             notes.append(f"Left out of {path.name}: pages of another size than the first.")
         require_memory(5.0 * sum(series.size for series in alike), f"The image {path.name}")
@@ -82,9 +90,11 @@ def _frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
         is_tiff = file.read(2) in (b"II", b"MM")
     try:
         yield from _tiff_frames(path, notes) if is_tiff else _pillow_frames(path)
+    except NotImplementedError as error:
+        raise ValueError(error) from error
     except Image.DecompressionBombError as error:
         raise ValueError(f"{path.name} has too many pixels. Scale it down.") from error
-    except (OSError, SyntaxError, RuntimeError, IndexError, tifffile.TiffFileError) as error:
+    except (OSError, SyntaxError, RuntimeError, IndexError, ValueError, struct.error) as error:
         raise OSError(f"{path.name} cannot be opened as an image") from error
 
 

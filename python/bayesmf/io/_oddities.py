@@ -32,7 +32,8 @@ def _codes(values: np.ndarray) -> Iterator[str]:
             shares = values[:, (lows == code) | (highs == code)] / code
             count, rest = int(np.sum(shares == 1)), shares[shares != 1]
             nearest = np.fmax.reduce(np.where(rest > 1, 0, rest), initial=0)
-            is_repeated = count > 1 and np.count_nonzero(np.nan_to_num(rest)) > 1
+            fewest = 2 if code in extremes else shares.shape[1] + 1  # more than chance gives
+            is_repeated = count >= fewest and np.count_nonzero(np.nan_to_num(rest)) > 1
             if is_repeated and nearest < (0.5 if is_nines else 0.05):
                 yield (
                     f"{code:g} fills {counted(count, 'cell')}, far from the other values. If it "

@@ -115,14 +115,14 @@ def _check_options(kind: str, options: ReadOptions) -> None:
 
 def _damage(kind: str, source: Path, error: Exception) -> ValueError:
     """Only a file that begins as its format does is likely to have been cut off."""
-    starts = (b"\x1f\x8b",) if source.suffix.lower() == ".gz" else _FORMATS[kind].starts
-    if source.is_file():
-        with source.open("rb") as file:
-            if not file.read(8).startswith(starts):
-                return ValueError(
-                    f"Its name ends in {source.suffix}, but it does not begin as a {kind} file of "
-                    f"that name does. Correct the name, or convert it. {FORMATS_READ}"
-                )
+    is_gzip = source.suffix.lower() == ".gz"
+    name, starts = ("gzip", (b"\x1f\x8b",)) if is_gzip else (kind, _FORMATS[kind].starts)
+    with suppress(OSError), source.open("rb") as file:  # a folder has no beginning
+        if not file.read(8).startswith(starts):
+            return ValueError(
+                f"Its name ends in {source.suffix}, but it is no {name} file. Correct the name, "
+                f"or convert it. {FORMATS_READ}"
+            )
     return ValueError(f"This is not a whole {kind} file ({error}). Copy or export it again.")
 
 
