@@ -161,10 +161,12 @@ def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.Data
     start = read_csv(io.BytesIO(data), nrows=100) if layout.keys else {}
     whole = [j for j in layout.keys if start[j].dtype.kind == "i"]
     if whole and not _has_leading_zeros(data, sep):
-        frame = read_csv(io.BytesIO(data), dtype=dict.fromkeys({*layout.keys} - {*whole}, object))
+        frame = read_csv(
+            io.BytesIO(data), dtype=dict.fromkeys({*layout.keys} - {*whole}, "category")
+        )
         if all(frame[j].dtype.kind == "i" for j in whole):
             return frame
-    return read_csv(io.BytesIO(data), dtype=dict.fromkeys(layout.keys, object) or None)
+    return read_csv(io.BytesIO(data), dtype=dict.fromkeys(layout.keys, "category") or None)
 
 
 def _parse_regular(text: str, sep: str, layout: Layout, options: ReadOptions) -> Any:
@@ -203,15 +205,18 @@ def read_body(start: str, file: IO[str], sep: str, layout: Layout, options: Read
     """Parse `start` and the rest of the file, stopping once it is clear that they will not fit."""
     body, line, n_characters = Body(layout), layout.first_line, 0
     size = _BLOCK_CHARACTERS + _BLOCK_CHARACTERS_PER_COLUMN * min(layout.width, 2**12)
+    size *= 6 if layout.keys else 1  # each block makes its own list of a long table's labels
     file_size = Path(file.name).stat().st_size
     for text in chain([start], iter(lambda: file.read(size) + file.readline(), "")):
         n_characters += len(text)
         if sep == " ":
             text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
-        frame, padding = _parse_regular(text, sep, layout, options), f'{sep} "\n'
+        # Blank lines at the end are common, and are no reason to go row by row.
+        trimmed = text.rstrip("\n") + "\n" if layout.width > 1 and text.endswith("\n\n") else text
+        frame, padding = _parse_regular(trimmed, sep, layout, options), f'{sep} "\n'
         if frame is not None:
             lines: Any = range(line, line + len(frame))
-            line += len(frame)
+            line, text = lines.stop + len(text) - len(trimmed), trimmed
         else:
             block = io.StringIO(text).readlines()
             text, lines = _rewritten(split_rows(block, line, sep, file), layout, body)

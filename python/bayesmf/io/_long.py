@@ -1,6 +1,7 @@
 """Long tables, which list one cell on each line."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,22 @@ from ._matrix import Matrix, labelled
 from ._wording import counted, quoted
 
 
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _numbered(blocks: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Each line's position along an axis, and the labels in order of first appearance."""
-    codes, found = pd.factorize(keys, size_hint=1)  # a table that starts small stays in the cache
-    texts = [str(key).strip() for key in pd.Index(found)] + [""] * bool(codes.min() < 0)  # for None
+    # A hash table that starts small stays in the cache.
+    parts = [pd.factorize(keys, size_hint=1, use_na_sentinel=False) for keys in blocks]
+    places, found = pd.factorize(np.concatenate([np.asarray(keys) for _, keys in parts]))
+    texts = [str(key).strip() for key in pd.Index(found)] + [""] * int(-1 in places)  # for None
     merged, labels = pd.factorize(np.array(texts, dtype=object))
-    return merged.astype(np.int32)[codes], labels
+    ends = np.cumsum([len(keys) for _, keys in parts])
+    maps = np.split(merged.astype(np.int32)[places], ends[:-1])
+    return np.concatenate([m[codes] for m, (codes, _) in zip(maps, parts, strict=True)]), labels
 
 
 def from_cells(
-    row_keys: np.ndarray, column_keys: np.ndarray, values: np.ndarray, notes: Sequence[str]
+    row_keys: Sequence[Any], column_keys: Sequence[Any], values: np.ndarray, notes: Sequence[str]
 ) -> Matrix:
-    """The sparse matrix whose other cells are missing."""
+    """The sparse matrix whose other cells are missing. The keys come in blocks."""
     (rows, samples), (columns, features) = _numbered(row_keys), _numbered(column_keys)
     if "" in samples or "" in features:
         named = (samples != "")[rows] & (features != "")[columns]
@@ -30,7 +35,7 @@ def from_cells(
                 f"A ROW or COLUMN label is empty for {counted(len(lost), 'value')}, first "
                 f"{lost[0]:g}. Fill it in, or delete the line."
             )
-        return from_cells(row_keys[named], column_keys[named], values[named], notes)
+        return from_cells([samples[rows[named]]], [features[columns[named]]], values[named], notes)
     cells = sparse.csr_array((values, (rows, columns)), shape=(len(samples), len(features)))
     if cells.nnz < len(values):  # SciPy has added them up
         repeats = pd.Index(rows.astype(np.int64) * len(features) + columns).duplicated()

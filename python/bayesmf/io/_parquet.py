@@ -52,7 +52,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Matrix:
         frame = frame.reset_index() if any(frame.index.names) else frame
         *keys, cells = (frame.iloc[:, j] for j in long_columns(options, list(frame.columns), notes))
         values = cells.to_numpy(float, na_value=np.nan)
-        return from_cells(keys[0].to_numpy(), keys[1].to_numpy(), values, notes)
+        return from_cells([keys[0]], [keys[1]], values, notes)
     names, index = list(frame.columns), frame.index
     label, dropped = named_columns(options, names, len(names))
     chosen = matching_columns(options.columns, names)

@@ -22,7 +22,7 @@ class Body:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.values = np.empty((0, len(layout.numeric)))
-        self.texts: dict[int, list[np.ndarray]] = {j: [] for j in layout.text_columns}
+        self.texts: dict[int, list[pd.Series]] = {j: [] for j in layout.text_columns}
         self.remarks: list[Cell] = []
         self.n_blank = 0  # rows of separators at the end
 
@@ -33,7 +33,7 @@ class Body:
         self.values.resize((first + len(frame), self.values.shape[1]), refcheck=False)
         self.values[first:] = _numbers(frame, lines, self.layout)
         for column, blocks in self.texts.items():
-            blocks.append(frame[column].to_numpy(copy=True))
+            blocks.append(frame[column].copy())
         self.n_blank = n_blank + (self.n_blank if n_blank == len(frame) else 0)
 
 
@@ -152,15 +152,12 @@ def _without_padding(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, li
 def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """The numbers and texts, without spacers. Without labels, only those at the end are spacers."""
     layout, values = body.layout, body.values[: len(body.values) - body.n_blank]
-    if not len(values):
-        raise ValueError("There are no rows of data. Save or export the file again.")
-    if body.remarks:
-        layout.notes.append(f"Left out among the data: {listed(body.remarks, 3)}.")
-    if body.n_blank and layout.label is None and not layout.keys:
+    if body.n_blank and layout.label is None:
         layout.notes.append(f"Left out below the data: {counted(body.n_blank, 'empty row')}.")
-    texts = {j: np.concatenate(blocks)[: len(values)] for j, blocks in body.texts.items()}
-    for column in texts.keys() - layout.keys:
-        texts[column] = np.array(list(map(str.strip, texts[column])), dtype=object)
+    texts = {
+        j: np.array(list(map(str.strip, np.concatenate(blocks)[: len(values)])), dtype=object)
+        for j, blocks in body.texts.items()
+    }
     if layout.label is not None:
         nameless = np.flatnonzero(texts[layout.label] == "")
         spacers = nameless[np.isnan(values[nameless]).all(axis=1)]
@@ -173,11 +170,16 @@ def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray]]:
 def assemble(body: Body, find_totals: bool = True) -> Matrix:
     """Label the table's body, and leave out what is not part of the matrix."""
     layout, notes = body.layout, body.layout.notes
-    values, texts = _rows_of_data(body)
+    if len(body.values) == body.n_blank:
+        raise ValueError("There are no rows of data. Save or export the file again.")
+    if body.remarks:
+        notes.append(f"Left out among the data: {listed(body.remarks, 3)}.")
     if example := layout.style.example:
         notes.append(f"Numbers like {quoted(example)} are read as {layout.style.parse(example)}.")
     if layout.keys:
-        return from_cells(texts[layout.keys[0]], texts[layout.keys[1]], values[:, 0], notes)
+        row_keys, column_keys = (body.texts[key] for key in layout.keys)
+        return from_cells(row_keys, column_keys, body.values[:, 0], notes)
+    values, texts = _rows_of_data(body)
     _check_presumed_text(layout, texts)
     values, columns = _without_padding(values, layout)
     label, names = layout.label, layout.names
