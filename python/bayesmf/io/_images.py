@@ -59,7 +59,7 @@ def _pillow_frames(path: Path) -> Iterator[np.ndarray]:
 def _tiff_frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
     with tifffile.TiffFile(path) as file:
         # tifffile only logs a list of pages that breaks off, and then gives what it has.
-        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
         if any(file.filehandle.read(file.tiff.offsetsize)):
             raise EOFError(f"{path.name} lacks its later pages")
         page = file.pages.first
