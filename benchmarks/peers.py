@@ -109,3 +109,19 @@ def sklearn_nmf(rank: int, max_iter: int = 400) -> NMF:
 def nmf(X: Matrix, rank: int, max_iter: int = 400) -> Matrix:
     model = sklearn_nmf(rank, max_iter)
     return model.fit_transform(X) @ model.components_
+
+
+def soft_impute_path(X: Matrix, standardize: bool) -> Iterator[Matrix]:
+    """Yield softImpute's fits (Mazumder et al. 2010) to the centred columns, at 9 penalties from
+    0.3 to 0.002 of the top singular value, each after 12 iterations from the one before.
+    """
+    means, deviations = np.nanmean(X, axis=0), np.nanstd(X, axis=0)
+    units = np.where(standardize & (deviations > 0), deviations, 1.0)
+    cells, missing = (X - means) / units, np.isnan(X)
+    estimate = np.zeros(X.shape)
+    top = np.linalg.norm(np.nan_to_num(cells), 2)
+    for penalty in top * np.geomspace(0.3, 0.002, 9):
+        for _ in range(12):
+            left, values, right = np.linalg.svd(np.where(missing, estimate, cells), False)
+            estimate = (left * np.maximum(values - penalty, 0)) @ right
+        yield means + units * estimate

@@ -9,7 +9,7 @@ file(GLOB_RECURSE BAYESMF_COMMON_SOURCES CONFIGURE_DEPENDS ${source_dir}/*.cpp)
 # The sources that gain from wide registers. Only these are built for each instruction set, and no
 # pack of numbers may cross between them and the rest.
 set(BAYESMF_KERNEL_SOURCES
-    factors/factor.cpp factors/gaussian.cpp factors/solver.cpp factors/standard_tail.cpp
+    factors/descent.cpp factors/factor.cpp factors/gaussian.cpp factors/solver.cpp factors/standard_tail.cpp
     factors/truncated_gaussian.cpp noise/cells.cpp passes/survey.cpp passes/sweep.cpp
     support/linalg.cpp support/tile_product.cpp)
 list(TRANSFORM BAYESMF_KERNEL_SOURCES PREPEND ${source_dir}/)

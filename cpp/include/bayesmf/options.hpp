@@ -12,7 +12,7 @@ namespace bayesmf {
 
 enum class NoiseFamily { automatic, gaussian, gaussian_mixture, alamf, asymmetric_laplace };
 enum class Center { none, features, both };
-enum class Scale { global, features };
+enum class Scale { global, features, both, automatic };
 enum class Inference { variational, map };
 enum class StreamUpdate { statistics, posterior };
 
@@ -49,7 +49,7 @@ struct BatchOptions : CommonOptions {
   std::optional<double> asymmetry;  // tau in (0, 1); unset: learned
   Index n_noise_components = 4;     // at the start; they are pruned and merged
   double alpha = 1.0;               // concentration of the stick-breaking prior
-  Scale scale = Scale::global;
+  Scale scale = Scale::automatic;
 };
 
 // The neighbourhood of cells in which outliers come as patches.
@@ -72,7 +72,10 @@ struct TruncatedPrior {
 };
 
 struct NmfOptions : BatchOptions {
-  NmfOptions() { noise = NoiseFamily::gaussian; }
+  NmfOptions() {
+    noise = NoiseFamily::gaussian;
+    scale = Scale::global;
+  }
   Inference inference = Inference::variational;
   TruncatedPrior component_prior;
   TruncatedPrior score_prior;

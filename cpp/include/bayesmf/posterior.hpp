@@ -18,6 +18,8 @@ struct Factor {
   // row by row, as `form` says.
   Matrix covariance;
   Covariance form = Covariance::none;
+  // Of samples, if each has its own noise scale: items x 1. Otherwise empty.
+  Matrix noise_scales = {};
 
   double variance(Index item, Index coordinate) const;
 };
@@ -34,7 +36,7 @@ struct NoiseComponent {
   bool outlier = false;  // far wider than the bulk of the noise
 };
 
-// One entry in the race between noise models, judged on a sample of the matrix.
+// One of the noise models that were compared, on a sample of the matrix with cells held out.
 struct NoiseCandidate {
   NoiseFamily family = NoiseFamily::gaussian;
   double asymmetry = 0.5;
@@ -49,6 +51,13 @@ struct Noise {
   std::vector<NoiseComponent> components;
   Matrix feature_scales;  // 1 x features: the noise of column j is the mixture times this
   std::vector<NoiseCandidate> candidates;
+  Matrix sample_scales = {};  // 1 x training rows: and that of row i is that times this
+};
+
+// The Gamma prior of the inverse squares of noise scales.
+struct ScalePrior {
+  double degrees_of_freedom = 4.0;  // how many cells it is worth
+  double mean = 1.0;
 };
 
 // What `transform` and the intervals need besides, in working units. Described in
@@ -56,14 +65,12 @@ struct Noise {
 struct Frozen {
   Matrix feature_units;    // 1 x features
   Matrix score_units;      // 1 x coordinates
-  Matrix feature_weights;  // 1 x features, or empty for all ones
-  Matrix noise_terms;      // a row for each noise component
   Matrix prior_mean;       // 1 x coordinates
   Matrix prior_precision;  // 1 x coordinates
   Matrix error_quantiles;  // of standardized leave-one-out errors; empty for Gaussian ones
-  double bulk_variance = 1.0;
   double variance_floor = 0.0;
-  double first_corner = 1.0;
+  Matrix feature_floors;  // 1 x features, or empty: added to variance_floor
+  std::optional<ScalePrior> sample_scale_prior;
   bool nonnegative = false;
   Center center = Center::none;
   std::optional<OutlierGrid> outlier_grid;
@@ -77,6 +84,8 @@ struct DataSummary {
   Index empty_columns = 0;
   double negative_share = 0.0;  // of the sum of absolute values
   double spread_ratio = 1.0;    // of the widest columns to the narrowest
+  // The observed cells form groups that share too few rows or columns to determine the others.
+  bool disconnected = false;
 };
 
 // X ~ scores.mean * components.mean'. The first n_components coordinates are the components,

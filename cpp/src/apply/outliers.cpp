@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "bayesmf/fit.hpp"
+#include "factors/factor.hpp"
 #include "fit/checks.hpp"
 #include "noise/density.hpp"
 #include "passes/grid.hpp"
@@ -14,22 +15,6 @@ namespace bayesmf {
 namespace {
 
 using namespace detail;
-
-// Besides the outliers that the fit met, any cell may be wild: with this probability, and a Cauchy
-// distribution this many times as wide as the bulk. Under Gaussian noise that flags 4.9 deviations.
-constexpr double kWildShare = 1e-4, kWildWidth = 10.0;
-
-// The residual and its variance are in units of the bulk's deviation, as are the components.
-double log_odds(const std::vector<NoiseComponent>& components, double residual, double variance) {
-  const double width = kWildWidth * std::sqrt(1 + variance);
-  const double wild =
-      std::log(kWildShare * width / (std::acos(-1.0) * (square(width) + square(residual))));
-  double outliers = 1.0, bulk = 0.0;
-  for (const NoiseComponent& c : components) {
-    (c.outlier ? outliers : bulk) += std::exp(log_density(c, residual, variance) - wild);
-  }
-  return std::log(outliers / bulk);
-}
 
 // As in the fit, each neighbour gives its side one nat.
 Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
@@ -58,36 +43,24 @@ Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
 // The log odds that a cell is an outlier, from its value and the fit's mean and deviation there.
 class CellOdds {
  public:
-  explicit CellOdds(const Noise& noise) : noise_(noise), components_(noise.components) {
-    const double narrowest = divide_by(components_[0].deviation);
-    bulk_ = narrowest * divide_by(std::sqrt(bulk_variance(components_)));
-  }
+  CellOdds(const Noise& noise, const Factor& scores)
+      : noise_(noise),
+        scores_(scores),
+        narrowest_(noise.components[0].deviation),
+        components_(scaled(noise.components, 1 / narrowest_)) {}
 
-  double operator()(Index column, double x, double mean, double deviation) const {
-    const double unit = bulk_ * noise_.feature_scales[column];
-    return log_odds(components_, std::clamp((x - mean) / unit, -1e60, 1e60),
-                    square(deviation / unit));
+  double operator()(Index row, Index column, double x, double mean, double deviation) const {
+    const double unit = narrowest_ * noise_.feature_scales[column] * scale_of(scores_, row);
+    return log_outlier_odds(components_, std::clamp((x - mean) / unit, -1e60, 1e60),
+                            square(deviation / unit));
   }
 
  private:
-  double divide_by(double unit) {
-    for (NoiseComponent& c : components_) c.mean /= unit, c.deviation /= unit;
-    return unit;
-  }
-
   const Noise& noise_;
-  std::vector<NoiseComponent> components_;
-  double bulk_;
+  const Factor& scores_;
+  double narrowest_;
+  std::vector<NoiseComponent> components_;  // in units of the narrowest
 };
-
-// Calls body(k) for each k below n, where all of them together judge this many cells.
-template <class Body>
-void in_parallel(Index n, Index cells, int threads, const Body& body) {
-  run_team(threads_for(available_threads(threads), 1e3 * cells), [&](const Team& team) {
-    const Range own = team.share(n);
-    for (Index k = own.begin; k < own.end; ++k) body(k);
-  });
-}
 
 double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
 
@@ -109,11 +82,11 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
                            int threads) {
   check_rows(model, scores, X);
   const Prediction fit = predict(model, scores, true, threads);
-  const CellOdds odds_of(model.noise);
+  const CellOdds odds_of(model.noise, scores);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
   in_parallel(odds.rows(), odds.size(), threads, [&](Index i) {
     for_each_observed(X, i, [&](Index j, double x) {
-      odds(i, j) = odds_of(j, x, fit.mean(i, j), fit.deviation(i, j));
+      odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
     });
   });
   if (model.frozen.outlier_grid) odds = with_neighbours(odds, *model.frozen.outlier_grid);
@@ -141,9 +114,10 @@ Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& 
     return result;
   }
   const Prediction fit = predict_entries(model, scores, rows, columns);
-  const CellOdds odds_of(model.noise);
+  const CellOdds odds_of(model.noise, scores);
   in_parallel(result.size(), result.size(), threads, [&](Index c) {
-    result[c] = probability_of(odds_of(columns[c], values[c], fit.mean[c], fit.deviation[c]));
+    result[c] =
+        probability_of(odds_of(rows[c], columns[c], values[c], fit.mean[c], fit.deviation[c]));
   });
   return result;
 }

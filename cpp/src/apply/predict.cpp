@@ -5,8 +5,11 @@
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
 #include "fit/checks.hpp"
+#include "fit/units.hpp"
+#include "noise/density.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf {
 namespace {
@@ -24,11 +27,11 @@ void fill_deviations(const Posterior& model, const Factor& scores, int threads, 
     for (Index left = columns.begin; left < columns.end; left += kItemsAtOnce) {
       Matrix of_columns(std::min(kItemsAtOnce, columns.end - left), depth);
       for (Index j = 0; j < of_columns.rows(); ++j)
-        column_variance_features(model.components, left + j, 1.0, of_columns.row(j), 1);
+        column_variance_features(model.components, left + j, of_columns.row(j), 1);
       for (Index top = rows.begin; top < rows.end; top += kItemsAtOnce) {
         Matrix of_rows(std::min(kItemsAtOnce, rows.end - top), depth);
         for (Index i = 0; i < of_rows.rows(); ++i)
-          row_variance_features(scores, top + i, of_rows.row(i));
+          row_variance_features(scores, top + i, 1.0, of_rows.row(i));
         const Matrix variance = product_transposed(of_rows, of_columns);
         for (Index i = 0; i < variance.rows(); ++i) {
           for (Index j = 0; j < variance.columns(); ++j) {
@@ -39,15 +42,6 @@ void fill_deviations(const Posterior& model, const Factor& scores, int threads, 
       }
     }
   });
-}
-
-double gaussian_quantile(double share) {
-  double low = -40.0, high = 40.0;
-  for (int i = 0; i < 60; ++i) {
-    const double middle = (low + high) / 2;
-    (std::erfc(-middle / std::sqrt(2.0)) / 2 < share ? low : high) = middle;
-  }
-  return low;
 }
 
 // The quantile at `tail` from the lower end, or from the upper one. Beyond the reach of the sample
@@ -106,12 +100,12 @@ Interval predict_interval(const Posterior& model, const Factor& scores, double l
   const Frozen& frozen = model.frozen;
   const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);
   const double above = error_quantile(frozen.error_quantiles, (1 - level) / 2, true);
+  const double noise_variance = bulk_variance(working_noise(model));
   for (Index i = 0; i < lower.rows(); ++i) {
     for (Index j = 0; j < lower.columns(); ++j) {
-      const double unit = frozen.feature_units[j] /
-                          (frozen.feature_weights.empty() ? 1.0 : frozen.feature_weights[j]);
+      const double unit = frozen.feature_units[j] * scale_of(scores, i);
       const double mean = lower(i, j),
-                   deviation = unit * std::sqrt(frozen.bulk_variance + square(upper(i, j) / unit));
+                   deviation = unit * std::sqrt(noise_variance + square(upper(i, j) / unit));
       lower(i, j) = mean + below * deviation;
       upper(i, j) = mean + above * deviation;
     }

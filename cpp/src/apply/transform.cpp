@@ -16,6 +16,9 @@ namespace {
 
 constexpr int kHuberSweeps = 6;
 constexpr int kMostSteps = 50;
+// A row whose scores have a mean square over this many times the prior's is taken at its word, or
+// the prior would pull it in and turn all its cells into outliers.
+constexpr double kReach = 25.0;
 constexpr double kSettled = 1e-3;        // a row's last move, squared, over the noise's variance
 constexpr Index kCellsAtOnce = 1 << 23;  // bounds the copies of unsettled rows
 
@@ -27,28 +30,36 @@ class Scorer {
     LocalExecutor executor(X, block_.threads, callbacks.poll);
     data_ = profile_in_units(executor, frozen_.feature_units);
     pass_.gains = data_.gains;
-    pass_.feature_weights = frozen_.feature_weights;
+    pass_.single_precision = data_.single_precision;
+    pass_.column_floors = frozen_.feature_floors;
     pass_.columns = working_components(model, block_.threads);
-    pass_.terms = frozen_.noise_terms;
+    pass_.terms = terms_of(working_noise(model));
+    noise_variance_ = bulk_variance(working_noise(model));
     pass_.precision = 2 * pass_.terms(0, term::quadratic);
     pass_.floor = frozen_.variance_floor;
     pass_.collect_columns = false;
-    gram_ = second_moments(pass_.columns, pass_.feature_weights, block_.threads);
+    gram_ = second_moments(pass_.columns, block_.threads);
 
     FactorFamily& family = pass_.row_family;
-    family = {frozen_.nonnegative, pass_.columns.form == Covariance::none, frozen_.prior_mean,
-              frozen_.prior_precision};
-    family.pinned = frozen_.center == Center::none ? -1 : model.n_components;
+    family = {frozen_.nonnegative,
+              pass_.columns.form == Covariance::none,
+              frozen_.prior_mean,
+              frozen_.prior_precision,
+              {}};
+    if (frozen_.center != Center::none) family.fixed = {model.n_components};
+    family.diagonal = !frozen_.nonnegative && pass_.columns.form == Covariance::diagonal;
     family.rounding = data_.rounding();
     family.most_sweeps = 1000;
     family.least_gain = 1e-7;
     pass_.row_start.mean = frozen_.prior_mean.clone();
-    if (family.pinned >= 0) pass_.row_start.mean[family.pinned] = 1.0;
-    if (model.noise.family == NoiseFamily::gaussian) {
+    for (const Index k : family.fixed) pass_.row_start.mean[k] = 1.0;
+    pass_.row_scale_prior = frozen_.sample_scale_prior;
+    if (model.noise.family == NoiseFamily::gaussian && !pass_.row_scale_prior && !family.diagonal) {
       pass_.weighting = constant_weighting(data_);
       pass_.shared_gram = gram_;
     } else {
       family.most_sweeps = 30;
+      family.reach = kReach * (order() + 1);
       if (pass_.terms.rows() > 1) pass_.grid = frozen_.outlier_grid;
     }
   }
@@ -65,17 +76,11 @@ class Scorer {
     if (pass_.weighting == Weighting::cellwise) outcome = step(outcome.rows, true);
     const FactorSums& sums = outcome.statistics.rows;
     double total = sums.entropy - sums.penalty +
-                   log_prior_normalizer(pass_.row_family, data_.shape.rows) + data_.log_jacobian();
-    double error = 0.0;
-    for (Index j = 0; j < data_.shape.columns; ++j) {
-      const double weight = pass_.feature_weights.empty() ? 1.0 : pass_.feature_weights[j];
-      total += data_.counts[j] * std::log(weight);
-      if (!uniform) continue;
-      const double fit =
-          dot(pass_.columns.mean.slice(j, j + 1), outcome.statistics.column_rhs.slice(j, j + 1));
-      error += weight * (weight * data_.energy[j] - 2 * fit);
-    }
+                   log_prior_normalizer(pass_.row_family, data_.shape.rows) + data_.log_jacobian() +
+                   outcome.statistics.row_scales.bound;
     if (uniform) {
+      double error = sum(data_.energy) - 2 * dot(pass_.columns.mean, outcome.statistics.column_rhs);
+      if (!pass_.column_floors.empty()) error += dot(pass_.column_floors, data_.counts);
       error += dot(sums.second(), unpack_symmetric(gram_.data(), sums.first.size()));
       total += data_.observed * pass_.terms(0, term::constant) -
                pass_.precision * (std::max(error, 0.0) + data_.observed * pass_.floor) / 2;
@@ -105,6 +110,7 @@ class Scorer {
     const auto all = std::make_shared<RowState>();
     all->factor = with_covariance({Matrix(data_.shape.rows, order()), {}, Covariance::none},
                                   pass_.columns.form, false);
+    if (pass_.row_scale_prior) all->factor.noise_scales = Matrix(data_.shape.rows, 1);
     const Index run =
         one_image() ? data_.shape.rows : std::max<Index>(96, kCellsAtOnce / data_.shape.columns);
     for (Index first = 0; first < data_.shape.rows; first += run) {
@@ -113,7 +119,7 @@ class Scorer {
       block.cells = slice(block_.cells, rows);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
-      if (!frozen_.nonnegative && is_rugged(pass_.terms, order()))
+      if (pass_.columns.form == Covariance::full && is_rugged(pass_.terms, order()))
         reseat(block, pass_, result, rows.size(), 0);
     }
     return {{}, all};
@@ -127,15 +133,15 @@ class Scorer {
   Handle begin_robustly(Block block) {
     Pass pass = pass_;
     pass.grid.reset();
-    pass.columns = {pass_.columns.mean, {}, Covariance::none};
+    pass.row_scale_prior.reset();
+    pass.column_floors = {};
+    pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
     block.column_cache = &huber_cache_;
-    const double last =
-        std::max(0.1 * frozen_.first_corner,
-                 std::min(0.5 * std::sqrt(frozen_.bulk_variance), frozen_.first_corner));
+    // Working units are about the spread of a column, so that is the first corner.
+    const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);
     for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
-      const double corner = frozen_.first_corner *
-                            std::pow(last / frozen_.first_corner, sweep / (kHuberSweeps - 1.0));
+      const double corner = std::pow(last, sweep / (kHuberSweeps - 1.0));
       pass.terms = huber_loss().terms();
       pass.terms(0, term::absolute) = 1 / corner;
       pass.floor = square(corner);
@@ -162,14 +168,11 @@ class Scorer {
       std::vector<Index> moving;
       for (Index i = 0; i < now.factor.mean.rows(); ++i) {
         if (places[i] < 0) continue;
-        if (step < kMostSteps &&
-            moved(row_state(pass.rows).factor.mean.row(i), now.factor.mean.row(i))) {
+        if (step < kMostSteps && moved(row_state(pass.rows).factor, now.factor, i)) {
           moving.push_back(i);
           continue;
         }
-        std::copy_n(now.factor.mean.row(i), result.mean.columns(), result.mean.row(places[i]));
-        std::copy_n(now.factor.covariance.row(i), result.covariance.columns(),
-                    result.covariance.row(places[i]));
+        copy_item(now.factor, i, result, places[i]);
         places[i] = -1;
       }
       if (moving.empty()) return;
@@ -178,22 +181,23 @@ class Scorer {
       remaining = select_rows(block.cells, moving);
       block.cells = remaining.view;
       const auto kept = std::make_shared<RowState>();
-      kept->factor = {rows_of(now.factor.mean, moving), rows_of(now.factor.covariance, moving),
-                      now.factor.form};
+      kept->factor = items_of(now.factor, moving);
       kept->labels = rows_of(now.labels, moving);
       rows = kept;
       places.erase(std::remove(places.begin(), places.end(), -1), places.end());
     }
   }
 
-  bool moved(const double* before, const double* after) const {
+  bool moved(const Factor& from, const Factor& to, Index row) const {
+    if (square(scale_of(to, row) / scale_of(from, row) - 1) > kSettled / 10) return true;
+    const double *before = from.mean.row(row), *after = to.mean.row(row);
     double distance = 0.0;
     for (Index i = 0; i < order(); ++i) {
       for (Index j = 0; j < order(); ++j) {
         distance += (after[i] - before[i]) * gram_[packed(i, j)] * (after[j] - before[j]);
       }
     }
-    return distance > kSettled * frozen_.bulk_variance;
+    return distance > kSettled * noise_variance_ * square(scale_of(to, row));
   }
 
   const Frozen& frozen_;
@@ -201,6 +205,7 @@ class Scorer {
   Profile data_;
   Pass pass_;
   Matrix gram_;
+  double noise_variance_ = 1.0;
   std::any huber_cache_, cache_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "data/rows.hpp"
 #include "support/table.hpp"
 #include "support/tile_product.hpp"
 
@@ -40,8 +41,8 @@ class DensePanel {
   };
 
   // Enough rows to repay the reading of each column's features, and more if rows are short.
-  template <class View>
-  static std::vector<Range> cut(const View& X) {
+  static std::vector<Range> cut(const MatrixView& view) {
+    const Shape X = shape_of(view);
     const Index most = std::max<Index>(96, round_up(8192 / (X.columns + 1), 48));
     const Index rows = round_up(divide_up(X.rows, divide_up(X.rows, most)), 8);
     std::vector<Range> panels;
@@ -49,33 +50,41 @@ class DensePanel {
     return panels;
   }
 
-  template <class View>
-  DensePanel(const View&, const Layout& layout, const std::vector<Range>& panels, bool weighted)
+  DensePanel(const MatrixView&, const Layout& layout, const std::vector<Range>& panels,
+             bool weighted)
       : layout_(layout),
         room_(panels.front().size()),
         values_(layout.tiles * room_, layout.width),
         weights_(weighted ? layout.tiles * room_ : 0, layout.width) {}
 
+  static double work(const MatrixView& X, Range rows) {
+    return 1.0 * rows.size() * shape_of(X).columns;
+  }
   Index most_cells() const { return room_ * layout_.width; }
   Index cells(Range rows) const { return rows.size() * layout_.width; }
   T* values(Index tile) { return values_.row(tile * room_); }
   T* weights(Index tile) { return weights_.row(tile * room_); }
 
-  // Columns beyond the matrix get `padding`.
-  void load(const DenseView<T>& X, Range rows, Range tiles, const T* gains, T padding) {
+  // Each cell times its column's gain and its row's. Columns beyond the matrix get `padding`.
+  template <class Stored>
+  void load(const DenseView<Stored>& X, Range rows, Range tiles, const T* gains, const T* row_gains,
+            T padding) {
     for (Index i = 0; i < rows.size(); ++i) {
-      const T* from = X.values + (rows.begin + i) * X.columns;
+      const T row_gain = row_gains[i];
+      const Stored* from = X.values + (rows.begin + i) * X.columns;
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Range span = columns(tile);
         T* to = values(tile) + i * layout_.width;
         for (Index j = span.begin; j < span.end; ++j)
-          to[j - span.begin] = bounded(from[j] * gains[j]);
+          to[j - span.begin] = bounded(static_cast<T>(from[j]) * gains[j] * row_gain);
         std::fill(to + span.size(), to + layout_.width, padding);
       }
     }
   }
 
-  void load(const SparseView<T>& X, Range rows, Range tiles, const T* gains, T padding) {
+  template <class Stored>
+  void load(const SparseView<Stored>& X, Range rows, Range tiles, const T* gains,
+            const T* row_gains, T padding) {
     for (Index i = 0; i < rows.size(); ++i) {
       const Index end = X.offsets[rows.begin + i + 1];
       Index c = X.offsets[rows.begin + i];
@@ -86,7 +95,8 @@ class DensePanel {
         std::fill(to, to + span.size(), X.unstored == Unstored::zero ? T(0) : padding);
         std::fill(to + span.size(), to + layout_.width, padding);
         for (; c < end && X.indices[c] < span.end; ++c) {
-          to[X.indices[c] - span.begin] = bounded(X.values[c] * gains[X.indices[c]]);
+          to[X.indices[c] - span.begin] =
+              bounded(static_cast<T>(X.values[c]) * gains[X.indices[c]] * row_gains[i]);
         }
       }
     }

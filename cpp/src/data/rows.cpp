@@ -59,6 +59,25 @@ void check_storage(const SparseView<T>& X) {
 }
 
 template <class T>
+Index missing_among(const T* first, const T* last) {
+  Index missing = 0;
+  for (; first < last; ++first) missing += *first != *first;
+  return missing;
+}
+
+template <class T>
+Index observed_in(const DenseView<T>& X, Index row) {
+  return X.columns - missing_among(X.values + row * X.columns, X.values + (row + 1) * X.columns);
+}
+
+template <class T>
+Index observed_in(const SparseView<T>& X, Index row) {
+  const Index first = X.offsets[row], last = X.offsets[row + 1];
+  return (X.unstored == Unstored::zero ? X.columns : last - first) -
+         missing_among(X.values + first, X.values + last);
+}
+
+template <class T>
 MatrixView sliced(const DenseView<T>& X, Range rows) {
   return DenseView<T>{X.values + rows.begin * X.columns, rows.size(), X.columns};
 }
@@ -123,6 +142,10 @@ void check(const MatrixView& X) {
   require(shape.rows > 0 && shape.columns > 0, "X is ", shape.rows, " x ", shape.columns,
           ", but needs at least one row and one column.");
   std::visit([](const auto& view) { check_storage(view); }, X);
+}
+
+Index count_observed(const MatrixView& X, Index row) {
+  return std::visit([&](const auto& view) { return observed_in(view, row); }, X);
 }
 
 MatrixView slice(const MatrixView& X, Range rows) {

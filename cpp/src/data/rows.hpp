@@ -51,6 +51,8 @@ void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
   std::visit([&](const auto& view) { for_each_observed(view, row, visit); }, X);
 }
 
+Index count_observed(const MatrixView& X, Index row);
+
 MatrixView slice(const MatrixView& X, Range rows);
 
 // A view with the storage behind it.

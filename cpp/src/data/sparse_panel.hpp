@@ -22,7 +22,8 @@ class SparsePanel {
     Index predictor_stride() const { return 1; }
   };
 
-  static std::vector<Range> cut(const SparseView<T>& X) {
+  static std::vector<Range> cut(const MatrixView& view) {
+    const SparseView<T> X = pattern_of(view);
     std::vector<Range> panels;
     for (Index begin = 0, end = 0; begin < X.rows; begin = end) {
       do {
@@ -33,23 +34,30 @@ class SparsePanel {
     return panels;
   }
 
-  SparsePanel(const SparseView<T>& X, const Layout&, const std::vector<Range>& panels, bool)
-      : X_(X) {
+  SparsePanel(const MatrixView& X, const Layout&, const std::vector<Range>& panels, bool)
+      : X_(pattern_of(X)) {
     for (const Range rows : panels) room_ = std::max(room_, cells(rows));
     arrays_ = Table<T>(2, room_);
   }
 
+  // A stored cell takes about as long as four dense ones.
+  static double work(const MatrixView& X, Range rows) {
+    const Index* offsets = pattern_of(X).offsets;
+    return 4.0 * (offsets[rows.end] - offsets[rows.begin]);
+  }
   Index most_cells() const { return room_; }
   Index cells(Range rows) const { return round_up(stored(rows), kLanes); }
   T* values(Index) { return arrays_.row(0); }
   T* weights(Index) { return arrays_.row(1); }
 
-  void load(const SparseView<T>& X, Range rows, Range, const T* gains, T padding) {
+  template <class View>
+  void load(const View& X, Range rows, Range, const T* gains, const T* row_gains, T padding) {
+    const auto* from = X.values + X_.offsets[rows.begin];
     T* to = values(0);
-    for (Index c = X.offsets[rows.begin]; c < X.offsets[rows.end]; ++c) {
-      *to++ = bounded(X.values[c] * gains[X.indices[c]]);
-    }
-    std::fill(to, values(0) + cells(rows), padding);
+    for_each_cell(rows, [&](Index i, Index j, Index c) {
+      to[c] = bounded(static_cast<T>(from[c]) * gains[j] * row_gains[i]);
+    });
+    std::fill(to + stored(rows), to + cells(rows), padding);
   }
 
   void predict(Range rows, Index, const Table<T>& of_rows, const Table<T>& of_columns, Index,
@@ -80,6 +88,18 @@ class SparsePanel {
 
  private:
   static constexpr Index kLanes = simd::kLanes<T>;
+
+  // Where the cells are, without their values.
+  static SparseView<T> pattern_of(const MatrixView& view) {
+    return std::visit(
+        [](const auto& X) {
+          SparseView<T> pattern;
+          if constexpr (kIsSparse<std::decay_t<decltype(X)>>)
+            pattern = {nullptr, X.indices, X.offsets, X.rows, X.columns};
+          return pattern;
+        },
+        view);
+  }
 
   Index stored(Range rows) const { return X_.offsets[rows.end] - X_.offsets[rows.begin]; }
 

@@ -83,24 +83,27 @@ Matrix covariance_of(const Factor& factor, Index item) {
   return expanded(factor.form, row_or_shared(factor.covariance, item), factor.mean.columns());
 }
 
-Matrix second_moments(const Factor& factor, const Matrix& weights, int threads) {
-  const Matrix means = scaled_rows(factor.mean, weights);
-  Matrix result = inner_products(means, means, threads);
-  Matrix spread(1, factor.covariance.columns());
-  for (Index i = 0; i < means.rows() && !spread.empty(); ++i) {
-    const double weight = weights.empty() ? 1.0 : square(weights[i]);
-    const double* cells = row_or_shared(factor.covariance, i);
-    for (Index p = 0; p < spread.size(); ++p) spread[p] += weight * cells[p];
-  }
-  add(result, expanded(factor.form, spread.data(), means.columns()));
-  return pack_symmetric(result);
+FactorSums sums_of(const Factor& factor, int threads) {
+  const Index items = factor.mean.rows(), distinct = factor.covariance.rows();
+  FactorSums sums(factor.mean.columns());
+  sums.first = product(Matrix(1, items, 1.0), factor.mean);
+  sums.means = inner_products(factor.mean, factor.mean, threads);
+  if (factor.covariance.empty()) return sums;
+  const Matrix spread = product(Matrix(1, distinct, 1.0 * items / distinct), factor.covariance);
+  sums.spread = expanded(factor.form, spread.data(), factor.mean.columns());
+  return sums;
+}
+
+Matrix second_moments(const Factor& factor, int threads) {
+  return pack_symmetric(sums_of(factor, threads).second());
 }
 
 Factor mapped(const Factor& factor, const Matrix& map, int threads) {
   if (map.rows() == 0 && map.columns() == 0) {
-    return {factor.mean.clone(), factor.covariance.clone(), factor.form};
+    return {factor.mean.clone(), factor.covariance.clone(), factor.form,
+            factor.noise_scales.clone()};
   }
-  Factor result{product(factor.mean, map, threads), {}, factor.form};
+  Factor result{product(factor.mean, map, threads), {}, factor.form, factor.noise_scales.clone()};
   if (factor.form == Covariance::diagonal) {
     result.covariance = product(factor.covariance, squared_cells(map), threads);
   } else if (factor.form == Covariance::full) {
@@ -129,7 +132,7 @@ Factor with_covariance(Factor factor, Covariance form, bool shared) {
   for (Index i = 0; i < items && factor.form == form; ++i) {
     std::copy_n(row_or_shared(factor.covariance, i), covariance.columns(), covariance.row(i));
   }
-  return {factor.mean, covariance, form};
+  return {factor.mean, covariance, form, factor.noise_scales};
 }
 
 Factor scaled_items(const Factor& factor, const Matrix& factors) {
@@ -141,10 +144,21 @@ Factor scaled_items(const Factor& factor, const Matrix& factors) {
 }
 
 Factor slice(const Factor& factor, Range items) {
-  const bool shared = factor.covariance.rows() <= 1;
-  return {factor.mean.slice(items.begin, items.end),
-          shared ? factor.covariance : factor.covariance.slice(items.begin, items.end),
-          factor.form};
+  const auto part = [&](const Matrix& a) {
+    return a.rows() <= 1 ? a : a.slice(items.begin, items.end);
+  };
+  return {factor.mean.slice(items.begin, items.end), part(factor.covariance), factor.form,
+          part(factor.noise_scales)};
+}
+
+Factor items_of(const Factor& factor, const std::vector<Index>& items) {
+  return {rows_of(factor.mean, items), rows_of(factor.covariance, items), factor.form,
+          rows_of(factor.noise_scales, items)};
+}
+
+void copy_item(const Factor& from, Index item, Factor& to, Index place) {
+  for (const auto part : {&Factor::mean, &Factor::covariance, &Factor::noise_scales})
+    std::copy_n((from.*part).row(item), (to.*part).columns(), (to.*part).row(place));
 }
 
 Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column) {
@@ -165,29 +179,28 @@ Moments product_moments(const Factor& rows, Index row, const Factor& columns, In
 }
 
 template <class T>
-void row_variance_features(const Factor& rows, Index row, T* features) {
+void row_variance_features(const Factor& rows, Index row, double weight, T* features) {
   const Index order = rows.mean.columns(), size = covariance_size(rows.form, order);
   if (size == 0) return;
   const double *a = rows.mean.row(row), *covariance = row_or_shared(rows.covariance, row);
-  for (Index p = 0; p < size; ++p) features[p] = static_cast<T>(covariance[p]);
+  for (Index p = 0; p < size; ++p) features[p] = static_cast<T>(weight * weight * covariance[p]);
   T* outer = features + size;
   for (Index i = 0; i < order; ++i) {
     for (Index j = rows.form == Covariance::full ? 0 : i; j <= i; ++j) {
-      *outer++ = static_cast<T>(a[i] * a[j]);
+      *outer++ = static_cast<T>(weight * weight * a[i] * a[j]);
     }
   }
 }
 
 template <class T>
-void column_variance_features(const Factor& columns, Index column, double weight, T* features,
-                              Index stride) {
+void column_variance_features(const Factor& columns, Index column, T* features, Index stride) {
   const Index order = columns.mean.columns(), size = covariance_size(columns.form, order);
   if (size == 0) return;
   const double* b = columns.mean.row(column);
   const double* covariance = row_or_shared(columns.covariance, column);
   for (Index i = 0, p = 0; i < order; ++i) {
     for (Index j = columns.form == Covariance::full ? 0 : i; j <= i; ++j, ++p) {
-      const double factor = (j < i ? 2 : 1) * weight * weight;
+      const double factor = j < i ? 2 : 1;
       features[p * stride] = static_cast<T>(factor * (b[i] * b[j] + covariance[p]));
       features[(size + p) * stride] = static_cast<T>(factor * covariance[p]);
     }
@@ -213,10 +226,10 @@ void second_moment_features(const Factor& factor, Index item, double weight, T* 
   }
 }
 
-template void row_variance_features(const Factor&, Index, float*);
-template void row_variance_features(const Factor&, Index, double*);
-template void column_variance_features(const Factor&, Index, double, float*, Index);
-template void column_variance_features(const Factor&, Index, double, double*, Index);
+template void row_variance_features(const Factor&, Index, double, float*);
+template void row_variance_features(const Factor&, Index, double, double*);
+template void column_variance_features(const Factor&, Index, float*, Index);
+template void column_variance_features(const Factor&, Index, double*, Index);
 template void second_moment_features(const Factor&, Index, double, float*);
 template void second_moment_features(const Factor&, Index, double, double*);
 

@@ -31,11 +31,24 @@ constexpr Index covariance_size(Covariance form, Index order) {
 // The covariance of one item as an order x order matrix.
 Matrix covariance_of(const Factor& factor, Index item);
 
-// The sum of weights[i]^2 E[v_i v_i'], packed; empty weights are ones.
-Matrix second_moments(const Factor& factor, const Matrix& weights, int threads);
+// The sums of a factor's posteriors, without their entropy and penalty.
+FactorSums sums_of(const Factor& factor, int threads);
+
+// The sum of E[v v'], packed.
+Matrix second_moments(const Factor& factor, int threads);
+
+// The same means, as if they were certain.
+inline Factor means_of(const Factor& factor) {
+  return {factor.mean, {}, Covariance::none, factor.noise_scales};
+}
+
+// An item's noise scale.
+inline double scale_of(const Factor& factor, Index item) {
+  return factor.noise_scales.empty() ? 1.0 : factor.noise_scales[item];
+}
 
 // Every item u as u map, in new storage; an empty map (0 x 0) is the identity. A diagonal
-// covariance needs a map that only selects and scales.
+// covariance keeps only the diagonal.
 Factor mapped(const Factor& factor, const Matrix& map, int threads);
 // The entropy and the penalty are left as they were.
 FactorSums mapped(const FactorSums& sums, const Matrix& map);
@@ -48,6 +61,8 @@ Factor with_covariance(Factor factor, Covariance form, bool shared);
 Factor scaled_items(const Factor& factor, const Matrix& factors);
 
 Factor slice(const Factor& factor, Range items);
+Factor items_of(const Factor& factor, const std::vector<Index>& items);
+void copy_item(const Factor& from, Index item, Factor& to, Index place);
 
 // E[u . v] and its variance, for one cell.
 struct Moments {
@@ -60,10 +75,9 @@ Moments product_moments(const Factor& rows, Index row, const Factor& columns, In
 // The variance of u . v is <S_u, E[v v']> + <a a', S_v>: the inner product of two vectors, each
 // twice as long as a covariance. This form has no cancellation, however small the noise.
 template <class T>
-void row_variance_features(const Factor& rows, Index row, T* features);
+void row_variance_features(const Factor& rows, Index row, double weight, T* features);
 template <class T>
-void column_variance_features(const Factor& columns, Index column, double weight, T* features,
-                              Index stride);
+void column_variance_features(const Factor& columns, Index column, T* features, Index stride);
 
 // weight^2 E[v v'], packed.
 template <class T>

@@ -12,8 +12,8 @@ struct FactorFamily {
   // One row for all items, or one for each.
   Matrix prior_mean;
   Matrix prior_precision;
-  Index pinned = -1;      // a coordinate that is fixed at 1
-  double rounding = 0.0;  // the relative error of a Gram matrix
+  std::vector<Index> fixed;  // coordinates that keep the values they have
+  double rounding = 0.0;     // the relative error of a Gram matrix
 
   // Coordinate sweeps of a non-negative item end when one gains less than `least_gain` nats, or
   // less than `least_share` of what the first gained.
@@ -21,11 +21,20 @@ struct FactorFamily {
   double least_gain = 0.0;
   double least_share = 0.0;
 
+  // An item whose squared Mahalanobis distance from the prior's mean exceeds this has its prior
+  // widened until it does not, which gives the prior heavy tails. Zero for never.
+  double reach = 0.0;
+
+  bool diagonal = false;  // Gaussian items as in descent.hpp, for a high rank
+
+  bool is_fixed(Index k) const { return std::find(fixed.begin(), fixed.end(), k) != fixed.end(); }
   Covariance form() const {
-    return point ? Covariance::none : nonnegative ? Covariance::diagonal : Covariance::full;
+    return point                     ? Covariance::none
+           : nonnegative || diagonal ? Covariance::diagonal
+                                     : Covariance::full;
   }
 };
-BAYESMF_RECORD(FactorFamily, s.nonnegative, s.point, s.prior_mean, s.prior_precision, s.pinned,
-               s.rounding, s.most_sweeps, s.least_gain, s.least_share)
+BAYESMF_RECORD(FactorFamily, s.nonnegative, s.point, s.prior_mean, s.prior_precision, s.fixed,
+               s.rounding, s.most_sweeps, s.least_gain, s.least_share, s.reach, s.diagonal)
 
 }  // namespace bayesmf::detail

@@ -4,25 +4,28 @@
 namespace bayesmf::detail {
 namespace {
 
-// Leaves L in batch.triangle, with the inverses of its diagonal. A pinned coordinate is cut loose
-// from the others.
+// Leaves L in batch.triangle, with the inverses of its diagonal. A fixed coordinate gets a zero
+// there, which cuts it loose from the others.
 void factorize(const FactorFamily& family, Batch& batch) {
   Lanes* factor = batch.triangle.data();
   Lanes log_pivots{};
   for (Index i = 0; i < batch.order; ++i) {
     Lanes* row = factor + packed(i, 0);
+    if (family.is_fixed(i)) {
+      std::fill_n(row, i + 1, Lanes{});
+      continue;
+    }
     for (Index j = 0; j < i; ++j) {
       const Lanes* above = factor + packed(j, 0);
       const Lanes cell = batch.gram_weight * batch.gram[packed(i, j)];
-      const bool cut = i == family.pinned || j == family.pinned;
-      row[j] = cut ? Lanes{} : (cell - dot(row, above, j)) * above[j];
+      row[j] = (cell - dot(row, above, j)) * above[j];
     }
     // In exact arithmetic no pivot is below the prior's precision.
     const Lanes diagonal = batch.gram_weight * batch.gram[packed(i, i)];
     const Lanes pivot = batch.prior_precision[i] +
                         simd::max(diagonal - dot(row, row, i), diagonal * family.rounding);
-    row[i] = i == family.pinned ? Lanes{} : 1.0 / simd::sqrt<double>(pivot);
-    if (i != family.pinned) log_pivots += simd::log<double>(pivot) - (kLogTwoPi + 1);
+    row[i] = 1.0 / simd::sqrt<double>(pivot);
+    log_pivots += simd::log<double>(pivot) - (kLogTwoPi + 1);
   }
   batch.entropy = log_pivots * -0.5;
 }
@@ -51,11 +54,13 @@ void solve_gaussian(const FactorFamily& family, Batch& batch) {
     factorize(family, batch);
     if (!family.point) invert(batch);
   }
-  Lanes* mean = batch.mean.data();
+  Lanes *mean = batch.mean.data(), *given = batch.first_vector.data();
+  for (const Index k : family.fixed) given[k] = mean[k];
   for (Index i = 0; i < batch.order; ++i) {
     const Lanes* row = batch.triangle.data() + packed(i, 0);
     Lanes target = batch.rhs_weight * batch.rhs[i] + batch.prior_precision[i] * batch.prior_mean[i];
-    if (family.pinned >= 0) target -= batch.gram_weight * batch.gram[packed(i, family.pinned)];
+    for (const Index k : family.fixed)
+      target -= batch.gram_weight * batch.gram[packed(i, k)] * given[k];
     mean[i] = (target - dot(row, mean, i)) * row[i];
   }
   for (Index i = batch.order - 1; i >= 0; --i) {
@@ -63,7 +68,7 @@ void solve_gaussian(const FactorFamily& family, Batch& batch) {
     const Lanes solved = mean[i] *= row[i];
     for (Index j = 0; j < i; ++j) mean[j] -= row[j] * solved;
   }
-  if (family.pinned >= 0) mean[family.pinned] = simd::splat(1.0);
+  for (const Index k : family.fixed) mean[k] = given[k];
 }
 
 }  // namespace bayesmf::detail

@@ -64,19 +64,33 @@ void Solver::load(const Systems& systems, Index from, Range items, Index prior_o
                   const Factor& factor) {
   const Index n = batch_.order, count = items.size();
   const bool same_gram = from > 0 && systems.gram_stride == 0;
-  batch_.same_system = same_gram && !systems.item_weights && family_.prior_precision.rows() == 1;
+  batch_.same_system = same_gram && !systems.item_weights && family_.prior_precision.rows() == 1 &&
+                       family_.reach == 0;
   if (!same_gram) {
     gather(systems.gram + from * systems.gram_stride, systems.gram_stride, count, packed_size(n),
            batch_.gram.data());
   }
   gather(systems.rhs + from * systems.rhs_stride, systems.rhs_stride, count, n, batch_.rhs.data());
   gather_prior(family_.prior_mean, items, prior_offset, from > 0, batch_.prior_mean);
-  gather_prior(family_.prior_precision, items, prior_offset, from > 0, batch_.prior_precision);
-  if (family_.nonnegative) gather(factor.mean.row(items.begin), n, count, n, batch_.mean.data());
+  gather_prior(family_.prior_precision, items, prior_offset, batch_.same_system,
+               batch_.prior_precision);
+  if (family_.nonnegative || !family_.fixed.empty() || family_.reach > 0)
+    gather(factor.mean.row(items.begin), n, count, n, batch_.mean.data());
+  if (family_.reach > 0) widen_prior();
   Lanes weights = simd::splat(1.0);
   if (systems.item_weights) gather(systems.item_weights + from, 1, count, 1, &weights);
   batch_.rhs_weight = systems.weight * weights;
   batch_.gram_weight = batch_.rhs_weight * weights;
+}
+
+void Solver::widen_prior() {
+  Lanes distance{};
+  for (Index k = 0; k < batch_.order; ++k) {
+    const Lanes offset = batch_.mean[k] - batch_.prior_mean[k];
+    if (!family_.is_fixed(k)) distance += batch_.prior_precision[k] * offset * offset;
+  }
+  const Lanes factor = family_.reach / simd::max(distance, simd::splat(family_.reach));
+  for (Lanes& precision : batch_.prior_precision) precision *= factor;
 }
 
 void Solver::store(Range items, Factor& factor) const {
@@ -111,7 +125,7 @@ void Solver::accumulate(Index count) {
     first_[i] += mean;
     Lanes* row = means_.data() + packed(i, 0);
     for (Index j = 0; j <= i; ++j) row[j] += mean * batch_.mean[j];
-    if (i == family_.pinned) continue;
+    if (family_.is_fixed(i)) continue;
     const Lanes distance = batch_.mean[i] - batch_.prior_mean[i];
     const Lanes variance = form == Covariance::none
                                ? Lanes{}

@@ -20,13 +20,17 @@ struct Widths {
     const auto variance = [&](Index k) {
       return 1 / (2 * terms(k, term::quadratic) + square(terms(k, term::absolute)));
     };
+    const auto squared_mean = [&](Index k) {
+      return terms(k, term::absolute) > 0 ? 0.0 : square(terms(k, term::linear) * variance(k));
+    };
     const auto weight = [&](Index k) {
       const double spread = terms(k, term::absolute) > 0 ? 2.0 : std::exp(kLogTwoPi / 2);
-      return std::exp(terms(k, term::constant)) * spread * std::sqrt(variance(k));
+      return std::exp(terms(k, term::constant) + squared_mean(k) / (2 * variance(k))) * spread *
+             std::sqrt(variance(k));
     };
     for (Index k = 0; k < terms.rows(); ++k) {
       sharpest = std::min(sharpest, variance(k));
-      if (weight(k) > 0.01) widest = std::max(widest, variance(k));
+      if (weight(k) > 0.01) widest = std::max(widest, variance(k) + squared_mean(k));
       if (weight(k) > 0.2) narrow = std::min(narrow, variance(k));
     }
     for (Index k = 0; k < terms.rows(); ++k)
@@ -37,15 +41,15 @@ struct Widths {
 };
 
 // A row's residuals, in the first row of `cells`, padded with NaN. Returns how many there are.
-Index residuals_of(const Block& block, const Pass& pass, Index row, const double* mean,
+Index residuals_of(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i,
                    Matrix& cells) {
+  const double* mean = rows.mean.row(i);
   Index count = 0;
   for_each_observed(block.cells, row, [&](Index j, double x) {
     double residual = x * (pass.gains.empty() ? 1.0 : pass.gains[j]);
     for (Index k = 0; k < pass.columns.mean.columns(); ++k)
       residual -= mean[k] * pass.columns.mean(j, k);
-    cells[count++] = std::clamp(
-        residual * (pass.feature_weights.empty() ? 1.0 : pass.feature_weights[j]), -1e60, 1e60);
+    cells[count++] = std::clamp(residual / scale_of(rows, i), -1e60, 1e60);
   });
   std::fill(cells.data() + count, cells.data() + round_up(count, kWidestPack), kNaN);
   return count;
@@ -54,7 +58,7 @@ Index residuals_of(const Block& block, const Pass& pass, Index row, const double
 // Laplace's approximation of the log evidence for a row of the block, about item i of `rows`.
 double merit(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i,
              Matrix& cells) {
-  const Index size = round_up(residuals_of(block, pass, row, rows.mean.row(i), cells), kWidestPack);
+  const Index size = round_up(residuals_of(block, pass, row, rows, i, cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
   CellSums sums{Matrix(pass.terms.rows(), tally::size)};
   weigh_cells<double>(
@@ -63,7 +67,7 @@ double merit(const Block& block, const Pass& pass, Index row, const Factor& rows
   const FactorFamily& family = pass.row_family;
   const Matrix root = cholesky(covariance_of(rows, i));
   for (Index k = 0; k < root.rows(); ++k) {
-    if (k == family.pinned) continue;
+    if (family.is_fixed(k)) continue;
     sums.log_evidence += std::log(root(k, k)) - family.prior_precision[k] *
                                                     square(rows.mean(i, k) - family.prior_mean[k]) /
                                                     2;
@@ -78,7 +82,7 @@ std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& 
   const double share = std::min(widths.narrow_share, 0.99), reach = 4 * std::sqrt(widths.narrow);
   std::vector<std::pair<double, Index>> shortfalls;
   for (Index i = 0; i < rows.mean.rows(); ++i) {
-    const Index count = residuals_of(block, pass, i, rows.mean.row(i), cells);
+    const Index count = residuals_of(block, pass, i, rows, i, cells);
     const double near = std::count_if(cells.data(), cells.data() + count,
                                       [&](double e) { return std::abs(e) < reach; });
     const double standard_errors = (near - share * count) / std::sqrt(count * share * (1 - share));
@@ -96,9 +100,8 @@ std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& 
 // Steps whose sizes range about the error of a least-squares fit under the widest noise.
 Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
   const Index order = pass.columns.mean.columns();
-  Matrix precision =
-      scaled(unpack_symmetric(second_moments(pass.columns, pass.feature_weights, 1).data(), order),
-             1 / Widths(pass.terms).widest);
+  Matrix precision = scaled(unpack_symmetric(second_moments(pass.columns, 1).data(), order),
+                            1 / Widths(pass.terms).widest);
   for (Index k = 0; k < order; ++k) precision(k, k) += pass.row_family.prior_precision[k];
   Random random(seed, 3);
   Matrix draws(order, count);
@@ -136,6 +139,7 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
   pass.rows = nullptr;
   pass.row_map = {};
   pass.grid.reset();
+  pass.row_scale_prior.reset();
   pass.collect_columns = false;
   Matrix cells(4, round_up(shape_of(block.cells).columns, kWidestPack));
   const std::vector<Index> chosen = suspects(block, pass, rows, most, cells);
@@ -152,11 +156,10 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
     std::any cache;
     const Block trial{repeated.view, 0, block.threads, block.poll, &cache};
     Pass start = pass;
-    start.row_start = {Matrix(static_cast<Index>(copies.size()), order), {}, Covariance::none};
+    start.row_start = means_of(items_of(rows, copies));
     for (Index c = 0; c < start.row_start.mean.rows(); ++c) {
       for (Index k = 0; k < order; ++k) {
-        start.row_start.mean(c, k) =
-            rows.mean(copies[c], k) + (k == pass.row_family.pinned ? 0.0 : steps(c % kTries, k));
+        start.row_start.mean(c, k) += (pass.row_family.is_fixed(k) ? 0.0 : steps(c % kTries, k));
       }
     }
     Pass last = pass;
@@ -171,8 +174,7 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
       const double value = merit(block, pass, i, found, c, cells);
       if (!(value > best)) continue;
       best = value + 1;  // so that rounding does not choose among copies of one peak
-      std::copy_n(found.mean.row(c), order, rows.mean.row(i));
-      std::copy_n(found.covariance.row(c), found.covariance.columns(), rows.covariance.row(i));
+      copy_item(found, c, rows, i);
       moved = true;
     }
   }

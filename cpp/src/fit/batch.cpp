@@ -5,10 +5,12 @@
 
 #include "bayesmf/fit.hpp"
 #include "fit/checks.hpp"
+#include "fit/connectivity.hpp"
+#include "fit/leave_one_out.hpp"
 #include "fit/nonnegative_start.hpp"
 #include "fit/priors.hpp"
-#include "fit/race.hpp"
 #include "fit/rotation.hpp"
+#include "fit/select/noise_selection.hpp"
 #include "fit/start.hpp"
 #include "fit/summary.hpp"
 #include "support/linalg.hpp"
@@ -19,17 +21,17 @@ namespace bayesmf::detail {
 // The restarts, and the run that is under way.
 struct Search {
   Matrix counts, checksum, energy;  // of the data
-  Choice choice;
+  NoiseSelection selection;
   Index attempt = 0;
   std::optional<Run> run, best;
 };
-BAYESMF_RECORD(Search, s.counts, s.checksum, s.energy, s.choice, s.attempt, s.run, s.best)
+BAYESMF_RECORD(Search, s.counts, s.checksum, s.energy, s.selection, s.attempt, s.run, s.best)
 
 namespace {
 
 constexpr Index kDefaultMostRank = 50;
 
-using Starter = std::function<State(const NoiseRecipe&, Index attempt)>;
+using Starter = std::function<State(const Problem&, const NoiseRecipe&, Index attempt)>;
 
 Search resumed(const Record& record, const Profile& data) {
   Search search = from_record<Search>(record);
@@ -51,7 +53,7 @@ Run best_run(const Problem& problem, const BatchOptions& options, const Starter&
              Search& search, Monitor& monitor, const Checkpoints& checkpoints) {
   for (; search.attempt < options.n_init && !(search.best && monitor.stopped()); ++search.attempt) {
     if (!search.run)
-      search.run = run_from(start(search.choice.recipe, search.attempt),
+      search.run = run_from(start(problem, search.selection.model.recipe, search.attempt),
                             options.seed + static_cast<std::uint32_t>(search.attempt));
     Run& run = *search.run;
     do {
@@ -59,47 +61,72 @@ Run best_run(const Problem& problem, const BatchOptions& options, const Starter&
       advance(problem, run);
       monitor.report("fit", problem, run);
     } while (!run.converged && run.iterations() < options.max_iter && !monitor.stopped());
-    conclude(problem, run);
-    if (!search.best || lead_over(problem, run, search.best->state, search.best->bound) > 0)
-      search.best = run;
+
+    if (!search.best || lead_over(problem, run.best, search.best->best) > 0) search.best = run;
     search.run.reset();
   }
   return *search.best;
 }
 
-Fitted fit_problem(const Problem& problem, const BatchOptions& options, const Starter& start,
-                   Monitor& monitor, const Checkpoints& checkpoints) {
-  const Profile& data = problem.data;
-  Search search = checkpoints.resume ? resumed(*checkpoints.resume, data)
-                                     : Search{data.counts, data.checksum,
-                                              data.energy, choose_noise(problem, options, monitor),
-                                              0,           {},
-                                              {}};
-  const Run run = best_run(problem, options, start, search, monitor, checkpoints);
+// `problem` with the data in the units that suit this scaling.
+Problem with_scaling(Problem problem, const Scaling& scaling, bool had_own_units) {
+  problem.scaling = scaling;
+  if (scaling.columns != had_own_units)
+    problem.data = profile_of(*problem.executor, scaling.columns, problem.threads);
+  problem.noise_prior.least_variance = problem.data.least_variance;
+  return problem;
+}
 
-  // A move that has not been judged yet is not kept.
-  State state = run.move != Move::none && run.fallback ? *run.fallback : run.state;
+Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& selection) {
+  State state = run.best.state;
   center_fully(problem, state);
   if (problem.fixed_rank) keep_first_factors(problem, state, problem.most_rank);
-  auto [posterior, score_map] = summarize(problem, state, search.choice.recipe.family);
-  posterior.variance_scale = run.variance_scale;
+  auto [posterior, score_map, scale_factor] =
+      summarize(problem, state, selection.model.recipe.family);
+  posterior.variance_scale = run.best.variance_scale;
   posterior.frozen.error_quantiles =
-      error_quantiles(problem, state, run.variance_scale, options.seed);
-  posterior.noise.candidates = search.choice.candidates;
+      error_quantiles(leave_one_out(problem, state, posterior.variance_scale));
+  posterior.noise.candidates = selection.candidates;
   posterior.converged = run.converged;
-  const double jacobian = data.log_jacobian();
+  posterior.data.disconnected = is_disconnected(problem, run.best.state.rank);
+  const double jacobian = problem.data.log_jacobian();
   for (const double bound : run.best_bounds) posterior.lower_bounds.push_back(bound + jacobian);
+
   map_rows(state, score_map);
-  return {posterior, settled_rows(problem, state)};
+  Pass pass;
+  pass.task = Task::scales;
+  pass.rows = settled_rows(problem, state, scale_factor);
+  posterior.noise.sample_scales =
+      problem.scaling.rows ? transposed(problem.executor->run(pass).statistics.fetched.noise_scales)
+                           : Matrix(1, problem.data.shape.rows, 1.0);
+  return {posterior, pass.rows};
+}
+
+// `finish` completes the problem once its units are known.
+Fitted fit_problem(const Problem& given, const BatchOptions& options,
+                   const std::function<void(Problem&)>& finish, const Starter& start,
+                   Monitor& monitor, const Checkpoints& checkpoints) {
+  const Profile& data = given.data;
+  Search search = checkpoints.resume ? resumed(*checkpoints.resume, data)
+                                     : Search{data.counts, data.checksum,
+                                              data.energy, select_noise(given, options, monitor),
+                                              0,           {},
+                                              {}};
+  Problem problem = with_scaling(given, search.selection.model.scaling, given.scaling.columns);
+  if (finish) finish(problem);
+  return result_of(problem, best_run(problem, options, start, search, monitor, checkpoints),
+                   search.selection);
 }
 
 Problem batch_problem(Executor& executor, const BatchOptions& options) {
+  const Scaling scaling{options.scale == Scale::features || options.scale == Scale::both,
+                        options.scale == Scale::both};
   Problem problem = problem_of(
-      &executor,
-      profile_of(executor, options.scale, options.seed, available_threads(options.threads)),
+      &executor, profile_of(executor, scaling.columns, available_threads(options.threads)),
       options);
   problem.noise_prior.concentration = options.alpha;
-  problem.weighs_features = options.scale == Scale::features;
+  problem.scaling = scaling;
+  problem.offsets_in_common_unit = options.scale != Scale::features;
   return problem;
 }
 
@@ -142,22 +169,25 @@ Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbac
   Problem problem = batch_problem(executor, options);
   problem.center = options.center;
   problem.grid = options.outlier_grid;
+  problem.learns_mean = options.center == Center::none;
   Monitor monitor(callbacks);
-  const Starter start = [&](const NoiseRecipe& recipe, Index attempt) {
+  const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return linear_start(problem, recipe, options.seed, attempt);
   };
-  return fit_problem(problem, options, start, monitor, checkpoints);
+  return fit_problem(problem, options, {}, start, monitor, checkpoints);
 }
 
 Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
   Problem problem = batch_problem(executor, options);
-  set_priors(problem, options.score_prior, options.component_prior);
+  const auto finish = [&](Problem& scaled) {
+    set_priors(scaled, options.score_prior, options.component_prior);
+  };
   Monitor monitor(callbacks);
-  const Starter start = [&](const NoiseRecipe& recipe, Index attempt) {
+  const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return nonnegative_start(problem, recipe, options.inference, options.seed, attempt, monitor);
   };
-  return fit_problem(problem, options, start, monitor, checkpoints);
+  return fit_problem(problem, options, finish, start, monitor, checkpoints);
 }
 
 }  // namespace bayesmf::detail

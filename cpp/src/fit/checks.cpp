@@ -100,6 +100,7 @@ void check(const StreamOptions& options, const Shape& shape) {
 
 void check(const Factor& factor, Index items, Index order, const char* name) {
   check_shape(factor.mean, items, order, name);
+  if (!factor.noise_scales.empty()) check_shape(factor.noise_scales, items, 1, name);
   if (factor.form == Covariance::none) return;
   check_shape(factor.covariance, factor.covariance.rows() == 1 ? 1 : items,
               covariance_size(factor.form, order), name);
@@ -111,24 +112,19 @@ void check(const Posterior& model) {
               order = model.n_components + static_cast<Index>(frozen.center);
   require(features > 0 && model.n_components >= 0, "The model has not been fitted.");
   check(model.components, features, order, "components");
-  require(model.components.form != (frozen.nonnegative ? Covariance::full : Covariance::diagonal),
+  require(!frozen.nonnegative || model.components.form != Covariance::full,
           "The model's covariances do not suit its factors.");
   if (model.scores.mean.rows() > 0) check(model, model.scores);
   check_shape(frozen.feature_units, 1, features, "feature_units");
   check_shape(model.noise.feature_scales, 1, features, "feature_scales");
-  if (!frozen.feature_weights.empty())
-    check_shape(frozen.feature_weights, 1, features, "feature_weights");
+  if (!frozen.feature_floors.empty())
+    check_shape(frozen.feature_floors, 1, features, "feature_floors");
   check_shape(frozen.score_units, 1, order, "score_units");
   check_shape(frozen.prior_mean, 1, order, "prior_mean");
   check_shape(frozen.prior_precision, 1, order, "prior_precision");
   const auto components = static_cast<Index>(model.noise.components.size());
-  check_shape(frozen.noise_terms, std::clamp<Index>(components, 1, kMostNoiseComponents),
-              term::size, "noise_terms");
-  require(components > 0, "The model has no noise.");
-  for (Index k = 0; k < frozen.noise_terms.rows(); ++k) {
-    const double label = frozen.noise_terms(k, term::label);
-    require(label >= 1 && label <= kMostNoiseComponents, "The model's noise has a bad label.");
-  }
+  require(components > 0 && components <= kMostNoiseComponents, "The model has ", components,
+          " noise components.");
   check_grid(frozen.outlier_grid, features);
 }
 

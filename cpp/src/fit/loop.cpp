@@ -79,7 +79,10 @@ Move make_move(const Problem& problem, Run& run) {
     return Move::drop;
   if (state.cooling == 0 && state.noise.components.size() > 1 && !state.noise_frozen &&
       allowed(Move::merge)) {
-    if (auto simpler = simplified(state.noise, kAlike, problem.noise_prior)) {
+    // A lone outlier may not stand out until the fit has settled, so a component is kept for it.
+    const bool settled = run.gain < kNearlySettled * problem.data.observed;
+    const auto simpler = simplified(state.noise, kAlike, problem.noise_prior);
+    if (simpler && (settled || simpler->components.size() > 1)) {
       state.noise = *simpler;
       return Move::merge;
     }
@@ -99,8 +102,9 @@ void take_back_move(Run& run) {
   run.move = Move::none;
 }
 
-void begin_trial(Run& run, State changed, bool grows) {
-  run.trial = Trial{run.state, run.bound, grows};
+void begin_trial(Run& run, State changed, Trial trial) {
+  run.trial = trial;
+  run.rank_before_trial = run.state.rank;
   run.state = std::move(changed);
   run.bound = -kInfinity;
   run.fallback.reset();
@@ -122,9 +126,17 @@ bool try_growth(const Problem& problem, Run& run) {
     run.probed_at = run.bound;
     return false;
   }
+  if (!run.state.diagonal && suits_descent(problem, run.state, run.state.rank + count)) {
+    // Diagonal covariances have a lower bound, so the trial must wait for a rival of its own kind.
+    State diagonal = run.state;
+    set_diagonal(diagonal, true);
+    begin_trial(run, diagonal, Trial::none);
+    run.best.bound = -kInfinity;
+    return true;
+  }
   State grown = run.state;
   grow(problem, grown, spectrum, count);
-  begin_trial(run, grown, true);
+  begin_trial(run, grown, Trial::growth);
   return true;
 }
 
@@ -146,7 +158,7 @@ bool try_moving_constant(const Problem& problem, Run& run) {
   run.constant_tried = true;
   State moved = run.state;
   move_into_noise(problem, moved, *constant);
-  begin_trial(run, moved, false);
+  begin_trial(run, moved, Trial::other);
   return true;
 }
 
@@ -158,40 +170,48 @@ bool try_rescue(const Problem& problem, Run& run) {
     run.rescues_left = 0;
     return false;
   }
-  begin_trial(run, *moved, false);
+  begin_trial(run, *moved, Trial::other);
   return true;
 }
 
 // A trial that is behind goes on while it may still catch up.
-void judge_trial(const Problem& problem, Run& run) {
-  const Trial trial = *run.trial;
-  const double lead = lead_over(problem, run, trial.incumbent, trial.bound);
-  if (lead <= 0 && 15 * run.gain > -lead) return;
-  conclude(problem, run);
-  if (!trial.grows) return;
-  run.grew = run.state.rank > trial.incumbent.rank;
+void judge_trial(Run& run, double lead) {
+  if (lead < 0 && 15 * run.gain > -lead) return;
+  if (lead < 0) {
+    run.state = run.best.state;
+    run.bound = run.best.bound;
+    run.fallback.reset();
+    run.move = Move::none;
+    run.recovering = true;
+  }
+  if (std::exchange(run.trial, Trial::none) != Trial::growth) return;
+  run.grew = run.state.rank > run.rank_before_trial;
   if (!run.grew) run.probed_at = run.bound;
 }
 
-// Adds the step's bound to the history, and returns its gain (NaN if it has no bound).
-double record(const Problem& problem, Run& run, double bound) {
-  const auto earlier = [&](Index steps) {
-    return run.iterations() < steps ? -kInfinity : run.best_bounds.end()[-steps];
-  };
-  double gain = bound - run.bound;
+// Keeps the state if it is the best so far. Returns its gain (NaN if it has no bound).
+double record(const Problem& problem, Run& run, const Evaluated& now) {
+  double gain = now.bound - run.bound;
   // A grid's votes are no part of the model, so its bound is only a guide. It may fall, and the
   // labels may flip back and forth for ever.
-  if (problem.grid) gain = std::min(std::abs(gain), std::abs(bound - earlier(2)));
-  const bool replaces = problem.grid ? !std::isnan(bound) : bound > earlier(1);
-  run.best_bounds.push_back(replaces ? bound : earlier(1));
-  return gain;
+  if (problem.grid && run.iterations() >= 2)
+    gain = std::min(std::abs(gain), std::abs(now.bound - run.best_bounds.end()[-2]));
+  const double lead =
+      run.trial == Trial::none ? now.bound - run.best.bound : lead_over(problem, now, run.best);
+  if (lead > 0 || (problem.grid && run.trial == Trial::none && !std::isnan(lead))) run.best = now;
+  // The history never falls, and ends at the bound of the result.
+  for (double& earlier : run.best_bounds) {
+    if (!problem.grid && std::isfinite(run.best.bound)) earlier = std::min(earlier, run.best.bound);
+  }
+  run.best_bounds.push_back(run.best.bound);
+  return problem.grid ? std::abs(gain) : gain;
 }
 
 }  // namespace
 
 Run run_from(State state, std::uint32_t seed) {
   Run run;
-  run.state = std::move(state);
+  run.best.state = run.state = std::move(state);
   run.seed = seed;
   return run;
 }
@@ -199,14 +219,17 @@ Run run_from(State state, std::uint32_t seed) {
 void advance(const Problem& problem, Run& run) {
   const Step step = take_step(problem, run.state);
   require_finite(step, run.iterations() + 1);
-  const double gain = record(problem, run, step.bound);
+  const bool cellwise = run.state.weighting == Weighting::cellwise;
+  const Evaluated now{cellwise ? run.state : step.next, step.bound,
+                      cellwise ? variance_scale(problem, run.state, step.cells) : 1.0};
+  const double gain = record(problem, run, now);
   if (gain < 0 && run.fallback) return take_back_move(run);
 
   const State before = std::exchange(run.state, step.next);
-  const bool cellwise = before.weighting == Weighting::cellwise;
+
   const bool unsettled =
       std::exchange(run.recovering, false) || before.cooling > 0 || before.noise_only_steps > 0;
-  if (cellwise && !run.trial) run.variance_scale = variance_scale(problem, before, step.cells);
+
   cool(problem, run.state);
   if (std::isnan(step.bound)) return;
   // After a change of weighting, the next bound is rounded differently and cannot be compared.
@@ -218,36 +241,20 @@ void advance(const Problem& problem, Run& run) {
   if (unsettled || std::isinf(run.bound) || run.move == Move::drop || run.move == Move::merge)
     return;
   if (gain > std::max(problem.tol, kNearlySettled) * problem.data.observed) return;
-  if (run.trial) return judge_trial(problem, run);
+  if (run.trial != Trial::none) return judge_trial(run, lead_over(problem, now, run.best));
   if (try_moving_constant(problem, run) || try_rescue(problem, run) || try_growth(problem, run))
     return;
-  if (gain > problem.tol * problem.data.observed) return;
-
-  run.converged = true;
-  run.state = cellwise ? before : step.next;  // the one whose bound is known
-  run.fallback.reset();
+  run.converged = gain <= problem.tol * problem.data.observed;
 }
 
 // The fit's own errors blur a sharp edge of the noise, and the bound pays a little for a constant
 // that lifts the fit clear of the blur. That constant is no part of the data.
-double lead_over(const Problem& problem, const Run& run, const State& other, double bound) {
+double lead_over(const Problem& problem, const Evaluated& one, const Evaluated& other) {
   const auto unearned = [&](const State& state) {
     const bool lifted = learned_skew(state.noise) > kSharpEdge && leaked_constant(problem, state);
     return lifted ? kBlurredEdge * problem.data.observed : 0.0;
   };
-  return (run.bound - unearned(run.state)) - (bound - unearned(other));
-}
-
-void conclude(const Problem& problem, Run& run) {
-  if (!run.trial) return;
-  if (!(lead_over(problem, run, run.trial->incumbent, run.trial->bound) > 0)) {
-    run.state = run.trial->incumbent;
-    run.bound = run.trial->bound;
-    run.fallback.reset();
-    run.move = Move::none;
-    run.recovering = true;
-  }
-  run.trial.reset();
+  return (one.bound - unearned(one.state)) - (other.bound - unearned(other.state));
 }
 
 void Monitor::report(const char* stage, const Problem& problem, const Run& run) {

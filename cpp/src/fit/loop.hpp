@@ -13,13 +13,17 @@ namespace bayesmf::detail {
 enum class Move { none, drop, merge, extrapolate };
 inline auto names(Move) { return std::array{"none", "drop", "merge", "extrapolate"}; }
 
-// A change that needs several iterations to show its worth, with the state to return to.
-struct Trial {
-  State incumbent;
-  double bound = 0.0;
-  bool grows = false;  // the rank
+// A change that needs several iterations to show its worth.
+enum class Trial { none, growth, other };
+inline auto names(Trial) { return std::array{"none", "growth", "other"}; }
+
+// A state whose ELBO is known.
+struct Evaluated {
+  State state;
+  double bound = -kInfinity;
+  double variance_scale = 1.0;
 };
-BAYESMF_RECORD(Trial, s.incumbent, s.bound, s.grows)
+BAYESMF_RECORD(Evaluated, s.state, s.bound, s.variance_scale)
 
 // All that the loop knows, so saving it is a checkpoint.
 struct Run {
@@ -27,7 +31,7 @@ struct Run {
   std::uint32_t seed = 0;
   double bound = -kInfinity;  // the latest on the path that is being followed, in working units
   double gain = kInfinity;
-  double variance_scale = 1.0;
+  Evaluated best;                   // which is the result
   std::vector<double> best_bounds;  // after each iteration
   bool converged = false;
 
@@ -39,7 +43,8 @@ struct Run {
   double momentum = 0.3;
   Matrix last_columns;  // before any extrapolation
 
-  std::optional<Trial> trial;
+  Trial trial = Trial::none;
+  Index rank_before_trial = 0;
   double probed_at = -kInfinity;  // the bound when the rank last failed to grow
   bool grew = false;              // at the last try
   bool constant_tried = false;
@@ -47,20 +52,18 @@ struct Run {
 
   Index iterations() const { return static_cast<Index>(best_bounds.size()); }
 };
-BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.gain, s.variance_scale, s.best_bounds, s.converged,
+BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.gain, s.best, s.best_bounds, s.converged,
                s.fallback, s.move, s.recovering, s.failures, s.barred_until, s.momentum,
-               s.last_columns, s.trial, s.probed_at, s.grew, s.constant_tried, s.rescues_left)
+               s.last_columns, s.trial, s.rank_before_trial, s.probed_at, s.grew, s.constant_tried,
+               s.rescues_left)
 
 Run run_from(State state, std::uint32_t seed);
 
 // One iteration. Throws std::runtime_error if the fit turns non-finite.
 void advance(const Problem& problem, Run& run);
 
-// How far the run is ahead of another state, which has this bound.
-double lead_over(const Problem& problem, const Run& run, const State& other, double bound);
-
-// Settles a trial that is under way, so that run.state is the best known.
-void conclude(const Problem& problem, Run& run);
+// How far one state is ahead of another.
+double lead_over(const Problem& problem, const Evaluated& one, const Evaluated& other);
 
 // Tells the caller of progress, and remembers being told to stop.
 class Monitor {

@@ -10,6 +10,7 @@
 #include "fit/step.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -40,7 +41,7 @@ State leading_subspace(const Problem& problem, Random& random) {
 State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                  Index attempt, Monitor& monitor) {
   if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() &&
-      !problem.weighs_features) {
+      !problem.scaling.columns && !problem.scaling.rows) {
     Random random(seed, 1000 + attempt);
     return leading_subspace(problem, random);
   }
@@ -48,8 +49,15 @@ State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_
   loose.tol = std::max(problem.tol, 1e-4);
   Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
   converge(loose, run, kMostLinearIterations, "start", monitor);
-  conclude(loose, run);
-  return run.state;
+  return run.best.state;
+}
+
+// The root mean square of the items that a prior expects.
+double size_under(const FixedPrior& prior) {
+  std::vector<double> variances;
+  for (Index i = 0; i < prior.precision.size(); ++i) variances.push_back(1 / prior.precision[i]);
+  const double energy = dot(prior.mean, prior.mean) / prior.mean.size();
+  return std::sqrt(energy > 0 ? energy : median(variances));
 }
 
 void seed_at_random(Matrix& columns, Index k, double size, Random& random) {
@@ -66,7 +74,7 @@ Matrix first_columns(const Problem& problem, const State& linear, Index rank, do
   for (Index k = 0; k < rank; ++k) {
     double guidance = 0.0, lean = 0.0;
     for (Index j = 0; j < columns.rows() && guided; ++j)
-      guidance += columns(j, k) = problem.column_prior->mean(j, k);
+      guidance += columns(j, k) = problem.column_prior->mean(j, k) * linear.scales.weight(j);
     if (guidance > 0) continue;
     if (at_random || k >= linear.rank) {
       seed_at_random(columns, k, size, random);
@@ -95,7 +103,7 @@ Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
 State settled(const Problem& problem, const State& state, Index most, Monitor& monitor) {
   Run run = run_from(state, 0);
   converge(problem, run, most, "start", monitor);
-  return run.fallback.value_or(run.state);
+  return run.best.state;
 }
 
 // The component that the others can best replace, from either side.
@@ -129,7 +137,11 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const double energy =
       dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
   // The size of a factor's items, were all alike. A prior that wide is the point estimates' ridge.
-  const double size = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
+  const double even = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
+  // A caller's prior sets the size of its side, and the other side makes up for it.
+  const double size = problem.column_prior ? size_under(*problem.column_prior)
+                      : problem.row_prior  ? square(even) / size_under(*problem.row_prior)
+                                           : even;
 
   Random random(seed, 2000 + attempt);
   const StandIn stand_in{settled_rows(problem, linear), linear.columns.mean, energy};
@@ -149,7 +161,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
         state_from(problem, Matrix(1, rank),
                    first_columns(problem, linear, rank, size, at_random, random), noise_variance);
     state.nonnegative = true;
-    state.ridge = 1 / square(size);
+    state.ridge = 1 / square(problem.column_prior ? square(even) / size : size);
     state.weighting = Weighting::uniform;
     state.stand_in = stand_in;
     return revived(state);
@@ -176,13 +188,13 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   if (inference == Inference::variational || robust) state.ridge = 0.0;
   if (!state.point() && data.complete()) state = settled(problem, state, budget / 4, monitor);
   state.stand_in.reset();
-  state.weighting = robust ? Weighting::cellwise : constant_weighting(data);
-  state.feature_weights = linear.feature_weights;
+  state.weighting = robust || problem.scaling.rows ? Weighting::cellwise : constant_weighting(data);
+  state.scales = linear.scales;
   if (!robust) return state;
 
   // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
   state.noise = linear.noise;
-  state.cooling = std::max(linear.cooling, 1e-3 * square(data.first_corner));
+  state.cooling = std::max(linear.cooling, 1e-3);
   state.cooling_rate = linear.cooling_rate;
   state.noise_only_steps = 1;
   state.bounded = false;

@@ -11,6 +11,10 @@ namespace {
 
 constexpr double kFlatPrecision = 1e-12;
 
+// The learned mean of the scores is this much less than their mean: a ridge on it, which keeps the
+// variance of a constant factor clear of rounding.
+constexpr double kMeanShrinkage = 1e-10;
+
 double items_of(const Problem& problem, Side side) {
   return static_cast<double>(side == Side::rows ? problem.data.shape.rows
                                                 : problem.data.shape.columns);
@@ -30,23 +34,37 @@ Index pinned_of(const Problem& problem, const State& state, Side side) {
   return offset < problem.offsets() ? state.rank + offset : -1;
 }
 
-// Offsets have a prior mean of their own, and free coordinates have zero.
+// Offsets have a prior mean of their own, and so may scores. Loadings have zero.
 double learned_mean(const Problem& problem, const State& state, Side side, Index k) {
-  return k < state.rank ? 0.0 : sums_of(state, side).first[k] / items_of(problem, side);
+  const double mean = sums_of(state, side).first[k] / items_of(problem, side);
+  if (k >= state.rank) return mean;
+  return side == Side::rows && state.learns_mean ? (1 - kMeanShrinkage) * mean : 0.0;
 }
 
 // The posterior of a coordinate's precision.
 Gamma learned_precision(const Problem& problem, const State& state, Side side, Index k) {
-  const FactorSums& sums = sums_of(state, side);
-  double items = items_of(problem, side);
-  double energy = std::max(sums.second(k) - items * square(learned_mean(problem, state, side, k)),
-                           sums.spread(k, k));
-  if (k < state.rank && shares_prior(problem, state)) {
-    const Side other = side == Side::rows ? Side::columns : Side::rows;
-    items += items_of(problem, other);
-    energy += sums_of(state, other).second(k);
+  double items = 0.0, energy = 0.0;
+  for (const Side each : {Side::rows, Side::columns}) {
+    if (each != side && !(k < state.rank && shares_prior(problem, state))) continue;
+    const FactorSums& sums = sums_of(state, each);
+    items += items_of(problem, each);
+    energy += std::max(sums.second(k) - sums.first[k] * learned_mean(problem, state, each, k),
+                       sums.spread(k, k));
   }
   return {problem.factor_prior.shape + items / 2, problem.factor_prior.rate + energy / 2};
+}
+
+// Row i of `values`, or its only row, times units[i] to the given power.
+Matrix times_powers(const Matrix& values, const Matrix& units, double power) {
+  const bool one_unit = std::all_of(units.data(), units.data() + units.size(),
+                                    [&](double u) { return u == units[0]; });
+  Matrix result(one_unit ? values.rows() : units.size(), values.columns());
+  for (Index i = 0; i < result.rows(); ++i) {
+    const double factor = std::pow(units[one_unit ? 0 : i], power);
+    for (Index k = 0; k < result.columns(); ++k)
+      result(i, k) = factor * row_or_shared(values, i)[k];
+  }
+  return result;
 }
 
 double side_bound(const Problem& problem, const State& state, Side side) {
@@ -79,7 +97,8 @@ FactorFamily family_of(const Problem& problem, const State& state, Side side) {
   FactorFamily family;
   family.nonnegative = state.nonnegative;
   family.point = state.point();
-  family.pinned = pinned_of(problem, state, side);
+  family.diagonal = state.diagonal;
+  if (const Index k = pinned_of(problem, state, side); k >= 0) family.fixed = {k};
   family.rounding = problem.data.rounding();
   // Sweeps are worth repeating while they are cheap beside the products that feed them.
   family.most_sweeps = state.stand_in ? 2 : 6;
@@ -88,12 +107,16 @@ FactorFamily family_of(const Problem& problem, const State& state, Side side) {
   if (const FixedPrior* fixed = fixed_of(problem, state, side)) {
     family.prior_mean = spread_over(fixed->mean, state.order());
     family.prior_precision = spread_over(fixed->precision, state.order());
+    if (side == Side::columns && !state.scales.weights.empty()) {
+      family.prior_mean = times_powers(family.prior_mean, state.scales.weights, 1);
+      family.prior_precision = times_powers(family.prior_precision, state.scales.weights, -2);
+    }
     return family;
   }
   family.prior_mean = Matrix(1, state.order());
   family.prior_precision = Matrix(1, state.order());
   for (Index k = 0; k < state.order(); ++k) {
-    if (k == family.pinned) {
+    if (family.is_fixed(k)) {
       family.prior_precision[k] = 1.0;
     } else if (state.point()) {
       family.prior_precision[k] = k < state.rank ? state.ridge : kFlatPrecision;
@@ -105,6 +128,28 @@ FactorFamily family_of(const Problem& problem, const State& state, Side side) {
   return family;
 }
 
+Matrix centered_scores(const State& state, const FactorSums& sums, Index rows) {
+  Matrix second = sums.second();
+  if (state.learns_mean)
+    add(second, inner_products(sums.first, sums.first), (kMeanShrinkage - 1) / rows);
+  return second;
+}
+
+void add_prior_terms(const Problem& problem, const State& state,
+                     std::vector<ScaleObjective>& objectives) {
+  if (fixed_of(problem, state, Side::columns)) return;  // it is in the data's units
+  const FactorFamily family = family_of(problem, state, Side::columns);
+  for (Index j = 0; j < state.columns.mean.rows(); ++j) {
+    for (Index k = 0; k < state.order(); ++k) {
+      if (family.is_fixed(k)) continue;
+      const double mean = state.columns.mean(j, k), precision = family.prior_precision[k];
+      objectives[j].count += !state.point();
+      objectives[j].squares += precision * (square(mean) + state.columns.variance(j, k));
+      objectives[j].shifts += precision * family.prior_mean[k] * mean;
+    }
+  }
+}
+
 double factor_bound(const Problem& problem, const State& state) {
   return side_bound(problem, state, Side::rows) + side_bound(problem, state, Side::columns);
 }
@@ -114,7 +159,7 @@ double log_prior_normalizer(const FactorFamily& family, Index items) {
   double total = 0.0;
   for (Index i = 0; i < distinct; ++i) {
     for (Index k = 0; k < family.prior_mean.columns(); ++k) {
-      if (k == family.pinned) continue;
+      if (family.is_fixed(k)) continue;
       const double precision = row_or_shared(family.prior_precision, i)[k];
       total += (std::log(precision) - kLogTwoPi) / 2;
       if (!family.nonnegative) continue;
@@ -141,19 +186,8 @@ double balance(const Problem& problem, const State& state, double size) {
 }
 
 std::optional<FixedPrior> fixed_prior(const TruncatedPrior& prior, const Matrix& units) {
-  const auto converted = [&](const Matrix& values, double power) {
-    const bool one_unit = std::all_of(units.data(), units.data() + units.size(),
-                                      [&](double u) { return u == units[0]; });
-    Matrix result(one_unit ? values.rows() : units.size(), values.columns());
-    for (Index i = 0; i < result.rows(); ++i) {
-      const double factor = std::pow(units[one_unit ? 0 : i], power);
-      for (Index k = 0; k < result.columns(); ++k)
-        result(i, k) = factor * row_or_shared(values, i)[k];
-    }
-    return result;
-  };
-  const Matrix mean = prior.mean.empty() ? Matrix(1, 1) : converted(prior.mean, -1);
-  if (!prior.precision.empty()) return FixedPrior{mean, converted(prior.precision, 2)};
+  const Matrix mean = prior.mean.empty() ? Matrix(1, 1) : times_powers(prior.mean, units, -1);
+  if (!prior.precision.empty()) return FixedPrior{mean, times_powers(prior.precision, units, 2)};
   const double energy = dot(mean, mean);
   if (energy == 0) return std::nullopt;
   return FixedPrior{mean, Matrix(1, 1, static_cast<double>(mean.size()) / energy)};

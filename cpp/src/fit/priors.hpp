@@ -8,6 +8,13 @@ namespace bayesmf::detail {
 // How to solve one side, under the best prior for the state's sums.
 FactorFamily family_of(const Problem& problem, const State& state, Side side);
 
+// The sum of E[u u'] about the prior's mean, where that is learned.
+Matrix centered_scores(const State& state, const FactorSums& sums, Index rows);
+
+// Adds what the loadings' prior and entropy say of each column's weight.
+void add_prior_terms(const Problem& problem, const State& state,
+                     std::vector<ScaleObjective>& objectives);
+
 // The factors' part of the bound: E[log prior] + entropy, less the divergence of learned
 // precisions.
 double factor_bound(const Problem& problem, const State& state);

@@ -13,6 +13,9 @@ namespace {
 
 constexpr double kDeviationsInMedian = 1.4826;  // a Gaussian's deviation over its median one
 constexpr double kTiedShare = 0.1;
+constexpr std::size_t kFewestForSpread = 8;  // values
+// The mean square of working cells beyond which float sums would lose the noise.
+constexpr double kLargestFloatLevel = 1e3;
 
 Statistics run_survey(Executor& executor, const Matrix& gains) {
   Pass pass;
@@ -44,6 +47,7 @@ Profile counted(const Shape& shape, const Statistics& found) {
   p.checksum = part(found, surveyed::checksum);
   p.observed = sum(p.counts);
   p.nonzero = sum(part(found, surveyed::nonzero));
+  p.single_precision = shape.single_precision;
   p.summary.n_samples = shape.rows;
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
   p.summary.empty_rows = found.empty_rows;
@@ -80,12 +84,12 @@ std::vector<std::vector<double>> sample_columns(Executor& executor, const Profil
 }
 
 // The typical distance of those values that differ from the centre, so that a matrix that is mostly
-// zeros takes its scale from the other cells. Zero if none differ.
+// zeros takes its scale from the other cells. Zero if none differ by more than rounding.
 double spread_about(const std::vector<double>& values, double center) {
   std::vector<double> distances;
   distances.reserve(values.size());
   for (const double x : values) {
-    if (x != center) distances.push_back(std::abs(x - center));
+    if (std::abs(x - center) > 1e-13 * std::abs(center)) distances.push_back(std::abs(x - center));
   }
   return kDeviationsInMedian * median(distances);
 }
@@ -131,6 +135,35 @@ double first_positive(std::initializer_list<double> choices) {
   return 1.0;
 }
 
+// The deviation of a column whose sampled values were all alike, or 0 if all its values are.
+double rare_spread(const Statistics& found, Index j) {
+  const auto sum = [&](Index part) { return found.survey(part, j); };
+  const double count = std::max(sum(surveyed::count), 1.0), level = sum(surveyed::squares) / count;
+  const double variance =
+      level - square((sum(surveyed::magnitude) - 2 * sum(surveyed::negative)) / count);
+  return variance > 1e-10 * level ? std::sqrt(variance) : 0.0;
+}
+
+// Spreads from a few values differ by chance. So shrink their logarithms toward the common one, by
+// the share of their variance that chance explains, but by no more than chance could.
+void shrink(std::vector<double>& spreads, const std::vector<std::vector<double>>& columns,
+            double common) {
+  // The variance of the log of a median absolute deviation is this over the number of values.
+  const auto chance = [&](std::size_t j) { return 1.36 / std::max(columns[j].size() - 1.0, 1.0); };
+  std::vector<double> excess;
+  for (std::size_t j = 0; j < spreads.size(); ++j) {
+    if (spreads[j] > 0 && columns[j].size() >= kFewestForSpread)
+      excess.push_back(square(std::log(spreads[j] / common)) - chance(j));
+  }
+  const double between = std::max(mean(excess), 0.0);
+  for (std::size_t j = 0; j < spreads.size(); ++j) {
+    if (!(spreads[j] > 0)) continue;
+    const double most = 3 * std::sqrt(chance(j));
+    spreads[j] /= std::exp(
+        std::clamp(std::log(spreads[j] / common) * chance(j) / (chance(j) + between), -most, most));
+  }
+}
+
 }  // namespace
 
 double Profile::log_jacobian() const {
@@ -139,14 +172,14 @@ double Profile::log_jacobian() const {
   return total;
 }
 
-Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int threads) {
+Profile profile_of(Executor& executor, bool own_units, int threads) {
   const Statistics found = run_survey(executor, {});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
   const Index n = p.shape.columns;
   const double peak = peak_of(found)[cell::value];
 
-  auto columns = sample_columns(executor, p, Random(seed, 1));
+  auto columns = sample_columns(executor, p, Random(0, 1));
   p.medians = Matrix(1, n);
   std::vector<double> spreads(n), known;
   run_team(threads_for(threads, 2e4 * n), [&](const Team& team) {
@@ -157,7 +190,7 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int thre
     }
   });
   for (Index j = 0; j < n; ++j) {
-    if (spreads[j] > 0 && columns[j].size() >= 8) known.push_back(spreads[j]);
+    if (spreads[j] > 0 && columns[j].size() >= kFewestForSpread) known.push_back(spreads[j]);
   }
   if (!known.empty()) {
     // A few columns far beyond the rest count too, at a discount.
@@ -169,12 +202,16 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int thre
   const double common =
       first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
 
+  p.common_unit = common;
   p.units = Matrix(1, n, common);
-  p.score_unit = scale == Scale::global ? std::sqrt(common) : 1.0;
-  for (Index j = 0; j < n && scale == Scale::features; ++j) {
-    const double mean_size = found.survey(surveyed::magnitude, j) / std::max(p.counts[j], 1.0);
-    p.units[j] = first_positive({spreads[j], mean_size, common});
+  p.score_unit = own_units ? 1.0 : std::sqrt(common);
+  for (Index j = 0; j < n; ++j) {
+    if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
+    p.constant.push_back(spreads[j] == 0 && p.counts[j] >= kFewestForSpread);
   }
+  if (own_units) shrink(spreads, columns, common);
+  for (Index j = 0; j < n && own_units; ++j)
+    p.units[j] = first_positive({spreads[j], p.constant[j] ? std::abs(p.medians[j]) : 0.0, common});
   p.gains = inverses(p.units);
   for (Index j = 0; j < n; ++j) {
     p.medians[j] *= p.gains[j];
@@ -185,19 +222,18 @@ Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int thre
   if (peak > 1e100 || common < 1e-100)
     p.energy = part(run_survey(executor, p.gains), surveyed::squares);
 
-  auto sizes =
-      thinned(columns, [&](Index j, double x) { return std::abs(x * p.gains[j] - p.medians[j]); });
-  p.first_corner = std::max(quantile(sizes, 0.75), 0.5);
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
+  p.single_precision &= level < kLargestFloatLevel;
   p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
-  const double step = find_ties(values, p.tied_value);
-  if (scale == Scale::global) p.least_variance = square(step / common) / 12;
+  p.resolution = find_ties(values, p.tied_value);
+  if (!own_units) p.least_variance = square(p.resolution / common) / 12;
   return p;
 }
 
 Profile profile_in_units(Executor& executor, const Matrix& units) {
   const Matrix gains = inverses(units);
   Profile p = counted(executor.shape(), run_survey(executor, gains));
+  p.single_precision &= sum(p.energy) < kLargestFloatLevel * p.observed;
   p.units = units;
   p.gains = gains;
   return p;

@@ -10,30 +10,35 @@
 namespace bayesmf::detail {
 
 // Priors have units, so the engine works on the cells divided by a robust scale. Everything here is
-// in those working units, but for `units`, `score_unit` and `tied_value`.
+// in those working units, but for `units`, `common_unit`, `score_unit`, `resolution` and
+// `tied_value`.
 struct Profile {
   Shape shape;
   DataSummary summary;
   double observed = 0.0, nonzero = 0.0;  // counts of cells
-  Matrix units, gains;      // 1 x columns: a working unit in the data's units, and its inverse
-  double score_unit = 1.0;  // the scores' share of a unit; the components have the rest
+  Matrix units, gains;       // 1 x columns: a working unit in the data's units, and its inverse
+  double common_unit = 1.0;  // that of all columns together
+  double score_unit = 1.0;   // the scores' share of a unit; the components have the rest
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
   Matrix checksum;                 // 1 x columns, which tells this matrix from others
 
-  double first_corner = 1.0;            // the size of a large but ordinary deviation
+  std::vector<bool> constant;           // for each column, to within rounding
+  bool single_precision = false;        // whether float arithmetic is enough for the cells
+  double resolution = 0.0;              // the spacing of the values, if they lie on a lattice
   double variance_floor = 0.0;          // below which residuals are rounding
   double least_variance = 0.0;          // of rounding, if the values lie on a lattice
   std::optional<double> tied_value;     // a cap or a zero that many cells share
   Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
 
   bool complete() const { return summary.n_missing == 0; }
-  double rounding() const { return shape.single_precision ? 2e-7 : 1e-15; }
+  double rounding() const { return single_precision ? 2e-7 : 1e-15; }
   // What turns a bound in working units into one in the data's.
   double log_jacobian() const;
 };
 
-// Throws std::invalid_argument for infinite cells, or if no cell is observed.
-Profile profile_of(Executor& executor, Scale scale, std::uint32_t seed, int threads);
+// With `own_units` each column has its own. Throws std::invalid_argument for infinite cells, or if
+// no cell is observed.
+Profile profile_of(Executor& executor, bool own_units, int threads);
 
 // Only the counts and sums, in units that are given. Wholly missing rows are allowed.
 Profile profile_in_units(Executor& executor, const Matrix& units);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/priors.hpp"
 #include "fit/rotation.hpp"
 #include "fit/step.hpp"
 #include "support/linalg.hpp"
@@ -45,8 +46,10 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
   return heights;
 }
 
-// Twice what a factor adds to the bound, if its posteriors are at their fixed point and alike.
-double worth(const Problem& problem, const State& state, Index k) {
+// Twice what a factor adds to the ELBO. That is what each column would lose without it (Tipping
+// and Faul 2003), less the divergence of its scores. Columns count one by one, since a few may hold
+// most of the cells. Rows are taken to be alike, which errs toward keeping the factor.
+double worth(const Problem& problem, const State& state, const Matrix& scores, Index k) {
   const double u = state.row_sums.means(k, k) / state.row_sums.second(k);
   const double v = state.column_sums.means(k, k) / state.column_sums.second(k);
   if (state.point()) {
@@ -55,10 +58,18 @@ double worth(const Problem& problem, const State& state, Index k) {
   // A dead non-negative factor is a half normal, whose mean holds 2 / pi of its second moment.
   if (state.nonnegative) return std::max(u, v) - 0.72;
   if (problem.fixed_rank) return u * v - 1e-4;
-  const double rows = 1.0 * problem.data.shape.rows, columns = 1.0 * problem.data.shape.columns;
-  if (std::max(u, v) > 1 - 1e-9) return kInfinity;
-  return std::max(rows * u / (1 - u), columns * v / (1 - v)) + rows * std::log1p(-u) +
-         columns * std::log1p(-v) - kPriorCost;
+  const Shape& shape = problem.data.shape;
+  const double precision = shape.columns / state.column_sums.second(k);
+  const double of_rows = shape.rows * std::log(scores(k, k) / state.row_sums.spread(k, k));
+  double gain = 0.0, of_columns = 0.0;
+  for (Index j = 0; j < shape.columns; ++j) {
+    const double variance = state.columns.variance(j, k);
+    gain += square(state.columns.mean(j, k)) / variance;
+    of_columns -= std::log(precision * variance);
+  }
+  const double total =
+      gain - of_rows - of_columns + 0.2 * std::min(of_rows, of_columns) - kPriorCost;
+  return total;
 }
 
 // The combination of one side's factors that comes closest to all ones, and the share that it gets.
@@ -75,6 +86,10 @@ Index Spectrum::clear_by(double margin) const {
                                        [&](double height) { return height > margin; });
 }
 
+Index Spectrum::as_large_as(double size) const {
+  return std::count_if(sizes.begin(), sizes.end(), [&](double own) { return own > 0.4 * size; });
+}
+
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
   const Shape& shape = problem.data.shape;
   Pass pass = sweep_from(problem, state);
@@ -84,7 +99,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   const bool uniform = state.weighting == Weighting::uniform;
   Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
-    const Matrix columns = scaled_rows(state.columns.mean, state.feature_weights);
+    const Matrix& columns = state.columns.mean;
     std::vector<Index> others(state.order());
     std::iota(others.begin(), others.end(), 0);
     if (problem.offsets() > 0) {
@@ -94,7 +109,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
     spanned = orthonormal(product(columns, selection(state.order(), others)), problem.threads).left;
   } else if (state.weighting == Weighting::masked) {
     pass.weighting = Weighting::cellwise;
-    pass.columns = {state.columns.mean, {}, Covariance::none};
+    pass.columns = means_of(state.columns);
   }
   const auto deflated = [&](Matrix a) {
     if (!spanned.empty())
@@ -135,9 +150,7 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
   for (Index k = 0; k < count; ++k) {
     const double variance = spectrum.sizes[k] / std::sqrt(rows * columns);  // of each side's items
     for (Index j = 0; j < state.columns.mean.rows(); ++j) {
-      const double weight = state.feature_weights.empty() ? 1.0 : state.feature_weights[j];
-      state.columns.mean(j, first + k) =
-          spectrum.directions(j, k) * std::sqrt(variance * columns) / weight;
+      state.columns.mean(j, first + k) = spectrum.directions(j, k) * std::sqrt(variance * columns);
     }
     state.row_sums.spread(first + k, first + k) = rows * variance;
     state.column_sums.means(first + k, first + k) = columns * variance;
@@ -146,8 +159,9 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
 
 bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
   if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
+  const Matrix scores = centered_scores(state, state.row_sums, problem.data.shape.rows);
   std::vector<double> worths;
-  for (Index k = 0; k < state.rank; ++k) worths.push_back(worth(problem, state, k));
+  for (Index k = 0; k < state.rank; ++k) worths.push_back(worth(problem, state, scores, k));
   const Index worst = std::min_element(worths.begin(), worths.end()) - worths.begin();
   if (!(worths[worst] < 0)) return false;
   std::vector<Index> kept;

@@ -14,7 +14,7 @@ constexpr double kMostCells = 1.5e5;
 constexpr Index kMostLines = 48;
 
 // The matrix in working units, and its transpose.
-std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem) {
+std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem, const Matrix& gains) {
   const Shape& shape = problem.data.shape;
   Pass pass;
   pass.task = Task::gather;
@@ -30,7 +30,7 @@ std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem) {
   });
   RowList turned(cell::size);
   for (const Index c : by_column) {
-    cells(c, cell::value) *= problem.data.gains[static_cast<Index>(cells(c, cell::column))];
+    cells(c, cell::value) *= gains[static_cast<Index>(cells(c, cell::column))];
     turned.push({cells(c, cell::column), cells(c, cell::row), cells(c, cell::value)});
   }
   return {matrix_of(cells, {shape.rows, shape.columns}),
@@ -40,7 +40,7 @@ std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem) {
 }  // namespace
 
 std::optional<State> rescued(const Problem& problem, const State& state, std::uint32_t seed) {
-  if (problem.data.observed > kMostCells || state.nonnegative ||
+  if (problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
       !is_rugged(state.noise.terms(), state.order()))
     return std::nullopt;
   Pass pass = sweep_from(problem, state);
@@ -49,12 +49,13 @@ std::optional<State> rescued(const Problem& problem, const State& state, std::ui
   Factor rows = problem.executor->run(fetch).statistics.fetched;
   State result = state;
   result.columns = mapped(state.columns, {}, 1);
-  const auto [straight, turned] = both_ways(problem);
+  const auto [straight, turned] = both_ways(problem, pass.gains);
 
   pass.gains = {};
   bool moved = reseat({straight.view, 0, problem.threads, {}}, pass, rows, kMostLines, seed);
-  // Feature weights would give each line of the transpose its own noise.
-  if (state.feature_weights.empty()) {
+  // The rows' scales would give each column of the transpose its own noise.
+  if (rows.noise_scales.empty()) {
+    pass.column_floors = {};
     pass.columns = rows;
     pass.row_family = family_of(problem, state, Side::columns);
     moved |= reseat({turned.view, 0, problem.threads, {}}, pass, result.columns, kMostLines, seed);

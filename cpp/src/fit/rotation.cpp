@@ -22,20 +22,20 @@ void center(const Problem& problem, const State& state, Side side, bool fully, M
   const bool of_rows = side == Side::rows;
   const FactorFamily own = family_of(problem, state, side);
   const FactorFamily other = family_of(problem, state, of_rows ? Side::columns : Side::rows);
-  if (own.pinned < 0) return;
+  if (own.fixed.empty()) return;
   Matrix &own_map = of_rows ? maps.rows : maps.columns,
          &other_map = of_rows ? maps.columns : maps.rows;
   const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
   const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
-  const Index offset = own.pinned;
-  const double items = own_sums.first[offset],
+  const Index offset = own.fixed[0];
+  const double items = own_sums.means(offset, offset),
                precision = fully ? 0.0 : other.prior_precision[offset];
   const Matrix second = other_sums.second();
   Matrix system = scaled(top_left(second, state.rank, state.rank), precision),
          target(state.rank, 1);
   for (Index k = 0; k < state.rank; ++k) {
     system(k, k) += items * own.prior_precision[k];
-    target[k] = own.prior_precision[k] * own_sums.first[k] -
+    target[k] = own.prior_precision[k] * own_sums.means(k, offset) -
                 precision * (second(k, offset) - other.prior_mean[offset] * other_sums.first[k]);
   }
   const Matrix shift = solve_positive(system, target);
@@ -45,11 +45,29 @@ void center(const Problem& problem, const State& state, Side side, bool fully, M
   other_map = product(other_map, give);
 }
 
+void rescale(const Problem& problem, const State& state, Maps& maps) {
+  const Matrix scores =
+      centered_scores(state, mapped(state.row_sums, maps.rows), problem.data.shape.rows);
+  const Matrix loadings = congruence(maps.columns, state.column_sums.second());
+  for (Index k = 0; k < state.rank; ++k) {
+    const double u = std::sqrt(scores(k, k)), v = std::sqrt(loadings(k, k));
+    if (!(u * v > 1e-100)) continue;
+    const double factor = std::sqrt(v / u) * balance(problem, state, u * v);
+    for (Index i = 0; i < state.order(); ++i)
+      maps.rows(i, k) *= factor, maps.columns(i, k) /= factor;
+    maps.log_determinant += std::log(factor);
+  }
+}
+
 // With sum E[u u'] = Lu Lu', sum E[v v'] = Lv Lv' and Lu' Lv = P S Q', the rows' map is
 // Lv Q S^(-1/2) and the columns' is Lu P S^(-1/2), which leaves both sums at S.
 void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
   const Index rank = state.rank;
-  const Matrix lu = cholesky(top_left(congruence(maps.rows, state.row_sums.second()), rank, rank));
+  const FactorSums rows = mapped(state.row_sums, maps.rows);
+  // Diagonal covariances need the axes in which the columns' Gram matrices are nearly diagonal.
+  const Matrix scores =
+      state.diagonal ? rows.second() : centered_scores(state, rows, problem.data.shape.rows);
+  const Matrix lu = cholesky(top_left(scores, rank, rank));
   const Matrix lv =
       cholesky(top_left(congruence(maps.columns, state.column_sums.second()), rank, rank));
   const Decomposition svd = singular_values(inner_products(lu, lv));
@@ -65,17 +83,18 @@ void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
   }
   maps.rows = product(maps.rows, turn.rows);
   maps.columns = product(maps.columns, turn.columns);
-}
+  if (!state.learns_mean) return;
+  if (state.diagonal) return rescale(problem, state, maps);
 
-void rescale(const Problem& problem, const State& state, Maps& maps) {
-  for (Index k = 0; k < state.rank; ++k) {
-    const double u = std::sqrt(state.row_sums.second(k)),
-                 v = std::sqrt(state.column_sums.second(k));
-    if (u * v < 1e-100) continue;
-    maps.rows(k, k) = std::sqrt(v / u) * balance(problem, state, u * v);
-    maps.columns(k, k) = 1 / maps.rows(k, k);
-    maps.log_determinant += std::log(maps.rows(k, k));
-  }
+  // A factor's size includes its mean.
+  const FactorSums u = mapped(state.row_sums, maps.rows),
+                   v = mapped(state.column_sums, maps.columns);
+  std::vector<Index> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) {
+    return u.second(a) * v.second(a) > u.second(b) * v.second(b);
+  });
+  for (Matrix* map : {&maps.rows, &maps.columns}) *map = product(*map, selection(rank, order));
 }
 
 }  // namespace
@@ -132,8 +151,9 @@ void keep_first_factors(const Problem& problem, State& state, Index count) {
   keep_factors(problem, state, kept);
 }
 
-Handle settled_rows(const Problem& problem, const State& state) {
+Handle settled_rows(const Problem& problem, const State& state, double scale_factor) {
   Pass pass;
+  pass.scale_factor = scale_factor;
   pass.task = Task::store;
   pass.rows = state.rows;
   pass.row_map = state.row_map;

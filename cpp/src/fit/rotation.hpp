@@ -25,7 +25,7 @@ void center_fully(const Problem& problem, State& state);
 void keep_factors(const Problem& problem, State& state, std::vector<Index> kept);
 void keep_first_factors(const Problem& problem, State& state, Index count);
 
-// The row posteriors with the pending map applied.
-Handle settled_rows(const Problem& problem, const State& state);
+// The row posteriors with the pending map applied, and their noise scales times a factor.
+Handle settled_rows(const Problem& problem, const State& state, double scale_factor = 1.0);
 
 }  // namespace bayesmf::detail

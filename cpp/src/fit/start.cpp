@@ -6,6 +6,7 @@
 #include "fit/rank.hpp"
 #include "fit/rotation.hpp"
 #include "fit/step.hpp"
+#include "noise/density.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -21,8 +22,11 @@ State median_state(const Problem& problem) {
   const Index rank = problem.offsets() == 0 && level > 0 && problem.most_rank > 0;
   Matrix row(1, rank + problem.offsets()), columns(data.shape.columns, row.columns(), 1.0);
   if (!row.empty()) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
-  for (Index j = 0; j < columns.rows() && !row.empty(); ++j)
+  for (Index j = 0; j < columns.rows() && !row.empty(); ++j) {
     columns(j, 0) = data.medians[j] / row[0];
+    if (problem.offsets() > 1 && problem.offsets_in_common_unit)
+      columns(j, 1) = data.common_unit * data.gains[j];
+  }
   State state = state_from(problem, row, columns, 1.0);
   state.rank = rank;
   // Offsets begin as uncertain as a cell, so that their learned prior does not begin shut.
@@ -52,9 +56,12 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   if (!problem.fixed_rank && most > 24 && spectrum.clear_by(margin) > 20)
     spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
+  if (clear > 0 && !state.point())
+    spare = std::max(spare, spectrum.as_large_as(spectrum.sizes[clear - 1]) - clear);
   const Index count =
       problem.fixed_rank ? problem.most_rank : std::min(most_at_first(problem), clear + spare);
   grow(problem, state, spectrum, count);
+  if (suits_descent(problem, state, state.rank)) set_diagonal(state, true);
   double left = 1.0;
   for (Index k = 0; k < std::min(count, clear); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
@@ -64,7 +71,13 @@ void keep_to_most_rank(const Problem& problem, State& state) {
   keep_first_factors(problem, state, std::min(state.rank, most_at_first(problem)));
 }
 
+// Gives the state the scales and the mean that the problem asks for, and steps until it has an
+// ELBO.
 State bounded(const Problem& problem, State state) {
+  state.scales = with_sides(state.scales, problem.scaling, problem.data,
+                            bulk_variance(described(state.noise, 1.0)));
+  if (problem.scaling.rows) state.weighting = Weighting::cellwise;
+  state.learns_mean = problem.learns_mean;
   do state = take_step(problem, state).next;
   while (!state.bounded);
   return state;
@@ -85,9 +98,7 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
   state.row_sums.first = scaled(row, 1.0 * data.shape.rows);
   state.row_sums.means = inner_products(row, state.row_sums.first);
   state.columns.mean = columns;
-  state.column_sums = FactorSums(state.rank);
-  state.column_sums.first = product(Matrix(1, columns.rows(), 1.0), columns);
-  state.column_sums.means = inner_products(columns, columns);
+  state.column_sums = sums_of(state.columns, problem.threads);
   state.noise = single_gaussian(data.observed, data.observed * noise_variance, problem.noise_prior);
   state.weighting = constant_weighting(data);
   return state;
@@ -105,7 +116,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) state.ridge *= 0.6 + 0.7 * random.uniform();
-  state.cooling = square(data.first_corner);
+  state.cooling = square(1.0);
   add_first_factors(problem, state, kSpareFactors, random);
 
   // The more cells there are for each unknown, the faster the corner and the cooling can shrink.
@@ -133,7 +144,7 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
   state.ridge = 0.0;
   state.bounded = false;
   state.cooling = square(start.typical);
-  if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
+
   return bounded(problem, state);
 }
 
@@ -144,7 +155,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
       add_first_factors(problem, state, problem.data.complete() ? 0 : kSpareFactors, random);
   const double error = state.noise.components[0].tally.square;
   state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
-  if (problem.weighs_features) state.feature_weights = Matrix(1, problem.data.shape.columns, 1.0);
+
   state = bounded(problem, state);
   if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "fit/profile.hpp"
+#include "model/scales.hpp"
 #include "noise/mixture.hpp"
 
 namespace bayesmf::detail {
@@ -24,7 +25,10 @@ struct Problem {
   Gamma factor_prior;
   NoisePrior noise_prior;
   Center center = Center::none;
-  bool weighs_features = false;
+  Scaling scaling;
+  bool learns_mean = false;  // of the scores' prior
+  // A sample's offset is in the data's units, or else in those of each column.
+  bool offsets_in_common_unit = true;
   std::optional<OutlierGrid> grid;
   // Of non-negative factors; unset ones are learned.
   std::optional<FixedPrior> row_prior, column_prior;
@@ -52,11 +56,13 @@ struct State {
   Index rank = 0;
 
   Mixture noise;
-  Matrix feature_weights;  // empty, unless each column has its own noise scale
+  Scales scales;
   Weighting weighting = Weighting::cellwise;
 
   bool nonnegative = false;
-  double ridge = 0.0;  // if positive, the factors are point estimates with this prior precision
+  bool learns_mean = false;
+  bool diagonal = false;  // Gaussian factors that are updated by descent
+  double ridge = 0.0;     // if positive, the factors are point estimates with this prior precision
   std::optional<StandIn> stand_in;
   bool noise_frozen = false;
   Index noise_only_steps = 0;  // for which the factors wait
@@ -68,8 +74,8 @@ struct State {
   bool point() const { return ridge > 0; }
 };
 BAYESMF_RECORD(State, s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s.rank, s.noise,
-               s.feature_weights, s.weighting, s.nonnegative, s.ridge, s.stand_in, s.noise_frozen,
-               s.noise_only_steps, s.cooling, s.cooling_rate, s.bounded)
+               s.scales, s.weighting, s.nonnegative, s.learns_mean, s.diagonal, s.ridge, s.stand_in,
+               s.noise_frozen, s.noise_only_steps, s.cooling, s.cooling_rate, s.bounded)
 
 // The share of the observed cells that the factors use up: how easy it is to fit outliers.
 inline double freedom(const Problem& problem, Index rank) {

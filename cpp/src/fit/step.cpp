@@ -3,63 +3,84 @@
 #include <algorithm>
 #include <cmath>
 
+#include "factors/descent.hpp"
 #include "factors/systems.hpp"
 #include "fit/priors.hpp"
 #include "fit/rotation.hpp"
+#include "noise/density.hpp"
 #include "support/linalg.hpp"
+#include "support/parallel.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
-// A feature's weight has a prior worth this many cells at weight 1, which keeps a column that one
-// factor can fit exactly from taking over.
-constexpr double kPriorCells = 4.0;
-
-constexpr double kSampledCells = 6000;
-
-double weight_of(const State& state, Index j) {
-  return state.feature_weights.empty() ? 1.0 : state.feature_weights[j];
-}
-
-// The bound's terms for the feature weights: the cells' Jacobian, and the weights' prior.
-double weights_bound(const Problem& problem, const State& state) {
-  double total = 0.0;
-  for (Index j = 0; j < state.feature_weights.size(); ++j) {
-    const double weight = state.feature_weights[j];
-    total += (problem.data.counts[j] + kPriorCells) * std::log(weight) +
-             kPriorCells * (1 - square(weight)) / 2;
+// Gives each column its best weight, from its cells' part of the objective, and carries its
+// loadings into the new unit. Returns the factors by which the weights changed.
+Matrix reweigh(const Problem& problem, State& state, std::vector<ScaleObjective> objectives) {
+  add_prior_terms(problem, state, objectives);
+  const Matrix factors = reweigh_columns(state.scales, objectives, problem.data);
+  const FactorSums before = state.column_sums;
+  double entropy = before.entropy;
+  if (state.columns.covariance.rows() < state.columns.mean.rows()) {
+    // A shared covariance stays shared. Moving the means alone raises the ELBO too.
+    state.columns.mean = scaled_rows(state.columns.mean, factors);
+  } else {
+    state.columns = scaled_items(state.columns, factors);
+    const Index free = state.point() ? 0 : state.order() - (problem.offsets() > 1);
+    for (Index j = 0; j < factors.size(); ++j) entropy += free * std::log(factors[j]);
   }
-  return total;
-}
-
-// The f that maximises cells log f - f^2 squares / 2 + f shifts.
-double best_multiplier(double cells, double squares, double shifts) {
-  return (shifts + std::sqrt(square(shifts) + 4 * cells * squares)) / (2 * squares);
+  state.column_sums = sums_of(state.columns, problem.threads);
+  state.column_sums.entropy = entropy;
+  state.column_sums.penalty = before.penalty;
+  return factors;
 }
 
 // The mixture's update, from the same sums, corrects the common scale. So that is left out here.
-Matrix reweighted(const Problem& problem, const State& state, const Statistics& found) {
+std::vector<ScaleObjective> column_objectives(const Profile& data, const Statistics& found) {
   const double common =
-      best_multiplier(problem.data.observed, sum(found.column_square), sum(found.column_shift));
-  Matrix weights = state.feature_weights.clone();
-  for (Index j = 0; j < weights.size(); ++j) {
-    weights[j] *=
-        best_multiplier(problem.data.counts[j] + kPriorCells,
-                        square(common) * found.column_square[j] + kPriorCells * square(weights[j]),
-                        common * found.column_shift[j]);
-  }
-  return weights;
+      ScaleObjective{data.observed, sum(found.column_square), sum(found.column_shift)}.maximum();
+  std::vector<ScaleObjective> objectives;
+  for (Index j = 0; j < data.shape.columns; ++j)
+    objectives.push_back(
+        {data.counts[j], square(common) * found.column_square[j], common * found.column_shift[j]});
+  return objectives;
 }
 
-// For one Gaussian. Its precision is updated next and makes up for any common factor, which is
-// therefore set to suit the weights' prior.
-Matrix best_weights(const Profile& data, const Matrix& errors, double precision) {
-  Matrix weights(1, errors.size());
-  for (Index j = 0; j < weights.size(); ++j) {
-    weights[j] = best_multiplier(data.counts[j] + kPriorCells,
-                                 precision * std::max(errors[j], 0.0) + kPriorCells, 0.0);
-  }
-  return scaled(weights, std::sqrt(static_cast<double>(weights.size()) / dot(weights, weights)));
+// Moves the columns along their gradients. A second pass finds how far.
+void descend_columns(const Problem& problem, Pass pass, const Statistics& found, State& state) {
+  const FactorFamily family = family_of(problem, state, Side::columns);
+  const Index items = state.columns.mean.rows(), order = state.order();
+  Factor columns{state.columns.mean,
+                 Matrix::uninitialized(items, covariance_size(family.form(), order)),
+                 family.form()};
+  Matrix directions = Matrix::uninitialized(items, order);
+  std::vector<LineSearch> lines(items);
+  const auto for_each_column = [&](const auto& work) {
+    run_team(threads_for(problem.threads, 100.0 * items * order), [&](const Team& team) {
+      for (auto [j, end] = team.share(items); j < end; ++j) work(j);
+    });
+  };
+  for_each_column([&](Index j) {
+    lines[j] = choose_direction(family, {found.column_rhs.row(j), found.column_gram.row(j)},
+                                columns, j, directions.row(j));
+  });
+
+  // Weights that ignore the factors' variances are near enough, and err toward a short step.
+  pass.task = Task::curvature;
+  pass.rows = state.rows;
+  pass.row_map = {};
+  pass.columns = means_of(columns);
+  pass.directions = directions;
+  pass.collect_column_noise = false;
+  const Matrix curvatures = problem.executor->run(pass).statistics.column_square;
+  for_each_column([&](Index j) {
+    const double length = lines[j].best_step(curvatures[j]);
+    for (Index k = 0; k < order; ++k)
+      directions(j, k) = columns.mean(j, k) + length * directions(j, k);
+  });
+  columns.mean = directions;
+  state.columns = columns;
+  state.column_sums = diagonal_sums(family, columns, problem.threads);
 }
 
 // Takes in the new rows and solves the columns. Returns the solver's fits, unless cellwise.
@@ -69,6 +90,12 @@ Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& o
   state.rows = outcome.rows;
   state.row_map = {};
   state.row_sums = found.rows;
+  absorb_rows(state.scales, found.row_scales);
+  state.bounded = true;
+  if (state.diagonal) {
+    descend_columns(problem, pass, found, state);
+    return {};
+  }
 
   const bool uniform = state.weighting == Weighting::uniform,
              cellwise = state.weighting == Weighting::cellwise;
@@ -79,18 +106,16 @@ Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& o
   Matrix fits = Matrix::uninitialized(cellwise ? 0 : rhs.rows(), 2);
   Systems systems{gram.data(), uniform ? 0 : gram.columns(), rhs.data(), rhs.columns(),
                   cellwise ? 1.0 : pass.precision};
-  if (!state.feature_weights.empty()) systems.item_weights = state.feature_weights.data();
+
   if (!cellwise) systems.fits = fits.data();
 
   const FactorFamily family = family_of(problem, state, Side::columns);
-  const bool shared = uniform && !family.nonnegative && !systems.item_weights;
+  const bool shared = uniform && !family.nonnegative;
   state.columns = {
       state.columns.mean.clone(),
       Matrix::uninitialized(shared ? 1 : rhs.rows(), covariance_size(family.form(), state.order())),
       family.form()};
   state.column_sums = solve_all(family, systems, state.columns, problem.threads);
-  state.bounded = true;
-  rotate(problem, state);
   return fits;
 }
 
@@ -98,23 +123,28 @@ Step cellwise_step(const Problem& problem, const State& state) {
   Pass pass = sweep_from(problem, state);
   pass.update_rows = state.noise_only_steps == 0;
   pass.collect_columns = pass.update_rows;
+  pass.collect_column_noise =
+      pass.update_rows && !state.noise_frozen && !state.scales.weights.empty();
   const Outcome outcome = problem.executor->run(pass);
   const Statistics& found = outcome.statistics;
 
   Step step{{}, state, kNaN, found.noise};
   if (state.bounded) {
-    step.bound = found.noise.log_evidence - state.noise.divergence + weights_bound(problem, state) +
+    step.bound = found.noise.log_evidence - state.noise.divergence + state.scales.bound() +
                  factor_bound(problem, state);
   }
   if (pass.update_rows) {
     update_factors(problem, pass, outcome, step.cautious);
+    rotate(problem, step.cautious);
   } else {
     --step.cautious.noise_only_steps;
   }
   step.next = step.cautious;
   if (state.noise_frozen) return step;
   step.next.noise = updated(state.noise, found.noise.components, problem.noise_prior);
-  if (!found.column_square.empty()) step.next.feature_weights = reweighted(problem, state, found);
+  if (pass.collect_column_noise)
+    reweigh(problem, step.next, column_objectives(problem.data, found));
+  lower_floors(step.next.scales, problem.data, bulk_variance(described(step.next.noise, 1.0)));
   return step;
 }
 
@@ -125,16 +155,28 @@ Step gaussian_step(const Problem& problem, const State& state) {
   State next = state;
   const Matrix fits = update_factors(problem, pass, problem.executor->run(pass), next);
 
-  const Matrix energy =
-      state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows()) : data.energy;
-  const Matrix errors = squared_errors(energy, fits, state.feature_weights);
-  if (!state.feature_weights.empty())
-    next.feature_weights = best_weights(data, errors, pass.precision);
-  double error = 0.0, total = 0.0;
-  for (Index j = 0; j < errors.size(); ++j) {
-    error += square(weight_of(next, j)) * errors[j];
-    total += square(weight_of(next, j)) * energy[j];
+  Matrix energy = state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows())
+                                 : data.energy.clone();
+  for (Index j = 0; j < energy.size(); ++j) energy[j] *= square(state.scales.weight(j));
+  Matrix errors = squared_errors(energy, fits);
+  const Matrix floors = state.scales.floors(data);
+  for (Index j = 0; j < floors.size(); ++j)
+    errors[j] = std::max(errors[j], 0.0) + data.counts[j] * floors[j];
+  if (!state.scales.weights.empty()) {
+    // With a shared covariance, its part of each column's error does not grow with the weight.
+    const bool shared = next.columns.covariance.rows() < errors.size();
+    const double kept = shared ? dot(next.row_sums.second(), covariance_of(next.columns, 0)) : 0.0;
+    const double precision = data.observed / sum(errors);
+    std::vector<ScaleObjective> objectives;
+    for (Index j = 0; j < errors.size(); ++j)
+      objectives.push_back({data.counts[j], precision * errors[j]});
+    const Matrix factors = reweigh(problem, next, objectives);
+    for (Index j = 0; j < errors.size(); ++j)
+      errors[j] = kept + square(factors[j]) * (errors[j] - kept);
   }
+  rotate(problem, next);
+  double error = sum(errors);
+  const double total = sum(energy);
   const double cells = state.stand_in ? 1.0 * data.shape.rows * data.shape.columns : data.observed;
   error = std::max(error, 10 * data.rounding() * total) + cells * data.variance_floor;
   // A rank near full can fit the rounding of the values, and would drive the noise to nothing.
@@ -145,11 +187,12 @@ Step gaussian_step(const Problem& problem, const State& state) {
 
   const Component& noise = next.noise.components[0];
   const double bound = cells * noise.constant - noise.quadratic * error - next.noise.divergence +
-                       weights_bound(problem, next) + factor_bound(problem, next);
+                       next.scales.bound() + factor_bound(problem, next);
   // That error is a difference of large sums. Once little of it is left, look at each cell.
-  const double trusted = data.shape.single_precision ? 2e-4 : 1e-8;
+  const double trusted = data.single_precision ? 2e-4 : 1e-8;
   if (error < trusted * total && !data.shape.implicit_zeros && !state.stand_in)
     next.weighting = Weighting::cellwise;
+  lower_floors(next.scales, data, square(noise.deviation));
   return {next, next, bound, {}};
 }
 
@@ -160,12 +203,26 @@ Step take_step(const Problem& problem, const State& state) {
                                                 : gaussian_step(problem, state);
 }
 
+bool suits_descent(const Problem& problem, const State& state, Index rank) {
+  return !state.nonnegative && state.weighting != Weighting::uniform && rank > 16 &&
+         problem.data.observed * square(rank) > 1e8 && freedom(problem, rank) < 0.8;
+}
+
+void set_diagonal(State& state, bool diagonal) {
+  state.diagonal = diagonal;
+  state.weighting = Weighting::cellwise;
+  state.columns = means_of(state.columns);
+  state.bounded = false;
+}
+
 Pass sweep_from(const Problem& problem, const State& state) {
   Pass pass;
   pass.rows = state.rows;
   pass.row_map = state.row_map;
-  pass.gains = problem.data.gains;
-  pass.feature_weights = state.feature_weights;
+  pass.gains = state.scales.gains(problem.data);
+  pass.single_precision = problem.data.single_precision && !state.stand_in;
+  pass.column_floors = state.scales.floors(problem.data);
+  pass.row_scale_prior = state.scales.row_prior;
   pass.columns = state.columns;
   pass.weighting = state.weighting;
   pass.terms = state.noise.terms();
@@ -174,7 +231,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.row_family = family_of(problem, state, Side::rows);
   if (state.noise.components.size() > 1) pass.grid = problem.grid;
   if (state.weighting == Weighting::uniform) {
-    pass.shared_gram = second_moments(state.columns, state.feature_weights, problem.threads);
+    pass.shared_gram = second_moments(state.columns, problem.threads);
   }
   if (state.stand_in) {
     pass.stand_in = state.stand_in->rows;
@@ -186,29 +243,13 @@ Pass sweep_from(const Problem& problem, const State& state) {
   return pass;
 }
 
-Matrix sample_cells(const Problem& problem, const State& state, std::uint32_t seed) {
-  Pass pass;
-  pass.task = Task::residuals;
-  pass.weighting = constant_weighting(problem.data);
-  pass.rows = state.rows;
-  pass.row_map = state.row_map;
-  pass.gains = problem.data.gains;
-  pass.columns = state.columns;
-  pass.spacing = std::max(1.0, problem.data.observed / kSampledCells);
-  pass.seed = seed;
-  return problem.executor->run(pass).statistics.cells;
-}
-
 Weighting constant_weighting(const Profile& data) {
   return data.complete() ? Weighting::uniform : Weighting::masked;
 }
 
-Matrix squared_errors(const Matrix& energy, const Matrix& fits, const Matrix& feature_weights) {
+Matrix squared_errors(const Matrix& energy, const Matrix& fits) {
   Matrix errors = energy.clone();
-  for (Index j = 0; j < errors.size(); ++j) {
-    // The right-hand side was of weighted cells.
-    errors[j] += fits(j, 0) - 2 * fits(j, 1) / (feature_weights.empty() ? 1.0 : feature_weights[j]);
-  }
+  for (Index j = 0; j < errors.size(); ++j) errors[j] += fits(j, 0) - 2 * fits(j, 1);
   return errors;
 }
 

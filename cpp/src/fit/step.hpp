@@ -18,17 +18,20 @@ struct Step {
 
 Step take_step(const Problem& problem, const State& state);
 
+// Whether full covariances at this rank would cost much, and descent do nearly as well.
+bool suits_descent(const Problem& problem, const State& state, Index rank);
+
+// Gives the factors diagonal covariances from the next step on, or full ones.
+void set_diagonal(State& state, bool diagonal);
+
 // A sweep from this state.
 Pass sweep_from(const Problem& problem, const State& state);
-
-// A few thousand evenly spread cells in working units, with the fit's moments there.
-Matrix sample_cells(const Problem& problem, const State& state, std::uint32_t seed);
 
 // The Gaussian noise's weighting for this data.
 Weighting constant_weighting(const Profile& data);
 
 // The sum over cells of E[e^2], in each column, from the columns' Gram sums and the `fits` that the
-// solver gave for them; without feature weights.
-Matrix squared_errors(const Matrix& energy, const Matrix& fits, const Matrix& feature_weights);
+// solver gave for them.
+Matrix squared_errors(const Matrix& energy, const Matrix& fits);
 
 }  // namespace bayesmf::detail

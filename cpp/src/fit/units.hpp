@@ -3,6 +3,7 @@
 #pragma once
 
 #include "factors/factor.hpp"
+#include "noise/density.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -25,6 +26,11 @@ inline Factor in_units(const Factor& components, const Frozen& frozen, int power
 inline Factor working_components(const Posterior& model, int threads) {
   return in_units(model.components, model.frozen, -1, identity(model.components.mean.columns()),
                   threads);
+}
+
+inline std::vector<NoiseComponent> working_noise(const Posterior& model) {
+  return scaled(model.noise.components,
+                model.noise.feature_scales[0] / model.frozen.feature_units[0]);
 }
 
 // `map`, then into the data's units of scores.

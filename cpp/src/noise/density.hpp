@@ -13,7 +13,21 @@ std::vector<NoiseComponent> described(const Mixture& mixture, double unit);
 // The mean square of the components that are not the outliers'.
 double bulk_variance(const std::vector<NoiseComponent>& components);
 
-// The log of a component's weight times its density, blurred by the fit's own variance.
-double log_density(const NoiseComponent& component, double residual, double variance = 0.0);
+double noise_median(const std::vector<NoiseComponent>& components);
+
+// The log density of a residual that the fit's own variance blurs. Besides the outliers that the
+// fit met, any cell may be wild, so that no single one is impossible.
+double log_predictive(const std::vector<NoiseComponent>& components, double residual,
+                      double variance);
+
+// The log odds that it is an outlier or wild, and not part of the bulk.
+double log_outlier_odds(const std::vector<NoiseComponent>& components, double residual,
+                        double variance);
+
+// The terms with which a pass scores cells under this noise.
+Matrix terms_of(const std::vector<NoiseComponent>& components);
+
+// The components times `unit`.
+std::vector<NoiseComponent> scaled(std::vector<NoiseComponent> components, double unit);
 
 }  // namespace bayesmf::detail

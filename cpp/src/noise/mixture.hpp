@@ -47,6 +47,10 @@ Mixture single_gaussian(double cells, double squared_error, const NoisePrior& pr
 // `likeness` nats a cell. Nothing if that changes nothing.
 std::optional<Mixture> simplified(const Mixture& mixture, double likeness, const NoisePrior& prior);
 
+inline bool is_gaussian(const Mixture& mixture) {
+  return mixture.components.size() == 1 && mixture.components[0].kind == NoiseKind::gaussian;
+}
+
 const Component& largest_component(const Mixture& mixture);
 // How far from 0.5 the largest component's tau is, if it was learned. Beyond kSharpEdge the noise
 // has an edge, as exponential noise has.

@@ -1,57 +1,95 @@
-// The column posteriors in the precision and the layouts that a panel's products read.
+// What a pass computes, and the column posteriors in the precision and the layouts that its
+// products read.
 #pragma once
 
+#include "factors/descent.hpp"
 #include "passes/pass.hpp"
 #include "support/parallel.hpp"
 #include "support/table.hpp"
 
 namespace bayesmf::detail {
 
-// A feature weight multiplies a column's cells and its posterior alike, so that everything after
-// this sees the same noise in every column.
+// The steps that a pass takes, and the length of each kind of vector in its products.
+struct Plan {
+  explicit Plan(const Pass& pass)
+      : probe(pass.task == Task::probe),
+        curvature(pass.task == Task::curvature),
+        weighted(pass.weighting != Weighting::uniform),
+        cellwise(pass.weighting == Weighting::cellwise),
+        solves(pass.task == Task::sweep && pass.update_rows),
+        descends(solves && pass.row_family.diagonal),
+        rescales(solves && pass.row_scale_prior),
+        order(pass.columns.mean.columns()),
+        mean(cellwise ? order : 0),
+        variance(cellwise
+                     ? 2 * covariance_size(pass.columns.form, order) + !pass.column_floors.empty()
+                     : 0),
+        first(probe    ? pass.directions.columns()
+              : solves ? order
+                       : 0),
+        second(descends             ? 2 * order
+               : solves && weighted ? packed_size(order)
+                                    : 0) {}
+
+  bool probe, curvature, weighted, cellwise, solves, descends, rescales;
+  Index order;
+  Index mean, variance;  // of the predictors of a cell's moments
+  Index first, second;   // of the features that are summed over a row's cells, or a column's
+
+  // Multiply-adds for each cell, roughly.
+  Index cost() const { return 16 + 2 * (first + second) + (cellwise ? 64 + mean + variance : 0); }
+};
+
+// The features of an item that go with the cells' weights.
+template <class T>
+void second_features(const Plan& plan, const Factor& factor, Index item, double weight, T* to) {
+  if (plan.second > 0)
+    (plan.descends ? square_features<T> : second_moment_features<T>)(factor, item, weight, to);
+}
+
 template <class T, class Layout>
 struct ColumnFeatures {
-  ColumnFeatures(const Pass& pass, const Layout& layout, int threads)
-      : order(pass.columns.mean.columns()),
-        variance_depth(2 * covariance_size(pass.columns.form, order)),
-        gains(1, layout.columns) {
-    const bool probe = pass.task == Task::probe, cellwise = pass.weighting == Weighting::cellwise;
-    const bool gram = !probe && pass.update_rows && pass.weighting != Weighting::uniform;
-    const Matrix& vectors = probe ? pass.directions : pass.columns.mean;
-    first = Table<T>(layout.columns, vectors.columns());
-    second = Table<T>(layout.columns, gram ? packed_size(order) : 0);
-    mean = layout.predictors(cellwise ? order : 0);
-    variance = layout.predictors(cellwise ? variance_depth : 0);
-
-    const double work = 32.0 * layout.columns * (first.stride() + 3 * second.stride());
-    run_team(threads_for(threads, work), [&](const Team& team) {
+  ColumnFeatures(const Pass& pass, const Plan& plan, const Layout& layout, int threads)
+      : gains(1, layout.columns),
+        ones(layout.columns, plan.rescales || plan.descends),
+        first(layout.columns, plan.first),
+        second(layout.columns, plan.second),
+        mean(layout.predictors(plan.mean)),
+        variance(layout.predictors(plan.variance)),
+        direction(layout.predictors(plan.curvature ? plan.order : 0)) {
+    run_team(threads_for(threads, 16.0 * layout.columns * plan.cost()), [&](const Team& team) {
       const Range own = team.share(layout.columns);
-      for (Table<T>* table : {&mean, &variance}) table->clear(team.share(table->rows()));
-      first.clear(own);
-      second.clear(own);
+      for (Table<T>* table : {&mean, &variance, &direction})
+        table->clear(team.share(table->rows()));
       team.barrier();
-      const Index stride = layout.predictor_stride();
-      for (Index j = own.begin; j < own.end; ++j) {
-        const double weight = pass.feature_weights.empty() ? 1.0 : pass.feature_weights[j];
-        gains.row(0)[j] = static_cast<T>(weight * (pass.gains.empty() ? 1.0 : pass.gains[j]));
-        for (Index k = 0; k < vectors.columns(); ++k) {
-          first.row(j)[k] = static_cast<T>((probe ? 1.0 : weight) * vectors(j, k));
-        }
-        if (gram) second_moment_features(pass.columns, j, weight, second.row(j));
-        if (!cellwise) continue;
-        T* predictor = layout.predictor(mean, j);
-        for (Index k = 0; k < order; ++k) {
-          predictor[k * stride] = static_cast<T>(weight * pass.columns.mean(j, k));
-        }
-        column_variance_features(pass.columns, j, weight, layout.predictor(variance, j), stride);
-      }
+      for (Index j = own.begin; j < own.end; ++j) describe(pass, plan, layout, j);
     });
   }
 
-  Index order, variance_depth;
-  Table<T> gains;
-  Table<T> first, second;   // a row for each column: E[v] (or a probe's directions), and E[v v']
-  Table<T> mean, variance;  // predictors of a cell's moments
+  Table<T> gains, ones;
+  Table<T> first, second;  // a row for each column: E[v] (or a probe's directions), and E[v v']
+  Table<T> mean, variance, direction;  // predictors of a cell's moments, and of a step's effect
+
+ private:
+  void describe(const Pass& pass, const Plan& plan, const Layout& layout, Index j) {
+    const auto copy = [&](const Matrix& from, Index size, T* to, Index stride) {
+      for (Index k = 0; k < size; ++k) to[k * stride] = static_cast<T>(from(j, k));
+    };
+    gains.row(0)[j] = static_cast<T>(pass.gains.empty() ? 1.0 : pass.gains[j]);
+    std::fill_n(ones.row(j), ones.stride(), T(1));
+    first.clear({j, j + 1});
+    second.clear({j, j + 1});
+    copy(plan.probe ? pass.directions : pass.columns.mean, plan.first, first.row(j), 1);
+    second_features(plan, pass.columns, j, 1.0, second.row(j));
+    if (!plan.cellwise) return;
+    const Index stride = layout.predictor_stride();
+    copy(pass.columns.mean, plan.mean, layout.predictor(mean, j), stride);
+    if (plan.curvature) copy(pass.directions, plan.order, layout.predictor(direction, j), stride);
+    T* predictor = layout.predictor(variance, j);
+    column_variance_features(pass.columns, j, predictor, stride);
+    if (!pass.column_floors.empty())
+      predictor[(plan.variance - 1) * stride] = static_cast<T>(pass.column_floors[j]);
+  }
 };
 
 }  // namespace bayesmf::detail

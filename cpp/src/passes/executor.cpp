@@ -18,7 +18,7 @@ Factor incoming_rows(const Block& block, const Pass& pass) {
         pass.task == Task::store ||
         ((pass.task == Task::residuals || pass.weighting == Weighting::cellwise) &&
          pass.columns.form != Covariance::none);
-    if (!reads_covariance) stored = {stored.mean, {}, Covariance::none};
+    if (!reads_covariance) stored = means_of(stored);
     return mapped(stored, pass.row_map, block.threads);
   }
   const Factor& start = pass.row_start;
@@ -37,16 +37,15 @@ void add(Statistics& total, const Statistics& later) {
   total.empty_rows += later.empty_rows;
   total.infinite_cells += later.infinite_cells;
   total.cells = stacked(total.cells, later.cells);
-  if (later.fetched.mean.rows() > 0) {
-    total.fetched = {stacked(total.fetched.mean, later.fetched.mean),
-                     stacked(total.fetched.covariance, later.fetched.covariance),
-                     later.fetched.form};
-  }
+  if (later.fetched.mean.rows() > 0) total.fetched.form = later.fetched.form;
+  for (const auto part : {&Factor::mean, &Factor::covariance, &Factor::noise_scales})
+    total.fetched.*part = stacked(total.fetched.*part, later.fetched.*part);
   add(total.noise.components, later.noise.components);
   total.noise.log_evidence += later.noise.log_evidence;
   total.noise.weight += later.noise.weight;
   total.noise.squared_score += later.noise.squared_score;
   add(total.rows, later.rows);
+  add(total.row_scales, later.row_scales);
   if (!later.row_fits.empty()) total.row_fits = stacked(total.row_fits, later.row_fits);
   add(total.column_gram, later.column_gram);
   add(total.column_rhs, later.column_rhs);
@@ -61,11 +60,19 @@ Outcome run_block(const Block& block, const Pass& pass) {
   if (pass.task == Task::survey) return {survey(block, pass), nullptr};
   if (pass.task == Task::gather) return {gather(block, pass), nullptr};
 
+  Outcome outcome;
+  if (pass.task == Task::scales) {
+    outcome.statistics.fetched.noise_scales = row_state(pass.rows).factor.noise_scales;
+    return outcome;
+  }
+
   const auto rows = std::make_shared<RowState>();
   rows->factor = incoming_rows(block, pass);
+  Matrix& scales = rows->factor.noise_scales;
+  if (!scales.empty()) scales = scaled(scales, pass.scale_factor);
+  if (pass.row_scale_prior && scales.empty()) scales = Matrix(rows->factor.mean.rows(), 1, 1.0);
   if (pass.task == Task::store) return {{}, rows};
   if (pass.task == Task::fetch) {
-    Outcome outcome;
     outcome.statistics.fetched = rows->factor;
     return outcome;
   }

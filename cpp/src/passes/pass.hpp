@@ -8,6 +8,7 @@
 #include "factors/factor.hpp"
 #include "factors/family.hpp"
 #include "noise/cells.hpp"
+#include "noise/scale_prior.hpp"
 
 namespace bayesmf::detail {
 
@@ -17,11 +18,14 @@ enum class Task {
   residuals,  // an even sample of cells, with the fit's moments there
   sweep,      // the local step
   probe,      // one power iteration on the matrix of scores, w m - h
+  curvature,  // each column's sum of w (u . direction)^2, for a descent's line search
   store,      // only applies the row map
   fetch,      // the row posteriors themselves, of a small matrix
+  scales,     // the rows' noise scales alone
 };
 inline auto names(Task) {
-  return std::array{"survey", "gather", "residuals", "sweep", "probe", "store", "fetch"};
+  return std::array{"survey",    "gather", "residuals", "sweep", "probe",
+                    "curvature", "store",  "fetch",     "scales"};
 }
 
 enum class Weighting {
@@ -38,34 +42,39 @@ struct Pass {
   // rows or one for each.
   Handle rows;
   Matrix row_map;
+  double scale_factor = 1.0;  // and its noise scale by this
   Factor row_start;
   // If set, the means of these row posteriors stand in for the matrix.
   Handle stand_in;
 
-  Matrix gains;            // 1 x columns, or empty: multiplies the cells into working units
-  Matrix feature_weights;  // 1 x columns, or empty: multiplies the residuals
+  Matrix gains;                   // 1 x columns, or empty: multiplies the cells into working units
+  bool single_precision = false;  // of the work on cells
   Factor columns;
 
   Weighting weighting = Weighting::cellwise;
   double precision = 1.0;  // of the noise, unless cellwise
   Matrix shared_gram;      // packed, if uniform
   Matrix terms;            // if cellwise
-  double floor = 0.0;
+  double floor = 0.0;      // added to every cell's variance
+  Matrix column_floors;    // 1 x columns, or empty: and this too, before the rows' weights
+  std::optional<ScalePrior> row_scale_prior;  // set if the rows' noise scales are to be learned
   std::optional<OutlierGrid> grid;
 
   FactorFamily row_family;
   bool update_rows = true;
   bool collect_columns = true;
+  bool collect_column_noise = false;
   bool report_row_fits = false;
-  Matrix directions;  // of a probe: columns x directions
+  Matrix directions;  // a row for each column: of a probe, or of a descent
 
   std::vector<Index> chosen_rows, chosen_columns;  // of a gather, in increasing order
   double spacing = 1.0;                            // between the cells of a sample
   std::uint32_t seed = 0;
 };
-BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.row_start, s.stand_in, s.gains, s.feature_weights,
-               s.columns, s.weighting, s.precision, s.shared_gram, s.terms, s.floor, s.grid,
-               s.row_family, s.update_rows, s.collect_columns, s.report_row_fits, s.directions,
+BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.stand_in, s.gains,
+               s.single_precision, s.columns, s.weighting, s.precision, s.shared_gram, s.terms,
+               s.floor, s.column_floors, s.row_scale_prior, s.grid, s.row_family, s.update_rows,
+               s.collect_columns, s.collect_column_noise, s.report_row_fits, s.directions,
                s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
 
 // The rows of a survey's table, which has a column for each of the matrix.
@@ -75,7 +84,7 @@ enum : Index { count, nonzero, magnitude, squares, negative, checksum, size };
 
 // The columns that a sample of residuals has after those of a list of cells.
 namespace sampled {
-enum : Index { mean = 3, row_variance, column_variance, size };
+enum : Index { mean = 3, row_variance, column_variance, row_scale, row_cells, size };
 }
 
 BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score)
@@ -90,14 +99,16 @@ struct Statistics {
 
   CellSums noise;        // at the posteriors that the pass began from
   FactorSums rows;       // of the new row posteriors
+  ScaleSums row_scales;  // and of their weights
   Matrix row_fits;       // rows x 2, if asked for: the solver's fits
   Matrix column_gram;    // columns x packed: the sum over rows of w E[u u']
   Matrix column_rhs;     // columns x coordinates: of (w x - h) E[u]; a probe's result
-  Matrix column_square;  // columns x 1, with feature weights: of w s
+  Matrix column_square;  // columns x 1, if asked for: of w s
   Matrix column_shift;   // and of h m
 };
 BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.fetched, s.noise,
-               s.rows, s.row_fits, s.column_gram, s.column_rhs, s.column_square, s.column_shift)
+               s.rows, s.row_scales, s.row_fits, s.column_gram, s.column_rhs, s.column_square,
+               s.column_shift)
 
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.
 void add(Statistics& total, const Statistics& later);

@@ -138,12 +138,14 @@ Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& 
       [&](const auto& X) {
         for (Index i = 0; i < X.rows; ++i) {
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
-          for_spaced_cells(X, pass.weighting == Weighting::uniform, i, start, pass.spacing,
-                           [&](Index j, double x) {
-                             const Moments fit = product_moments(rows, i, pass.columns, j);
-                             cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j],
-                                         fit.mean, fit.of_row, fit.of_column});
-                           });
+          const double observed = rows.noise_scales.empty() ? 0.0 : count_observed(block.cells, i);
+          for_spaced_cells(
+              X, pass.weighting == Weighting::uniform, i, start, pass.spacing,
+              [&](Index j, double x) {
+                const Moments fit = product_moments(rows, i, pass.columns, j);
+                cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
+                            fit.of_row, fit.of_column, scale_of(rows, i), observed});
+              });
         }
       },
       block.cells);

@@ -37,13 +37,14 @@ struct StreamMemory {
   Evidence of_held;
   KeptRows sample;  // a uniform sample of the stream, which speaks for the past in a refit
 
+  bool converged = true;  // the latest refit
   Index rows_seen = 0;
   Index suspects = 0;         // rows held since the last refit, whether or not there was room
   Index suspects_needed = 1;  // for the next
 };
 BAYESMF_RECORD(StreamMemory, s.unit, s.variance_floor, s.components, s.location, s.precision,
-               s.squared_error, s.total, s.held, s.of_held, s.sample, s.rows_seen, s.suspects,
-               s.suspects_needed)
+               s.squared_error, s.total, s.held, s.of_held, s.sample, s.converged, s.rows_seen,
+               s.suspects, s.suspects_needed)
 
 // Throws std::invalid_argument unless its arrays fit together.
 void check(const StreamMemory& memory);

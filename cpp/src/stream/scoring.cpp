@@ -30,6 +30,7 @@ Scored score_rows(const Problem& problem, State state, const MatrixView& rows,
   state.weighting = scored.evidence.cells == 1.0 * shape.rows * shape.columns ? Weighting::uniform
                                                                               : Weighting::masked;
   Pass pass = sweep_from(problem, state);
+  pass.single_precision = shape.single_precision;
   pass.row_start.mean = Matrix(1, state.rank);
   pass.row_family.most_sweeps = 200;
   pass.row_family.least_gain = 1e-2;

@@ -65,7 +65,7 @@ class Stream {
     StreamPosterior posterior{summarize(problem(), state(), NoiseFamily::gaussian).posterior,
                               nullptr};
     posterior.lower_bounds = {bound_};
-    posterior.converged = true;
+    posterior.converged = m_.converged;
     posterior.memory = std::make_shared<StreamMemory>(std::move(m_));
     return posterior;
   }
@@ -78,6 +78,7 @@ class Stream {
     Profile data;
     data.shape = shape_;
     data.shape.rows = std::max<Index>(1, std::llround(m_.total.rows));
+    data.single_precision = shape_.single_precision;
     data.observed = m_.total.cells;
     data.units = Matrix(1, shape_.columns, m_.unit);
     data.gains = Matrix(1, shape_.columns, 1 / m_.unit);
@@ -95,7 +96,7 @@ class Stream {
     state.columns = m_.components;
     state.row_sums = m_.total.scores;
     state.column_sums = FactorSums(rank());
-    state.column_sums.means = unpack_symmetric(second_moments(m_.components, {}, 1).data(), rank());
+    state.column_sums.means = unpack_symmetric(second_moments(m_.components, 1).data(), rank());
     const double cells = std::max(m_.total.cells, 1.0);
     state.noise = single_gaussian(cells, m_.squared_error + cells * m_.variance_floor,
                                   {{options_.a0, options_.b0}});
@@ -225,7 +226,7 @@ class Stream {
     }
     m_.location = location;
     m_.precision = precision;
-    const double error = std::max(sum(squared_errors(evidence.energy, fits, {})),
+    const double error = std::max(sum(squared_errors(evidence.energy, fits)),
                                   10 * given.data.rounding() * sum(evidence.energy));
     m_.squared_error = error + (batch ? m_.squared_error : 0.0);
   }
@@ -248,13 +249,21 @@ class Stream {
     return posterior;
   }
 
-  // The non-negative combinations of the new components that come closest to the old ones.
-  Matrix translation(const Matrix& old_components) const {
-    const Matrix gram = second_moments({m_.components.mean, {}, Covariance::none}, {}, 1);
-    const Matrix rhs = inner_products(old_components, m_.components.mean);
+  // The non-negative combinations of the new components that come closest to the old ones. A
+  // column counts by how much of the past it was observed in.
+  Matrix translation(const Matrix& old_components, const Evidence& past) const {
+    Matrix weights(1, shape_.columns);
+    for (Index j = 0; j < shape_.columns; ++j) {
+      for (Index k = 0; k < old_components.columns(); ++k)
+        weights[j] += row_or_shared(past.gram, j)[packed(k, k)];
+    }
+    const Matrix weighted = scaled_rows(
+        m_.components.mean, scaled(weights, shape_.columns / std::max(sum(weights), 1e-300)));
+    const Matrix gram = pack_symmetric(inner_products(weighted, m_.components.mean));
+    const Matrix rhs = inner_products(old_components, weighted);
     Factor map{Matrix(rhs.rows(), rank()), {}, Covariance::none};
     const FactorFamily least_squares{
-        true, true, Matrix(1, rank()), Matrix(1, rank(), 1e-9), -1, 0.0, 2000, 0.0, 1e-12};
+        true, true, Matrix(1, rank()), Matrix(1, rank(), 1e-9), {}, 0.0, 2000, 0.0, 1e-12};
     solve_all(least_squares, {gram.data(), 0, rhs.data(), rank()}, map, 1);
     return map.mean;
   }
@@ -264,6 +273,7 @@ class Stream {
     require(fitted || m_.total.cells > 0,
             "Every cell of X is missing, so there is nothing to fit.");
     if (!fitted) return update_components(nullptr);
+    m_.converged = fitted->converged;
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
     const double error_before = young ? 0.0 : score(held.view).error();
     const Matrix old_components = m_.components.mean;
@@ -280,15 +290,15 @@ class Stream {
     // The refit's own scores and noise set the priors under which the held rows are scored.
     m_.total = no_evidence(shape_.columns, rank());
     m_.total.rows = m_.total.cells = static_cast<double>(fitted->scores.mean.rows());
-    m_.total.scores.means = unpack_symmetric(
-        second_moments(mapped(fitted->scores, to_working, 1), {}, 1).data(), rank());
+    m_.total.scores.means =
+        unpack_symmetric(second_moments(mapped(fitted->scores, to_working, 1), 1).data(), rank());
     m_.squared_error = m_.total.cells * square(fitted->noise.components[0].deviation / m_.unit);
     const double variance = noise_variance();
 
     const Scored scored = score(held.view);
     m_.of_held = combined(weight, scored.evidence, 0, scored.evidence);
-    m_.total =
-        young ? m_.of_held : combined(1, mapped(past, translation(old_components)), 1, m_.of_held);
+    m_.total = young ? m_.of_held
+                     : combined(1, mapped(past, translation(old_components, past)), 1, m_.of_held);
     m_.squared_error = variance * m_.total.cells;
     update_components(nullptr);
 

@@ -106,7 +106,7 @@ Matrix stacked(const Matrix& top, const Matrix& bottom) {
 }
 
 Matrix rows_of(const Matrix& a, const std::vector<Index>& rows) {
-  if (a.rows() <= 1) return a;
+  if (a.rows() == 0) return a;
   Matrix result = Matrix::uninitialized(static_cast<Index>(rows.size()), a.columns());
   for (Index i = 0; i < result.rows(); ++i) std::copy_n(a.row(rows[i]), a.columns(), result.row(i));
   return result;

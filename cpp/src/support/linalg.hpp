@@ -23,7 +23,7 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors);
 double sum(const Matrix& a);
 double dot(const Matrix& a, const Matrix& b);
 Matrix stacked(const Matrix& top, const Matrix& bottom);
-// These rows; `a` itself if it has a single row, which stands for all, or none.
+// These rows; `a` itself if it has none.
 Matrix rows_of(const Matrix& a, const std::vector<Index>& rows);
 Matrix top_left(const Matrix& a, Index rows, Index columns);
 // The map that keeps these of `order` coordinates, in this order; -1 adds a zero coordinate.

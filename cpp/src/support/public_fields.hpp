@@ -15,7 +15,7 @@ inline auto names(NoiseFamily) {
 }
 inline auto names(NoiseKind) { return std::array{"gaussian", "alamf", "asymmetric_laplace"}; }
 inline auto names(Center) { return std::array{"none", "features", "both"}; }
-inline auto names(Scale) { return std::array{"global", "features"}; }
+inline auto names(Scale) { return std::array{"global", "features", "both", "auto"}; }
 inline auto names(Inference) { return std::array{"variational", "map"}; }
 inline auto names(StreamUpdate) { return std::array{"statistics", "posterior"}; }
 inline auto names(Covariance) { return std::array{"none", "diagonal", "full"}; }
@@ -32,16 +32,17 @@ BAYESMF_DERIVED_RECORD(NmfOptions, BatchOptions, s.inference, s.component_prior,
 BAYESMF_DERIVED_RECORD(StreamOptions, CommonOptions, s.update, s.forgetting, s.warm_up,
                        s.component_prior, s.score_prior)
 
-BAYESMF_RECORD(Factor, s.mean, s.covariance, s.form)
+BAYESMF_RECORD(Factor, s.mean, s.covariance, s.form, s.noise_scales)
 BAYESMF_RECORD(NoiseComponent, s.kind, s.weight, s.mean, s.deviation, s.asymmetry, s.outlier)
 BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_bound,
                s.n_components, s.vetoed)
-BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates)
-BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.feature_weights, s.noise_terms,
-               s.prior_mean, s.prior_precision, s.error_quantiles, s.bulk_variance,
-               s.variance_floor, s.first_corner, s.nonnegative, s.center, s.outlier_grid)
+BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates, s.sample_scales)
+BAYESMF_RECORD(ScalePrior, s.degrees_of_freedom, s.mean)
+BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_precision,
+               s.error_quantiles, s.variance_floor, s.feature_floors, s.sample_scale_prior,
+               s.nonnegative, s.center, s.outlier_grid)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
-               s.negative_share, s.spread_ratio)
+               s.negative_share, s.spread_ratio, s.disconnected)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
                s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "support/numbers.hpp"
@@ -24,17 +25,37 @@ double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / std::max<double>(1.0, values.size());
 }
 
-bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share,
-           double standard_errors) {
-  std::vector<double> differences, squares, sizes = others;
-  for (std::size_t c = 0; c < errors.size(); ++c) differences.push_back(errors[c] - others[c]);
-  const double excess = mean(differences);
-  for (const double difference : differences) squares.push_back(square(difference - excess));
-  const double standard_error =
-      std::sqrt(mean(squares) / std::max<double>(1.0, errors.size() - 1.0));
-  // A wild cell must not set the size.
-  const double size = std::min(mean(others), quantile(sizes, 0.95));
-  return excess > share * size && excess > standard_errors * standard_error;
+double gaussian_quantile(double share) {
+  double low = -40.0, high = 40.0;
+  for (int i = 0; i < 60; ++i) {
+    const double middle = (low + high) / 2;
+    (std::erfc(-middle / std::sqrt(2.0)) / 2 < share ? low : high) = middle;
+  }
+  return low;
+}
+
+Estimate paired_difference(const std::vector<double>& a, const std::vector<double>& b) {
+  std::vector<double> values;
+  for (std::size_t i = 0; i < a.size(); ++i) values.push_back(a[i] - b[i]);
+  const double difference = mean(values);
+  for (double& value : values) value = square(value - difference);
+  return {difference, std::sqrt(mean(values) / std::max(1.0, values.size() - 1.0))};
+}
+
+// The mean product of two centred values of one group, over the variance.
+Estimate intraclass_correlation(const std::vector<double>& values,
+                                const std::vector<Index>& groups) {
+  const double center = mean(values);
+  std::map<Index, std::pair<double, double>> sums_and_counts;
+  double products = 0.0, pairs = 0.0, squares = 0.0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    auto& [sum, count] = sums_and_counts[groups[i]];
+    const double value = values[i] - center;
+    products += value * sum, pairs += count, squares += square(value);
+    sum += value, ++count;
+  }
+  if (pairs == 0 || squares == 0) return {0.0, kInfinity};
+  return {products / pairs / (squares / values.size()), 1 / std::sqrt(pairs)};
 }
 
 double skew_of(std::vector<double> values) {

@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include "bayesmf/matrix.hpp"
+
 namespace bayesmf::detail {
 
 // Each is zero for no values.
@@ -11,10 +13,20 @@ double mean(const std::vector<double>& values);
 double quantile(std::vector<double>& values, double share);
 double median(std::vector<double>& values);
 
-// Whether `errors` exceed their pairs in `others` by more than `share` of those, and by more than
-// so many standard errors.
-bool worse(const std::vector<double>& errors, const std::vector<double>& others, double share,
-           double standard_errors);
+double gaussian_quantile(double share);
+
+struct Estimate {
+  double value = 0.0;
+  double standard_error = 0.0;
+};
+
+// The mean of a[i] - b[i].
+Estimate paired_difference(const std::vector<double>& a, const std::vector<double>& b);
+
+// The share of the values' variance that lies between their groups, and its standard error were
+// there none.
+Estimate intraclass_correlation(const std::vector<double>& values,
+                                const std::vector<Index>& groups);
 
 // The third moment over its standard error: of the middle of the values or of nearly all, whichever
 // is the clearer.

@@ -75,8 +75,8 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "center": ("--center", "learn offsets", {"choices": ("features", "both")}),
     "scale": (
         "--scale",
-        "'features' for columns in different units",
-        {"choices": ("global", "features")},
+        "which of columns and rows get their own noise scale",
+        {"choices": ("auto", "global", "features", "both")},
     ),
     "outlier_grid": (
         "--outlier-grid",

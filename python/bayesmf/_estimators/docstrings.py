@@ -19,8 +19,9 @@ asymmetry : float or "auto"
     tau in (0, 1), for the skewed families. Below 0.5 the right tail is heavier.
 center : {None, "features", "both"}
     Offsets to learn inside the model: for each column, or for each column and each row.
-scale : {"global", "features"}
-    "features" learns a noise scale for each column, for columns in different units.
+scale : {"auto", "global", "features", "both"}
+    Which of the columns and the rows get a noise scale of their own: neither, the columns, or both.
+    "auto" lets held-out cells decide. Columns need one if they are in different units.
 outlier_grid : (height, width), "matrix" or None
     For images, whose outliers come in patches: the shape of the image in each row, or "matrix" if
     X is one image.

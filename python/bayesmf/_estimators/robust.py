@@ -51,7 +51,7 @@ class RobustMF(BatchFactorization):
         noise: str = "auto",
         asymmetry: float | str = "auto",
         center: str | None = None,
-        scale: str = "global",
+        scale: str = "auto",
         outlier_grid: tuple[int, int] | str | None = None,
         unstored: str = "zero",
         n_noise_components: int = 4,

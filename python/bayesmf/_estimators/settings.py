@@ -75,7 +75,7 @@ def batch_settings(estimator: Any) -> Settings:
         "asymmetry": number(estimator, "asymmetry", Real, "auto"),
         "n_noise_components": number(estimator, "n_noise_components", Integral),
         "alpha": number(estimator, "alpha"),
-        "scale": word(estimator, "scale", "global", "features"),
+        "scale": word(estimator, "scale", "auto", "global", "features", "both"),
     }
 
 

@@ -49,6 +49,12 @@ def warn_of_empty(rows: int, columns: int = 0) -> None:
 def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
     """A column that is empty in one batch of a stream, and not in the `whole` data, is no news."""
     warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) if whole else 0)
+    if model["data.disconnected"]:
+        warn(
+            "The observed cells of X fall into groups that share too few rows and columns to tie "
+            "them together. Values filled in between the groups are arbitrary, and their intervals "
+            "too narrow. Fit each group on its own, or add samples that were measured in both."
+        )
     if model["frozen.nonnegative"] and model["data.negative_share"] > 0.5:
         warn(
             f"{model['data.negative_share']:.0%} of the mass of X is negative, which non-negative "

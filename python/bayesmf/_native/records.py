@@ -7,10 +7,11 @@ import numpy as np
 
 Record = dict[str, Any]
 
-# "mean", "covariance" and "form". A covariance of one row is shared by all rows. The arrays of a
-# fit's scores may be Dask arrays.
+# "mean", "covariance", "noise_scales" and "form". A covariance of one row is shared by all rows,
+# and the scales are empty unless each row has its own. The arrays of a fit's scores may be lazy.
 Factor = dict[str, Any]
-PARTS = ("mean", "covariance", "form")
+ARRAYS = ("mean", "covariance", "noise_scales")
+PARTS = (*ARRAYS, "form")
 
 
 def factor_of(record: Record, name: str) -> Factor:
@@ -22,9 +23,8 @@ def with_factor(record: Record, name: str, factor: Factor) -> Record:
 
 
 def rows_of(factor: Factor, rows: slice | np.ndarray) -> Factor:
-    shared = len(factor["covariance"]) <= 1
-    covariance = factor["covariance"] if shared else factor["covariance"][rows]
-    return {**factor, "mean": factor["mean"][rows], "covariance": covariance}
+    own = [part for part in ARRAYS if part == "mean" or len(factor[part]) > 1]
+    return {**factor, **{part: factor[part][rows] for part in own}}
 
 
 def is_shared(lengths: Sequence[int], runs: Sequence[slice]) -> bool:

@@ -1,6 +1,6 @@
 """The noise that a fit learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Any
 
@@ -37,7 +37,7 @@ class NoiseCandidate:
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The distribution of a cell about the low-rank part, in the data's units.
+    """The distribution of a cell of typical scale about the low-rank part, in the data's units.
 
     The arrays have an entry for each component of the mixture, from narrow to wide.
 
@@ -52,7 +52,9 @@ class Noise:
     is_outlier : ndarray of bool
         Whether a component is far wider than the bulk of the noise.
     feature_scales : ndarray of shape (n_features,)
-        The noise of a column is this mixture times its entry: 1 unless ``scale="features"``.
+        The noise of a column is this mixture times its entry. Ones if columns have no scales.
+    sample_scales : ndarray of shape (n_samples,)
+        The same for the training rows, of which a stream keeps none. A cell's noise has both.
     candidates : tuple of NoiseCandidate
         The models that were compared, if the options left a choice.
     """
@@ -66,6 +68,7 @@ class Noise:
     is_outlier: np.ndarray
     feature_scales: np.ndarray
     candidates: tuple[NoiseCandidate, ...]
+    sample_scales: np.ndarray = field(default_factory=lambda: np.ones(0))
 
     @property
     def std(self) -> float:
@@ -98,12 +101,12 @@ class Noise:
 def noise_of(model: dict[str, Any]) -> Noise:
     """Read the noise from the core's record of a model."""
 
-    def listed(group: str, field: str) -> list[Any]:
-        keys = (f"noise.{group}.{k}.{field}" for k in count())
+    def listed(group: str, name: str) -> list[Any]:
+        keys = (f"noise.{group}.{k}.{name}" for k in count())
         return [model[key] for key in takewhile(model.__contains__, keys)]
 
     fields = ("family", "asymmetry", "held_out_error", "lower_bound", "n_components", "vetoed")
-    candidates = zip(*(listed("candidates", field) for field in fields), strict=True)
+    candidates = zip(*(listed("candidates", name) for name in fields), strict=True)
     return Noise(
         family=model["noise.family"],
         kinds=tuple(listed("components", "kind")),
@@ -113,6 +116,7 @@ def noise_of(model: dict[str, Any]) -> Noise:
         asymmetries=np.array(listed("components", "asymmetry")),
         is_outlier=np.array(listed("components", "outlier"), dtype=bool),
         feature_scales=model["noise.feature_scales"][0].copy(),
+        sample_scales=model["noise.sample_scales"][0].copy(),
         candidates=tuple(
             NoiseCandidate(family, tau, error, bound, int(rank), bool(vetoed))
             for family, tau, error, bound, rank, vetoed in candidates

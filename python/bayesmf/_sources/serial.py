@@ -55,15 +55,16 @@ class SerialExecutor:
     def scores(self, rows: Any) -> Factor:
         if len(self.runs) == 1:
             return factor_of(rows[0], "factor")
-        mean = np.concatenate([record["factor.mean"] for record in self.records(rows)])
-        scores = {**factor_of(rows[0], "factor"), "mean": mean}
+        scores = factor_of(rows[0], "factor")
+        for part in "mean", "noise_scales":
+            scores[part] = np.concatenate([r[f"factor.{part}"] for r in self.records(rows)])
         if len(scores["covariance"]) == self.runs[0].stop:
             parts = (record["factor.covariance"] for record in self.records(rows))
-            scores["covariance"] = _joined(parts, (len(mean), scores["covariance"].shape[1]))
+            scores["covariance"] = _joined(parts, (self.shape[0], scores["covariance"].shape[1]))
         return scores
 
     def _cells(self, message: Record) -> Iterator[Any]:
-        if message["task"] != "store":
+        if message["task"] not in ("store", "scales"):
             return (table.for_core() for table in self._matrix.tables())
         # Such a pass only counts the rows, so spare the disk.
         return (np.zeros((run.stop - run.start, 1)) for run in self.runs)

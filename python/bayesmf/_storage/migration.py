@@ -2,11 +2,33 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from bayesmf._native.records import Record
+
+
+def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
+    """Version 1 had no scales for rows, and stored working terms that follow from the noise."""
+    derived = ("noise_terms", "bulk_variance", "first_corner", "feature_weights")
+    kept = {key: model[key] for key in model if key.removeprefix("frozen.") not in derived}
+    if model["frozen.feature_weights"].size:
+        kept["frozen.feature_units"] = (
+            model["frozen.feature_units"] / model["frozen.feature_weights"]
+        )
+    empty = np.empty((0, 0))
+    added = {
+        "scores.noise_scales": empty,
+        "components.noise_scales": empty,
+        "noise.sample_scales": np.ones((1, len(model["scores.mean"]))),
+        "frozen.feature_floors": empty,
+        "data.disconnected": 0.0,
+    }
+    return kept | added, stream and stream | {"components.noise_scales": empty, "converged": 1.0}
+
 
 # Step k takes the `model` and `stream` records of version k + 1, and returns those of the next.
 # `stream` is empty for a batch estimator. A step does not change what it is given.
-_STEPS: list[Callable[[Record, Record], tuple[Record, Record]]] = []
+_STEPS: list[Callable[[Record, Record], tuple[Record, Record]]] = [_to_version_2]
 
 VERSION = len(_STEPS) + 1
 

@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from bayesmf._native.records import Factor, Record, factor_of, is_shared, rows_of
+from bayesmf._native.records import ARRAYS, Factor, Record, factor_of, is_shared, rows_of
 from bayesmf._sources.dask.tasks import ChunkReader, task_threads
 from bayesmf._sources.memory import Table, in_block
 
@@ -34,7 +34,9 @@ def lazy_scores(
     scores = dict(outlines[0][1])
     shared = is_shared([length for length, _ in outlines], runs)
     lengths = tuple(run.stop - run.start for run in runs)
-    for part in ["mean"] if shared else ["mean", "covariance"]:
+    for part in ARRAYS:
+        if len(scores[part]) == 0 or (part == "covariance" and shared):
+            continue
         name, key = _name(part), f"factor.{part}"
         graph = {
             (name, b, 0): record[key] if isinstance(record, dict) else (getitem, record, key)
@@ -47,13 +49,13 @@ def lazy_scores(
 def computed(scores: Factor) -> Factor:
     """Bring a fit's scores to this process."""
     try:
-        mean, covariance = dask.compute(scores["mean"], scores["covariance"])
+        arrays = dask.compute(*(scores[part] for part in ARRAYS))
     except Exception as error:  # what Dask raises depends on what has gone, and on its release
         raise RuntimeError(
             "The training scores were on the cluster, and a worker or the client has gone. Save "
             "the model before closing the client. It can still score any rows, with transform(X)."
         ) from error
-    return {**scores, "mean": mean, "covariance": covariance}
+    return {**scores, **dict(zip(ARRAYS, arrays, strict=True))}
 
 
 class _Answers:
@@ -97,9 +99,9 @@ def _of_chunk(answers: _Answers, chunk: Any, first_row: np.ndarray, read: ChunkR
         return answers(answers.query.scores_of(table)[0], table)
 
 
-def _of_scores(answers: _Answers, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def _of_scores(answers: _Answers, *arrays: np.ndarray) -> np.ndarray:
     form = answers.query.model["components.form"]
-    return answers({"mean": mean, "covariance": covariance, "form": form}, None)
+    return answers({**dict(zip(ARRAYS, arrays, strict=True)), "form": form}, None)
 
 
 def answers_for_matrix(query: Any, matrix: Any) -> list[Any]:
@@ -110,7 +112,7 @@ def answers_for_matrix(query: Any, matrix: Any) -> list[Any]:
 
 def answers_for_scores(query: Any, scores: Factor, dtype: str) -> list[Any]:
     answers = _Answers(query, dtype, scores["mean"].numblocks[0])
-    return answers.over(_of_scores, scores["mean"], scores["covariance"])
+    return answers.over(_of_scores, *(scores[part] for part in ARRAYS))
 
 
 def total_bound(query: Any, matrix: Any) -> np.ndarray:

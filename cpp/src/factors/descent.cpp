@@ -1,0 +1,75 @@
+#include "factors/descent.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/simd.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// Leaves out zeros, which are the variances of fixed coordinates.
+double sum_of_logs(const Matrix& values) {
+  constexpr Index kLanes = simd::kLanes<double>;
+  simd::Pack<double> packs{};
+  Index i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+    const auto pack = simd::load(values.data() + i);
+    packs += simd::log<double>(pack > 0.0 ? pack : simd::splat(1.0));
+  }
+  double total = simd::sum<double>(packs);
+  for (; i < values.size(); ++i) total += std::log(values[i] > 0 ? values[i] : 1.0);
+  return total;
+}
+
+}  // namespace
+
+LineSearch choose_direction(const FactorFamily& family, const GradientSums& sums, Factor& factor,
+                            Index item, double* direction) {
+  const Index order = factor.mean.columns();
+  const double *mean = factor.mean.row(item), *center = family.prior_mean.data(),
+               *prior = family.prior_precision.data();
+  const double scale = square(sums.weight), *spreads = sums.squares + order;
+  double widening = 1.0;
+  if (family.reach > 0) {
+    double distance = 0.0;
+    for (Index k = 0; k < order; ++k)
+      distance += family.is_fixed(k) ? 0.0 : prior[k] * square(mean[k] - center[k]);
+    widening = family.reach / std::max(distance, family.reach);
+  }
+  const auto stiffness = [&](Index k) { return widening * prior[k] + scale * spreads[k]; };
+  const auto precision = [&](Index k) { return stiffness(k) + scale * sums.squares[k]; };
+  for (Index k = 0; k < order; ++k) {
+    direction[k] =
+        (sums.weight * sums.scores[k] + widening * prior[k] * center[k] - stiffness(k) * mean[k]) /
+        precision(k);
+  }
+  if (!family.point) {
+    double* variance = factor.covariance.row(item);
+    for (Index k = 0; k < order; ++k) variance[k] = 1 / precision(k);
+    for (const Index k : family.fixed) variance[k] = 0.0;
+  }
+  for (const Index k : family.fixed) direction[k] = 0.0;
+  LineSearch line;
+  for (Index k = 0; k < order; ++k) {
+    line.slope += precision(k) * square(direction[k]);
+    line.stiffness += stiffness(k) * square(direction[k]);
+  }
+  return line;
+}
+
+FactorSums diagonal_sums(const FactorFamily& family, const Factor& factor, int threads) {
+  FactorSums sums = sums_of(factor, threads);
+  const double items = 1.0 * factor.mean.rows();
+  for (Index k = 0; k < factor.mean.columns(); ++k) {
+    if (family.is_fixed(k)) continue;
+    const double center = family.prior_mean[k];
+    sums.penalty += family.prior_precision[k] *
+                    (sums.second(k) + center * (items * center - 2 * sums.first[k])) / 2;
+    if (!family.point) sums.entropy += items * (kLogTwoPi + 1) / 2;
+  }
+  sums.entropy += sum_of_logs(factor.covariance) / 2;
+  return sums;
+}
+
+}  // namespace bayesmf::detail

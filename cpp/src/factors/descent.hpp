@@ -1,0 +1,44 @@
+// Gaussian items at a cost that is linear in the rank. Each covariance is diagonal, and each mean
+// takes one step of preconditioned gradient ascent, whose length a second look at the cells gives.
+#pragma once
+
+#include "factors/factor.hpp"
+#include "factors/family.hpp"
+
+namespace bayesmf::detail {
+
+// An item's sums over its cells, in terms of the other side's posteriors v.
+struct GradientSums {
+  const double* scores;   // of (w m - h) E[v]
+  const double* squares;  // of w E[v]^2, and after them those of w Var[v]
+  double weight = 1.0;    // the item's own, which the sums lack
+};
+
+// The ELBO along a direction is slope t - (stiffness + the cells' curvature) t^2 / 2.
+struct LineSearch {
+  double slope = 0.0, stiffness = 0.0;
+
+  double best_step(double curvature) const {
+    return slope > 0 ? slope / (stiffness + curvature) : 0.0;
+  }
+};
+
+// Sets the item's variances, and the direction in which its mean should move.
+LineSearch choose_direction(const FactorFamily& family, const GradientSums& sums, Factor& factor,
+                            Index item, double* direction);
+
+// The sums of a factor with diagonal covariances, or none, under a prior that all items share.
+FactorSums diagonal_sums(const FactorFamily& family, const Factor& factor, int threads);
+
+// weight^2 E[v]^2, and after them weight^2 Var[v].
+template <class T>
+void square_features(const Factor& factor, Index item, double weight, T* features) {
+  const Index order = factor.mean.columns();
+  const double *mean = factor.mean.row(item), scale = weight * weight;
+  for (Index k = 0; k < order; ++k) features[k] = static_cast<T>(scale * mean[k] * mean[k]);
+  if (factor.form == Covariance::none) return;
+  const double* variance = factor.covariance.row(item);
+  for (Index k = 0; k < order; ++k) features[order + k] = static_cast<T>(scale * variance[k]);
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,99 @@
+#include "fit/leave_one_out.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/step.hpp"
+#include "noise/density.hpp"
+#include "support/statistics.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kSampledCells = 6000;
+constexpr Index kQuantileSteps = 2000;
+constexpr std::size_t kFewestErrors = 40;
+
+Matrix sample_cells(const Problem& problem, const State& state) {
+  Pass pass;
+  pass.task = Task::residuals;
+  pass.weighting = constant_weighting(problem.data);
+  pass.rows = state.rows;
+  pass.row_map = state.row_map;
+  pass.gains = state.scales.gains(problem.data);
+  pass.columns = state.columns;
+  pass.spacing = std::max(1.0, problem.data.observed / kSampledCells);
+  return problem.executor->run(pass).statistics.cells;
+}
+
+// A noise variance that was learned from `cells` cells, without one that added `share` to their
+// weighted sum of squares, over the variance with it. The factors use up `rank` of the cells.
+double variance_without(const ScalePrior& prior, double cells, double share, Index rank) {
+  const double total = std::max(cells - rank, 1.0) + prior.degrees_of_freedom;
+  return std::max(total - share, prior.degrees_of_freedom) / (total - 1);
+}
+
+}  // namespace
+
+LeaveOneOut leave_one_out(const Problem& problem, const State& state, double variance_scale) {
+  const Matrix sample = sample_cells(problem, state), terms = state.noise.terms();
+  const Scales& scales = state.scales;
+
+  Matrix arrays(4, round_up(sample.rows(), kWidestPack));
+  const Cells<double> cells{arrays.columns(), arrays.row(0), arrays.row(1), arrays.row(2),
+                            arrays.row(3),    true,          nullptr,       nullptr};
+  std::vector<Moments> residuals(sample.rows());
+  for (Index c = 0; c < sample.rows(); ++c) {
+    const double weight = 1 / sample(c, sampled::row_scale);
+    residuals[c] = {
+        std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60),
+        square(weight) * sample(c, sampled::row_variance),
+        square(weight) * sample(c, sampled::column_variance)};
+    cells.values[c] = residuals[c].mean;
+    cells.variance[c] = residuals[c].variance();
+  }
+  CellSums sums{Matrix(terms.rows(), tally::size)};
+  weigh_cells(terms, problem.data.variance_floor, cells, sums);
+
+  // Leaving a cell out takes its weight from its row's and its column's precision, its pull from
+  // their means, and its square from their noise scales.
+  const double noise_variance = bulk_variance(described(state.noise, 1.0));
+  LeaveOneOut result;
+  for (Index c = 0; c < sample.rows(); ++c) {
+    const Moments& e = residuals[c];
+    const double weight = cells.weights[c], score = cells.values[c];
+    const double row_rest = 1 - weight * e.of_row, column_rest = 1 - weight * e.of_column;
+    if (std::min(row_rest, column_rest) < 0.005) continue;
+    const double variance = variance_scale * (e.of_row / row_rest + e.of_column / column_rest);
+    const auto i = static_cast<Index>(sample(c, cell::row)),
+               j = static_cast<Index>(sample(c, cell::column));
+    const double error = e.mean + variance * score;
+    // A diagonal covariance is no wider for a cell that was not seen than for one that was.
+    double spread = noise_variance + (state.diagonal ? variance_scale * e.variance() : variance);
+    if (scales.row_prior)
+      spread *= variance_without(*scales.row_prior, sample(c, sampled::row_cells), score * error,
+                                 state.rank);
+    if (!scales.weights.empty())
+      spread *= variance_without(scales.column_prior, problem.data.counts[j], score * error, 0);
+    result.cells.push_back({i, j, error, std::sqrt(spread)});
+  }
+  result.undecided = sample.rows() - static_cast<Index>(result.cells.size());
+  return result;
+}
+
+Matrix error_quantiles(const LeaveOneOut& sample) {
+  if (sample.cells.size() < kFewestErrors) return {};
+  std::vector<double> standardized;
+  for (const LeftOut& cell : sample.cells) standardized.push_back(cell.error / cell.deviation);
+  // The error of a cell that nothing else determines comes from the prior, which is Gaussian.
+  for (Index c = 0; c < sample.undecided; ++c)
+    standardized.push_back(gaussian_quantile((c + 0.5) / sample.undecided));
+  const auto count = static_cast<Index>(standardized.size());
+  std::sort(standardized.begin(), standardized.end());
+  Matrix quantiles(1, kQuantileSteps + 1);
+  for (Index step = 0; step <= kQuantileSteps; ++step)
+    quantiles[step] = standardized[std::min(count * step / kQuantileSteps, count - 1)];
+  return quantiles;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,29 @@
+// The errors with which cells would have been predicted, had each been left out of the fit.
+#pragma once
+
+#include <vector>
+
+#include "fit/state.hpp"
+
+namespace bayesmf::detail {
+
+// Both numbers are in units of the cell's own noise scale.
+struct LeftOut {
+  Index row = 0, column = 0;
+  double error = 0.0;
+  double deviation = 0.0;  // that the model would have expected of it
+};
+
+struct LeaveOneOut {
+  std::vector<LeftOut> cells;
+  // How many more there were that alone decide their fit, which cannot be undone to any accuracy.
+  Index undecided = 0;
+};
+
+// One pass, over a few thousand evenly spread cells.
+LeaveOneOut leave_one_out(const Problem& problem, const State& state, double variance_scale);
+
+// Quantiles, at even steps from 0 to 1, of the errors over their deviations. Empty if they are few.
+Matrix error_quantiles(const LeaveOneOut& sample);
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,60 @@
+// Fits of a noise model to a sample of the matrix, scored on cells that they have not seen.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "fit/loop.hpp"
+#include "fit/select/holdout.hpp"
+#include "fit/start.hpp"
+
+namespace bayesmf::detail {
+
+struct NoiseModel {
+  NoiseRecipe recipe;
+  Scaling scaling;
+};
+BAYESMF_RECORD(NoiseModel, s.recipe, s.scaling)
+
+struct Candidate {
+  NoiseModel model;
+  const Problem* problem = nullptr;  // of the first fold
+  State state;                       // and its fit
+  double bound = 0.0;                // for each training cell, in the data's units
+  // Of the held-out cells. A cap or a zero that many of them share has no density.
+  double log_density = 0.0;  // the sum over the untied ones, for each of all
+  double tied_share = 0.0;
+  std::vector<double> errors;  // absolute, over the column's standard deviation
+  double mean_error = 0.0;     // in the data's units
+};
+
+class CrossValidation {
+ public:
+  CrossValidation(const Problem& problem, double cells, Monitor& monitor);
+
+  Candidate evaluate(const NoiseModel& model);
+
+ private:
+  // A fold's training cells under one scaling, and the start that its robust fits share.
+  struct Setting {
+    Problem problem;
+    std::optional<RobustStart> start;
+  };
+  struct Fold {
+    Holdout holdout;
+    LocalExecutor executor;
+    std::optional<Setting> settings[2][2];  // by whether columns and rows have scales
+  };
+
+  Setting& setting_of(Fold& fold, const Scaling& scaling) const;
+  Run fit(Setting& setting, const NoiseRecipe& recipe) const;
+  void score(const Problem& sample, const Run& run, const Matrix& cells,
+             Candidate& candidate) const;
+
+  const Problem& whole_;
+  Monitor& monitor_;
+  std::deque<Fold> folds_;
+  Matrix deviations_;  // 1 x columns of the sample
+};
+
+}  // namespace bayesmf::detail

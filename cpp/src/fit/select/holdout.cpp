@@ -1,0 +1,41 @@
+#include "fit/select/holdout.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bayesmf::detail {
+
+std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) {
+  const Profile& data = problem.data;
+  const double all_rows = 1.0 * data.shape.rows, all_columns = 1.0 * data.shape.columns;
+  const double area = size * all_rows * all_columns / data.observed;
+  const double columns =
+      std::min(all_columns, std::ceil(area / std::min(all_rows, std::sqrt(area))));
+  const double rows = std::min(all_rows, std::ceil(area / columns));
+  const Shape shape{static_cast<Index>(rows), static_cast<Index>(columns),
+                    data.shape.single_precision, false};
+
+  Random random(0, 2);
+  Pass pass;
+  pass.task = Task::gather;
+  pass.chosen_rows = stratified(data.shape.rows, shape.rows, random);
+  pass.chosen_columns = stratified(data.shape.columns, shape.columns, random);
+  const Index peak_row = include(pass.chosen_rows, data.peak_row);
+  const Index peak_column = include(pass.chosen_columns, data.peak_column);
+  const Matrix cells = problem.executor->run(pass).statistics.cells;
+
+  std::vector<Holdout> holdouts;
+  for (Index fold = 0; fold < folds; ++fold) {
+    Random lots = random;
+    RowList kept(cell::size), aside(cell::size);
+    for (Index c = 0; c < cells.rows(); ++c) {
+      const double i = cells(c, cell::row), j = cells(c, cell::column);
+      const bool held = lots.below(10) == fold && c > 0 && !(i == peak_row && j == peak_column);
+      (held ? aside : kept).push({i, j, cells(c, cell::value)});
+    }
+    holdouts.push_back({matrix_of(kept.take(), shape), aside.take()});
+  }
+  return holdouts;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,18 @@
+// Choosing the family of the noise and the sides that have noise scales. See docs/noise.md.
+#pragma once
+
+#include <vector>
+
+#include "fit/select/cross_validation.hpp"
+
+namespace bayesmf::detail {
+
+struct NoiseSelection {
+  NoiseModel model;
+  std::vector<NoiseCandidate> candidates;  // empty if the options left only one
+};
+BAYESMF_RECORD(NoiseSelection, s.model, s.candidates)
+
+NoiseSelection select_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor);
+
+}  // namespace bayesmf::detail

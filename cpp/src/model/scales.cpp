@@ -1,0 +1,73 @@
+#include "model/scales.hpp"
+
+#include "support/linalg.hpp"
+#include "support/statistics.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// A column that the factors can fit exactly, such as a duplicate, would get an infinite weight (a
+// Heywood case). So for its spread, no column is quieter than this share of the median one.
+constexpr double kQuietest = 0.02;
+
+// The fewest cells that the priors are worth. Rows that may differ without limit lower the absolute
+// error of real tables a little, and raise the squared error much.
+constexpr double kColumnPriorCells = 1.0, kRowPriorCells = 4.0;
+
+}  // namespace
+
+Matrix Scales::gains(const Profile& data) const {
+  return transposed(scaled_rows(transposed(data.gains), weights));
+}
+
+// A constant column says nothing of the noise, so it counts as having the typical amount.
+Matrix Scales::floors(const Profile& data) const {
+  Matrix floors(1, typical_noise > 0 ? data.shape.columns : 0);
+  for (Index j = 0; j < floors.size(); ++j)
+    floors[j] = square(typical_noise * weight(j) * (data.constant[j] ? 1.0 : kQuietest));
+  return floors;
+}
+
+Scales with_sides(Scales scales, const Scaling& scaling, const Profile& data,
+                  double noise_variance) {
+  if (scaling.columns && scales.weights.empty()) scales.weights = Matrix(1, data.shape.columns, 1);
+  if (scaling.rows && !scales.row_prior) scales.row_prior.emplace();
+  if (scaling.columns || scaling.rows) scales.typical_noise = kInfinity;
+  lower_floors(scales, data, noise_variance);
+  return scales;
+}
+
+Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& objectives,
+                       const Profile& data) {
+  if (scales.column_sums.items > 0)
+    scales.column_prior = learned_prior(scales.column_sums, kColumnPriorCells);
+  Matrix factors(1, data.shape.columns);
+  scales.weights = scales.weights.clone();
+  scales.column_sums = {};
+  for (Index j = 0; j < factors.size(); ++j) {
+    factors[j] = best_factor(scales.column_prior, scales.weights[j], objectives[j]);
+    scales.weights[j] *= factors[j];
+    add(scales.column_sums, scale_sums(scales.column_prior, scales.weights[j], data.counts[j]));
+  }
+  return factors;
+}
+
+void absorb_rows(Scales& scales, const ScaleSums& sums) {
+  if (!scales.row_prior) return;
+  scales.row_sums = sums;
+  scales.row_prior = learned_prior(sums, kRowPriorCells);
+}
+
+void lower_floors(Scales& scales, const Profile& data, double noise_variance) {
+  if (scales.typical_noise == 0) return;
+  std::vector<double> weights;
+  for (Index j = 0; j < scales.weights.size(); ++j) {
+    if (!data.constant[j]) weights.push_back(scales.weights[j]);
+  }
+  const ScaleSums& rows = scales.row_sums;
+  if (rows.items > 0) noise_variance /= std::exp(rows.logs / rows.items);
+  scales.typical_noise = std::min(
+      scales.typical_noise, std::sqrt(noise_variance) / (weights.empty() ? 1.0 : median(weights)));
+}
+
+}  // namespace bayesmf::detail

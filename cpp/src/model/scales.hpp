@@ -1,0 +1,54 @@
+// The noise scales of columns and rows.
+//
+// A column's weight multiplies its cells and its loadings alike, so to the rest of the engine it is
+// only a change of the column's unit. A row's weight multiplies its residuals alone, and is kept
+// with the row's posterior.
+#pragma once
+
+#include <optional>
+
+#include "fit/profile.hpp"
+#include "noise/scale_prior.hpp"
+
+namespace bayesmf::detail {
+
+// Which sides have scales.
+struct Scaling {
+  bool columns = false;
+  bool rows = false;
+};
+BAYESMF_RECORD(Scaling, s.columns, s.rows)
+
+struct Scales {
+  Matrix weights;  // 1 x columns, or empty for ones
+  ScalePrior column_prior;
+  std::optional<ScalePrior> row_prior;  // for the next pass; unset if rows have no scales
+  ScaleSums column_sums, row_sums;
+  // The least so far of the median column's noise, in its own unit. Zero without scales.
+  double typical_noise = 0.0;
+
+  double weight(Index column) const { return weights.empty() ? 1.0 : weights[column]; }
+  double bound() const { return column_sums.bound + row_sums.bound; }
+  // 1 x columns: from the data's units to weighted working units.
+  Matrix gains(const Profile& data) const;
+  // 1 x columns, or empty: a variance that is added to that of each cell's residual.
+  Matrix floors(const Profile& data) const;
+};
+BAYESMF_RECORD(Scales, s.weights, s.column_prior, s.row_prior, s.column_sums, s.row_sums,
+               s.typical_noise)
+
+// `scales` with weights of 1 on the sides that `scaling` adds to it.
+Scales with_sides(Scales scales, const Scaling& scaling, const Profile& data,
+                  double noise_variance);
+
+// Gives each column its best weight, and returns the factors by which the weights changed.
+Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& objectives,
+                       const Profile& data);
+
+// Takes in the sums of the rows' new weights.
+void absorb_rows(Scales& scales, const ScaleSums& sums);
+
+// Lowers the floors if the noise has fallen, which can only raise the ELBO.
+void lower_floors(Scales& scales, const Profile& data, double noise_variance);
+
+}  // namespace bayesmf::detail
