@@ -62,6 +62,8 @@ class CellOdds {
   std::vector<NoiseComponent> components_;  // in units of the narrowest
 };
 
+constexpr double kWorkForCell = 1e3;  // multiply-adds
+
 double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
 
 void check_rows(const Posterior& model, const Factor& scores, const MatrixView& X) {
@@ -84,11 +86,12 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
   const Prediction fit = predict(model, scores, true, threads);
   const CellOdds odds_of(model.noise, scores);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
-  in_parallel(odds.rows(), odds.size(), threads, [&](Index i) {
-    for_each_observed(X, i, [&](Index j, double x) {
-      odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
-    });
-  });
+  for_each_index(odds.rows(), available_threads(threads), kWorkForCell * odds.columns(),
+                 [&](Index i) {
+                   for_each_observed(X, i, [&](Index j, double x) {
+                     odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
+                   });
+                 });
   if (model.frozen.outlier_grid) odds = with_neighbours(odds, *model.frozen.outlier_grid);
   for (Index c = 0; c < odds.size(); ++c) odds[c] = probability_of(odds[c]);
   return odds;
@@ -115,7 +118,7 @@ Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& 
   }
   const Prediction fit = predict_entries(model, scores, rows, columns);
   const CellOdds odds_of(model.noise, scores);
-  in_parallel(result.size(), result.size(), threads, [&](Index c) {
+  for_each_index(result.size(), available_threads(threads), kWorkForCell, [&](Index c) {
     result[c] =
         probability_of(odds_of(rows[c], columns[c], values[c], fit.mean[c], fit.deviation[c]));
   });

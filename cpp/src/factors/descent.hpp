@@ -18,8 +18,11 @@ struct GradientSums {
 struct LineSearch {
   double slope = 0.0, stiffness = 0.0;
 
-  double best_step(double curvature) const {
-    return slope > 0 ? slope / (stiffness + curvature) : 0.0;
+  // Any step short of twice the best raises the ELBO. Going beyond the best speeds up the
+  // alternation of rows, columns and weights, as in successive over-relaxation.
+  double step(double curvature) const {
+    constexpr double kOverRelaxation = 1.4;
+    return slope > 0 ? kOverRelaxation * slope / (stiffness + curvature) : 0.0;
   }
 };
 

@@ -185,10 +185,12 @@ void row_variance_features(const Factor& rows, Index row, double weight, T* feat
   const double *a = rows.mean.row(row), *covariance = row_or_shared(rows.covariance, row);
   for (Index p = 0; p < size; ++p) features[p] = static_cast<T>(weight * weight * covariance[p]);
   T* outer = features + size;
-  for (Index i = 0; i < order; ++i) {
-    for (Index j = rows.form == Covariance::full ? 0 : i; j <= i; ++j) {
-      *outer++ = static_cast<T>(weight * weight * a[i] * a[j]);
-    }
+  if (rows.form == Covariance::diagonal) {
+    for (Index k = 0; k < order; ++k) outer[k] = static_cast<T>(square(weight * a[k]));
+    return;
+  }
+  for (Index i = 0; i < order; outer += ++i) {
+    for (Index j = 0; j <= i; ++j) outer[j] = static_cast<T>(weight * weight * a[i] * a[j]);
   }
 }
 
@@ -198,12 +200,16 @@ void column_variance_features(const Factor& columns, Index column, T* features, 
   if (size == 0) return;
   const double* b = columns.mean.row(column);
   const double* covariance = row_or_shared(columns.covariance, column);
+  const auto put = [&](Index p, double times, double product) {
+    features[p * stride] = static_cast<T>(times * (product + covariance[p]));
+    features[(size + p) * stride] = static_cast<T>(times * covariance[p]);
+  };
+  if (columns.form == Covariance::diagonal) {
+    for (Index k = 0; k < order; ++k) put(k, 1, b[k] * b[k]);
+    return;
+  }
   for (Index i = 0, p = 0; i < order; ++i) {
-    for (Index j = columns.form == Covariance::full ? 0 : i; j <= i; ++j, ++p) {
-      const double factor = j < i ? 2 : 1;
-      features[p * stride] = static_cast<T>(factor * (b[i] * b[j] + covariance[p]));
-      features[(size + p) * stride] = static_cast<T>(factor * covariance[p]);
-    }
+    for (Index j = 0; j <= i; ++j) put(p++, j < i ? 2 : 1, b[i] * b[j]);
   }
 }
 

@@ -42,6 +42,18 @@ inline Factor means_of(const Factor& factor) {
   return {factor.mean, {}, Covariance::none, factor.noise_scales};
 }
 
+// Calls visit(k, mean, variance) for an item's first `count` coordinates.
+template <class Visit>
+void for_each_marginal(const Factor& factor, Index item, Index count, const Visit& visit) {
+  const double *mean = factor.mean.row(item), *covariance = row_or_shared(factor.covariance, item);
+  if (factor.form == Covariance::diagonal) {
+    for (Index k = 0; k < count; ++k) visit(k, mean[k], covariance[k]);
+  } else {
+    for (Index k = 0; k < count; ++k)
+      visit(k, mean[k], factor.form == Covariance::full ? covariance[packed(k, k)] : 0.0);
+  }
+}
+
 // An item's noise scale.
 inline double scale_of(const Factor& factor, Index item) {
   return factor.noise_scales.empty() ? 1.0 : factor.noise_scales[item];

@@ -113,6 +113,7 @@ Fitted fit_problem(const Problem& given, const BatchOptions& options,
                                               0,           {},
                                               {}};
   Problem problem = with_scaling(given, search.selection.model.scaling, given.scaling.columns);
+  problem.expected_rank = search.selection.rank;
   if (finish) finish(problem);
   return result_of(problem, best_run(problem, options, start, search, monitor, checkpoints),
                    search.selection);
@@ -150,6 +151,7 @@ Problem problem_of(Executor* executor, Profile data, const CommonOptions& option
   problem.fixed_rank = options.n_components.has_value();
   problem.most_rank = options.n_components.value_or(std::min(
       {options.max_components.value_or(kDefaultMostRank), data.shape.rows, data.shape.columns}));
+  problem.all_cells = data.observed;
   problem.tol = options.tol;
   problem.factor_prior = {options.a1, options.b1};
   problem.noise_prior = {{options.a0, options.b0}, 1.0, data.least_variance};

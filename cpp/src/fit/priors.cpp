@@ -5,6 +5,7 @@
 
 #include "special/gamma.hpp"
 #include "support/linalg.hpp"
+#include "support/parallel.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -139,15 +140,17 @@ void add_prior_terms(const Problem& problem, const State& state,
                      std::vector<ScaleObjective>& objectives) {
   if (fixed_of(problem, state, Side::columns)) return;  // it is in the data's units
   const FactorFamily family = family_of(problem, state, Side::columns);
-  for (Index j = 0; j < state.columns.mean.rows(); ++j) {
-    for (Index k = 0; k < state.order(); ++k) {
-      if (family.is_fixed(k)) continue;
-      const double mean = state.columns.mean(j, k), precision = family.prior_precision[k];
-      objectives[j].count += !state.point();
-      objectives[j].squares += precision * (square(mean) + state.columns.variance(j, k));
-      objectives[j].shifts += precision * family.prior_mean[k] * mean;
-    }
-  }
+  const Index free =
+      state.order() - static_cast<Index>(family.fixed.size());  // the fixed one is last
+  for_each_index(state.columns.mean.rows(), problem.threads, 40.0 * free, [&](Index j) {
+    ScaleObjective objective = objectives[j];
+    objective.count += state.point() ? 0 : free;
+    for_each_marginal(state.columns, j, free, [&](Index k, double mean, double variance) {
+      objective.squares += family.prior_precision[k] * (square(mean) + variance);
+      objective.shifts += family.prior_precision[k] * family.prior_mean[k] * mean;
+    });
+    objectives[j] = objective;
+  });
 }
 
 double factor_bound(const Problem& problem, const State& state) {

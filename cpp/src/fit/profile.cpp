@@ -226,6 +226,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   p.single_precision &= level < kLargestFloatLevel;
   p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
   p.resolution = find_ties(values, p.tied_value);
+  p.coarse = level < kLargestFloatLevel && p.resolution > 1e-3 * common;
   if (!own_units) p.least_variance = square(p.resolution / common) / 12;
   return p;
 }

@@ -22,8 +22,9 @@ struct Profile {
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
   Matrix checksum;                 // 1 x columns, which tells this matrix from others
 
-  std::vector<bool> constant;           // for each column, to within rounding
-  bool single_precision = false;        // whether float arithmetic is enough for the cells
+  std::vector<bool> constant;     // for each column, to within rounding
+  bool single_precision = false;  // whether float arithmetic is enough for the cells
+  bool coarse = false;  // they have few digits, as the pixels of an image do, whatever their type
   double resolution = 0.0;              // the spacing of the values, if they lie on a lattice
   double variance_floor = 0.0;          // below which residuals are rounding
   double least_variance = 0.0;          // of rounding, if the values lie on a lattice

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "fit/priors.hpp"
 #include "fit/rotation.hpp"
@@ -46,30 +47,49 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
   return heights;
 }
 
-// Twice what a factor adds to the ELBO. That is what each column would lose without it (Tipping
-// and Faul 2003), less the divergence of its scores. Columns count one by one, since a few may hold
-// most of the cells. Rows are taken to be alike, which errs toward keeping the factor.
-double worth(const Problem& problem, const State& state, const Matrix& scores, Index k) {
-  const double u = state.row_sums.means(k, k) / state.row_sums.second(k);
-  const double v = state.column_sums.means(k, k) / state.column_sums.second(k);
-  if (state.point()) {
-    return state.row_sums.means(k, k) * state.column_sums.means(k, k) < 1e-12 ? -1.0 : 1.0;
-  }
-  // A dead non-negative factor is a half normal, whose mean holds 2 / pi of its second moment.
-  if (state.nonnegative) return std::max(u, v) - 0.72;
-  if (problem.fixed_rank) return u * v - 1e-4;
+// Twice what each Gaussian factor adds to the ELBO. That is what the columns would lose without it
+// (Tipping and Faul 2003), less the divergence of its scores. Columns count one by one, since a few
+// may hold most of the cells. Rows are taken to be alike, which errs toward keeping a factor.
+std::vector<double> elbo_gains(const Problem& problem, const State& state) {
   const Shape& shape = problem.data.shape;
-  const double precision = shape.columns / state.column_sums.second(k);
-  const double of_rows = shape.rows * std::log(scores(k, k) / state.row_sums.spread(k, k));
-  double gain = 0.0, of_columns = 0.0;
+  std::vector<double> precisions(state.rank), signals(state.rank), logs(state.rank),
+      products(state.rank, 1.0);
+  for (Index k = 0; k < state.rank; ++k)
+    precisions[k] = shape.columns / state.column_sums.second(k);
   for (Index j = 0; j < shape.columns; ++j) {
-    const double variance = state.columns.variance(j, k);
-    gain += square(state.columns.mean(j, k)) / variance;
-    of_columns -= std::log(precision * variance);
+    for_each_marginal(state.columns, j, state.rank, [&](Index k, double mean, double variance) {
+      signals[k] += square(mean) / variance;
+      products[k] *= std::max(precisions[k] * variance, 1e-18);
+    });
+    // One logarithm for 16 columns.
+    for (Index k = 0; k < state.rank && (j % 16 == 15 || j + 1 == shape.columns); ++k)
+      logs[k] += std::log(std::exchange(products[k], 1.0));
   }
-  const double total =
-      gain - of_rows - of_columns + 0.2 * std::min(of_rows, of_columns) - kPriorCost;
-  return total;
+  const Matrix scores = centered_scores(state, state.row_sums, shape.rows);
+  std::vector<double> gains;
+  for (Index k = 0; k < state.rank; ++k) {
+    const double of_rows = shape.rows * std::log(scores(k, k) / state.row_sums.spread(k, k)),
+                 of_columns = -logs[k];
+    gains.push_back(signals[k] - of_rows - of_columns + 0.2 * std::min(of_rows, of_columns) -
+                    kPriorCost);
+  }
+  return gains;
+}
+
+// For each factor, a number that is negative if it should go.
+std::vector<double> relevance(const Problem& problem, const State& state) {
+  if (!state.point() && !state.nonnegative && !problem.fixed_rank)
+    return elbo_gains(problem, state);
+  std::vector<double> result;
+  for (Index k = 0; k < state.rank; ++k) {
+    const double rows = state.row_sums.means(k, k), columns = state.column_sums.means(k, k);
+    const double u = rows / state.row_sums.second(k), v = columns / state.column_sums.second(k);
+    // A dead non-negative factor is a half normal, whose mean holds 2 / pi of its second moment.
+    result.push_back(state.point()       ? rows * columns - 1e-12
+                     : state.nonnegative ? std::max(u, v) - 0.72
+                                         : u * v - 1e-4);
+  }
+  return result;
 }
 
 // The combination of one side's factors that comes closest to all ones, and the share that it gets.
@@ -159,9 +179,7 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
 
 bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
   if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
-  const Matrix scores = centered_scores(state, state.row_sums, problem.data.shape.rows);
-  std::vector<double> worths;
-  for (Index k = 0; k < state.rank; ++k) worths.push_back(worth(problem, state, scores, k));
+  const std::vector<double> worths = relevance(problem, state);
   const Index worst = std::min_element(worths.begin(), worths.end()) - worths.begin();
   if (!(worths[worst] < 0)) return false;
   std::vector<Index> kept;

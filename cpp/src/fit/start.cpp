@@ -53,17 +53,22 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   const Index most = problem.most_rank + 2;
   Spectrum spectrum =
       probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
-  if (!problem.fixed_rank && most > 24 && spectrum.clear_by(margin) > 20)
+  if (!problem.fixed_rank && most > 24 &&
+      std::max(spectrum.clear_by(margin), problem.expected_rank) > 20)
     spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
-  if (clear > 0 && !state.point())
-    spare = std::max(spare, spectrum.as_large_as(spectrum.sizes[clear - 1]) - clear);
+  const Index unbroken = clear > 0 && !state.point()
+                             ? std::min<Index>(24, spectrum.as_large_as(spectrum.sizes[clear - 1]))
+                             : 0;
   const Index count =
-      problem.fixed_rank ? problem.most_rank : std::min(most_at_first(problem), clear + spare);
+      problem.fixed_rank
+          ? problem.most_rank
+          : std::min(most_at_first(problem),
+                     std::max(unbroken, std::max(clear, problem.expected_rank) + spare));
   grow(problem, state, spectrum, count);
   if (suits_descent(problem, state, state.rank)) set_diagonal(state, true);
   double left = 1.0;
-  for (Index k = 0; k < std::min(count, clear); ++k) left -= spectrum.shares[k];
+  for (Index k = 0; k < std::min(count, std::max(clear, unbroken)); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
 }
 

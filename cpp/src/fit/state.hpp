@@ -21,6 +21,8 @@ struct Problem {
   int threads = 1;
   Index most_rank = 0;
   bool fixed_rank = false;  // the rank is `most_rank`
+  Index expected_rank = 0;  // that the noise's selection found on a sample
+  double all_cells = 0.0;   // observed in the whole matrix, of which `data` may be a sample
   double tol = 0.0;
   Gamma factor_prior;
   NoisePrior noise_prior;

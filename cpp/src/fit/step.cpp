@@ -55,12 +55,7 @@ void descend_columns(const Problem& problem, Pass pass, const Statistics& found,
                  family.form()};
   Matrix directions = Matrix::uninitialized(items, order);
   std::vector<LineSearch> lines(items);
-  const auto for_each_column = [&](const auto& work) {
-    run_team(threads_for(problem.threads, 100.0 * items * order), [&](const Team& team) {
-      for (auto [j, end] = team.share(items); j < end; ++j) work(j);
-    });
-  };
-  for_each_column([&](Index j) {
+  for_each_index(items, problem.threads, 100.0 * order, [&](Index j) {
     lines[j] = choose_direction(family, {found.column_rhs.row(j), found.column_gram.row(j)},
                                 columns, j, directions.row(j));
   });
@@ -73,8 +68,8 @@ void descend_columns(const Problem& problem, Pass pass, const Statistics& found,
   pass.directions = directions;
   pass.collect_column_noise = false;
   const Matrix curvatures = problem.executor->run(pass).statistics.column_square;
-  for_each_column([&](Index j) {
-    const double length = lines[j].best_step(curvatures[j]);
+  for_each_index(items, problem.threads, 100.0 * order, [&](Index j) {
+    const double length = lines[j].step(curvatures[j]);
     for (Index k = 0; k < order; ++k)
       directions(j, k) = columns.mean(j, k) + length * directions(j, k);
   });
@@ -205,7 +200,7 @@ Step take_step(const Problem& problem, const State& state) {
 
 bool suits_descent(const Problem& problem, const State& state, Index rank) {
   return !state.nonnegative && state.weighting != Weighting::uniform && rank > 16 &&
-         problem.data.observed * square(rank) > 1e8 && freedom(problem, rank) < 0.8;
+         problem.all_cells * square(rank) > 2e8 && freedom(problem, rank) < 0.8;
 }
 
 void set_diagonal(State& state, bool diagonal) {
@@ -220,7 +215,8 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.rows = state.rows;
   pass.row_map = state.row_map;
   pass.gains = state.scales.gains(problem.data);
-  pass.single_precision = problem.data.single_precision && !state.stand_in;
+  pass.single_precision =
+      (problem.data.single_precision || (state.diagonal && problem.data.coarse)) && !state.stand_in;
   pass.column_floors = state.scales.floors(problem.data);
   pass.row_scale_prior = state.scales.row_prior;
   pass.columns = state.columns;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "noise/cells.hpp"
@@ -15,6 +16,11 @@ struct NoiseRecipe {
   std::optional<double> asymmetry;  // unset: learned, which only asymmetric_laplace can
   bool with_gaussians = false;      // beside asymmetric Laplace components
   Index size = 1;
+
+  bool operator<(const NoiseRecipe& other) const {
+    return std::tie(family, asymmetry, with_gaussians, size) <
+           std::tie(other.family, other.asymmetry, other.with_gaussians, other.size);
+  }
 };
 BAYESMF_RECORD(NoiseRecipe, s.family, s.asymmetry, s.with_gaussians, s.size)
 

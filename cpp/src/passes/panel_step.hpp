@@ -249,7 +249,7 @@ class PanelStep {
     team.barrier();
     for (Index i = own.begin; i < own.end; ++i) {
       const double length =
-          lines_[i].best_step(square(factors_[i]) * total_of(&Member::curvature, i, team));
+          lines_[i].step(square(factors_[i]) * total_of(&Member::curvature, i, team));
       accumulate(directions_.row(i), c_.plan.order, length, c_.rows.mean.row(rows.begin + i));
       convert(directions_.row(i), c_.plan.order, length * gains_.row(0)[i], step_.row(i));
       describe_new_row(rows, i);

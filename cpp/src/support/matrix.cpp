@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/memory.hpp"
+
 namespace bayesmf {
 
 Matrix::Matrix(Index rows, Index columns, double value) : Matrix(uninitialized(rows, columns)) {
@@ -9,15 +11,8 @@ Matrix::Matrix(Index rows, Index columns, double value) : Matrix(uninitialized(r
 }
 
 Matrix Matrix::uninitialized(Index rows, Index columns) {
-  // Eigen splits its sums by address, so without a fixed alignment their bits would vary.
-  constexpr std::size_t kAlignment = 64;
   const auto bytes = static_cast<std::size_t>(rows * columns) * sizeof(double);
-  std::size_t room = bytes + kAlignment;
-  const std::shared_ptr<double> storage(new double[room / sizeof(double)],
-                                        std::default_delete<double[]>());
-  void* first = storage.get();
-  return {
-      rows, columns, {storage, static_cast<double*>(std::align(kAlignment, bytes, first, room))}};
+  return {rows, columns, std::static_pointer_cast<double>(detail::allocate(bytes))};
 }
 
 Matrix Matrix::clone() const {

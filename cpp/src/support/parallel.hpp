@@ -30,4 +30,12 @@ int available_threads(int requested);
 // How many of `threads` are worth waking for this many multiply-adds.
 int threads_for(int threads, double work);
 
+// Calls body(i) for each i below n, given the multiply-adds of one call.
+template <class Body>
+void for_each_index(Index n, int threads, double work, const Body& body) {
+  run_team(threads_for(threads, work * n), [&](const Team& team) {
+    for (auto [i, end] = team.share(n); i < end; ++i) body(i);
+  });
+}
+
 }  // namespace bayesmf::detail

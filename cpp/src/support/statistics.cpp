@@ -58,6 +58,15 @@ Estimate intraclass_correlation(const std::vector<double>& values,
   return {products / pairs / (squares / values.size()), 1 / std::sqrt(pairs)};
 }
 
+std::vector<double> within_groups(std::vector<double> values, const std::vector<Index>& groups) {
+  std::map<Index, std::pair<double, double>> sums_and_counts;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    sums_and_counts[groups[i]].first += values[i], ++sums_and_counts[groups[i]].second;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] -= sums_and_counts[groups[i]].first / sums_and_counts[groups[i]].second;
+  return values;
+}
+
 double skew_of(std::vector<double> values) {
   double clearest = 0.0;
   for (const double tail : {0.1, 0.01}) {

@@ -28,6 +28,9 @@ Estimate paired_difference(const std::vector<double>& a, const std::vector<doubl
 Estimate intraclass_correlation(const std::vector<double>& values,
                                 const std::vector<Index>& groups);
 
+// The values less the means of their groups.
+std::vector<double> within_groups(std::vector<double> values, const std::vector<Index>& groups);
+
 // The third moment over its standard error: of the middle of the values or of nearly all, whichever
 // is the clearer.
 double skew_of(std::vector<double> values);

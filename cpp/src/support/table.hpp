@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "support/memory.hpp"
 #include "support/numbers.hpp"
 #include "support/simd.hpp"
 
@@ -17,22 +18,19 @@ class Table {
   Table(Index rows, Index columns)
       : rows_(rows),
         stride_(round_up(columns, simd::kLanes<T>)),
-        packs_(new Aligned[static_cast<std::size_t>(rows * stride_ / simd::kLanes<T>)]) {}
+        cells_(std::static_pointer_cast<T>(allocate(sizeof(T) * rows * stride_))) {}
 
   Index rows() const { return rows_; }
   Index stride() const { return stride_; }
-  T* row(Index i) { return reinterpret_cast<T*>(packs_.get()) + i * stride_; }
-  const T* row(Index i) const { return reinterpret_cast<const T*>(packs_.get()) + i * stride_; }
+  T* row(Index i) { return cells_.get() + i * stride_; }
+  const T* row(Index i) const { return cells_.get() + i * stride_; }
   void clear(Range rows) { std::fill(row(rows.begin), row(rows.end), T(0)); }
   void clear() { clear({0, rows_}); }
 
  private:
-  struct alignas(sizeof(simd::Pack<T>)) Aligned {
-    T lanes[simd::kLanes<T>];
-  };
   Index rows_ = 0;
   Index stride_ = 0;
-  std::unique_ptr<Aligned[]> packs_;
+  std::shared_ptr<T> cells_;
 };
 
 }  // namespace bayesmf::detail

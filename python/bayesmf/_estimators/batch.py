@@ -12,7 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmf._estimators.base import Factorization, on_one_fit
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
-from bayesmf._estimators.warnings import warn, warn_of_cost, warn_of_data, warn_of_units
+from bayesmf._estimators.warnings import (
+    warn,
+    warn_of_cost,
+    warn_of_data,
+    warn_of_gaussian_noise,
+    warn_of_units,
+)
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of, with_factor
 from bayesmf._results.factors import Fitted, deviations
@@ -131,12 +137,16 @@ class BatchFactorization(Factorization):
         elif self.unstored == "zero" and self.noise not in ("auto", "gaussian"):
             cure = 'With noise="gaussian", only the stored cells cost time.'
             warn_of_cost(matrix.shape, f'noise="{self.noise}"', cure)
+        elif self.unstored == "zero" and self.scale == "both":
+            warn_of_cost(matrix.shape, 'scale="both"', 'Pass scale="features" to save that.')
         elif (
             isinstance(matrix, Table)
             and matrix.implicit_zeros
             and np.isnan(matrix.values.data).any()
         ):
             warn_of_cost(matrix.shape, "a NaN among unstored zeros", "Store no NaN to save that.")
+        elif self.unstored == "zero" and self.noise == "auto":
+            warn_of_gaussian_noise(matrix.shape)
 
     def _warn(self, stopped: bool) -> None:
         warn_of_data(self._fitted.model)

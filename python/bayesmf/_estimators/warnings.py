@@ -87,3 +87,14 @@ def warn_of_cost(shape: tuple[int, int], cause: str, cure: str) -> None:
     if shape[0] * shape[1] > _MANY_CELLS:
         message = f"X is sparse, but {cause} costs time for all its {shape[0]} x {shape[1]} cells."
         warn(f"{message} {cure}", CostWarning)
+
+
+def warn_of_gaussian_noise(shape: tuple[int, int]) -> None:
+    """Say that the core keeps a large sparse matrix cheap by comparing no noise families."""
+    if shape[0] * shape[1] > _MANY_CELLS:
+        warn(
+            f"X is sparse, and robust noise would cost time for all its {shape[0]} x {shape[1]} "
+            'cells, so the noise is Gaussian. Pass noise="gaussian_mixture" to find outliers all '
+            'the same, or noise="gaussian" to agree.',
+            CostWarning,
+        )

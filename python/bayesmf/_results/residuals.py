@@ -27,7 +27,7 @@ CELL = np.dtype(
         ("column", np.int64),
         ("observed", np.float64),
         ("fitted", np.float64),
-        ("residual", np.float64),  # over its feature's noise scale, so comparable across features
+        ("residual", np.float64),  # over its noise scale, so comparable across the matrix
         ("probability", np.float64),
     ]
 )
@@ -78,6 +78,8 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
     cells["row"], cells["column"] = rows.astype(np.int64) + place.start, columns
     cells["observed"], cells["fitted"], cells["probability"] = observed, fitted, found.ravel()
     cells["residual"] = (observed - fitted) / model.noise_.feature_scales[columns]
+    if scores["noise_scales"].size:
+        cells["residual"] /= np.asarray(scores["noise_scales"])[rows, 0]
     return ScoredRows(query, place, scores, cells, table.dtype, empty_rows)
 
 

@@ -11,8 +11,8 @@ namespace bayesmf::detail {
 namespace {
 
 // Telling models apart takes less patience than a fit does.
-constexpr Index kMostIterations = 60;
-constexpr double kRoughTolerance = 3e-4;  // nats for each cell
+constexpr Index kMostIterations = 60, kPilotIterations = 10;
+constexpr double kRoughTolerance = 1e-3;  // nats for each cell
 
 // A small matrix is fitted several times, until so many of its cells have been held out.
 constexpr double kHeldOutCells = 2400, kMostFolds = 4;
@@ -50,12 +50,20 @@ CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& 
   deviations_ = standard_deviations(folds_[0].holdout.training.view);
 }
 
+std::vector<LeftOut> CrossValidation::pilot(const NoiseRecipe& recipe) {
+  Setting& setting = setting_of(folds_[0], {});
+  Run& run = run_of(setting, recipe);
+  converge(setting.problem, run, kPilotIterations, "noise", monitor_);
+  return leave_one_out(setting.problem, run.best.state, 1.0).cells;
+}
+
 Candidate CrossValidation::evaluate(const NoiseModel& model) {
   Candidate candidate;
   candidate.model = model;
   for (Fold& fold : folds_) {
     Setting& setting = setting_of(fold, model.scaling);
-    const Run run = fit(setting, model.recipe);
+    Run& run = run_of(setting, model.recipe);
+    converge(setting.problem, run, kMostIterations, "noise", monitor_);
     const Profile& data = setting.problem.data;
     if (!candidate.problem) candidate.problem = &setting.problem, candidate.state = run.best.state;
     candidate.bound += (run.best.bound + data.log_jacobian()) / (data.observed * folds_.size());
@@ -78,10 +86,12 @@ CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling&
       std::min({whole_.most_rank, sample.data.shape.rows, sample.data.shape.columns});
   sample.tol = std::max(whole_.tol, kRoughTolerance);
   sample.grid.reset();
-  return setting.emplace(Setting{sample, {}});
+  return setting.emplace(Setting{sample, {}, {}});
 }
 
-Run CrossValidation::fit(Setting& setting, const NoiseRecipe& recipe) const {
+Run& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const {
+  if (const auto found = setting.runs.find(recipe); found != setting.runs.end())
+    return found->second;
   const Problem& sample = setting.problem;
   const bool robust = recipe.family != NoiseFamily::gaussian;
   if (robust && !setting.start) {
@@ -92,8 +102,7 @@ Run CrossValidation::fit(Setting& setting, const NoiseRecipe& recipe) const {
   Run run = run_from(
       robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
   run.rescues_left = 0;
-  converge(sample, run, kMostIterations, "noise", monitor_);
-  return run;
+  return setting.runs[recipe] = run;
 }
 
 void CrossValidation::score(const Problem& sample, const Run& run, const Matrix& cells,

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <vector>
 
+#include "fit/leave_one_out.hpp"
 #include "fit/loop.hpp"
 #include "fit/select/holdout.hpp"
 #include "fit/start.hpp"
@@ -32,6 +34,8 @@ class CrossValidation {
  public:
   CrossValidation(const Problem& problem, double cells, Monitor& monitor);
 
+  // The errors of a rough fit without scales. A later evaluation of that model goes on from it.
+  std::vector<LeftOut> pilot(const NoiseRecipe& recipe);
   Candidate evaluate(const NoiseModel& model);
 
  private:
@@ -39,6 +43,7 @@ class CrossValidation {
   struct Setting {
     Problem problem;
     std::optional<RobustStart> start;
+    std::map<NoiseRecipe, Run> runs;
   };
   struct Fold {
     Holdout holdout;
@@ -47,7 +52,7 @@ class CrossValidation {
   };
 
   Setting& setting_of(Fold& fold, const Scaling& scaling) const;
-  Run fit(Setting& setting, const NoiseRecipe& recipe) const;
+  Run& run_of(Setting& setting, const NoiseRecipe& recipe) const;
   void score(const Problem& sample, const Run& run, const Matrix& cells,
              Candidate& candidate) const;
 

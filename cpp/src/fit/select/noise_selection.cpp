@@ -9,7 +9,8 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kSmallestSample = 3e4, kLargestSample = 3e5;  // cells
+constexpr double kSmallestSample = 3e4, kLargestSample = 1e5;  // cells
+constexpr double kMostUnstoredZeros = 1e7;
 constexpr Index kLaplaceSize = 2;  // each such component has heavy tails of its own
 
 // The families that are always tried, simplest first.
@@ -47,7 +48,7 @@ std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOpti
     recipes.push_back(
         {NoiseFamily::alamf, options.asymmetry.value_or(skew > 0 ? 0.3 : 0.7), false, size});
   }
-  if (automatic ? !skewed && !graded : options.noise != NoiseFamily::asymmetric_laplace)
+  if (automatic ? !skewed && !(graded) : options.noise != NoiseFamily::asymmetric_laplace)
     return recipes;
   NoiseRecipe laplace{NoiseFamily::asymmetric_laplace, options.asymmetry, false,
                       std::min(size, kLaplaceSize)};
@@ -58,17 +59,26 @@ std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOpti
   return recipes;
 }
 
-// Whether errors differ in size between rows or between columns, by an analysis of the variance of
-// their logarithms.
-bool is_uneven(const std::vector<LeftOut>& cells, Index LeftOut::* side) {
+// The scalings worth trying, fewest scales first, by how much of the variance of the errors' log
+// sizes lies between columns and between rows.
+std::vector<Scaling> scalings_for(const std::vector<LeftOut>& cells, bool rows_allowed) {
   std::vector<double> sizes;
-  std::vector<Index> groups;
+  std::vector<Index> rows, columns;
   for (const LeftOut& cell : cells) {
     sizes.push_back(std::log(std::abs(cell.error) + 1e-3));
-    groups.push_back(cell.*side);
+    rows.push_back(cell.row);
+    columns.push_back(cell.column);
   }
-  const Estimate correlation = intraclass_correlation(sizes, groups);
-  return correlation.value > std::max(0.02, 4 * correlation.standard_error);
+  const auto above = [](const Estimate& share, double least) {
+    return share.value > std::max(least, 4 * share.standard_error);
+  };
+  const Estimate of_columns = intraclass_correlation(sizes, columns);
+  std::vector<Scaling> scalings;
+  if (!above(of_columns, 0.1)) scalings.push_back({false, false});
+  if (above(of_columns, 0.02)) scalings.push_back({true, false});
+  if (rows_allowed && above(intraclass_correlation(within_groups(sizes, columns), rows), 0.02))
+    scalings.push_back({scalings.back().columns, true});
+  return scalings;
 }
 
 // Whether a's held-out errors, to this power, exceed b's by more than chance and a trifle.
@@ -84,7 +94,7 @@ bool exceeds(const Candidate& a, const Candidate& b, int power) {
 // +1 if the challenger predicts the held-out cells more closely, -1 if less, and 0 if they tie.
 int compare_errors(const Candidate& challenger, const Candidate& incumbent) {
   if (exceeds(challenger, incumbent, 2) || exceeds(challenger, incumbent, 1)) return -1;
-  return exceeds(incumbent, challenger, 2) || exceeds(incumbent, challenger, 1);
+  return exceeds(incumbent, challenger, 2);
 }
 
 // In nats for each cell.
@@ -113,35 +123,47 @@ const Candidate& winner_of(const std::vector<Candidate>& candidates) {
 
 }  // namespace
 
-NoiseSelection select_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor) {
+NoiseSelection select_noise(const Problem& problem, const BatchOptions& given, Monitor& monitor) {
+  // Anything but Gaussian noise with scales for columns would cost every unstored zero.
+  const bool frugal =
+      problem.data.shape.implicit_zeros && problem.data.observed > kMostUnstoredZeros;
+  BatchOptions options = given;
+  if (frugal && options.noise == NoiseFamily::automatic && !problem.grid)
+    options.noise = NoiseFamily::gaussian;
   const std::vector<NoiseRecipe> first = first_recipes(problem, options);
   const bool open = options.scale == Scale::automatic;
-  Scaling scaling = problem.scaling;
   if ((!open && first.size() + further_recipes(problem, options, kInfinity, true).size() == 1))
-    return {{first[0], scaling}, {}};
+    return {{first[0], problem.scaling}, 0, {}};
 
   CrossValidation validation(
       problem, std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample), monitor);
+  const std::vector<Scaling> scalings =
+      open ? scalings_for(validation.pilot(first.back()), !frugal) : std::vector{problem.scaling};
+  if (scalings.size() == 1 &&
+      first.size() + further_recipes(problem, options, kInfinity, true).size() == 1)
+    return {{first[0], scalings[0]}, 0, {}};
   std::vector<Candidate> candidates;
-  const auto add = [&](const std::vector<NoiseRecipe>& recipes) {
-    for (const NoiseRecipe& recipe : recipes)
-      candidates.push_back(validation.evaluate({recipe, scaling}));
-    return leave_one_out(*candidates.back().problem, candidates.back().state, 1.0).cells;
-  };
-  std::vector<LeftOut> cells = add(first);
-  if (open && (scaling.columns = is_uneven(cells, &LeftOut::column))) cells = add(first);
-  if (open && (scaling.rows = is_uneven(cells, &LeftOut::row))) cells = add(first);
-  std::vector<double> residuals;
-  for (const LeftOut& cell : cells) residuals.push_back(cell.error);
-  if (!exceeds(candidates.back(), winner_of(candidates), 1) ||
-      winner_of(candidates).model.recipe.family != NoiseFamily::gaussian) {
-    scaling = winner_of(candidates).model.scaling;
-    add(further_recipes(problem, options, skew_of(residuals),
-                        candidates.back().state.noise.components.size() > 2));
+  for (const Scaling& scaling : scalings)
+    candidates.push_back(validation.evaluate({first[0], scaling}));
+  if (first.size() > 1) {
+    // Outliers make a Gaussian fit's errors uneven, so the mixture also tries the fewest scales.
+    const Scaling best = winner_of(candidates).model.scaling;
+    if (best.columns != scalings[0].columns || best.rows != scalings[0].rows)
+      candidates.push_back(validation.evaluate({first[1], scalings[0]}));
+    candidates.push_back(validation.evaluate({first[1], best}));
+  }
+  const Candidate leader = winner_of(candidates), last = candidates.back();
+  if (leader.model.recipe.family != NoiseFamily::gaussian || !exceeds(last, leader, 1)) {
+    std::vector<double> errors;
+    for (const LeftOut& cell : leave_one_out(*last.problem, last.state, 1.0).cells)
+      errors.push_back(cell.error);
+    for (const NoiseRecipe& recipe :
+         further_recipes(problem, options, skew_of(errors), last.state.noise.components.size() > 2))
+      candidates.push_back(validation.evaluate({recipe, leader.model.scaling}));
   }
 
   const Candidate& winner = winner_of(candidates);
-  NoiseSelection selection{winner.model, {}};
+  NoiseSelection selection{winner.model, winner.state.rank, {}};
   for (const Candidate& c : candidates) {
     const bool vetoed = compare_errors(c, winner) < 0;
     selection.candidates.push_back({c.model.recipe.family,

@@ -9,9 +9,10 @@ namespace bayesmf::detail {
 
 struct NoiseSelection {
   NoiseModel model;
+  Index rank = 0;                          // on the sample
   std::vector<NoiseCandidate> candidates;  // empty if the options left only one
 };
-BAYESMF_RECORD(NoiseSelection, s.model, s.candidates)
+BAYESMF_RECORD(NoiseSelection, s.model, s.rank, s.candidates)
 
 NoiseSelection select_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor);
 
