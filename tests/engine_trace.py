@@ -49,8 +49,8 @@ class Trace:
         fit = getattr(core, f"fit_{estimator._core_name}_blocks")
         self.model, _ = fit(self, {**estimator._settings(), "seed": 0}, None, self)
 
-    def run(self, message, rows, stand_in):
-        return core.run_block(self.X, 0, message, rows, stand_in, 1)
+    def run(self, message, rows, surrogate):
+        return core.run_block(self.X, 0, message, rows, surrogate, 1)
 
     def resume(self):
         return None

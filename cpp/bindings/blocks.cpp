@@ -1,7 +1,7 @@
 // Fits whose rows are in blocks that Python looks after: on disk, or on a Dask cluster.
 #include "convert.hpp"
 #include "fit/batch.hpp"
-#include "fit/checks.hpp"
+#include "model/checks.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::bindings {
@@ -23,9 +23,9 @@ class PythonExecutor : public Executor {
   Outcome run(const Pass& pass) override {
     const WithGil gil;
     Pass message = pass;
-    message.rows = message.stand_in = nullptr;
+    message.rows = message.surrogate = nullptr;
     const py::tuple answer = call(executor_.attr("run"), dict_of(message), object_of(pass.rows),
-                                  object_of(pass.stand_in));
+                                  object_of(pass.surrogate));
     return {from_dict<Statistics>(answer[0]), handle_of(answer[1])};
   }
 
@@ -69,14 +69,14 @@ Handle rows_from(const py::object& rows) {
 }
 
 py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& message,
-                        const py::object& rows, const py::object& stand_in, int threads) {
-  const Block block{view_of(X), first_row, available_threads(threads),
-                    callbacks_of(py::none()).poll};
+                        const py::object& rows, const py::object& surrogate, int threads) {
+  const RowBlock block{view_of(X), first_row, available_threads(threads),
+                       callbacks_of(py::none()).poll};
   Pass pass = from_dict<Pass>(message);
   pass.rows = rows_from(rows);
-  pass.stand_in = rows_from(stand_in);
+  pass.surrogate = rows_from(surrogate);
   const Outcome outcome = without_gil([&] {
-    if (pass.task == Task::survey) check(block.cells);
+    if (pass.task == Task::sum_columns) check(block.cells);
     return run_block(block, pass);
   });
   return py::make_tuple(dict_of(outcome.statistics),

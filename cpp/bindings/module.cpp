@@ -5,7 +5,7 @@
 #include "apply/outliers.hpp"
 #include "bayesmf/bayesmf.hpp"
 #include "convert.hpp"
-#include "fit/checks.hpp"
+#include "model/checks.hpp"
 #include "stream/memory.hpp"
 #include "support/parallel.hpp"
 

@@ -8,8 +8,8 @@
 #include "bayesmf/special.hpp"
 #include "check.hpp"
 #include "factors/standard_tail.hpp"
-#include "support/simd.hpp"
-#include "support/tile_product.hpp"
+#include "kernels/simd.hpp"
+#include "kernels/tile_product.hpp"
 
 using namespace bayesmf;
 using namespace bayesmf::detail;

@@ -6,7 +6,7 @@
 
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
-#include "fit/checks.hpp"
+#include "model/checks.hpp"
 #include "noise/density.hpp"
 #include "passes/grid.hpp"
 #include "support/parallel.hpp"

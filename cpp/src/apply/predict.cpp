@@ -4,8 +4,8 @@
 
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
-#include "fit/checks.hpp"
-#include "fit/units.hpp"
+#include "model/checks.hpp"
+#include "model/units.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"

@@ -4,11 +4,11 @@
 #include <numeric>
 
 #include "bayesmf/fit.hpp"
-#include "fit/anneal.hpp"
-#include "fit/checks.hpp"
-#include "fit/priors.hpp"
-#include "fit/step.hpp"
-#include "fit/units.hpp"
+#include "model/checks.hpp"
+#include "model/priors/prior.hpp"
+#include "model/step.hpp"
+#include "model/units.hpp"
+#include "passes/row_search.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -115,12 +115,12 @@ class Scorer {
         one_image() ? data_.shape.rows : std::max<Index>(96, kCellsAtOnce / data_.shape.columns);
     for (Index first = 0; first < data_.shape.rows; first += run) {
       const Range rows{first, std::min(data_.shape.rows, first + run)};
-      Block block = block_;
+      RowBlock block = block_;
       block.cells = slice(block_.cells, rows);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
-      if (pass_.columns.form == Covariance::full && is_rugged(pass_.terms, order()))
-        reseat(block, pass_, result, rows.size(), 0);
+      if (pass_.columns.form == Covariance::full && has_local_peaks(pass_.terms, order()))
+        restart_stuck_rows(block, pass_, result, rows.size(), 0);
     }
     return {{}, all};
   }
@@ -130,7 +130,7 @@ class Scorer {
 
   // Begun from the prior, a narrow noise component would take the first cells that happen to fit.
   // So begin with a Huber loss, and then narrow the noise step by step.
-  Handle begin_robustly(Block block) {
+  Handle begin_robustly(RowBlock block) {
     Pass pass = pass_;
     pass.grid.reset();
     pass.row_scale_prior.reset();
@@ -138,13 +138,13 @@ class Scorer {
     pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
     block.column_cache = &huber_cache_;
-    // Working units are about the spread of a column, so that is the first corner.
+    // Working units are about the spread of a column, so that is the first delta.
     const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);
     for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
-      const double corner = std::pow(last, sweep / (kHuberSweeps - 1.0));
+      const double delta = std::pow(last, sweep / (kHuberSweeps - 1.0));
       pass.terms = huber_loss().terms();
-      pass.terms(0, term::absolute) = 1 / corner;
-      pass.floor = square(corner);
+      pass.terms(0, term::absolute) = 1 / delta;
+      pass.floor = square(delta);
       pass.rows = run_block(block, pass).rows;
     }
 
@@ -155,7 +155,7 @@ class Scorer {
   }
 
   // Each row stops on its own, so that its neighbours do not matter.
-  void settle(Block block, Handle rows, Factor result) {
+  void settle(RowBlock block, Handle rows, Factor result) {
     block.column_cache = &cache_;
     Pass pass = pass_;
     OwnedMatrix remaining;
@@ -201,7 +201,7 @@ class Scorer {
   }
 
   const Frozen& frozen_;
-  Block block_;
+  RowBlock block_;
   Profile data_;
   Pass pass_;
   Matrix gram_;

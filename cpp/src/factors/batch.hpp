@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "factors/family.hpp"
+#include "kernels/simd.hpp"
 #include "support/numbers.hpp"
-#include "support/simd.hpp"
 
 namespace bayesmf::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/simd.hpp"
+#include "kernels/simd.hpp"
 
 namespace bayesmf::detail {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "kernels/aligned_matrix.hpp"
+#include "kernels/tile_product.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
-#include "support/table.hpp"
-#include "support/tile_product.hpp"
 
 namespace bayesmf {
 
@@ -22,8 +22,8 @@ namespace {
 void map_covariances(const Matrix& from, const Matrix& map, Range items, Matrix& to) {
   constexpr Index kLanes = simd::kLanes<double>;
   const Index before = map.rows(), after = map.columns();
-  Table<double> whole(before, before * kLanes), half(after, before * kLanes);
-  Table<double> result(packed_size(after), kLanes);
+  AlignedMatrix<double> whole(before, before * kLanes), half(after, before * kLanes);
+  AlignedMatrix<double> result(packed_size(after), kLanes);
   whole.clear();
   for (Index first = items.begin; first < items.end; first += kLanes) {
     const Index count = std::min(kLanes, items.end - first);

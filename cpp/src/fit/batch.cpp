@@ -4,15 +4,15 @@
 #include <cmath>
 
 #include "bayesmf/fit.hpp"
-#include "fit/checks.hpp"
-#include "fit/connectivity.hpp"
-#include "fit/leave_one_out.hpp"
-#include "fit/nonnegative_start.hpp"
-#include "fit/priors.hpp"
-#include "fit/rotation.hpp"
 #include "fit/select/noise_selection.hpp"
-#include "fit/start.hpp"
-#include "fit/summary.hpp"
+#include "fit/start/gaussian.hpp"
+#include "fit/start/nonnegative.hpp"
+#include "model/checks.hpp"
+#include "model/priors/prior.hpp"
+#include "model/rotation.hpp"
+#include "result/calibration.hpp"
+#include "result/connectivity.hpp"
+#include "result/summary.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 

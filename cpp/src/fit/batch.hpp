@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "fit/rank.hpp"
 #include "fit/rescue.hpp"
-#include "fit/step.hpp"
+#include "model/spectrum.hpp"
+#include "model/step.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
 

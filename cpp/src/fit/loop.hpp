@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

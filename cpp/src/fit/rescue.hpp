@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

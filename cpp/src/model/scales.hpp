@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "fit/profile.hpp"
+#include "model/profile.hpp"
 #include "noise/scale_prior.hpp"
 
 namespace bayesmf::detail {

@@ -37,7 +37,7 @@ double downward_crossing(const Function& f, double from) {
 }  // namespace
 
 void update_alamf(Component& component, const Gamma& prior) {
-  const Tally& t = component.tally;
+  const SufficientStatistics& t = component.sums;
   const double c = component.asymmetry * (1 - component.asymmetry), d = 0.5 - component.asymmetry;
   const double order = t.count / 2 - 1, b = 1 + t.count * d * d / c;
   const auto scale_given = [&](double log_z) {

@@ -9,7 +9,7 @@
 namespace bayesmf::detail {
 
 void update_asymmetric_laplace(Component& component, const Gamma& prior) {
-  const Tally& t = component.tally;
+  const SufficientStatistics& t = component.sums;
   if (component.learns_asymmetry) {
     const double below = std::sqrt(std::max(t.root - t.mean, 0.0));
     const double above = std::sqrt(std::max(t.root + t.mean, 0.0));

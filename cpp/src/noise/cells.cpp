@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/simd.hpp"
+#include "kernels/simd.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -26,7 +26,7 @@ void weigh(const Matrix& terms, T floor, const Cells<T> cells, CellSums& sums) {
   for (int k = 0; k < components; ++k) {
     for (int t = 0; t < term::size; ++t) coefficient[k][t] = static_cast<T>(terms(k, t));
   }
-  Pack<T> totals[kRoom][tally::size] = {};
+  Pack<T> totals[kRoom][statistic::size] = {};
   Pack<T> evidence{}, weight{}, squared_score{};
 
   for (Index first = 0; first < cells.size; first += kPacksForOneLogarithm * kLanes<T>) {
@@ -80,12 +80,12 @@ void weigh(const Matrix& terms, T floor, const Cells<T> cells, CellSums& sums) {
         const Pack<T> phi = share[k] * normalizer;
         w += phi * coefficient[k][term::quadratic];
         h += phi * coefficient[k][term::linear];
-        totals[k][tally::count] += phi;
-        totals[k][tally::mean] += phi * m;
-        totals[k][tally::square] += phi * s;
+        totals[k][statistic::count] += phi;
+        totals[k][statistic::mean] += phi * m;
+        totals[k][statistic::square] += phi * s;
         if constexpr (Laplace) {
           slope += phi * coefficient[k][term::absolute];
-          totals[k][tally::root] += phi * root;
+          totals[k][statistic::root] += phi * root;
         }
       }
       w += w;
@@ -102,7 +102,7 @@ void weigh(const Matrix& terms, T floor, const Cells<T> cells, CellSums& sums) {
   }
 
   for (int k = 0; k < components; ++k) {
-    for (int t = 0; t < tally::size; ++t) sums.components(k, t) += simd::sum<T>(totals[k][t]);
+    for (int t = 0; t < statistic::size; ++t) sums.components(k, t) += simd::sum<T>(totals[k][t]);
   }
   sums.log_evidence += simd::sum<T>(evidence);
   sums.weight += simd::sum<T>(weight);

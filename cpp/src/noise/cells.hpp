@@ -14,7 +14,7 @@ enum : Index { constant, linear, quadratic, absolute, label, size };
 }
 
 // A component's sums over cells, weighted by its responsibilities: of 1, m, s and sqrt(s).
-namespace tally {
+namespace statistic {
 enum : Index { count, mean, square, root, size };
 }
 
@@ -25,7 +25,7 @@ inline constexpr Index kMostNoiseComponents = 15;
 inline constexpr Index kWidestPack = 16;
 
 struct CellSums {
-  Matrix components;           // components x tally::size
+  Matrix components;           // components x statistic::size
   double log_evidence = 0.0;   // of logsumexp over the components
   double weight = 0.0;         // of w
   double squared_score = 0.0;  // of (w m - h)^2

@@ -6,13 +6,13 @@
 namespace bayesmf::detail {
 
 // Sums over cells, weighted by responsibilities, of 1, m, s and sqrt(s).
-struct Tally {
+struct SufficientStatistics {
   double count = 0.0;
   double mean = 0.0;
   double square = 0.0;
   double root = 0.0;
 };
-BAYESMF_RECORD(Tally, s.count, s.mean, s.square, s.root)
+BAYESMF_RECORD(SufficientStatistics, s.count, s.mean, s.square, s.root)
 
 // A Gamma prior, or posterior, of a precision.
 struct Gamma {
@@ -29,18 +29,18 @@ struct Component {
   NoiseKind kind = NoiseKind::gaussian;
   double asymmetry = 0.5;  // tau
   bool learns_asymmetry = false;
-  Index label = 1;  // its name in an outlier grid, which outlives pruning
-  Tally tally;      // what it was last updated from
+  Index label = 1;            // its name in an outlier grid, which outlives pruning
+  SufficientStatistics sums;  // what it was last updated from
 
   // The terms of cells.hpp, without the mixture's weight.
   double constant = 0.0, linear = 0.0, quadratic = 0.0, absolute = 0.0;
   double divergence = 0.0;             // of its own posteriors from their priors
   double mean = 0.0, deviation = 1.0;  // of the noise that it describes
 };
-BAYESMF_RECORD(Component, s.kind, s.asymmetry, s.learns_asymmetry, s.label, s.tally, s.constant,
+BAYESMF_RECORD(Component, s.kind, s.asymmetry, s.learns_asymmetry, s.label, s.sums, s.constant,
                s.linear, s.quadratic, s.absolute, s.divergence, s.mean, s.deviation)
 
-// Each sets the terms, divergence and moments from component.tally.
+// Each sets the terms, divergence and moments from component.sums.
 void update_gaussian(Component& component, const Gamma& prior);
 void update_alamf(Component& component, const Gamma& prior);
 void update_asymmetric_laplace(Component& component, const Gamma& prior);

@@ -59,10 +59,10 @@ Densities densities(const std::vector<NoiseComponent>& components, double residu
 
 std::vector<NoiseComponent> described(const Mixture& mixture, double unit) {
   double cells = 0.0;
-  for (const Component& c : mixture.components) cells += c.tally.count;
+  for (const Component& c : mixture.components) cells += c.sums.count;
   std::vector<NoiseComponent> result;
   for (const Component& c : mixture.components) {
-    result.push_back({c.kind, c.tally.count / cells, c.mean, c.deviation, c.asymmetry, false});
+    result.push_back({c.kind, c.sums.count / cells, c.mean, c.deviation, c.asymmetry, false});
   }
   std::sort(result.begin(), result.end(),
             [](const auto& a, const auto& b) { return mean_square(a) < mean_square(b); });

@@ -7,7 +7,7 @@
 namespace bayesmf::detail {
 
 void update_gaussian(Component& c, const Gamma& prior) {
-  const Gamma precision{prior.shape + c.tally.count / 2, prior.rate + c.tally.square / 2};
+  const Gamma precision{prior.shape + c.sums.count / 2, prior.rate + c.sums.square / 2};
   c.constant = (precision.mean_log() - kLogTwoPi) / 2;
   c.quadratic = precision.mean() / 2;
   c.divergence = precision.divergence_from(prior);

@@ -13,7 +13,7 @@ namespace {
 constexpr double kEmptyCount = 0.1;
 
 void update(Component& c, const NoisePrior& prior, double least_variance) {
-  Tally& t = c.tally;
+  SufficientStatistics& t = c.sums;
   t.count = std::max(t.count, 1e-6);
   const double bias = c.kind == NoiseKind::alamf ? square(t.mean) / t.count : 0.0;
   t.square = std::max({t.square, bias + t.count * least_variance, 1e-30});
@@ -35,7 +35,7 @@ void update_weights(Mixture& mixture, double alpha) {
   std::vector<std::size_t> order(components.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-    return components[a].tally.count > components[b].tally.count;
+    return components[a].sums.count > components[b].sums.count;
   });
   mixture.log_weights.assign(order.size(), 0.0);
   mixture.divergence = 0.0;
@@ -44,9 +44,9 @@ void update_weights(Mixture& mixture, double alpha) {
     mixture.divergence += components[*k].divergence;
     mixture.log_weights[*k] = log_rest;
     if (k + 1 == order.end()) break;
-    const double a = 1 + components[*k].tally.count;
+    const double a = 1 + components[*k].sums.count;
     double b = alpha;
-    for (auto later = k + 1; later != order.end(); ++later) b += components[*later].tally.count;
+    for (auto later = k + 1; later != order.end(); ++later) b += components[*later].sums.count;
     const double log_taken = digamma(a) - digamma(a + b), log_left = digamma(b) - digamma(a + b);
     mixture.log_weights[*k] += log_taken;
     log_rest += log_left;
@@ -62,13 +62,13 @@ Mixture refreshed(Mixture mixture, const NoisePrior& prior) {
 }
 
 // The mean of a component's log scores over its own cells.
-double fit_of(const Component& c, const Tally& t) {
+double fit_of(const Component& c, const SufficientStatistics& t) {
   return c.constant + (c.linear * t.mean - c.quadratic * t.square - c.absolute * t.root) / t.count;
 }
 
 // How much worse, in nats a cell, each of two components describes the other's cells.
 double distance(const Component& a, const Component& b) {
-  return (fit_of(a, a.tally) - fit_of(b, a.tally) + fit_of(b, b.tally) - fit_of(a, b.tally)) / 2;
+  return (fit_of(a, a.sums) - fit_of(b, a.sums) + fit_of(b, b.sums) - fit_of(a, b.sums)) / 2;
 }
 
 NoiseKind kind_at(const NoiseRecipe& recipe, Index k) {
@@ -108,24 +108,24 @@ Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, d
     if (c.kind != NoiseKind::gaussian) c.asymmetry = recipe.asymmetry.value_or(0.5);
     c.learns_asymmetry = c.kind == NoiseKind::asymmetric_laplace && !recipe.asymmetry;
     const double n = cells / recipe.size;
-    c.tally = {n, n * width * (0.5 - c.asymmetry), n * width * width, n * width * 0.8};
+    c.sums = {n, n * width * (0.5 - c.asymmetry), n * width * width, n * width * 0.8};
     mixture.components.push_back(c);
   }
   return refreshed(mixture, prior);
 }
 
-Mixture updated(Mixture mixture, const Matrix& tallies, const NoisePrior& prior) {
-  for (Index k = 0; k < tallies.rows(); ++k) {
-    const double* t = tallies.row(k);
-    mixture.components[k].tally = {t[tally::count], t[tally::mean], t[tally::square],
-                                   t[tally::root]};
+Mixture updated(Mixture mixture, const Matrix& statistics, const NoisePrior& prior) {
+  for (Index k = 0; k < statistics.rows(); ++k) {
+    const double* t = statistics.row(k);
+    mixture.components[k].sums = {t[statistic::count], t[statistic::mean], t[statistic::square],
+                                  t[statistic::root]};
   }
   return refreshed(mixture, prior);
 }
 
 Mixture single_gaussian(double cells, double squared_error, const NoisePrior& prior) {
   Mixture mixture{{Component{}}, {}, 0.0};
-  mixture.components[0].tally = {cells, 0.0, squared_error, 0.0};
+  mixture.components[0].sums = {cells, 0.0, squared_error, 0.0};
   return refreshed(mixture, {prior.precision, prior.concentration, 0.0});
 }
 
@@ -134,19 +134,19 @@ std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
   Mixture result;
   auto& kept = result.components;
   std::copy_if(mixture.components.begin(), mixture.components.end(), std::back_inserter(kept),
-               [](const Component& c) { return c.tally.count > kEmptyCount; });
+               [](const Component& c) { return c.sums.count > kEmptyCount; });
   std::size_t into = 0, from = 0;
   for (std::size_t a = 0; a < kept.size(); ++a) {
     for (std::size_t b = 0; b < kept.size(); ++b) {
-      if (a == b || kept[a].tally.count < kept[b].tally.count) continue;
+      if (a == b || kept[a].sums.count < kept[b].sums.count) continue;
       if (const double d = distance(kept[a], kept[b]); d < likeness) {
         likeness = d, into = a, from = b;
       }
     }
   }
   if (into != from) {
-    const Tally a = kept[into].tally, b = kept[from].tally;
-    kept[into].tally = {a.count + b.count, a.mean + b.mean, a.square + b.square, a.root + b.root};
+    const SufficientStatistics a = kept[into].sums, b = kept[from].sums;
+    kept[into].sums = {a.count + b.count, a.mean + b.mean, a.square + b.square, a.root + b.root};
     kept.erase(kept.begin() + static_cast<std::ptrdiff_t>(from));
   }
   if (kept.empty() || kept.size() == mixture.components.size()) return std::nullopt;
@@ -156,7 +156,7 @@ std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
 const Component& largest_component(const Mixture& mixture) {
   return *std::max_element(
       mixture.components.begin(), mixture.components.end(),
-      [](const Component& a, const Component& b) { return a.tally.count < b.tally.count; });
+      [](const Component& a, const Component& b) { return a.sums.count < b.sums.count; });
 }
 
 double learned_skew(const Mixture& mixture) {

@@ -45,8 +45,8 @@ BAYESMF_RECORD(Mixture, s.components, s.log_weights, s.divergence)
 Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, double overall,
                       const NoisePrior& prior);
 
-// The posterior given each component's sums, which are the rows of `tallies`.
-Mixture updated(Mixture mixture, const Matrix& tallies, const NoisePrior& prior);
+// The posterior given each component's sums, which are the rows of `statistics`.
+Mixture updated(Mixture mixture, const Matrix& statistics, const NoisePrior& prior);
 Mixture single_gaussian(double cells, double squared_error, const NoisePrior& prior);
 
 // Without its empty components, and with the two most alike merged if they differ by less than
@@ -63,7 +63,7 @@ const Component& largest_component(const Mixture& mixture);
 double learned_skew(const Mixture& mixture);
 constexpr double kSharpEdge = 0.35;
 
-// The pseudo-Huber loss sqrt(m^2 + corner^2), given corner^2 as the floor under s.
+// The pseudo-Huber loss sqrt(m^2 + delta^2), given delta^2 as the floor under s.
 Mixture huber_loss();
 
 // The terms with `variance` added to that of every Gaussian component.

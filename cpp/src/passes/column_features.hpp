@@ -3,9 +3,9 @@
 #pragma once
 
 #include "factors/descent.hpp"
+#include "kernels/aligned_matrix.hpp"
 #include "passes/pass.hpp"
 #include "support/parallel.hpp"
-#include "support/table.hpp"
 
 namespace bayesmf::detail {
 
@@ -59,16 +59,18 @@ struct ColumnFeatures {
         direction(layout.predictors(plan.curvature ? plan.order : 0)) {
     run_team(threads_for(threads, 16.0 * layout.columns * plan.cost()), [&](const Team& team) {
       const Range own = team.share(layout.columns);
-      for (Table<T>* table : {&mean, &variance, &direction})
+      for (AlignedMatrix<T>* table : {&mean, &variance, &direction})
         table->clear(team.share(table->rows()));
       team.barrier();
       for (Index j = own.begin; j < own.end; ++j) describe(pass, plan, layout, j);
     });
   }
 
-  Table<T> gains, ones;
-  Table<T> first, second;  // a row for each column: E[v] (or a probe's directions), and E[v v']
-  Table<T> mean, variance, direction;  // predictors of a cell's moments, and of a step's effect
+  AlignedMatrix<T> gains, ones;
+  AlignedMatrix<T> first,
+      second;  // a row for each column: E[v] (or a probe's directions), and E[v v']
+  AlignedMatrix<T> mean, variance,
+      direction;  // predictors of a cell's moments, and of a step's effect
 
  private:
   void describe(const Pass& pass, const Plan& plan, const Layout& layout, Index j) {

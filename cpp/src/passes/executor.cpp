@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "passes/grid.hpp"
-#include "passes/survey.hpp"
+#include "passes/inspect.hpp"
 #include "passes/sweep.hpp"
 #include "support/linalg.hpp"
 
@@ -11,7 +11,7 @@ namespace bayesmf::detail {
 namespace {
 
 // The posteriors that the pass begins from, in new storage.
-Factor incoming_rows(const Block& block, const Pass& pass) {
+Factor incoming_rows(const RowBlock& block, const Pass& pass) {
   if (pass.rows) {
     Factor stored = row_state(pass.rows).factor;
     const bool reads_covariance =
@@ -33,7 +33,7 @@ Factor incoming_rows(const Block& block, const Pass& pass) {
 }  // namespace
 
 void add(Statistics& total, const Statistics& later) {
-  add(total.survey, later.survey);
+  add(total.column_sums, later.column_sums);
   total.empty_rows += later.empty_rows;
   total.infinite_cells += later.infinite_cells;
   total.cells = stacked(total.cells, later.cells);
@@ -55,9 +55,9 @@ void add(Statistics& total, const Statistics& later) {
 
 const RowState& row_state(const Handle& handle) { return static_cast<const RowState&>(*handle); }
 
-Outcome run_block(const Block& block, const Pass& pass) {
+Outcome run_block(const RowBlock& block, const Pass& pass) {
   if (block.poll) block.poll();
-  if (pass.task == Task::survey) return {survey(block, pass), nullptr};
+  if (pass.task == Task::sum_columns) return {sum_columns(block, pass), nullptr};
   if (pass.task == Task::gather) return {gather(block, pass), nullptr};
 
   Outcome outcome;
@@ -88,9 +88,9 @@ Outcome run_block(const Block& block, const Pass& pass) {
                  pass.rows ? row_state(pass.rows).labels : Matrix());
     rows->labels = grid->new_labels();
   }
-  Block source = block;
-  if (pass.stand_in) {
-    const Matrix& means = row_state(pass.stand_in).factor.mean;
+  RowBlock source = block;
+  if (pass.surrogate) {
+    const Matrix& means = row_state(pass.surrogate).factor.mean;
     source.cells = DenseView<double>{means.data(), means.rows(), means.columns()};
   }
   Statistics statistics = sweep(source, pass, rows->factor, grid ? &*grid : nullptr);

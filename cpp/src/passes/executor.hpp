@@ -18,7 +18,7 @@ class Executor {
 };
 
 // Some consecutive rows of the matrix, and the means to work on them.
-struct Block {
+struct RowBlock {
   MatrixView cells;
   Index first_row = 0;
   int threads = 1;
@@ -28,7 +28,7 @@ struct Block {
 };
 
 // The handles of the pass and of its outcome are RowStates of this block.
-Outcome run_block(const Block& block, const Pass& pass);
+Outcome run_block(const RowBlock& block, const Pass& pass);
 
 const RowState& row_state(const Handle& handle);
 
@@ -41,7 +41,7 @@ class LocalExecutor : public Executor {
   Outcome run(const Pass& pass) override { return run_block(block_, pass); }
 
  private:
-  Block block_;
+  RowBlock block_;
 };
 
 }  // namespace bayesmf::detail

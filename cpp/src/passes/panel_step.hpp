@@ -19,7 +19,7 @@ class PanelStep {
 
   // What all teams of one pass share.
   struct Context {
-    const Block& block;
+    const RowBlock& block;
     const Pass& pass;
     const Plan& plan;
     const typename Panel::Layout& layout;
@@ -31,7 +31,7 @@ class PanelStep {
 
   // Over the rows since they were last cleared.
   struct ColumnSums {
-    Table<T> rhs, gram, square, shift;
+    AlignedMatrix<T> rhs, gram, square, shift;
   } sums;
 
   // Allocates all that `threads` threads need for panels of up to `room` rows.
@@ -53,7 +53,8 @@ class PanelStep {
             {columns, c.plan.second},
             {columns, c.pass.collect_column_noise || c.plan.curvature},
             {columns, c.pass.collect_column_noise}};
-    for (Table<T>* table : {&mean_, &variance_, &step_, &first_, &second_, &ones_}) table->clear();
+    for (AlignedMatrix<T>* table : {&mean_, &variance_, &step_, &first_, &second_, &ones_})
+      table->clear();
     for (Index i = 0; i < room; ++i) ones_.row(i)[0] = 1;
     for (int i = 0; i < threads; ++i) members_.emplace_back(c, room, panel_.most_cells());
   }
@@ -70,7 +71,8 @@ class PanelStep {
           panel_.load(X, rows, tiles, c_.features.gains.row(0), gains_.row(0), padding);
         },
         c_.block.cells);
-    for (Table<T>* table : {&self.rhs, &self.gram, &self.square, &self.shift, &self.curvature})
+    for (AlignedMatrix<T>* table :
+         {&self.rhs, &self.gram, &self.square, &self.shift, &self.curvature})
       table->clear({0, rows.size()});
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       weigh(rows, tile, self);
@@ -119,12 +121,12 @@ class PanelStep {
           curvature(room, c.plan.descends),
           total_rhs(kRowsAtOnce, c.plan.first),
           total_gram(kRowsAtOnce, c.plan.second) {
-      found.noise.components = Matrix(c.pass.terms.rows(), tally::size);
+      found.noise.components = Matrix(c.pass.terms.rows(), statistic::size);
       if (c.plan.solves && !c.plan.descends) solver.emplace(c.pass.row_family, c.plan.order);
     }
-    Table<T> moments, votes;                       // of one tile: its means, variances and labels
-    Table<T> rhs, gram, square, shift, curvature;  // its columns' part of each row's sums
-    Table<double> total_rhs, total_gram;           // of the rows that it is solving
+    AlignedMatrix<T> moments, votes;  // of one tile: its means, variances and labels
+    AlignedMatrix<T> rhs, gram, square, shift, curvature;  // its columns' part of each row's sums
+    AlignedMatrix<double> total_rhs, total_gram;           // of the rows that it is solving
     std::optional<Solver> solver;
     Statistics found;
   };
@@ -181,8 +183,8 @@ class PanelStep {
   }
 
   // Each cell's weight times the square of what these predictors give it.
-  const T* curvatures(Range rows, Index tile, const Table<T>& of_rows, const Table<T>& of_columns,
-                      Member& self) {
+  const T* curvatures(Range rows, Index tile, const AlignedMatrix<T>& of_rows,
+                      const AlignedMatrix<T>& of_columns, Member& self) {
     T* cells = self.moments.row(0);
     const T* weights = panel_.weights(tile);
     panel_.predict(rows, tile, of_rows, of_columns, c_.plan.order, cells);
@@ -190,7 +192,7 @@ class PanelStep {
     return cells;
   }
 
-  double total_of(Table<T> Member::* part, Index i, const Team& team) const {
+  double total_of(AlignedMatrix<T> Member::* part, Index i, const Team& team) const {
     double total = 0.0;
     for (int m = 0; m < team.size; ++m) total += (members_[m].*part).row(i)[0];
     return total;
@@ -283,10 +285,10 @@ class PanelStep {
   const Context c_;
   Panel panel_;
   // For each of the panel's rows:
-  Table<T> gains_, mean_, variance_;  // its weight and its predictors, before its update
-  Table<T> step_;                     // the predictors of a descent's step
-  Table<T> first_, second_, ones_;    // E[u], E[u u'] and 1, after its update
-  Table<double> directions_;
+  AlignedMatrix<T> gains_, mean_, variance_;  // its weight and its predictors, before its update
+  AlignedMatrix<T> step_;                     // the predictors of a descent's step
+  AlignedMatrix<T> first_, second_, ones_;    // E[u], E[u u'] and 1, after its update
+  AlignedMatrix<double> directions_;
   std::vector<double> factors_;  // by which its weight has changed
   std::vector<LineSearch> lines_;
   std::vector<Member> members_;

@@ -13,19 +13,19 @@
 namespace bayesmf::detail {
 
 enum class Task {
-  survey,     // counts and sums of each column
-  gather,     // the cells at chosen rows and columns
-  residuals,  // an even sample of cells, with the fit's moments there
-  sweep,      // the local step
-  probe,      // one power iteration on the matrix of scores, w m - h
-  curvature,  // each column's sum of w (u . direction)^2, for a descent's line search
-  store,      // only applies the row map
-  fetch,      // the row posteriors themselves, of a small matrix
-  scales,     // the rows' noise scales alone
+  sum_columns,  // counts and sums of each column
+  gather,       // the cells at chosen rows and columns
+  residuals,    // an even sample of cells, with the fit's moments there
+  sweep,        // the local step
+  probe,        // one power iteration on the matrix of scores, w m - h
+  curvature,    // each column's sum of w (u . direction)^2, for a descent's line search
+  store,        // only applies the row map
+  fetch,        // the row posteriors themselves, of a small matrix
+  scales,       // the rows' noise scales alone
 };
 inline auto names(Task) {
-  return std::array{"survey",    "gather", "residuals", "sweep", "probe",
-                    "curvature", "store",  "fetch",     "scales"};
+  return std::array{"sum_columns", "gather", "residuals", "sweep", "probe",
+                    "curvature",   "store",  "fetch",     "scales"};
 }
 
 enum class Weighting {
@@ -45,7 +45,7 @@ struct Pass {
   double scale_factor = 1.0;  // and its noise scale by this
   Factor row_start;
   // If set, the means of these row posteriors stand in for the matrix.
-  Handle stand_in;
+  Handle surrogate;
 
   Matrix gains;                   // 1 x columns, or empty: multiplies the cells into working units
   bool single_precision = false;  // of the work on cells
@@ -71,14 +71,14 @@ struct Pass {
   double spacing = 1.0;                            // between the cells of a sample
   std::uint32_t seed = 0;
 };
-BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.stand_in, s.gains,
+BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.surrogate, s.gains,
                s.single_precision, s.columns, s.weighting, s.precision, s.shared_gram, s.terms,
                s.floor, s.column_floors, s.row_scale_prior, s.grid, s.row_family, s.update_rows,
                s.collect_columns, s.collect_column_noise, s.report_row_fits, s.directions,
                s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
 
 // The rows of a survey's table, which has a column for each of the matrix.
-namespace surveyed {
+namespace column_sum {
 enum : Index { count, nonzero, magnitude, squares, negative, checksum, size };
 }
 
@@ -90,7 +90,7 @@ enum : Index { mean = 3, row_variance, column_variance, row_scale, row_cells, si
 BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score)
 
 struct Statistics {
-  Matrix survey;
+  Matrix column_sums;
   Index empty_rows = 0;
   Index infinite_cells = 0;
   // A list of cells, joined in the order of the blocks. A survey lists its largest cell.
@@ -106,9 +106,9 @@ struct Statistics {
   Matrix column_square;  // columns x 1, if asked for: of w s
   Matrix column_shift;   // and of h m
 };
-BAYESMF_RECORD(Statistics, s.survey, s.empty_rows, s.infinite_cells, s.cells, s.fetched, s.noise,
-               s.rows, s.row_scales, s.row_fits, s.column_gram, s.column_rhs, s.column_square,
-               s.column_shift)
+BAYESMF_RECORD(Statistics, s.column_sums, s.empty_rows, s.infinite_cells, s.cells, s.fetched,
+               s.noise, s.rows, s.row_scales, s.row_fits, s.column_gram, s.column_rhs,
+               s.column_square, s.column_shift)
 
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.
 void add(Statistics& total, const Statistics& later);

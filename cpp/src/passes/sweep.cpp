@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "data/dense_panel.hpp"
-#include "data/sparse_panel.hpp"
+#include "kernels/dense_panel.hpp"
+#include "kernels/sparse_panel.hpp"
 #include "passes/panel_step.hpp"
 
 namespace bayesmf::detail {
@@ -18,7 +18,7 @@ constexpr double kLargestPrivateSums = 1 << 20;  // bytes
 template <class T, class Panel>
 class Sweep {
  public:
-  Sweep(const Block& block, const Pass& pass, Factor& rows, Grid* grid)
+  Sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid)
       : block_(block),
         pass_(pass),
         plan_(pass),
@@ -87,7 +87,7 @@ class Sweep {
       // OpenMP may give fewer threads than were asked for.
       for (std::size_t s = turns.rank; afresh && s < steps_.size(); s += turns.size) {
         Sums& sums = steps_[s].sums;
-        for (Table<T>* table : {&sums.rhs, &sums.gram, &sums.square, &sums.shift})
+        for (AlignedMatrix<T>* table : {&sums.rhs, &sums.gram, &sums.square, &sums.shift})
           table->clear(team.share(table->rows()));
       }
       for (Index p = panels.begin + turns.rank; p < panels.end; p += turns.size)
@@ -102,7 +102,7 @@ class Sweep {
     flush(&Sums::shift, pass_.collect_column_noise, found_.column_shift);
   }
 
-  void flush(Table<T> Sums::* part, Index size, Matrix& total) const {
+  void flush(AlignedMatrix<T> Sums::* part, Index size, Matrix& total) const {
     const bool fresh = total.rows() == 0;
     if (fresh) total = Matrix::uninitialized((steps_[0].sums.*part).rows(), size);
     run_team(threads_for(threads_, 32.0 * total.size()), [&](const Team& team) {
@@ -118,7 +118,7 @@ class Sweep {
     });
   }
 
-  const Block& block_;
+  const RowBlock& block_;
   const Pass& pass_;
   const Plan plan_;
   const typename Panel::Layout layout_;
@@ -131,7 +131,7 @@ class Sweep {
 };
 
 template <class T>
-Statistics run(const Block& block, const Pass& pass, Factor& rows, Grid* grid) {
+Statistics run(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid) {
   // Unstored zeros drop out of every sum only while all weights are equal. Otherwise, and for a
   // grid, one panel at a time is filled in.
   const bool sparse =
@@ -144,7 +144,7 @@ Statistics run(const Block& block, const Pass& pass, Factor& rows, Grid* grid) {
 
 }  // namespace
 
-Statistics sweep(const Block& block, const Pass& pass, Factor& rows, Grid* grid) {
+Statistics sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid) {
   Statistics found = (pass.single_precision ? run<float> : run<double>)(block, pass, rows, grid);
   if (Plan(pass).descends) found.rows = diagonal_sums(pass.row_family, rows, block.threads);
   return found;

@@ -7,6 +7,6 @@
 namespace bayesmf::detail {
 
 // Runs a sweep, which updates `rows` in place, or a probe. `grid` may be null.
-Statistics sweep(const Block& block, const Pass& pass, Factor& rows, Grid* grid);
+Statistics sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid);
 
 }  // namespace bayesmf::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fit/checks.hpp"
+#include "model/checks.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/priors.hpp"
-#include "fit/step.hpp"
+#include "model/priors/prior.hpp"
+#include "model/step.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 #include "stream/memory.hpp"
 
 namespace bayesmf::detail {

@@ -80,17 +80,17 @@ def _check_results(path: Path, formulas: list[tuple[int, int]], rows: list[Row])
     """A script saves no result for a formula, or saves 0 and asks for it to be calculated."""
     with zipfile.ZipFile(path) as archive:
         settings = b"".join(archive.read(n) for n in archive.namelist() if n.endswith("book.xml"))
-    stand_ins = {"", "0"} if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else {""}
+    surrogates = {"", "0"} if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else {""}
     cells = {row.line: row.cells for row in rows}
     results = {at: "".join(map(as_text, cells.get(at[0], ())[at[1] :][:1])) for at in formulas}
-    doubts = [place for place in formulas if results[place] in stand_ins]
+    doubts = [place for place in formulas if results[place] in surrogates]
     if not doubts:
         return []
     formula = f"The formula in row {doubts[0][0]}, column {doubts[0][1] + 1}"
     cure = "Open the workbook in a spreadsheet program, recalculate it and save it."
     if len(doubts) == len(formulas):
         raise ValueError(f"{formula} has no saved result. {cure}")
-    return [f"{formula} may have no saved result. {cure}"] if "0" in stand_ins else []
+    return [f"{formula} may have no saved result. {cure}"] if "0" in surrogates else []
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Matrix:

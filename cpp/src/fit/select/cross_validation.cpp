@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/rotation.hpp"
+#include "model/rotation.hpp"
 #include "noise/density.hpp"
 #include "support/statistics.hpp"
 

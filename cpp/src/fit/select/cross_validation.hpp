@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "fit/leave_one_out.hpp"
 #include "fit/loop.hpp"
 #include "fit/select/holdout.hpp"
-#include "fit/start.hpp"
+#include "fit/start/gaussian.hpp"
+#include "result/calibration.hpp"
 
 namespace bayesmf::detail {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

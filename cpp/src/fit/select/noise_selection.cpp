@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/leave_one_out.hpp"
+#include "result/calibration.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {

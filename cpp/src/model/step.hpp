@@ -1,7 +1,7 @@
 // One iteration: the local step on the rows, then the global step on their statistics.
 #pragma once
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

@@ -1,7 +1,7 @@
 // The factors' priors: the learned ones that find the rank, and those that a caller fixes.
 #pragma once
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "data/dense_panel.hpp"
+#include "kernels/dense_panel.hpp"
 
 namespace bayesmf::detail {
 
@@ -17,8 +17,8 @@ class SparsePanel {
     explicit Layout(Index n) : columns(n) {}
     Index columns, tiles = 1;
 
-    Table<T> predictors(Index depth) const { return {columns, depth}; }
-    T* predictor(Table<T>& table, Index column) const { return table.row(column); }
+    AlignedMatrix<T> predictors(Index depth) const { return {columns, depth}; }
+    T* predictor(AlignedMatrix<T>& table, Index column) const { return table.row(column); }
     Index predictor_stride() const { return 1; }
   };
 
@@ -37,7 +37,7 @@ class SparsePanel {
   SparsePanel(const MatrixView& X, const Layout&, const std::vector<Range>& panels, bool)
       : X_(pattern_of(X)) {
     for (const Range rows : panels) room_ = std::max(room_, cells(rows));
-    arrays_ = Table<T>(2, room_);
+    arrays_ = AlignedMatrix<T>(2, room_);
   }
 
   // A stored cell takes about as long as four dense ones.
@@ -60,8 +60,8 @@ class SparsePanel {
     std::fill(to + stored(rows), to + cells(rows), padding);
   }
 
-  void predict(Range rows, Index, const Table<T>& of_rows, const Table<T>& of_columns, Index,
-               T* out) const {
+  void predict(Range rows, Index, const AlignedMatrix<T>& of_rows,
+               const AlignedMatrix<T>& of_columns, Index, T* out) const {
     for_each_cell(rows, [&](Index i, Index j, Index c) {
       simd::Pack<T> total{};
       for (Index p = 0; p < of_rows.stride(); p += kLanes) {
@@ -72,15 +72,15 @@ class SparsePanel {
     std::fill(out + stored(rows), out + cells(rows), T(0));
   }
 
-  void add_row_sums(Range rows, Index, const T* cells, const Table<T>& of_columns,
-                    Table<T>& sums) const {
+  void add_row_sums(Range rows, Index, const T* cells, const AlignedMatrix<T>& of_columns,
+                    AlignedMatrix<T>& sums) const {
     for_each_cell(rows, [&, size = sums.stride()](Index i, Index j, Index c) {
       add_multiple(cells[c], of_columns.row(j), size, sums.row(i));
     });
   }
 
-  void add_column_sums(Range rows, Index, const T* cells, const Table<T>& of_rows,
-                       Table<T>& sums) const {
+  void add_column_sums(Range rows, Index, const T* cells, const AlignedMatrix<T>& of_rows,
+                       AlignedMatrix<T>& sums) const {
     for_each_cell(rows, [&, size = sums.stride()](Index i, Index j, Index c) {
       add_multiple(cells[c], of_rows.row(i), size, sums.row(j));
     });
@@ -123,7 +123,7 @@ class SparsePanel {
 
   SparseView<T> X_;
   Index room_ = 0;
-  Table<T> arrays_;
+  AlignedMatrix<T> arrays_;
 };
 
 }  // namespace bayesmf::detail

@@ -5,12 +5,12 @@
 
 namespace bayesmf::detail {
 
-Statistics survey(const Block& block, const Pass& pass);
+Statistics sum_columns(const RowBlock& block, const Pass& pass);
 
 // Lists each cell by its row's and its column's place among the chosen ones.
-Statistics gather(const Block& block, const Pass& pass);
+Statistics gather(const RowBlock& block, const Pass& pass);
 
 // Lists every `spacing`-th observed cell of each row, from a start keyed by the seed and the row.
-Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& rows);
+Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Factor& rows);
 
 }  // namespace bayesmf::detail

@@ -1,7 +1,7 @@
 // Where fits of Gaussian factors begin.
 #pragma once
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

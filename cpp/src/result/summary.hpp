@@ -1,7 +1,7 @@
 // From the loop's last state to what the caller gets.
 #pragma once
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

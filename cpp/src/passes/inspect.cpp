@@ -1,4 +1,4 @@
-#include "passes/survey.hpp"
+#include "passes/inspect.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -9,10 +9,10 @@
 namespace bayesmf::detail {
 namespace {
 
-struct Surveyor {
-  Surveyor(Index columns, const Matrix& given_gains)
+struct ColumnSummer {
+  ColumnSummer(Index columns, const Matrix& given_gains)
       : gains(given_gains.empty() ? Matrix(1, columns, 1.0) : given_gains) {
-    found.survey = Matrix(surveyed::size, columns);
+    found.column_sums = Matrix(column_sum::size, columns);
     found.cells = Matrix(1, cell::size);
   }
 
@@ -20,12 +20,12 @@ struct Surveyor {
   template <class T, class Column>
   Index add_row(Index row, const T* values, Index size, const Column& column, double observed_count,
                 double missing_count) {
-    double* count = found.survey.row(surveyed::count);
-    double* nonzero = found.survey.row(surveyed::nonzero);
-    double* magnitude = found.survey.row(surveyed::magnitude);
-    double* squares = found.survey.row(surveyed::squares);
-    double* negative = found.survey.row(surveyed::negative);
-    double* checksum = found.survey.row(surveyed::checksum);
+    double* count = found.column_sums.row(column_sum::count);
+    double* nonzero = found.column_sums.row(column_sum::nonzero);
+    double* magnitude = found.column_sums.row(column_sum::magnitude);
+    double* squares = found.column_sums.row(column_sum::squares);
+    double* negative = found.column_sums.row(column_sum::negative);
+    double* checksum = found.column_sums.row(column_sum::checksum);
     const double* gain = gains.data();
     const double key = Random(0, row).uniform(), largest = found.cells[cell::value];
     Index missing = 0, notable = 0;
@@ -66,7 +66,8 @@ struct Surveyor {
   void add_rows(const SparseView<T>& X, Range rows, Index first_row) {
     // With implicit zeros, count down from a full column.
     const bool zeros = X.unstored == Unstored::zero;
-    std::fill_n(found.survey.row(surveyed::count), X.columns, zeros ? 1.0 * rows.size() : 0.0);
+    std::fill_n(found.column_sums.row(column_sum::count), X.columns,
+                zeros ? 1.0 * rows.size() : 0.0);
     for (Index i = rows.begin; i < rows.end; ++i) {
       const Index first = X.offsets[i], size = X.offsets[i + 1] - first;
       const auto column = [&](Index c) { return Index{X.indices[first + c]}; };
@@ -100,21 +101,21 @@ void for_spaced_cells(const View& X, bool complete, Index row, double start, dou
 
 }  // namespace
 
-Statistics survey(const Block& block, const Pass& pass) {
+Statistics sum_columns(const RowBlock& block, const Pass& pass) {
   const Shape shape = shape_of(block.cells);
   const int threads = threads_for(block.threads, 16.0 * shape.rows * shape.columns);
   std::vector<Statistics> parts(threads);
   run_team(threads, [&](const Team& team) {
-    Surveyor surveyor(shape.columns, pass.gains);
-    std::visit([&](const auto& X) { surveyor.add_rows(X, team.share(X.rows), block.first_row); },
+    ColumnSummer summer(shape.columns, pass.gains);
+    std::visit([&](const auto& X) { summer.add_rows(X, team.share(X.rows), block.first_row); },
                block.cells);
-    parts[team.rank] = surveyor.found;
+    parts[team.rank] = summer.found;
   });
   for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
   return parts[0];
 }
 
-Statistics gather(const Block& block, const Pass& pass) {
+Statistics gather(const RowBlock& block, const Pass& pass) {
   const Shape shape = shape_of(block.cells);
   std::vector<double> place(shape.columns, -1.0);
   for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c)
@@ -132,7 +133,7 @@ Statistics gather(const Block& block, const Pass& pass) {
   return found;
 }
 
-Statistics sample_residuals(const Block& block, const Pass& pass, const Factor& rows) {
+Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Factor& rows) {
   RowList cells(sampled::size);
   std::visit(
       [&](const auto& X) {

@@ -1,12 +1,12 @@
-#include "fit/step.hpp"
+#include "model/step.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "factors/descent.hpp"
 #include "factors/systems.hpp"
-#include "fit/priors.hpp"
-#include "fit/rotation.hpp"
+#include "model/priors/prior.hpp"
+#include "model/rotation.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -95,8 +95,8 @@ Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& o
   const bool uniform = state.weighting == Weighting::uniform,
              cellwise = state.weighting == Weighting::cellwise;
   const Matrix gram = uniform ? pack_symmetric(found.rows.second()) : found.column_gram;
-  const Matrix rhs = state.stand_in
-                         ? product(state.stand_in->columns, found.column_rhs, problem.threads)
+  const Matrix rhs = state.surrogate
+                         ? product(state.surrogate->columns, found.column_rhs, problem.threads)
                          : found.column_rhs;
   Matrix fits = Matrix::uninitialized(cellwise ? 0 : rhs.rows(), 2);
   Systems systems{gram.data(), uniform ? 0 : gram.columns(), rhs.data(), rhs.columns(),
@@ -150,8 +150,8 @@ Step gaussian_step(const Problem& problem, const State& state) {
   State next = state;
   const Matrix fits = update_factors(problem, pass, problem.executor->run(pass), next);
 
-  Matrix energy = state.stand_in ? Matrix(1, fits.rows(), state.stand_in->energy / fits.rows())
-                                 : data.energy.clone();
+  Matrix energy = state.surrogate ? Matrix(1, fits.rows(), state.surrogate->energy / fits.rows())
+                                  : data.energy.clone();
   for (Index j = 0; j < energy.size(); ++j) energy[j] *= square(state.scales.weight(j));
   Matrix errors = squared_errors(energy, fits);
   const Matrix floors = state.scales.floors(data);
@@ -172,7 +172,7 @@ Step gaussian_step(const Problem& problem, const State& state) {
   rotate(problem, next);
   double error = sum(errors);
   const double total = sum(energy);
-  const double cells = state.stand_in ? 1.0 * data.shape.rows * data.shape.columns : data.observed;
+  const double cells = state.surrogate ? 1.0 * data.shape.rows * data.shape.columns : data.observed;
   error = std::max(error, 10 * data.rounding() * total) + cells * data.variance_floor;
   // A rank near full can fit the rounding of the values, and would drive the noise to nothing.
   const bool near_full =
@@ -185,7 +185,7 @@ Step gaussian_step(const Problem& problem, const State& state) {
                        next.scales.bound() + factor_bound(problem, next);
   // That error is a difference of large sums. Once little of it is left, look at each cell.
   const double trusted = data.single_precision ? 2e-4 : 1e-8;
-  if (error < trusted * total && !data.shape.implicit_zeros && !state.stand_in)
+  if (error < trusted * total && !data.shape.implicit_zeros && !state.surrogate)
     next.weighting = Weighting::cellwise;
   lower_floors(next.scales, data, square(noise.deviation));
   return {next, next, bound, {}};
@@ -200,7 +200,7 @@ Step take_step(const Problem& problem, const State& state) {
 
 bool suits_descent(const Problem& problem, const State& state, Index rank) {
   return !state.nonnegative && state.weighting != Weighting::uniform && rank > 16 &&
-         problem.all_cells * square(rank) > 2e8 && freedom(problem, rank) < 0.8;
+         problem.all_cells * square(rank) > 2e8 && parameters_per_cell(problem, rank) < 0.8;
 }
 
 void set_diagonal(State& state, bool diagonal) {
@@ -216,7 +216,8 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.row_map = state.row_map;
   pass.gains = state.scales.gains(problem.data);
   pass.single_precision =
-      (problem.data.single_precision || (state.diagonal && problem.data.coarse)) && !state.stand_in;
+      (problem.data.single_precision || (state.diagonal && problem.data.coarse)) &&
+      !state.surrogate;
   pass.column_floors = state.scales.floors(problem.data);
   pass.row_scale_prior = state.scales.row_prior;
   pass.columns = state.columns;
@@ -229,10 +230,10 @@ Pass sweep_from(const Problem& problem, const State& state) {
   if (state.weighting == Weighting::uniform) {
     pass.shared_gram = second_moments(state.columns, problem.threads);
   }
-  if (state.stand_in) {
-    pass.stand_in = state.stand_in->rows;
+  if (state.surrogate) {
+    pass.surrogate = state.surrogate->rows;
     pass.gains = {};
-    pass.columns = {inner_products(state.stand_in->columns, state.columns.mean, problem.threads),
+    pass.columns = {inner_products(state.surrogate->columns, state.columns.mean, problem.threads),
                     {},
                     Covariance::none};
   }

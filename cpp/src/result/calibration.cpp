@@ -1,9 +1,9 @@
-#include "fit/leave_one_out.hpp"
+#include "result/calibration.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "fit/step.hpp"
+#include "model/step.hpp"
 #include "noise/density.hpp"
 #include "support/statistics.hpp"
 
@@ -52,7 +52,7 @@ LeaveOneOut leave_one_out(const Problem& problem, const State& state, double var
     cells.values[c] = residuals[c].mean;
     cells.variance[c] = residuals[c].variance();
   }
-  CellSums sums{Matrix(terms.rows(), tally::size)};
+  CellSums sums{Matrix(terms.rows(), statistic::size)};
   weigh_cells(terms, problem.data.variance_floor, cells, sums);
 
   // Leaving a cell out takes its weight from its row's and its column's precision, its pull from

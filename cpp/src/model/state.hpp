@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "fit/profile.hpp"
+#include "model/profile.hpp"
 #include "model/scales.hpp"
 #include "noise/mixture.hpp"
 
@@ -39,12 +39,12 @@ struct Problem {
 };
 
 // A low-rank fit, rows * columns', that takes the matrix's place in cheap early sweeps.
-struct StandIn {
+struct Surrogate {
   Handle rows;
   Matrix columns;
   double energy = 0.0;  // its sum of squares, and the noise's
 };
-BAYESMF_RECORD(StandIn, s.rows, s.columns, s.energy)
+BAYESMF_RECORD(Surrogate, s.rows, s.columns, s.energy)
 
 // A value: a copy is a branch, since nothing that it points to is ever changed. The coordinates are
 // `rank` free ones, then the features' offsets, then the samples' offsets. The precisions of the
@@ -65,7 +65,7 @@ struct State {
   bool learns_mean = false;
   bool diagonal = false;  // Gaussian factors that are updated by descent
   double ridge = 0.0;     // if positive, the factors are point estimates with this prior precision
-  std::optional<StandIn> stand_in;
+  std::optional<Surrogate> surrogate;
   bool noise_frozen = false;
   Index noise_only_steps = 0;  // for which the factors wait
   double cooling = 0.0;        // a variance that is added to every cell's, and shrinks
@@ -76,11 +76,12 @@ struct State {
   bool point() const { return ridge > 0; }
 };
 BAYESMF_RECORD(State, s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s.rank, s.noise,
-               s.scales, s.weighting, s.nonnegative, s.learns_mean, s.diagonal, s.ridge, s.stand_in,
-               s.noise_frozen, s.noise_only_steps, s.cooling, s.cooling_rate, s.bounded)
+               s.scales, s.weighting, s.nonnegative, s.learns_mean, s.diagonal, s.ridge,
+               s.surrogate, s.noise_frozen, s.noise_only_steps, s.cooling, s.cooling_rate,
+               s.bounded)
 
 // The share of the observed cells that the factors use up: how easy it is to fit outliers.
-inline double freedom(const Problem& problem, Index rank) {
+inline double parameters_per_cell(const Problem& problem, Index rank) {
   return 1.0 * rank * (problem.data.shape.rows + problem.data.shape.columns) /
          problem.data.observed;
 }

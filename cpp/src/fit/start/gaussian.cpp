@@ -1,11 +1,11 @@
-#include "fit/start.hpp"
+#include "fit/start/gaussian.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "fit/rank.hpp"
-#include "fit/rotation.hpp"
-#include "fit/step.hpp"
+#include "model/rotation.hpp"
+#include "model/spectrum.hpp"
+#include "model/step.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
 
@@ -13,7 +13,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kSpareFactors = 2;
-constexpr double kLastCorner = 0.1;  // of the first
+constexpr double kLastHuberDelta = 0.1;  // of the first
 
 // The columns' medians: as their offsets if there are any, and otherwise as one factor.
 State median_state(const Problem& problem) {
@@ -109,8 +109,8 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
   return state;
 }
 
-// Principal component pursuit in factored form: reweighted sweeps of sqrt(m^2 + corner^2) with a
-// shrinking corner, and a ridge on both factors.
+// Principal component pursuit in factored form: reweighted sweeps of sqrt(m^2 + delta^2) with a
+// shrinking delta, and a ridge on both factors.
 RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt) {
   const Profile& data = problem.data;
   Random random(seed, 1000 + attempt);
@@ -124,21 +124,21 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.cooling = square(1.0);
   add_first_factors(problem, state, kSpareFactors, random);
 
-  // The more cells there are for each unknown, the faster the corner and the cooling can shrink.
-  const int sweeps =
-      static_cast<int>(std::clamp(50 * freedom(problem, state.rank), 3.0, 10.0) + attempt % 3 * 2);
+  // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
+  const int sweeps = static_cast<int>(
+      std::clamp(50 * parameters_per_cell(problem, state.rank), 3.0, 10.0) + attempt % 3 * 2);
   CellSums cells;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
-    state.cooling *= std::pow(square(kLastCorner), 1.0 / sweeps);
+    state.cooling *= std::pow(square(kLastHuberDelta), 1.0 / sweeps);
     const Step step = take_step(problem, state);
     state = step.next;
     cells = step.cells;
     drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
-  state.cooling_rate = std::clamp(5 * freedom(problem, state.rank), 0.2, 0.9);
+  state.cooling_rate = std::clamp(5 * parameters_per_cell(problem, state.rank), 0.2, 0.9);
   return {state, data.observed / cells.weight,
-          std::sqrt(cells.components(0, tally::square) / data.observed)};
+          std::sqrt(cells.components(0, statistic::square) / data.observed)};
 }
 
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe) {
@@ -158,7 +158,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   State state = take_step(problem, median_state(problem)).next;
   const double left =
       add_first_factors(problem, state, problem.data.complete() ? 0 : kSpareFactors, random);
-  const double error = state.noise.components[0].tally.square;
+  const double error = state.noise.components[0].sums.square;
   state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
 
   state = bounded(problem, state);

@@ -4,18 +4,18 @@
 #include <algorithm>
 #include <memory>
 
+#include "kernels/simd.hpp"
 #include "support/memory.hpp"
 #include "support/numbers.hpp"
-#include "support/simd.hpp"
 
 namespace bayesmf::detail {
 
 // The cells start uninitialised, so that the thread that uses them is the first to touch them.
 template <class T>
-class Table {
+class AlignedMatrix {
  public:
-  Table() = default;
-  Table(Index rows, Index columns)
+  AlignedMatrix() = default;
+  AlignedMatrix(Index rows, Index columns)
       : rows_(rows),
         stride_(round_up(columns, simd::kLanes<T>)),
         cells_(std::static_pointer_cast<T>(allocate(sizeof(T) * rows * stride_))) {}

@@ -1,7 +1,7 @@
 // Whether the pattern of observed cells ties the whole matrix together.
 #pragma once
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "fit/state.hpp"
+#include "model/state.hpp"
 
 namespace bayesmf::detail {
 

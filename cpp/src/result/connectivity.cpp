@@ -1,4 +1,4 @@
-#include "fit/connectivity.hpp"
+#include "result/connectivity.hpp"
 
 #include <algorithm>
 #include <cmath>

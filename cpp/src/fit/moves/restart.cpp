@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fit/anneal.hpp"
-#include "fit/priors.hpp"
-#include "fit/step.hpp"
+#include "model/priors/prior.hpp"
+#include "model/step.hpp"
+#include "passes/row_search.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -41,7 +41,7 @@ std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem, const Matr
 
 std::optional<State> rescued(const Problem& problem, const State& state, std::uint32_t seed) {
   if (problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
-      !is_rugged(state.noise.terms(), state.order()))
+      !has_local_peaks(state.noise.terms(), state.order()))
     return std::nullopt;
   Pass pass = sweep_from(problem, state);
   Pass fetch = pass;
@@ -52,13 +52,15 @@ std::optional<State> rescued(const Problem& problem, const State& state, std::ui
   const auto [straight, turned] = both_ways(problem, pass.gains);
 
   pass.gains = {};
-  bool moved = reseat({straight.view, 0, problem.threads, {}}, pass, rows, kMostLines, seed);
+  bool moved =
+      restart_stuck_rows({straight.view, 0, problem.threads, {}}, pass, rows, kMostLines, seed);
   // The rows' scales would give each column of the transpose its own noise.
   if (rows.noise_scales.empty()) {
     pass.column_floors = {};
     pass.columns = rows;
     pass.row_family = family_of(problem, state, Side::columns);
-    moved |= reseat({turned.view, 0, problem.threads, {}}, pass, result.columns, kMostLines, seed);
+    moved |= restart_stuck_rows({turned.view, 0, problem.threads, {}}, pass, result.columns,
+                                kMostLines, seed);
   }
   if (!moved) return std::nullopt;
 

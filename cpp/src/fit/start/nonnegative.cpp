@@ -1,13 +1,13 @@
-#include "fit/nonnegative_start.hpp"
+#include "fit/start/nonnegative.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "fit/priors.hpp"
-#include "fit/rank.hpp"
-#include "fit/rotation.hpp"
-#include "fit/start.hpp"
-#include "fit/step.hpp"
+#include "fit/start/gaussian.hpp"
+#include "model/priors/prior.hpp"
+#include "model/rotation.hpp"
+#include "model/spectrum.hpp"
+#include "model/step.hpp"
 #include "noise/density.hpp"
 #include "support/linalg.hpp"
 #include "support/statistics.hpp"
@@ -88,8 +88,8 @@ Matrix first_columns(const Problem& problem, const State& linear, Index rank, do
   return columns;
 }
 
-// Sweeps on the stand-in are worth this many, given what one on the data costs.
-Index stand_in_budget(const Problem& problem, const State& linear, Index rank) {
+// Sweeps on the surrogate are worth this many, given what one on the data costs.
+Index surrogate_budget(const Problem& problem, const State& linear, Index rank) {
   const Profile& data = problem.data;
   // Not by how the zeros are stored, so that a sparse matrix gets the fit of its dense form.
   const double stored = data.complete() ? std::min(data.observed, 4 * data.nonzero) : data.observed;
@@ -144,8 +144,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
                                            : even;
 
   Random random(seed, 2000 + attempt);
-  const StandIn stand_in{settled_rows(problem, linear), linear.columns.mean, energy};
-  const Index budget = stand_in_budget(problem, linear, rank);
+  const Surrogate surrogate{settled_rows(problem, linear), linear.columns.mean, energy};
+  const Index budget = surrogate_budget(problem, linear, rank);
   const auto revived = [&](State state) {
     for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
       for (Index k = 0; k < state.rank; ++k) {
@@ -163,7 +163,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
     state.nonnegative = true;
     state.ridge = 1 / square(problem.column_prior ? square(even) / size : size);
     state.weighting = Weighting::uniform;
-    state.stand_in = stand_in;
+    state.surrogate = surrogate;
     return revived(state);
   };
   // The Gaussian factors show how well the data can be fitted. Far short of that, try again.
@@ -187,7 +187,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const double ridge = state.ridge;
   if (inference == Inference::variational || robust) state.ridge = 0.0;
   if (!state.point() && data.complete()) state = settled(problem, state, budget / 4, monitor);
-  state.stand_in.reset();
+  state.surrogate.reset();
   state.weighting = robust || problem.scaling.rows ? Weighting::cellwise : constant_weighting(data);
   state.scales = linear.scales;
   if (!robust) return state;

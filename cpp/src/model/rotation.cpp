@@ -1,10 +1,10 @@
-#include "fit/rotation.hpp"
+#include "model/rotation.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "fit/priors.hpp"
+#include "model/priors/prior.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {

@@ -1,11 +1,11 @@
-#include "support/tile_product.hpp"
+#include "kernels/tile_product.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <utility>
 
+#include "kernels/simd.hpp"
 #include "support/numbers.hpp"
-#include "support/simd.hpp"
 
 namespace bayesmf::detail {
 namespace {

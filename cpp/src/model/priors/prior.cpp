@@ -1,4 +1,4 @@
-#include "fit/priors.hpp"
+#include "model/priors/prior.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -102,7 +102,7 @@ FactorFamily family_of(const Problem& problem, const State& state, Side side) {
   if (const Index k = pinned_of(problem, state, side); k >= 0) family.fixed = {k};
   family.rounding = problem.data.rounding();
   // Sweeps are worth repeating while they are cheap beside the products that feed them.
-  family.most_sweeps = state.stand_in ? 2 : 6;
+  family.most_sweeps = state.surrogate ? 2 : 6;
   family.least_share = 0.02;
   family.least_gain = 0.1 * problem.tol * problem.data.observed / items_of(problem, side);
   if (const FixedPrior* fixed = fixed_of(problem, state, side)) {

@@ -1,13 +1,13 @@
-#include "fit/rank.hpp"
+#include "model/spectrum.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
-#include "fit/priors.hpp"
-#include "fit/rotation.hpp"
-#include "fit/step.hpp"
+#include "model/priors/prior.hpp"
+#include "model/rotation.hpp"
+#include "model/step.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -150,7 +150,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
     cells = found.noise;
   }
 
-  const double energy = uniform ? state.noise.components[0].tally.square : cells.squared_score;
+  const double energy = uniform ? state.noise.components[0].sums.square : cells.squared_score;
   const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
   Spectrum spectrum{basis.left, {}, {}, {}};
   for (const double value : basis.values) {
@@ -179,12 +179,12 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
 
 bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
   if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
-  const std::vector<double> worths = relevance(problem, state);
-  const Index worst = std::min_element(worths.begin(), worths.end()) - worths.begin();
-  if (!(worths[worst] < 0)) return false;
+  const std::vector<double> scores = relevance(problem, state);
+  const Index worst = std::min_element(scores.begin(), scores.end()) - scores.begin();
+  if (!(scores[worst] < 0)) return false;
   std::vector<Index> kept;
   for (Index k = 0; k < state.rank; ++k) {
-    if (only_worst ? k != worst : !(worths[k] < 0)) kept.push_back(k);
+    if (only_worst ? k != worst : !(scores[k] < 0)) kept.push_back(k);
   }
   keep_factors(problem, state, kept);
   return true;
@@ -213,16 +213,16 @@ void move_into_noise(const Problem& problem, State& state, const Constant& const
   remap(problem, state, constant.removal, identity(state.rank));
   rotate(problem, state);
   keep_first_factors(problem, state, state.rank - 1);
-  Matrix tallies(static_cast<Index>(state.noise.components.size()), tally::size);
-  for (Index k = 0; k < tallies.rows(); ++k) {
-    const Tally& t = state.noise.components[k].tally;
-    double* moved = tallies.row(k);
-    moved[tally::count] = t.count;
-    moved[tally::mean] = t.mean + t.count * constant.value;
-    moved[tally::square] = t.square + constant.value * (t.mean + moved[tally::mean]);
-    moved[tally::root] = 0.9 * std::sqrt(t.count * moved[tally::square]);
+  Matrix statistics(static_cast<Index>(state.noise.components.size()), statistic::size);
+  for (Index k = 0; k < statistics.rows(); ++k) {
+    const SufficientStatistics& t = state.noise.components[k].sums;
+    double* moved = statistics.row(k);
+    moved[statistic::count] = t.count;
+    moved[statistic::mean] = t.mean + t.count * constant.value;
+    moved[statistic::square] = t.square + constant.value * (t.mean + moved[statistic::mean]);
+    moved[statistic::root] = 0.9 * std::sqrt(t.count * moved[statistic::square]);
   }
-  state.noise = updated(state.noise, tallies, problem.noise_prior);
+  state.noise = updated(state.noise, statistics, problem.noise_prior);
   state.noise_only_steps = 2;
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "data/rows.hpp"
-#include "support/table.hpp"
-#include "support/tile_product.hpp"
+#include "kernels/aligned_matrix.hpp"
+#include "kernels/tile_product.hpp"
 
 namespace bayesmf::detail {
 
@@ -33,8 +33,8 @@ class DensePanel {
     Index columns, width, tiles;
 
     // Storage for `depth` predictors of each column: a depth x width matrix for each tile.
-    Table<T> predictors(Index depth) const { return {tiles * depth, width}; }
-    T* predictor(Table<T>& table, Index column) const {
+    AlignedMatrix<T> predictors(Index depth) const { return {tiles * depth, width}; }
+    T* predictor(AlignedMatrix<T>& table, Index column) const {
       return table.row(column / width * (table.rows() / tiles)) + column % width;
     }
     Index predictor_stride() const { return width; }
@@ -103,16 +103,16 @@ class DensePanel {
   }
 
   // For each cell, the inner product of its row's and its column's `depth` predictors.
-  void predict(Range rows, Index tile, const Table<T>& of_rows, const Table<T>& of_columns,
-               Index depth, T* out) const {
+  void predict(Range rows, Index tile, const AlignedMatrix<T>& of_rows,
+               const AlignedMatrix<T>& of_columns, Index depth, T* out) const {
     multiply<T>({rows.size(), layout_.width, depth, of_rows.row(0), of_rows.stride(), 1,
                  of_columns.row(tile * depth), layout_.width, out, layout_.width, false},
                 after(tile, of_columns.row(tile * depth), depth * layout_.width));
   }
 
   // sums[i] += the sum over j of cells[i, j] of_columns[j]
-  void add_row_sums(Range rows, Index tile, const T* cells, const Table<T>& of_columns,
-                    Table<T>& sums) const {
+  void add_row_sums(Range rows, Index tile, const T* cells, const AlignedMatrix<T>& of_columns,
+                    AlignedMatrix<T>& sums) const {
     const Range span = columns(tile);
     multiply<T>({rows.size(), sums.stride(), span.size(), cells, layout_.width, 1,
                  of_columns.row(span.begin), sums.stride(), sums.row(0), sums.stride(), true},
@@ -120,8 +120,8 @@ class DensePanel {
   }
 
   // sums[j] += the sum over i of cells[i, j] of_rows[i]
-  void add_column_sums(Range rows, Index tile, const T* cells, const Table<T>& of_rows,
-                       Table<T>& sums) const {
+  void add_column_sums(Range rows, Index tile, const T* cells, const AlignedMatrix<T>& of_rows,
+                       AlignedMatrix<T>& sums) const {
     const Range span = columns(tile);
     multiply<T>({span.size(), sums.stride(), rows.size(), cells, 1, layout_.width, of_rows.row(0),
                  sums.stride(), sums.row(span.begin), sums.stride(), true},
@@ -141,7 +141,7 @@ class DensePanel {
 
   Layout layout_;
   Index room_;
-  Table<T> values_, weights_;
+  AlignedMatrix<T> values_, weights_;
 };
 
 }  // namespace bayesmf::detail

@@ -1,4 +1,4 @@
-#include "fit/profile.hpp"
+#include "model/profile.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -17,14 +17,16 @@ constexpr std::size_t kFewestForSpread = 8;  // values
 // The mean square of working cells beyond which float sums would lose the noise.
 constexpr double kLargestFloatLevel = 1e3;
 
-Statistics run_survey(Executor& executor, const Matrix& gains) {
+Statistics column_sums(Executor& executor, const Matrix& gains) {
   Pass pass;
-  pass.task = Task::survey;
+  pass.task = Task::sum_columns;
   pass.gains = gains;
   return executor.run(pass).statistics;
 }
 
-Matrix part(const Statistics& found, Index row) { return found.survey.slice(row, row + 1).clone(); }
+Matrix part(const Statistics& found, Index row) {
+  return found.column_sums.slice(row, row + 1).clone();
+}
 
 const double* peak_of(const Statistics& found) {
   Index best = 0;
@@ -42,18 +44,18 @@ Profile counted(const Shape& shape, const Statistics& found) {
   require(found.infinite_cells == 0, "X contains infinity in ", found.infinite_cells,
           " cell(s), the first at row ", p.peak_row, ", column ", p.peak_column,
           ". Replace them with NaN to treat them as missing.");
-  p.counts = part(found, surveyed::count);
-  p.energy = part(found, surveyed::squares);
-  p.checksum = part(found, surveyed::checksum);
+  p.counts = part(found, column_sum::count);
+  p.energy = part(found, column_sum::squares);
+  p.checksum = part(found, column_sum::checksum);
   p.observed = sum(p.counts);
-  p.nonzero = sum(part(found, surveyed::nonzero));
+  p.nonzero = sum(part(found, column_sum::nonzero));
   p.single_precision = shape.single_precision;
   p.summary.n_samples = shape.rows;
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
   p.summary.empty_rows = found.empty_rows;
   p.summary.empty_columns = std::count(p.counts.data(), p.counts.data() + shape.columns, 0.0);
-  const double mass = sum(part(found, surveyed::magnitude));
-  if (mass > 0) p.summary.negative_share = sum(part(found, surveyed::negative)) / mass;
+  const double mass = sum(part(found, column_sum::magnitude));
+  if (mass > 0) p.summary.negative_share = sum(part(found, column_sum::negative)) / mass;
   return p;
 }
 
@@ -137,10 +139,11 @@ double first_positive(std::initializer_list<double> choices) {
 
 // The deviation of a column whose sampled values were all alike, or 0 if all its values are.
 double rare_spread(const Statistics& found, Index j) {
-  const auto sum = [&](Index part) { return found.survey(part, j); };
-  const double count = std::max(sum(surveyed::count), 1.0), level = sum(surveyed::squares) / count;
+  const auto sum = [&](Index part) { return found.column_sums(part, j); };
+  const double count = std::max(sum(column_sum::count), 1.0),
+               level = sum(column_sum::squares) / count;
   const double variance =
-      level - square((sum(surveyed::magnitude) - 2 * sum(surveyed::negative)) / count);
+      level - square((sum(column_sum::magnitude) - 2 * sum(column_sum::negative)) / count);
   return variance > 1e-10 * level ? std::sqrt(variance) : 0.0;
 }
 
@@ -173,7 +176,7 @@ double Profile::log_jacobian() const {
 }
 
 Profile profile_of(Executor& executor, bool own_units, int threads) {
-  const Statistics found = run_survey(executor, {});
+  const Statistics found = column_sums(executor, {});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
   const Index n = p.shape.columns;
@@ -220,7 +223,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   }
   // Squares in such units overflow or vanish.
   if (peak > 1e100 || common < 1e-100)
-    p.energy = part(run_survey(executor, p.gains), surveyed::squares);
+    p.energy = part(column_sums(executor, p.gains), column_sum::squares);
 
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
   p.single_precision &= level < kLargestFloatLevel;
@@ -233,7 +236,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
 
 Profile profile_in_units(Executor& executor, const Matrix& units) {
   const Matrix gains = inverses(units);
-  Profile p = counted(executor.shape(), run_survey(executor, gains));
+  Profile p = counted(executor.shape(), column_sums(executor, gains));
   p.single_precision &= sum(p.energy) < kLargestFloatLevel * p.observed;
   p.units = units;
   p.gains = gains;

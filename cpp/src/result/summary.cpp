@@ -1,12 +1,12 @@
-#include "fit/summary.hpp"
+#include "result/summary.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "fit/priors.hpp"
-#include "fit/step.hpp"
-#include "fit/units.hpp"
+#include "model/priors/prior.hpp"
+#include "model/step.hpp"
+#include "model/units.hpp"
 #include "noise/density.hpp"
 #include "support/statistics.hpp"
 

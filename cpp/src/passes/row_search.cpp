@@ -1,4 +1,4 @@
-#include "fit/anneal.hpp"
+#include "passes/row_search.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -41,7 +41,7 @@ struct Widths {
 };
 
 // A row's residuals, in the first row of `cells`, padded with NaN. Returns how many there are.
-Index residuals_of(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i,
+Index residuals_of(const RowBlock& block, const Pass& pass, Index row, const Factor& rows, Index i,
                    Matrix& cells) {
   const double* mean = rows.mean.row(i);
   Index count = 0;
@@ -56,11 +56,11 @@ Index residuals_of(const Block& block, const Pass& pass, Index row, const Factor
 }
 
 // Laplace's approximation of the log evidence for a row of the block, about item i of `rows`.
-double merit(const Block& block, const Pass& pass, Index row, const Factor& rows, Index i,
-             Matrix& cells) {
+double log_evidence(const RowBlock& block, const Pass& pass, Index row, const Factor& rows, Index i,
+                    Matrix& cells) {
   const Index size = round_up(residuals_of(block, pass, row, rows, i, cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
-  CellSums sums{Matrix(pass.terms.rows(), tally::size)};
+  CellSums sums{Matrix(pass.terms.rows(), statistic::size)};
   weigh_cells<double>(
       pass.terms, pass.floor,
       {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
@@ -76,8 +76,8 @@ double merit(const Block& block, const Pass& pass, Index row, const Factor& rows
 }
 
 // The rows whose count of nearly exact cells falls furthest short, beyond chance.
-std::vector<Index> suspects(const Block& block, const Pass& pass, const Factor& rows, Index most,
-                            Matrix& cells) {
+std::vector<Index> stuck_rows(const RowBlock& block, const Pass& pass, const Factor& rows,
+                              Index most, Matrix& cells) {
   const Widths widths(pass.terms);
   const double share = std::min(widths.narrow_share, 0.99), reach = 4 * std::sqrt(widths.narrow);
   std::vector<std::pair<double, Index>> shortfalls;
@@ -115,7 +115,7 @@ Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
 
 }  // namespace
 
-Handle anneal(const Block& block, Pass pass, double blur) {
+Handle anneal(const RowBlock& block, Pass pass, double blur) {
   const Pass sharp = pass;
   const double sharpest = Widths(pass.terms).sharpest;
   // The choice between peaks is made early, so the later steps can be longer.
@@ -129,12 +129,13 @@ Handle anneal(const Block& block, Pass pass, double blur) {
   return pass.rows;
 }
 
-bool is_rugged(const Matrix& terms, Index order) {
+bool has_local_peaks(const Matrix& terms, Index order) {
   const Widths widths(terms);
   return order > 0 && order <= kHighestOrder && widths.widest > 100 * widths.narrow;
 }
 
-bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std::uint32_t seed) {
+bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, Index most,
+                        std::uint32_t seed) {
   Pass pass = given;
   pass.rows = nullptr;
   pass.row_map = {};
@@ -142,7 +143,7 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
   pass.row_scale_prior.reset();
   pass.collect_columns = false;
   Matrix cells(4, round_up(shape_of(block.cells).columns, kWidestPack));
-  const std::vector<Index> chosen = suspects(block, pass, rows, most, cells);
+  const std::vector<Index> chosen = stuck_rows(block, pass, rows, most, cells);
   if (chosen.empty()) return false;
   const Index order = rows.mean.columns();
   const Matrix steps = jumps(pass, kTries, seed);
@@ -154,7 +155,7 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
       copies.insert(copies.end(), kTries, chosen[c]);
     const OwnedMatrix repeated = select_rows(block.cells, copies);
     std::any cache;
-    const Block trial{repeated.view, 0, block.threads, block.poll, &cache};
+    const RowBlock trial{repeated.view, 0, block.threads, block.poll, &cache};
     Pass start = pass;
     start.row_start = means_of(items_of(rows, copies));
     for (Index c = 0; c < start.row_start.mean.rows(); ++c) {
@@ -170,8 +171,8 @@ bool reseat(const Block& block, const Pass& given, Factor& rows, Index most, std
     double best = 0.0;
     for (Index c = 0; c < found.mean.rows(); ++c) {
       const Index i = copies[c];
-      if (c % kTries == 0) best = merit(block, pass, i, rows, i, cells) + kLeastGain;
-      const double value = merit(block, pass, i, found, c, cells);
+      if (c % kTries == 0) best = log_evidence(block, pass, i, rows, i, cells) + kLeastGain;
+      const double value = log_evidence(block, pass, i, found, c, cells);
       if (!(value > best)) continue;
       best = value + 1;  // so that rounding does not choose among copies of one peak
       copy_item(found, c, rows, i);
