@@ -136,6 +136,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace bayesmf::bindings;
   module.def("best_instruction_set", best_instruction_set);
   module.def("default_threads", [] { return bayesmf::detail::available_threads(0); });
+  module.def("noise_families", [] { return names(bayesmf::NoiseFamily{}); });
   bind_models(module);
   bind_stream(module);
   bind_blocks(module);

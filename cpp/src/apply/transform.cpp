@@ -31,12 +31,12 @@ class Scorer {
     data_ = profile_in_units(executor, frozen_.feature_units);
     pass_.gains = data_.gains;
     pass_.single_precision = data_.single_precision;
-    pass_.column_floors = frozen_.feature_floors;
+    pass_.likelihood.column_floors = frozen_.feature_floors;
     pass_.columns = working_components(model, block_.threads);
-    pass_.terms = terms_of(working_noise(model));
+    pass_.likelihood.terms = terms_of(working_noise(model));
     noise_variance_ = bulk_variance(working_noise(model));
-    pass_.precision = 2 * pass_.terms(0, term::quadratic);
-    pass_.floor = frozen_.variance_floor;
+
+    pass_.likelihood.floor = frozen_.variance_floor;
     pass_.collect_columns = false;
     gram_ = second_moments(pass_.columns, block_.threads);
 
@@ -55,12 +55,12 @@ class Scorer {
     for (const Index k : family.fixed) pass_.row_start.mean[k] = 1.0;
     pass_.row_scale_prior = frozen_.sample_scale_prior;
     if (model.noise.family == NoiseFamily::gaussian && !pass_.row_scale_prior && !family.diagonal) {
-      pass_.weighting = constant_weighting(data_);
+      pass_.likelihood.weighting = constant_weighting(data_);
       pass_.shared_gram = gram_;
     } else {
       family.most_sweeps = 30;
       family.reach = kReach * (order() + 1);
-      if (pass_.terms.rows() > 1) pass_.grid = frozen_.outlier_grid;
+      if (pass_.likelihood.terms.rows() > 1) pass_.likelihood.grid = frozen_.outlier_grid;
     }
   }
 
@@ -71,19 +71,21 @@ class Scorer {
   }
 
   RowBound bound() {
-    const bool uniform = pass_.weighting == Weighting::uniform;
+    const bool uniform = pass_.likelihood.uniform();
     Outcome outcome = solve(uniform);
-    if (pass_.weighting == Weighting::cellwise) outcome = step(outcome.rows, true);
+    if (pass_.likelihood.cellwise()) outcome = step(outcome.rows, true);
     const FactorSums& sums = outcome.statistics.rows;
     double total = sums.entropy - sums.penalty +
                    log_prior_normalizer(pass_.row_family, data_.shape.rows) + data_.log_jacobian() +
                    outcome.statistics.row_scales.bound;
     if (uniform) {
       double error = sum(data_.energy) - 2 * dot(pass_.columns.mean, outcome.statistics.column_rhs);
-      if (!pass_.column_floors.empty()) error += dot(pass_.column_floors, data_.counts);
+      if (!pass_.likelihood.column_floors.empty())
+        error += dot(pass_.likelihood.column_floors, data_.counts);
       error += dot(sums.second(), unpack_symmetric(gram_.data(), sums.first.size()));
-      total += data_.observed * pass_.terms(0, term::constant) -
-               pass_.precision * (std::max(error, 0.0) + data_.observed * pass_.floor) / 2;
+      total += data_.observed * pass_.likelihood.terms(0, term::constant) -
+               pass_.likelihood.precision() *
+                   (std::max(error, 0.0) + data_.observed * pass_.likelihood.floor) / 2;
     } else {
       total += step(outcome.rows, false).statistics.noise.log_evidence;
     }
@@ -94,15 +96,15 @@ class Scorer {
   // A cellwise pass over all rows, without a grid's votes, which are no part of the bound.
   Outcome step(const Handle& rows, bool update) const {
     Pass pass = pass_;
-    pass.weighting = Weighting::cellwise;
+    pass.likelihood.weighting = Weighting::cellwise;
     pass.rows = rows;
     pass.update_rows = update;
-    pass.grid.reset();
+    pass.likelihood.grid.reset();
     return run_block(block_, pass);
   }
 
   Outcome solve(bool collect_columns) {
-    if (pass_.weighting != Weighting::cellwise) {
+    if (!pass_.likelihood.cellwise()) {
       Pass pass = pass_;
       pass.collect_columns = collect_columns;
       return run_block(block_, pass);
@@ -119,22 +121,23 @@ class Scorer {
       block.cells = slice(block_.cells, rows);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
-      if (pass_.columns.form == Covariance::full && has_local_peaks(pass_.terms, order()))
+      if (pass_.columns.form == Covariance::full &&
+          has_local_peaks(pass_.likelihood.terms, order()))
         restart_stuck_rows(block, pass_, result, rows.size(), 0);
     }
     return {{}, all};
   }
 
   Index order() const { return pass_.columns.mean.columns(); }
-  bool one_image() const { return pass_.grid && pass_.grid->whole_matrix; }
+  bool one_image() const { return pass_.likelihood.grid && pass_.likelihood.grid->whole_matrix; }
 
   // Begun from the prior, a narrow noise component would take the first cells that happen to fit.
   // So begin with a Huber loss, and then narrow the noise step by step.
   Handle begin_robustly(RowBlock block) {
     Pass pass = pass_;
-    pass.grid.reset();
+    pass.likelihood.grid.reset();
     pass.row_scale_prior.reset();
-    pass.column_floors = {};
+    pass.likelihood.column_floors = {};
     pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
     block.column_cache = &huber_cache_;
@@ -142,9 +145,9 @@ class Scorer {
     const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);
     for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
       const double delta = std::pow(last, sweep / (kHuberSweeps - 1.0));
-      pass.terms = huber_loss().terms();
-      pass.terms(0, term::absolute) = 1 / delta;
-      pass.floor = square(delta);
+      pass.likelihood.terms = huber_loss().terms();
+      pass.likelihood.terms(0, term::absolute) = 1 / delta;
+      pass.likelihood.floor = square(delta);
       pass.rows = run_block(block, pass).rows;
     }
 

@@ -28,6 +28,8 @@ struct FactorFamily {
   bool diagonal = false;  // Gaussian items as in descent.hpp, for a high rank
 
   bool is_fixed(Index k) const { return std::find(fixed.begin(), fixed.end(), k) != fixed.end(); }
+  // Whether items with one Gram matrix have one covariance.
+  bool shares_covariance() const { return !nonnegative; }
   Covariance form() const {
     return point                     ? Covariance::none
            : nonnegative || diagonal ? Covariance::diagonal

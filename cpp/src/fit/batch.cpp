@@ -169,7 +169,8 @@ void set_priors(Problem& problem, const TruncatedPrior& of_scores,
 Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
   Problem problem = batch_problem(executor, options);
-  problem.center = options.center;
+  if (options.center != Center::none) problem.fixed.push_back(Side::rows);
+  if (options.center == Center::both) problem.fixed.push_back(Side::columns);
   problem.grid = options.outlier_grid;
   problem.learns_mean = options.center == Center::none;
   Monitor monitor(callbacks);

@@ -1,23 +1,14 @@
-// The main loop. It climbs the bound by plain steps, and tries bolder moves that it takes back if
-// the bound falls.
+// The main loop. It climbs the ELBO by plain steps, and tries moves between them.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "model/state.hpp"
+#include "fit/moves/move.hpp"
 
 namespace bayesmf::detail {
 
-// Judged by the next bound.
-enum class Move { none, drop, merge, extrapolate };
-inline auto names(Move) { return std::array{"none", "drop", "merge", "extrapolate"}; }
-
-// A change that needs several iterations to show its worth.
-enum class Trial { none, growth, other };
-inline auto names(Trial) { return std::array{"none", "growth", "other"}; }
-
-// A state whose ELBO is known.
+// A state whose ELBO is known, in working units.
 struct Evaluated {
   State state;
   double bound = -kInfinity;
@@ -29,33 +20,21 @@ BAYESMF_RECORD(Evaluated, s.state, s.bound, s.variance_scale)
 struct Run {
   State state;
   std::uint32_t seed = 0;
-  double bound = -kInfinity;  // the latest on the path that is being followed, in working units
-  double gain = kInfinity;
-  Evaluated best;                   // which is the result
+  double bound = -kInfinity;        // the latest on the path that is being followed
+  std::optional<State> fallback;    // where to go on from if the next one is lower
+  bool recovering = false;          // from a move that failed, so a small gain means nothing
+  Evaluated best;                   // the result, and where a failed trial returns to
   std::vector<double> best_bounds;  // after each iteration
   bool converged = false;
 
-  std::optional<State> fallback;
-  Move move = Move::none;
-  bool recovering = false;
-  std::vector<Index> failures = std::vector<Index>(4),
-                     barred_until = std::vector<Index>(4);  // by Move
-  double momentum = 0.3;
-  Matrix last_columns;  // before any extrapolation
-
-  Trial trial = Trial::none;
-  Index rank_before_trial = 0;
-  double probed_at = -kInfinity;  // the bound when the rank last failed to grow
-  bool grew = false;              // at the last try
-  bool constant_tried = false;
-  Index rescues_left = 6;
+  // Places in the list of moves: of the one that the next step judges, and of the open trial.
+  std::optional<Index> move, trial;
+  std::vector<MoveHistory> histories;
 
   Index iterations() const { return static_cast<Index>(best_bounds.size()); }
 };
-BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.gain, s.best, s.best_bounds, s.converged,
-               s.fallback, s.move, s.recovering, s.failures, s.barred_until, s.momentum,
-               s.last_columns, s.trial, s.rank_before_trial, s.probed_at, s.grew, s.constant_tried,
-               s.rescues_left)
+BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.fallback, s.recovering, s.best, s.best_bounds,
+               s.converged, s.move, s.trial, s.histories)
 
 Run run_from(State state, std::uint32_t seed);
 

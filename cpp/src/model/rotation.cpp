@@ -112,9 +112,10 @@ void remap(const Problem& problem, State& state, const Matrix& row_map, const Ma
 }
 
 void rotate(const Problem& problem, State& state) {
-  if (state.rank == 0 || !shares_prior(problem, state)) return;
+  const Symmetry symmetry = symmetry_of(problem, state);
+  if (state.rank == 0 || symmetry == Symmetry::none) return;
   Maps maps(state.order());
-  if (state.nonnegative) {
+  if (symmetry == Symmetry::scaling) {
     rescale(problem, state, maps);
   } else {
     center(problem, state, Side::rows, false, maps);

@@ -14,7 +14,6 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr int kPowerIterations = 3;
-constexpr double kPriorCost = 10.0;  // about twice the nats that a factor's learned precision costs
 
 // An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
 // rounding has swamped are left out.
@@ -47,58 +46,6 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
   return heights;
 }
 
-// Twice what each Gaussian factor adds to the ELBO. That is what the columns would lose without it
-// (Tipping and Faul 2003), less the divergence of its scores. Columns count one by one, since a few
-// may hold most of the cells. Rows are taken to be alike, which errs toward keeping a factor.
-std::vector<double> elbo_gains(const Problem& problem, const State& state) {
-  const Shape& shape = problem.data.shape;
-  std::vector<double> precisions(state.rank), signals(state.rank), logs(state.rank),
-      products(state.rank, 1.0);
-  for (Index k = 0; k < state.rank; ++k)
-    precisions[k] = shape.columns / state.column_sums.second(k);
-  for (Index j = 0; j < shape.columns; ++j) {
-    for_each_marginal(state.columns, j, state.rank, [&](Index k, double mean, double variance) {
-      signals[k] += square(mean) / variance;
-      products[k] *= std::max(precisions[k] * variance, 1e-18);
-    });
-    // One logarithm for 16 columns.
-    for (Index k = 0; k < state.rank && (j % 16 == 15 || j + 1 == shape.columns); ++k)
-      logs[k] += std::log(std::exchange(products[k], 1.0));
-  }
-  const Matrix scores = centered_scores(state, state.row_sums, shape.rows);
-  std::vector<double> gains;
-  for (Index k = 0; k < state.rank; ++k) {
-    const double of_rows = shape.rows * std::log(scores(k, k) / state.row_sums.spread(k, k)),
-                 of_columns = -logs[k];
-    gains.push_back(signals[k] - of_rows - of_columns + 0.2 * std::min(of_rows, of_columns) -
-                    kPriorCost);
-  }
-  return gains;
-}
-
-// For each factor, a number that is negative if it should go.
-std::vector<double> relevance(const Problem& problem, const State& state) {
-  if (!state.point() && !state.nonnegative && !problem.fixed_rank)
-    return elbo_gains(problem, state);
-  std::vector<double> result;
-  for (Index k = 0; k < state.rank; ++k) {
-    const double rows = state.row_sums.means(k, k), columns = state.column_sums.means(k, k);
-    const double u = rows / state.row_sums.second(k), v = columns / state.column_sums.second(k);
-    // A dead non-negative factor is a half normal, whose mean holds 2 / pi of its second moment.
-    result.push_back(state.point()       ? rows * columns - 1e-12
-                     : state.nonnegative ? std::max(u, v) - 0.72
-                                         : u * v - 1e-4);
-  }
-  return result;
-}
-
-// The combination of one side's factors that comes closest to all ones, and the share that it gets.
-std::pair<Matrix, double> nearest_to_ones(const FactorSums& sums, Index rank, Index items) {
-  const Matrix first = transposed(top_left(sums.first, 1, rank));
-  const Matrix combination = solve_positive(top_left(sums.means, rank, rank), first);
-  return {combination, dot(combination, first) / static_cast<double>(items)};
-}
-
 }  // namespace
 
 Index Spectrum::clear_by(double margin) const {
@@ -116,7 +63,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   pass.task = Task::probe;
   // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
   // if they have offsets, is the residual in every direction that the other columns do not span.
-  const bool uniform = state.weighting == Weighting::uniform;
+  const bool uniform = state.uniform();
   Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
     const Matrix& columns = state.columns.mean;
@@ -127,8 +74,8 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
       means = scaled(product_transposed(columns, state.row_sums.first), 1.0 / shape.rows);
     }
     spanned = orthonormal(product(columns, selection(state.order(), others)), problem.threads).left;
-  } else if (state.weighting == Weighting::masked) {
-    pass.weighting = Weighting::cellwise;
+  } else if (!state.cellwise()) {
+    pass.likelihood.weighting = Weighting::cellwise;
     pass.columns = means_of(state.columns);
   }
   const auto deflated = [&](Matrix a) {
@@ -179,7 +126,7 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
 
 bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
   if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
-  const std::vector<double> scores = relevance(problem, state);
+  const std::vector<double> scores = prior_of(problem, state, Side::rows)->relevance();
   const Index worst = std::min_element(scores.begin(), scores.end()) - scores.begin();
   if (!(scores[worst] < 0)) return false;
   std::vector<Index> kept;
@@ -188,42 +135,6 @@ bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
   }
   keep_factors(problem, state, kept);
   return true;
-}
-
-std::optional<Constant> constant_factor(const Problem& problem, const State& state) {
-  if (state.rank == 0 || state.nonnegative || problem.offsets() > 0) return std::nullopt;
-  const auto [a, row_share] = nearest_to_ones(state.row_sums, state.rank, problem.data.shape.rows);
-  const auto [b, column_share] =
-      nearest_to_ones(state.column_sums, state.rank, problem.data.shape.columns);
-  if (!(std::min(row_share, column_share) > 0.4) || dot(a, b) == 0) return std::nullopt;
-  // With U a = 1 and V b = 1, U V' - c 1 1' = U (I - c a b') V', which loses a rank at c = 1 / a'b.
-  Constant constant{row_share * column_share / dot(a, b), identity(state.rank)};
-  add(constant.removal, product_transposed(a, b), -1 / dot(a, b));
-  return constant;
-}
-
-double distance_from_constant(const Problem& problem, const State& state) {
-  if (problem.offsets() > 0) return 0.0;
-  const Shape& shape = problem.data.shape;
-  return 1 - std::max(nearest_to_ones(state.row_sums, state.rank, shape.rows).second,
-                      nearest_to_ones(state.column_sums, state.rank, shape.columns).second);
-}
-
-void move_into_noise(const Problem& problem, State& state, const Constant& constant) {
-  remap(problem, state, constant.removal, identity(state.rank));
-  rotate(problem, state);
-  keep_first_factors(problem, state, state.rank - 1);
-  Matrix statistics(static_cast<Index>(state.noise.components.size()), statistic::size);
-  for (Index k = 0; k < statistics.rows(); ++k) {
-    const SufficientStatistics& t = state.noise.components[k].sums;
-    double* moved = statistics.row(k);
-    moved[statistic::count] = t.count;
-    moved[statistic::mean] = t.mean + t.count * constant.value;
-    moved[statistic::square] = t.square + constant.value * (t.mean + moved[statistic::mean]);
-    moved[statistic::root] = 0.9 * std::sqrt(t.count * moved[statistic::square]);
-  }
-  state.noise = updated(state.noise, statistics, problem.noise_prior);
-  state.noise_only_steps = 2;
 }
 
 }  // namespace bayesmf::detail

@@ -30,18 +30,4 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
 // rank, only dead ones. Returns whether it dropped any.
 bool drop_weak_factors(const Problem& problem, State& state, bool only_worst);
 
-// The constant matrix c 1 1' where it is a factor of its own, as it is when skewed noise has leaked
-// its mean into the low-rank part.
-struct Constant {
-  double value = 0.0;
-  Matrix removal;  // the rows' map that takes it out
-};
-std::optional<Constant> constant_factor(const Problem& problem, const State& state);
-
-// From 0, where a constant could be added to the low-rank part at no cost in rank, to 1.
-double distance_from_constant(const Problem& problem, const State& state);
-
-// Moves the constant from the factors into the noise.
-void move_into_noise(const Problem& problem, State& state, const Constant& constant);
-
 }  // namespace bayesmf::detail

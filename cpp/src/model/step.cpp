@@ -17,7 +17,21 @@ namespace {
 // Gives each column its best weight, from its cells' part of the objective, and carries its
 // loadings into the new unit. Returns the factors by which the weights changed.
 Matrix reweigh(const Problem& problem, State& state, std::vector<ScaleObjective> objectives) {
-  add_prior_terms(problem, state, objectives);
+  const FactorFamily family = family_of(problem, state, Side::columns);
+  const Index free =
+      state.order() - static_cast<Index>(family.fixed.size());  // fixed ones are last
+  // A learned prior is in the weighted unit, so it and the entropy have a say.
+  if (prior_of(problem, state, Side::columns)->symmetry() != Symmetry::none) {
+    for_each_index(state.columns.mean.rows(), problem.threads, 40.0 * free, [&](Index j) {
+      ScaleObjective objective = objectives[j];
+      objective.count += state.point() ? 0 : free;
+      for_each_marginal(state.columns, j, free, [&](Index k, double mean, double variance) {
+        objective.squares += family.prior_precision[k] * (square(mean) + variance);
+        objective.shifts += family.prior_precision[k] * family.prior_mean[k] * mean;
+      });
+      objectives[j] = objective;
+    });
+  }
   const Matrix factors = reweigh_columns(state.scales, objectives, problem.data);
   const FactorSums before = state.column_sums;
   double entropy = before.entropy;
@@ -26,8 +40,8 @@ Matrix reweigh(const Problem& problem, State& state, std::vector<ScaleObjective>
     state.columns.mean = scaled_rows(state.columns.mean, factors);
   } else {
     state.columns = scaled_items(state.columns, factors);
-    const Index free = state.point() ? 0 : state.order() - (problem.offsets() > 1);
-    for (Index j = 0; j < factors.size(); ++j) entropy += free * std::log(factors[j]);
+    for (Index j = 0; j < factors.size() && !state.point(); ++j)
+      entropy += free * std::log(factors[j]);
   }
   state.column_sums = sums_of(state.columns, problem.threads);
   state.column_sums.entropy = entropy;
@@ -78,9 +92,9 @@ void descend_columns(const Problem& problem, Pass pass, const Statistics& found,
   state.column_sums = diagonal_sums(family, columns, problem.threads);
 }
 
-// Takes in the new rows and solves the columns. Returns the solver's fits, unless cellwise.
+// Takes in the new rows and solves the columns. Returns their errors, given their `energy`.
 Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& outcome,
-                      State& state) {
+                      State& state, const Matrix& energy = {}) {
   const Statistics& found = outcome.statistics;
   state.rows = outcome.rows;
   state.row_map = {};
@@ -92,26 +106,16 @@ Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& o
     return {};
   }
 
-  const bool uniform = state.weighting == Weighting::uniform,
-             cellwise = state.weighting == Weighting::cellwise;
-  const Matrix gram = uniform ? pack_symmetric(found.rows.second()) : found.column_gram;
+  const Matrix gram = state.uniform() ? pack_symmetric(found.rows.second()) : found.column_gram;
   const Matrix rhs = state.surrogate
                          ? product(state.surrogate->columns, found.column_rhs, problem.threads)
                          : found.column_rhs;
-  Matrix fits = Matrix::uninitialized(cellwise ? 0 : rhs.rows(), 2);
-  Systems systems{gram.data(), uniform ? 0 : gram.columns(), rhs.data(), rhs.columns(),
-                  cellwise ? 1.0 : pass.precision};
-
-  if (!cellwise) systems.fits = fits.data();
-
-  const FactorFamily family = family_of(problem, state, Side::columns);
-  const bool shared = uniform && !family.nonnegative;
-  state.columns = {
-      state.columns.mean.clone(),
-      Matrix::uninitialized(shared ? 1 : rhs.rows(), covariance_size(family.form(), state.order())),
-      family.form()};
-  state.column_sums = solve_all(family, systems, state.columns, problem.threads);
-  return fits;
+  const SolvedColumns solved =
+      solve_columns(family_of(problem, state, Side::columns), state.columns.mean, gram, rhs,
+                    pass.likelihood.precision(), energy, problem.threads);
+  state.columns = solved.columns;
+  state.column_sums = solved.sums;
+  return solved.errors;
 }
 
 Step cellwise_step(const Problem& problem, const State& state) {
@@ -139,7 +143,7 @@ Step cellwise_step(const Problem& problem, const State& state) {
   step.next.noise = updated(state.noise, found.noise.components, problem.noise_prior);
   if (pass.collect_column_noise)
     reweigh(problem, step.next, column_objectives(problem.data, found));
-  lower_floors(step.next.scales, problem.data, bulk_variance(described(step.next.noise, 1.0)));
+  lower_floors(step.next.scales, problem.data, bulk_variance(step.next.noise));
   return step;
 }
 
@@ -148,12 +152,11 @@ Step gaussian_step(const Problem& problem, const State& state) {
   const Profile& data = problem.data;
   const Pass pass = sweep_from(problem, state);
   State next = state;
-  const Matrix fits = update_factors(problem, pass, problem.executor->run(pass), next);
-
-  Matrix energy = state.surrogate ? Matrix(1, fits.rows(), state.surrogate->energy / fits.rows())
-                                  : data.energy.clone();
-  for (Index j = 0; j < energy.size(); ++j) energy[j] *= square(state.scales.weight(j));
-  Matrix errors = squared_errors(energy, fits);
+  const Index columns = data.shape.columns;
+  Matrix energy =
+      state.surrogate ? Matrix(1, columns, state.surrogate->energy / columns) : data.energy.clone();
+  for (Index j = 0; j < columns; ++j) energy[j] *= square(state.scales.weight(j));
+  Matrix errors = update_factors(problem, pass, problem.executor->run(pass), next, energy);
   const Matrix floors = state.scales.floors(data);
   for (Index j = 0; j < floors.size(); ++j)
     errors[j] = std::max(errors[j], 0.0) + data.counts[j] * floors[j];
@@ -194,17 +197,16 @@ Step gaussian_step(const Problem& problem, const State& state) {
 }  // namespace
 
 Step take_step(const Problem& problem, const State& state) {
-  return state.weighting == Weighting::cellwise ? cellwise_step(problem, state)
-                                                : gaussian_step(problem, state);
+  return state.cellwise() ? cellwise_step(problem, state) : gaussian_step(problem, state);
 }
 
 bool suits_descent(const Problem& problem, const State& state, Index rank) {
-  return !state.nonnegative && state.weighting != Weighting::uniform && rank > 16 &&
+  return !state.nonnegative && !state.uniform() && rank > 16 &&
          problem.all_cells * square(rank) > 2e8 && parameters_per_cell(problem, rank) < 0.8;
 }
 
-void set_diagonal(State& state, bool diagonal) {
-  state.diagonal = diagonal;
+void begin_descent(State& state) {
+  state.diagonal = true;
   state.weighting = Weighting::cellwise;
   state.columns = means_of(state.columns);
   state.bounded = false;
@@ -218,16 +220,16 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.single_precision =
       (problem.data.single_precision || (state.diagonal && problem.data.coarse)) &&
       !state.surrogate;
-  pass.column_floors = state.scales.floors(problem.data);
+  pass.likelihood.column_floors = state.scales.floors(problem.data);
   pass.row_scale_prior = state.scales.row_prior;
   pass.columns = state.columns;
-  pass.weighting = state.weighting;
-  pass.terms = state.noise.terms();
-  pass.precision = 2 * pass.terms(0, term::quadratic);
-  pass.floor = problem.data.variance_floor + state.cooling;
+  pass.likelihood.weighting = state.weighting;
+  pass.likelihood.terms = state.noise.terms();
+
+  pass.likelihood.floor = problem.data.variance_floor + state.annealing.variance;
   pass.row_family = family_of(problem, state, Side::rows);
-  if (state.noise.components.size() > 1) pass.grid = problem.grid;
-  if (state.weighting == Weighting::uniform) {
+  if (state.noise.components.size() > 1) pass.likelihood.grid = problem.grid;
+  if (state.uniform()) {
     pass.shared_gram = second_moments(state.columns, problem.threads);
   }
   if (state.surrogate) {
@@ -244,10 +246,25 @@ Weighting constant_weighting(const Profile& data) {
   return data.complete() ? Weighting::uniform : Weighting::masked;
 }
 
-Matrix squared_errors(const Matrix& energy, const Matrix& fits) {
-  Matrix errors = energy.clone();
-  for (Index j = 0; j < errors.size(); ++j) errors[j] += fits(j, 0) - 2 * fits(j, 1);
-  return errors;
+SolvedColumns solve_columns(const FactorFamily& family, const Matrix& start, const Matrix& gram,
+                            const Matrix& rhs, double precision, const Matrix& energy,
+                            int threads) {
+  const Index items = start.rows(), order = start.columns();
+  const bool one_gram = gram.rows() == 1;
+  SolvedColumns solved{{start.clone(),
+                        Matrix::uninitialized(one_gram && family.shares_covariance() ? 1 : items,
+                                              covariance_size(family.form(), order)),
+                        family.form()},
+                       {},
+                       energy.clone(),
+                       Matrix::uninitialized(family.nonnegative ? items : 0, order)};
+  Matrix fits = Matrix::uninitialized(energy.size(), 2);
+  Systems systems{gram.data(), one_gram ? 0 : gram.columns(), rhs.data(), rhs.columns(), precision};
+  if (!energy.empty()) systems.fits = fits.data();
+  if (!solved.locations.empty()) systems.locations = solved.locations.data();
+  solved.sums = solve_all(family, systems, solved.columns, threads);
+  for (Index j = 0; j < energy.size(); ++j) solved.errors[j] += fits(j, 0) - 2 * fits(j, 1);
+  return solved;
 }
 
 }  // namespace bayesmf::detail

@@ -13,6 +13,10 @@ std::vector<NoiseComponent> described(const Mixture& mixture, double unit);
 // The mean square of the components that are not the outliers'.
 double bulk_variance(const std::vector<NoiseComponent>& components);
 
+inline double bulk_variance(const Mixture& mixture) {
+  return bulk_variance(described(mixture, 1.0));
+}
+
 double noise_median(const std::vector<NoiseComponent>& components);
 
 // The log density of a residual that the fit's own variance blurs. Besides the outliers that the

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "noise/families.hpp"
 #include "special/gamma.hpp"
 #include "support/numbers.hpp"
 
@@ -56,8 +57,7 @@ void update_weights(Mixture& mixture, double alpha) {
 }
 
 Mixture refreshed(Mixture mixture, const NoisePrior& prior) {
-  for (Component& c : mixture.components) update(c, prior, prior.least_variance);
-  update_weights(mixture, prior.concentration);
+  family_of(mixture.family).update(mixture, prior);
   return mixture;
 }
 
@@ -71,14 +71,12 @@ double distance(const Component& a, const Component& b) {
   return (fit_of(a, a.sums) - fit_of(b, a.sums) + fit_of(b, b.sums) - fit_of(a, b.sums)) / 2;
 }
 
-NoiseKind kind_at(const NoiseRecipe& recipe, Index k) {
-  if (recipe.family == NoiseFamily::alamf) return NoiseKind::alamf;
-  if (recipe.family != NoiseFamily::asymmetric_laplace) return NoiseKind::gaussian;
-  const bool gaussian = recipe.with_gaussians && (recipe.size - k) % 2 == 0;
-  return gaussian ? NoiseKind::gaussian : NoiseKind::asymmetric_laplace;
-}
-
 }  // namespace
+
+void update_independently(Mixture& mixture, const NoisePrior& prior) {
+  for (Component& c : mixture.components) update(c, prior, prior.least_variance);
+  update_weights(mixture, prior.concentration);
+}
 
 Matrix Mixture::terms() const {
   Matrix terms(static_cast<Index>(components.size()), term::size);
@@ -98,15 +96,13 @@ Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, d
   // One wild cell can make `overall` enormous. Then only the last component follows it.
   const double narrowest = 0.4 * typical, widest = std::min(2 * overall, 20 * typical);
   Mixture mixture;
+  mixture.family = recipe.family;
   for (Index k = 0; k < recipe.size; ++k) {
     const double place = recipe.size == 1 ? 0.0 : 1.0 * k / (recipe.size - 1);
     double width = narrowest * std::pow(widest / narrowest, place);
     if (k + 1 == recipe.size) width = recipe.size == 1 ? overall : 2 * overall;
-    Component c;
-    c.kind = kind_at(recipe, k);
+    Component c = family_of(recipe.family).component(recipe, k);
     c.label = k + 1;
-    if (c.kind != NoiseKind::gaussian) c.asymmetry = recipe.asymmetry.value_or(0.5);
-    c.learns_asymmetry = c.kind == NoiseKind::asymmetric_laplace && !recipe.asymmetry;
     const double n = cells / recipe.size;
     c.sums = {n, n * width * (0.5 - c.asymmetry), n * width * width, n * width * 0.8};
     mixture.components.push_back(c);
@@ -131,7 +127,9 @@ Mixture single_gaussian(double cells, double squared_error, const NoisePrior& pr
 
 std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
                                   const NoisePrior& prior) {
+  if (!family_of(mixture.family).merges) return std::nullopt;
   Mixture result;
+  result.family = mixture.family;
   auto& kept = result.components;
   std::copy_if(mixture.components.begin(), mixture.components.end(), std::back_inserter(kept),
                [](const Component& c) { return c.sums.count > kEmptyCount; });
@@ -157,11 +155,6 @@ const Component& largest_component(const Mixture& mixture) {
   return *std::max_element(
       mixture.components.begin(), mixture.components.end(),
       [](const Component& a, const Component& b) { return a.sums.count < b.sums.count; });
-}
-
-double learned_skew(const Mixture& mixture) {
-  const Component& largest = largest_component(mixture);
-  return largest.learns_asymmetry ? std::abs(largest.asymmetry - 0.5) : 0.0;
 }
 
 Mixture huber_loss() {

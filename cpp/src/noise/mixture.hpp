@@ -5,8 +5,8 @@
 #include <tuple>
 #include <vector>
 
-#include "noise/cells.hpp"
 #include "noise/component.hpp"
+#include "noise/likelihood.hpp"
 
 namespace bayesmf::detail {
 
@@ -36,14 +36,19 @@ struct Mixture {
   std::vector<double> log_weights;  // E[log theta]
   double divergence = 0.0;          // of all its posteriors from their priors
 
+  NoiseFamily family = NoiseFamily::gaussian;
+
   Matrix terms() const;
 };
-BAYESMF_RECORD(Mixture, s.components, s.log_weights, s.divergence)
+BAYESMF_RECORD(Mixture, s.components, s.log_weights, s.divergence, s.family)
 
 // Components with widths from well below `typical`, the size of most residuals, to above `overall`,
 // their root mean square.
 Mixture first_mixture(const NoiseRecipe& recipe, double cells, double typical, double overall,
                       const NoisePrior& prior);
+
+// Each component from its own sums, and the weights under their stick-breaking prior.
+void update_independently(Mixture& mixture, const NoisePrior& prior);
 
 // The posterior given each component's sums, which are the rows of `statistics`.
 Mixture updated(Mixture mixture, const Matrix& statistics, const NoisePrior& prior);
@@ -58,10 +63,6 @@ inline bool is_gaussian(const Mixture& mixture) {
 }
 
 const Component& largest_component(const Mixture& mixture);
-// How far from 0.5 the largest component's tau is, if it was learned. Beyond kSharpEdge the noise
-// has an edge, as exponential noise has.
-double learned_skew(const Mixture& mixture);
-constexpr double kSharpEdge = 0.35;
 
 // The pseudo-Huber loss sqrt(m^2 + delta^2), given delta^2 as the floor under s.
 Mixture huber_loss();

@@ -14,16 +14,16 @@ struct Plan {
   explicit Plan(const Pass& pass)
       : probe(pass.task == Task::probe),
         curvature(pass.task == Task::curvature),
-        weighted(pass.weighting != Weighting::uniform),
-        cellwise(pass.weighting == Weighting::cellwise),
+        weighted(!pass.likelihood.uniform()),
+        cellwise(pass.likelihood.cellwise()),
         solves(pass.task == Task::sweep && pass.update_rows),
         descends(solves && pass.row_family.diagonal),
         rescales(solves && pass.row_scale_prior),
         order(pass.columns.mean.columns()),
         mean(cellwise ? order : 0),
-        variance(cellwise
-                     ? 2 * covariance_size(pass.columns.form, order) + !pass.column_floors.empty()
-                     : 0),
+        variance(cellwise ? 2 * covariance_size(pass.columns.form, order) +
+                                !pass.likelihood.column_floors.empty()
+                          : 0),
         first(probe    ? pass.directions.columns()
               : solves ? order
                        : 0),
@@ -89,8 +89,8 @@ struct ColumnFeatures {
     if (plan.curvature) copy(pass.directions, plan.order, layout.predictor(direction, j), stride);
     T* predictor = layout.predictor(variance, j);
     column_variance_features(pass.columns, j, predictor, stride);
-    if (!pass.column_floors.empty())
-      predictor[(plan.variance - 1) * stride] = static_cast<T>(pass.column_floors[j]);
+    if (!pass.likelihood.column_floors.empty())
+      predictor[(plan.variance - 1) * stride] = static_cast<T>(pass.likelihood.column_floors[j]);
   }
 };
 

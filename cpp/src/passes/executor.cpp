@@ -15,9 +15,8 @@ Factor incoming_rows(const RowBlock& block, const Pass& pass) {
   if (pass.rows) {
     Factor stored = row_state(pass.rows).factor;
     const bool reads_covariance =
-        pass.task == Task::store ||
-        ((pass.task == Task::residuals || pass.weighting == Weighting::cellwise) &&
-         pass.columns.form != Covariance::none);
+        pass.task == Task::store || ((pass.task == Task::residuals || pass.likelihood.cellwise()) &&
+                                     pass.columns.form != Covariance::none);
     if (!reads_covariance) stored = means_of(stored);
     return mapped(stored, pass.row_map, block.threads);
   }
@@ -79,12 +78,12 @@ Outcome run_block(const RowBlock& block, const Pass& pass) {
   if (pass.task == Task::residuals) return {sample_residuals(block, pass, rows->factor), nullptr};
 
   if (pass.task == Task::sweep && pass.update_rows) {
-    const bool shared = pass.weighting == Weighting::uniform && !pass.row_family.nonnegative;
+    const bool shared = pass.likelihood.uniform() && pass.row_family.shares_covariance();
     rows->factor = with_covariance(rows->factor, pass.row_family.form(), shared);
   }
   std::optional<Grid> grid;
-  if (pass.grid) {
-    grid.emplace(*pass.grid, shape_of(block.cells),
+  if (pass.likelihood.grid) {
+    grid.emplace(*pass.likelihood.grid, shape_of(block.cells),
                  pass.rows ? row_state(pass.rows).labels : Matrix());
     rows->labels = grid->new_labels();
   }

@@ -141,8 +141,7 @@ Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Facto
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
           const double observed = rows.noise_scales.empty() ? 0.0 : count_observed(block.cells, i);
           for_spaced_cells(
-              X, pass.weighting == Weighting::uniform, i, start, pass.spacing,
-              [&](Index j, double x) {
+              X, pass.likelihood.uniform(), i, start, pass.spacing, [&](Index j, double x) {
                 const Moments fit = product_moments(rows, i, pass.columns, j);
                 cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
                             fit.of_row, fit.of_column, scale_of(rows, i), observed});

@@ -75,7 +75,7 @@ class PanelStep {
          {&self.rhs, &self.gram, &self.square, &self.shift, &self.curvature})
       table->clear({0, rows.size()});
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      weigh(rows, tile, self);
+      if (c_.plan.weighted) weigh(rows, tile, self);
       if (c_.plan.first > 0)
         panel_.add_row_sums(rows, tile, panel_.values(tile), c_.features.first, self.rhs);
       if (c_.plan.second > 0)
@@ -112,8 +112,8 @@ class PanelStep {
   // One thread's own.
   struct Member {
     Member(const Context& c, Index room, Index tile_cells)
-        : moments(c.plan.cellwise ? 3 : 0, tile_cells),
-          votes(c.grid ? c.pass.terms.rows() : 0, tile_cells),
+        : moments(c.plan.weighted ? 3 : 0, tile_cells),
+          votes(c.grid ? c.pass.likelihood.terms.rows() : 0, tile_cells),
           rhs(room, c.plan.first),
           gram(room, c.plan.second),
           square(room, c.plan.rescales),
@@ -121,7 +121,7 @@ class PanelStep {
           curvature(room, c.plan.descends),
           total_rhs(kRowsAtOnce, c.plan.first),
           total_gram(kRowsAtOnce, c.plan.second) {
-      found.noise.components = Matrix(c.pass.terms.rows(), statistic::size);
+      found.noise.components = Matrix(c.pass.likelihood.terms.rows(), statistic::size);
       if (c.plan.solves && !c.plan.descends) solver.emplace(c.pass.row_family, c.plan.order);
     }
     AlignedMatrix<T> moments, votes;  // of one tile: its means, variances and labels
@@ -140,16 +140,13 @@ class PanelStep {
     convert(c_.rows.mean.row(rows.begin + i), c_.plan.order, weight, mean_.row(i));
     if (c_.rows.form == c_.pass.columns.form)
       row_variance_features(c_.rows, rows.begin + i, weight, variance_.row(i));
-    if (!c_.pass.column_floors.empty())
+    if (!c_.pass.likelihood.column_floors.empty())
       variance_.row(i)[c_.plan.variance - 1] = static_cast<T>(square(weight));
   }
 
   void weigh(Range rows, Index tile, Member& self) {
     const Plan& plan = c_.plan;
-    if (!plan.weighted) return;
-    if (!plan.cellwise)
-      return mask_cells(panel_.cells(rows), panel_.values(tile), panel_.weights(tile));
-
+    const Likelihood& likelihood = c_.pass.likelihood;
     const Cells<T> cells{panel_.cells(rows),
                          panel_.values(tile),
                          panel_.weights(tile),
@@ -158,14 +155,15 @@ class PanelStep {
                          plan.probe || plan.descends,
                          c_.grid ? self.votes.row(0) : nullptr,
                          self.moments.row(2)};
+    if (!plan.cellwise) return likelihood.weigh(cells, self.found.noise);
     panel_.predict(rows, tile, mean_, c_.features.mean, plan.mean, cells.mean);
     panel_.predict(rows, tile, variance_, c_.features.variance, plan.variance, cells.variance);
     if constexpr (Panel::kSplitsColumns) {
       if (c_.grid)
-        c_.grid->count_votes(rows, panel_.columns(tile), c_.layout.width, c_.pass.terms,
+        c_.grid->count_votes(rows, panel_.columns(tile), c_.layout.width, c_.pass.likelihood.terms,
                              self.votes.row(0));
     }
-    weigh_cells(c_.pass.terms, c_.pass.floor, cells, self.found.noise);
+    likelihood.weigh(cells, self.found.noise);
     if constexpr (Panel::kSplitsColumns) {
       if (c_.grid) c_.grid->keep_labels(rows, panel_.columns(tile), c_.layout.width, cells.labels);
     }
@@ -233,7 +231,7 @@ class PanelStep {
     if (!self.solver) return;
     Systems systems{plan.weighted ? self.total_gram.row(0) : c_.pass.shared_gram.data(),
                     plan.weighted ? self.total_gram.stride() : 0, self.total_rhs.row(0),
-                    self.total_rhs.stride(), plan.cellwise ? 1.0 : c_.pass.precision};
+                    self.total_rhs.stride(), c_.pass.likelihood.precision()};
     if (!c_.rows.noise_scales.empty()) systems.item_weights = weights.data();
     if (c_.pass.report_row_fits) systems.fits = c_.row_fits.row(rows.begin + part.begin);
     self.solver->solve(systems, {rows.begin + part.begin, rows.begin + part.end},

@@ -7,7 +7,7 @@
 
 #include "factors/factor.hpp"
 #include "factors/family.hpp"
-#include "noise/cells.hpp"
+#include "noise/likelihood.hpp"
 #include "noise/scale_prior.hpp"
 
 namespace bayesmf::detail {
@@ -28,13 +28,6 @@ inline auto names(Task) {
                     "curvature",   "store",  "fetch",     "scales"};
 }
 
-enum class Weighting {
-  uniform,   // Gaussian noise and no holes: all rows share one Gram matrix
-  masked,    // Gaussian noise and holes: weights of 0 and 1
-  cellwise,  // from the noise's terms
-};
-inline auto names(Weighting) { return std::array{"uniform", "masked", "cellwise"}; }
-
 struct Pass {
   Task task = Task::sweep;
   // The row posteriors to begin from, which are left as they are. Each is first multiplied by
@@ -51,14 +44,9 @@ struct Pass {
   bool single_precision = false;  // of the work on cells
   Factor columns;
 
-  Weighting weighting = Weighting::cellwise;
-  double precision = 1.0;  // of the noise, unless cellwise
-  Matrix shared_gram;      // packed, if uniform
-  Matrix terms;            // if cellwise
-  double floor = 0.0;      // added to every cell's variance
-  Matrix column_floors;    // 1 x columns, or empty: and this too, before the rows' weights
+  Likelihood likelihood;
+  Matrix shared_gram;                         // packed, if the weights are uniform
   std::optional<ScalePrior> row_scale_prior;  // set if the rows' noise scales are to be learned
-  std::optional<OutlierGrid> grid;
 
   FactorFamily row_family;
   bool update_rows = true;
@@ -72,12 +60,11 @@ struct Pass {
   std::uint32_t seed = 0;
 };
 BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.surrogate, s.gains,
-               s.single_precision, s.columns, s.weighting, s.precision, s.shared_gram, s.terms,
-               s.floor, s.column_floors, s.row_scale_prior, s.grid, s.row_family, s.update_rows,
-               s.collect_columns, s.collect_column_noise, s.report_row_fits, s.directions,
-               s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
+               s.single_precision, s.columns, s.likelihood, s.shared_gram, s.row_scale_prior,
+               s.row_family, s.update_rows, s.collect_columns, s.collect_column_noise,
+               s.report_row_fits, s.directions, s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
 
-// The rows of a survey's table, which has a column for each of the matrix.
+// The rows of the table of column sums, which has a column for each of the matrix.
 namespace column_sum {
 enum : Index { count, nonzero, magnitude, squares, negative, checksum, size };
 }
@@ -93,7 +80,7 @@ struct Statistics {
   Matrix column_sums;
   Index empty_rows = 0;
   Index infinite_cells = 0;
-  // A list of cells, joined in the order of the blocks. A survey lists its largest cell.
+  // A list of cells, joined in the order of the blocks. With column sums, the largest.
   Matrix cells;
   Factor fetched;
 

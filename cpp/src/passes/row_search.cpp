@@ -60,9 +60,9 @@ double log_evidence(const RowBlock& block, const Pass& pass, Index row, const Fa
                     Matrix& cells) {
   const Index size = round_up(residuals_of(block, pass, row, rows, i, cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
-  CellSums sums{Matrix(pass.terms.rows(), statistic::size)};
+  CellSums sums{Matrix(pass.likelihood.terms.rows(), statistic::size)};
   weigh_cells<double>(
-      pass.terms, pass.floor,
+      pass.likelihood.terms, pass.likelihood.floor,
       {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
   const FactorFamily& family = pass.row_family;
   const Matrix root = cholesky(covariance_of(rows, i));
@@ -78,7 +78,7 @@ double log_evidence(const RowBlock& block, const Pass& pass, Index row, const Fa
 // The rows whose count of nearly exact cells falls furthest short, beyond chance.
 std::vector<Index> stuck_rows(const RowBlock& block, const Pass& pass, const Factor& rows,
                               Index most, Matrix& cells) {
-  const Widths widths(pass.terms);
+  const Widths widths(pass.likelihood.terms);
   const double share = std::min(widths.narrow_share, 0.99), reach = 4 * std::sqrt(widths.narrow);
   std::vector<std::pair<double, Index>> shortfalls;
   for (Index i = 0; i < rows.mean.rows(); ++i) {
@@ -101,7 +101,7 @@ std::vector<Index> stuck_rows(const RowBlock& block, const Pass& pass, const Fac
 Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
   const Index order = pass.columns.mean.columns();
   Matrix precision = scaled(unpack_symmetric(second_moments(pass.columns, 1).data(), order),
-                            1 / Widths(pass.terms).widest);
+                            1 / Widths(pass.likelihood.terms).widest);
   for (Index k = 0; k < order; ++k) precision(k, k) += pass.row_family.prior_precision[k];
   Random random(seed, 3);
   Matrix draws(order, count);
@@ -115,16 +115,19 @@ Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
 
 }  // namespace
 
-Handle anneal(const RowBlock& block, Pass pass, double blur) {
+Handle anneal(const RowBlock& block, Pass pass, double variance) {
   const Pass sharp = pass;
-  const double sharpest = Widths(pass.terms).sharpest;
+  const double sharpest = Widths(pass.likelihood.terms).sharpest;
   // The choice between peaks is made early, so the later steps can be longer.
-  for (int step = 0; step == 0 || (blur > 0.3 * sharpest && blur > sharp.floor); ++step) {
-    pass.terms = widened(sharp.terms, blur);
-    pass.floor = sharp.floor + blur;
+  Annealing blur{variance, std::sqrt(0.6)};
+  for (int step = 0; step == 0 || blur.variance > std::max(0.3 * sharpest, sharp.likelihood.floor);
+       ++step) {
+    pass.likelihood.terms = widened(sharp.likelihood.terms, blur.variance);
+    pass.likelihood.floor = sharp.likelihood.floor + blur.variance;
     pass.rows = run_block(block, pass).rows;
     pass.row_start = {};
-    blur *= step < 8 ? 0.6 : 0.15;
+    if (step == 8) blur.rate = std::sqrt(0.15);
+    blur.cool();
   }
   return pass.rows;
 }
@@ -139,7 +142,7 @@ bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, 
   Pass pass = given;
   pass.rows = nullptr;
   pass.row_map = {};
-  pass.grid.reset();
+  pass.likelihood.grid.reset();
   pass.row_scale_prior.reset();
   pass.collect_columns = false;
   Matrix cells(4, round_up(shape_of(block.cells).columns, kWidestPack));
@@ -164,7 +167,7 @@ bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, 
       }
     }
     Pass last = pass;
-    last.rows = anneal(trial, start, 0.02 * Widths(pass.terms).widest);
+    last.rows = anneal(trial, start, 0.02 * Widths(pass.likelihood.terms).widest);
     const Handle handle = run_block(trial, last).rows;
     const Factor& found = row_state(handle).factor;
 

@@ -136,8 +136,7 @@ Statistics run(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid
   // grid, one panel at a time is filled in.
   const bool sparse =
       std::visit([](const auto& X) { return kIsSparse<std::decay_t<decltype(X)>>; }, block.cells);
-  if (!sparse || grid ||
-      (shape_of(block.cells).implicit_zeros && pass.weighting != Weighting::uniform))
+  if (!sparse || grid || (shape_of(block.cells).implicit_zeros && !pass.likelihood.uniform()))
     return Sweep<T, DensePanel<T>>(block, pass, rows, grid).run();
   return Sweep<T, SparsePanel<T>>(block, pass, rows, grid).run();
 }

@@ -17,7 +17,7 @@ constexpr std::size_t kFewestErrors = 40;
 Matrix sample_cells(const Problem& problem, const State& state) {
   Pass pass;
   pass.task = Task::residuals;
-  pass.weighting = constant_weighting(problem.data);
+  pass.likelihood.weighting = constant_weighting(problem.data);
   pass.rows = state.rows;
   pass.row_map = state.row_map;
   pass.gains = state.scales.gains(problem.data);
@@ -34,6 +34,23 @@ double variance_without(const ScalePrior& prior, double cells, double share, Ind
 }
 
 }  // namespace
+
+// The weights overstate what a cell tells us: its information is the mean squared score. Fitting
+// shrinks the residuals, and so the scores, by the share of cells that the factors use up.
+double variance_scale(const Problem& problem, const State& state, const CellSums& cells) {
+  const auto& components = state.noise.components;
+  if (components.size() == 1 && components[0].kind != NoiseKind::asymmetric_laplace) return 1.0;
+  const Shape& shape = problem.data.shape;
+  const double used =
+      state.rank * (shape.rows + shape.columns - state.rank) / problem.data.observed;
+  const double ratio = std::max(1 - used, 0.5) * cells.weight / cells.squared_score;
+  // At a sharp edge of the noise, or its exact peak, the fit also pushes cells out of where their
+  // scores are large. On planted exponential noise, the error then grows as the ratio's fourth
+  // root.
+  constexpr double kTrusted = 3.5;
+  return ratio < kTrusted ? std::max(ratio, 1.0)
+                          : kTrusted * std::pow(std::min(ratio / kTrusted, 100.0), 0.25);
+}
 
 LeaveOneOut leave_one_out(const Problem& problem, const State& state, double variance_scale) {
   const Matrix sample = sample_cells(problem, state), terms = state.noise.terms();
@@ -57,7 +74,7 @@ LeaveOneOut leave_one_out(const Problem& problem, const State& state, double var
 
   // Leaving a cell out takes its weight from its row's and its column's precision, its pull from
   // their means, and its square from their noise scales.
-  const double noise_variance = bulk_variance(described(state.noise, 1.0));
+  const double noise_variance = bulk_variance(state.noise);
   LeaveOneOut result;
   for (Index c = 0; c < sample.rows(); ++c) {
     const Moments& e = residuals[c];

@@ -1,4 +1,4 @@
-// The errors with which cells would have been predicted, had each been left out of the fit.
+// What makes the error bars honest, where the mean-field variances are not.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,11 @@
 
 namespace bayesmf::detail {
 
-// Both numbers are in units of the cell's own noise scale.
+// The factor for every variance of the low-rank part, given a cellwise pass's sums at this state.
+double variance_scale(const Problem& problem, const State& state, const CellSums& cells);
+
+// The error with which a cell would have been predicted, had it been left out of the fit. Both
+// numbers are in units of the cell's own noise scale.
 struct LeftOut {
   Index row = 0, column = 0;
   double error = 0.0;

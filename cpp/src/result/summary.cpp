@@ -55,7 +55,7 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
     std::sort(shares.rbegin(), shares.rend());
   }
   Matrix map = selection(state.order(), order);
-  for (Index k = 0; k < state.rank && !state.nonnegative; ++k) {
+  for (Index k = 0; k < state.rank && symmetry_of(problem, state) == Symmetry::rotation; ++k) {
     double largest = 0.0;
     for (Index j = 0; j < state.columns.mean.rows(); ++j) {
       const double loading =
@@ -113,7 +113,7 @@ Frozen frozen_from(const Problem& problem, const State& state, const Matrix& map
   frozen.feature_floors = state.scales.floors(data);
   frozen.sample_scale_prior = state.scales.row_prior;
   frozen.nonnegative = state.nonnegative;
-  frozen.center = problem.center;
+  frozen.center = std::array{Center::none, Center::features, Center::both}[problem.offsets()];
   frozen.outlier_grid = problem.grid;
   return frozen;
 }

@@ -39,13 +39,13 @@ Scored score_rows(const Problem& problem, State state, const MatrixView& rows,
   const Statistics found = executor.run(pass).statistics;
   scored.evidence.scores = found.rows;
   scored.evidence.rhs = found.column_rhs;
-  scored.evidence.gram = state.weighting == Weighting::uniform ? pack_symmetric(found.rows.second())
-                                                               : found.column_gram;
+  scored.evidence.gram = state.uniform() ? pack_symmetric(found.rows.second()) : found.column_gram;
   for (Index i = 0; i < shape.rows; ++i)
     scored.errors.push_back(scored.energies[i] + found.row_fits(i, 0) - 2 * found.row_fits(i, 1));
-  scored.bound = scored.evidence.cells * (pass.terms(0, term::constant) + std::log(gain)) -
-                 pass.precision * std::max(scored.error(), 0.0) / 2 + found.rows.entropy -
-                 found.rows.penalty + log_prior_normalizer(pass.row_family, shape.rows);
+  scored.bound =
+      scored.evidence.cells * (pass.likelihood.terms(0, term::constant) + std::log(gain)) -
+      pass.likelihood.precision() * std::max(scored.error(), 0.0) / 2 + found.rows.entropy -
+      found.rows.penalty + log_prior_normalizer(pass.row_family, shape.rows);
   return scored;
 }
 

@@ -206,28 +206,21 @@ class Stream {
     const Evidence& evidence = batch ? *batch : m_.total;
     const Matrix& gram = evidence.gram;
 
-    Matrix fits(shape_.columns, 2), location(shape_.columns, rank()),
-        precision(shape_.columns, rank());
-    const Systems systems{gram.data(),
-                          gram.rows() == 1 ? 0 : gram.columns(),
-                          evidence.rhs.data(),
-                          rank(),
-                          2 * now.noise.components[0].quadratic,
-                          nullptr,
-                          fits.data(),
-                          location.data()};
-    m_.components = mapped(m_.components, {}, 1);
-    solve_all(family, systems, m_.components, given.threads);
+    const double noise_precision = 2 * now.noise.components[0].quadratic;
+    const SolvedColumns solved = solve_columns(family, m_.components.mean, gram, evidence.rhs,
+                                               noise_precision, evidence.energy, given.threads);
+    m_.components = solved.columns;
+    Matrix precision(shape_.columns, rank());
     for (Index j = 0; j < shape_.columns; ++j) {
       for (Index k = 0; k < rank(); ++k) {
         precision(j, k) = row_or_shared(family.prior_precision, j)[k] +
-                          systems.weight * row_or_shared(gram, j)[packed(k, k)];
+                          noise_precision * row_or_shared(gram, j)[packed(k, k)];
       }
     }
-    m_.location = location;
+    m_.location = solved.locations;
     m_.precision = precision;
-    const double error = std::max(sum(squared_errors(evidence.energy, fits)),
-                                  10 * given.data.rounding() * sum(evidence.energy));
+    const double error =
+        std::max(sum(solved.errors), 10 * given.data.rounding() * sum(evidence.energy));
     m_.squared_error = error + (batch ? m_.squared_error : 0.0);
   }
 

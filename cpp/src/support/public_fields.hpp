@@ -10,9 +10,7 @@
 
 namespace bayesmf {
 
-inline auto names(NoiseFamily) {
-  return std::array{"auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"};
-}
+std::vector<const char*> names(NoiseFamily);  // from the list of families
 inline auto names(NoiseKind) { return std::array{"gaussian", "alamf", "asymmetric_laplace"}; }
 inline auto names(Center) { return std::array{"none", "features", "both"}; }
 inline auto names(Scale) { return std::array{"global", "features", "both", "auto"}; }

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from bayesmf._native import thread_count
+from bayesmf._native import core, thread_count
 from bayesmf._sources.frames import as_pandas
 from bayesmf._sources.labels import is_frame, matched
 
 Settings = dict[str, Any]
-
-_NOISES = ("auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
 
 
 def word(estimator: Any, name: str, *choices: str | None) -> str:
@@ -71,7 +69,7 @@ def common_settings(estimator: Any) -> Settings:
 def batch_settings(estimator: Any) -> Settings:
     return {
         **common_settings(estimator),
-        "noise": word(estimator, "noise", *_NOISES),
+        "noise": word(estimator, "noise", *core.noise_families()),
         "asymmetry": number(estimator, "asymmetry", Real, "auto"),
         "n_noise_components": number(estimator, "n_noise_components", Integral),
         "alpha": number(estimator, "alpha"),

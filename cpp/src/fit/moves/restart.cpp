@@ -1,4 +1,7 @@
-#include "fit/rescue.hpp"
+// Where many cells are nearly exact, a row or a column can settle on a wrong peak, and is restarted
+// from nearby points. A column needs all rows at hand for that, so the matrix must be small. In a
+// large one each has many cells, and wrong peaks are rare.
+#include "fit/moves/move.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -11,7 +14,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr double kMostCells = 1.5e5;
-constexpr Index kMostLines = 48;
+constexpr Index kMostLines = 48, kMostRounds = 6;
 
 // The matrix in working units, and its transpose.
 std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem, const Matrix& gains) {
@@ -39,10 +42,16 @@ std::pair<OwnedMatrix, OwnedMatrix> both_ways(const Problem& problem, const Matr
 
 }  // namespace
 
-std::optional<State> rescued(const Problem& problem, const State& state, std::uint32_t seed) {
-  if (problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
-      !has_local_peaks(state.noise.terms(), state.order()))
+std::optional<State> restart_stuck_lines(const Occasion& now, MoveHistory& history) {
+  const Problem& problem = now.problem;
+  const State& state = now.state;
+  const auto seed = static_cast<std::uint32_t>(now.seed + kMostRounds - history.proposals);
+  if (history.proposals >= kMostRounds || problem.is_sample() ||
+      problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
+      !has_local_peaks(state.noise.terms(), state.order())) {
+    history.proposals = kMostRounds;
     return std::nullopt;
+  }
   Pass pass = sweep_from(problem, state);
   Pass fetch = pass;
   fetch.task = Task::fetch;
@@ -56,13 +65,16 @@ std::optional<State> rescued(const Problem& problem, const State& state, std::ui
       restart_stuck_rows({straight.view, 0, problem.threads, {}}, pass, rows, kMostLines, seed);
   // The rows' scales would give each column of the transpose its own noise.
   if (rows.noise_scales.empty()) {
-    pass.column_floors = {};
+    pass.likelihood.column_floors = {};
     pass.columns = rows;
     pass.row_family = family_of(problem, state, Side::columns);
     moved |= restart_stuck_rows({turned.view, 0, problem.threads, {}}, pass, result.columns,
                                 kMostLines, seed);
   }
-  if (!moved) return std::nullopt;
+  if (!moved) {
+    history.proposals = kMostRounds;
+    return std::nullopt;
+  }
 
   Pass store;
   store.task = Task::store;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "noise/families.hpp"
 #include "result/calibration.hpp"
 #include "support/statistics.hpp"
 
@@ -11,51 +12,23 @@ namespace {
 
 constexpr double kSmallestSample = 3e4, kLargestSample = 1e5;  // cells
 constexpr double kMostUnstoredZeros = 1e7;
-constexpr Index kLaplaceSize = 2;  // each such component has heavy tails of its own
 
-// The families that are always tried, simplest first.
-std::vector<NoiseRecipe> first_recipes(const Problem& problem, const BatchOptions& options) {
-  const Index size = options.n_noise_components;
-  const NoiseRecipe gaussian{NoiseFamily::gaussian, {}, false, 1};
-  switch (options.noise) {
-    case NoiseFamily::gaussian:
-      return {gaussian};
-    case NoiseFamily::alamf:
-      return {{NoiseFamily::alamf, options.asymmetry.value_or(0.5), false, size}};
-    case NoiseFamily::asymmetric_laplace:
-      return {{NoiseFamily::asymmetric_laplace, options.asymmetry, false,
-               std::min(size, kLaplaceSize)}};
-    default:
-      break;
-  }
-  const NoiseRecipe mixture{NoiseFamily::gaussian_mixture, {}, false, size};
-  if (problem.grid || options.noise == NoiseFamily::gaussian_mixture) return {mixture};
-  return {gaussian, mixture};
-}
-
-// Those worth adding, given the skew of the residuals so far, in standard errors, and whether their
-// tails took many components.
-std::vector<NoiseRecipe> further_recipes(const Problem& problem, const BatchOptions& options,
-                                         double skew, bool graded) {
-  if (problem.grid && options.noise == NoiseFamily::automatic) return {};
-  const Index size = options.n_noise_components;
-  const bool automatic = options.noise == NoiseFamily::automatic, skewed = std::abs(skew) > 3;
+// The candidates of every family that the options allow, simplest first. With a grid, which needs
+// outliers and whose ELBO cannot be compared, the open choice is a Gaussian mixture.
+std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions& options,
+                                     double skew = 0.0, bool graded_tails = false) {
+  const bool open = options.noise == NoiseFamily::automatic;
+  const NoiseFamily wanted = open && problem.grid ? NoiseFamily::gaussian_mixture : options.noise;
   std::vector<NoiseRecipe> recipes;
-  // ALAMF's latent scale makes up for all of tau but its side of 0.5.
-  if (automatic
-          ? skewed
-          : options.noise == NoiseFamily::alamf && !options.asymmetry && std::abs(skew) > 1.5) {
-    recipes.push_back(
-        {NoiseFamily::alamf, options.asymmetry.value_or(skew > 0 ? 0.3 : 0.7), false, size});
+  for (std::size_t place = 1; place <= families().size(); ++place) {
+    const auto id = static_cast<NoiseFamily>(place);
+    if (wanted != id && wanted != NoiseFamily::automatic) continue;
+    for (NoiseRecipe recipe : family_of(id).candidates(
+             {!open, options.asymmetry, options.n_noise_components, skew, graded_tails})) {
+      recipe.family = id;
+      recipes.push_back(recipe);
+    }
   }
-  if (automatic ? !skewed && !(graded) : options.noise != NoiseFamily::asymmetric_laplace)
-    return recipes;
-  NoiseRecipe laplace{NoiseFamily::asymmetric_laplace, options.asymmetry, false,
-                      std::min(size, kLaplaceSize)};
-  if (automatic) recipes.push_back(laplace);
-  laplace.with_gaussians = true;
-  laplace.size = std::min(size, kLaplaceSize + 1);
-  if (size > 1) recipes.push_back(laplace);
   return recipes;
 }
 
@@ -130,18 +103,17 @@ NoiseSelection select_noise(const Problem& problem, const BatchOptions& given, M
   BatchOptions options = given;
   if (frugal && options.noise == NoiseFamily::automatic && !problem.grid)
     options.noise = NoiseFamily::gaussian;
-  const std::vector<NoiseRecipe> first = first_recipes(problem, options);
+  std::vector<NoiseRecipe> first = recipes_for(problem, options);
+  first.resize(options.noise == NoiseFamily::automatic && !problem.grid ? 2 : 1);
+  const bool one_recipe = recipes_for(problem, options, kInfinity, true).size() == 1;
   const bool open = options.scale == Scale::automatic;
-  if ((!open && first.size() + further_recipes(problem, options, kInfinity, true).size() == 1))
-    return {{first[0], problem.scaling}, 0, {}};
+  if ((!open && one_recipe)) return {{first[0], problem.scaling}, 0, {}};
 
   CrossValidation validation(
       problem, std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample), monitor);
   const std::vector<Scaling> scalings =
       open ? scalings_for(validation.pilot(first.back()), !frugal) : std::vector{problem.scaling};
-  if (scalings.size() == 1 &&
-      first.size() + further_recipes(problem, options, kInfinity, true).size() == 1)
-    return {{first[0], scalings[0]}, 0, {}};
+  if (scalings.size() == 1 && one_recipe) return {{first[0], scalings[0]}, 0, {}};
   std::vector<Candidate> candidates;
   for (const Scaling& scaling : scalings)
     candidates.push_back(validation.evaluate({first[0], scaling}));
@@ -157,9 +129,10 @@ NoiseSelection select_noise(const Problem& problem, const BatchOptions& given, M
     std::vector<double> errors;
     for (const LeftOut& cell : leave_one_out(*last.problem, last.state, 1.0).cells)
       errors.push_back(cell.error);
-    for (const NoiseRecipe& recipe :
-         further_recipes(problem, options, skew_of(errors), last.state.noise.components.size() > 2))
-      candidates.push_back(validation.evaluate({recipe, leader.model.scaling}));
+    const auto all =
+        recipes_for(problem, options, skew_of(errors), last.state.noise.components.size() > 2);
+    for (std::size_t r = first.size(); r < all.size(); ++r)
+      candidates.push_back(validation.evaluate({all[r], leader.model.scaling}));
   }
 
   const Candidate& winner = winner_of(candidates);

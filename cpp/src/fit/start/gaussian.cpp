@@ -48,7 +48,7 @@ Index most_at_first(const Problem& problem) {
 double add_first_factors(const Problem& problem, State& state, Index spare, Random& random) {
   // Holes and robust weights make rows unequally noisy, which lifts the noise's own spectrum. So
   // then take only what is well clear of it, and leave the rest to grow later.
-  const double margin = state.weighting == Weighting::uniform ? 1.0 : 2.0;
+  const double margin = state.uniform() ? 1.0 : 2.0;
   // Most matrices have few factors, so look for a few before looking for many.
   const Index most = problem.most_rank + 2;
   Spectrum spectrum =
@@ -66,7 +66,7 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
           : std::min(most_at_first(problem),
                      std::max(unbroken, std::max(clear, problem.expected_rank) + spare));
   grow(problem, state, spectrum, count);
-  if (suits_descent(problem, state, state.rank)) set_diagonal(state, true);
+  if (suits_descent(problem, state, state.rank)) begin_descent(state);
   double left = 1.0;
   for (Index k = 0; k < std::min(count, std::max(clear, unbroken)); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
@@ -79,8 +79,8 @@ void keep_to_most_rank(const Problem& problem, State& state) {
 // Gives the state the scales and the mean that the problem asks for, and steps until it has an
 // ELBO.
 State bounded(const Problem& problem, State state) {
-  state.scales = with_sides(state.scales, problem.scaling, problem.data,
-                            bulk_variance(described(state.noise, 1.0)));
+  state.scales =
+      with_sides(state.scales, problem.scaling, problem.data, bulk_variance(state.noise));
   if (problem.scaling.rows) state.weighting = Weighting::cellwise;
   state.learns_mean = problem.learns_mean;
   do state = take_step(problem, state).next;
@@ -120,23 +120,24 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.noise_frozen = true;
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
-  if (attempt > 0) state.ridge *= 0.6 + 0.7 * random.uniform();
-  state.cooling = square(1.0);
+  if (attempt > 0) *state.ridge *= 0.6 + 0.7 * random.uniform();
+  state.annealing.variance = square(1.0);
   add_first_factors(problem, state, kSpareFactors, random);
 
   // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
   const int sweeps = static_cast<int>(
       std::clamp(50 * parameters_per_cell(problem, state.rank), 3.0, 10.0) + attempt % 3 * 2);
+  state.annealing.rate = std::pow(kLastHuberDelta, 1.0 / sweeps);
   CellSums cells;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
-    state.cooling *= std::pow(square(kLastHuberDelta), 1.0 / sweeps);
+    state.annealing.cool();
     const Step step = take_step(problem, state);
     state = step.next;
     cells = step.cells;
     drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
-  state.cooling_rate = std::clamp(5 * parameters_per_cell(problem, state.rank), 0.2, 0.9);
+  state.annealing.rate = std::clamp(5 * parameters_per_cell(problem, state.rank), 0.2, 0.9);
   return {state, data.observed / cells.weight,
           std::sqrt(cells.components(0, statistic::square) / data.observed)};
 }
@@ -146,9 +147,9 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
   state.noise = first_mixture(recipe, problem.data.observed, start.typical, start.overall,
                               problem.noise_prior);
   state.noise_frozen = false;
-  state.ridge = 0.0;
+  state.ridge.reset();
   state.bounded = false;
-  state.cooling = square(start.typical);
+  state.annealing.variance = square(start.typical);
 
   return bounded(problem, state);
 }
@@ -164,7 +165,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   state = bounded(problem, state);
   if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);
-  return state.weighting == Weighting::cellwise ? bounded(problem, state) : state;
+  return state.cellwise() ? bounded(problem, state) : state;
 }
 
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,

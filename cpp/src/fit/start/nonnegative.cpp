@@ -93,7 +93,7 @@ Index surrogate_budget(const Problem& problem, const State& linear, Index rank) 
   const Profile& data = problem.data;
   // Not by how the zeros are stored, so that a sparse matrix gets the fit of its dense form.
   const double stored = data.complete() ? std::min(data.observed, 4 * data.nonzero) : data.observed;
-  const double for_cell = linear.weighting == Weighting::uniform ? 1.0 : 2.0 + rank / 2.0;
+  const double for_cell = linear.uniform() ? 1.0 : 2.0 + rank / 2.0;
   const double ratio =
       stored * for_cell / ((data.shape.rows + data.shape.columns) * 4.0 * (rank + 1));
   const double trifling = 3e7 / ((data.shape.rows + data.shape.columns + 200) * square(rank + 4.0));
@@ -133,7 +133,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const State linear = linear_fit(problem, recipe, seed, attempt, monitor);
   const Index rank = problem.fixed_rank ? problem.most_rank : linear.rank;
   const double cells = 1.0 * data.shape.rows * data.shape.columns;
-  const double noise_variance = bulk_variance(described(linear.noise, 1.0));
+  const double noise_variance = bulk_variance(linear.noise);
   const double energy =
       dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
   // The size of a factor's items, were all alike. A prior that wide is the point estimates' ridge.
@@ -184,8 +184,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   }
 
   const bool robust = recipe.family != NoiseFamily::gaussian;
-  const double ridge = state.ridge;
-  if (inference == Inference::variational || robust) state.ridge = 0.0;
+  const auto ridge = state.ridge;
+  if (inference == Inference::variational || robust) state.ridge.reset();
   if (!state.point() && data.complete()) state = settled(problem, state, budget / 4, monitor);
   state.surrogate.reset();
   state.weighting = robust || problem.scaling.rows ? Weighting::cellwise : constant_weighting(data);
@@ -194,8 +194,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
 
   // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
   state.noise = linear.noise;
-  state.cooling = std::max(linear.cooling, 1e-3);
-  state.cooling_rate = linear.cooling_rate;
+  state.annealing.variance = std::max(linear.annealing.variance, 1e-3);
+  state.annealing.rate = linear.annealing.rate;
   state.noise_only_steps = 1;
   state.bounded = false;
   while (!state.bounded) state = take_step(problem, state).next;
@@ -205,7 +205,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   state = settled(problem, state, kMostLinearIterations, monitor);
   state.ridge = ridge;
   state.noise_frozen = true;
-  state.cooling = 0.0;
+  state.annealing.variance = 0.0;
   return take_step(problem, state).next;
 }
 

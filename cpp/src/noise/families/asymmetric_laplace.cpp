@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "noise/component.hpp"
+#include "noise/families.hpp"
 #include "support/numbers.hpp"
 
 namespace bayesmf::detail {
@@ -32,6 +32,27 @@ void update_asymmetric_laplace(Component& component, const Gamma& prior) {
   component.divergence = y.divergence;
   component.mean = 2 * d / (c * y.mean);
   component.deviation = std::sqrt(square(tau) + square(1 - tau)) / (c * y.mean);
+}
+
+Family asymmetric_laplace_family() {
+  // Each component has heavy tails of its own, so two are enough, or two about a Gaussian.
+  const auto candidates = [](const NoiseClues& clues) {
+    std::vector<NoiseRecipe> recipes;
+    if (!clues.named && !clues.skewed() && !(clues.graded_tails)) return recipes;
+    recipes.push_back({{}, clues.asymmetry, false, std::min<Index>(clues.size, 2)});
+    if (clues.size > 1)
+      recipes.push_back({{}, clues.asymmetry, true, std::min<Index>(clues.size, 3)});
+    return recipes;
+  };
+  const auto component = [](const NoiseRecipe& recipe, Index k) {
+    Component c;
+    if (recipe.with_gaussians && (recipe.size - k) % 2 == 0) return c;
+    c.kind = NoiseKind::asymmetric_laplace;
+    c.asymmetry = recipe.asymmetry.value_or(0.5);
+    c.learns_asymmetry = !recipe.asymmetry;
+    return c;
+  };
+  return {"asymmetric_laplace", candidates, component};
 }
 
 }  // namespace bayesmf::detail

@@ -1,10 +1,10 @@
-// ALAMF as published: an inverse scale y with a J+ posterior, and one latent scale z, shared by the
+// ALAMF's noise: an inverse scale y with a J+ posterior, and one latent scale z, shared by the
 // component's cells, with an InverseGamma(1, 1/2) prior and a GIG posterior.
 #include <algorithm>
 #include <cmath>
 
 #include "bayesmf/special.hpp"
-#include "noise/component.hpp"
+#include "noise/families.hpp"
 #include "support/numbers.hpp"
 
 namespace bayesmf::detail {
@@ -64,6 +64,25 @@ void update_alamf(Component& component, const Gamma& prior) {
   component.divergence = y.divergence + latent_divergence;
   component.mean = component.linear / (2 * component.quadratic);
   component.deviation = 1 / std::sqrt(2 * component.quadratic);
+}
+
+Family alamf_family() {
+  // The latent scale makes up for all of tau but its side of 0.5.
+  const auto candidates = [](const NoiseClues& clues) {
+    std::vector<NoiseRecipe> recipes;
+    if (clues.named) recipes.push_back({{}, clues.asymmetry.value_or(0.5), false, clues.size});
+    if (clues.named ? !clues.asymmetry && std::abs(clues.skew) > 1.5 : clues.skewed())
+      recipes.push_back(
+          {{}, clues.asymmetry.value_or(clues.skew > 0 ? 0.3 : 0.7), false, clues.size});
+    return recipes;
+  };
+  const auto component = [](const NoiseRecipe& recipe, Index) {
+    Component c;
+    c.kind = NoiseKind::alamf;
+    c.asymmetry = *recipe.asymmetry;
+    return c;
+  };
+  return {"alamf", candidates, component};
 }
 
 }  // namespace bayesmf::detail

@@ -1,0 +1,50 @@
+// All that a pass knows of the noise: how a cell and the fit's moments there give a weight, a shift
+// and a term of the ELBO. Its form is looked at once for a tile, never for a cell.
+#pragma once
+
+#include <optional>
+
+#include "noise/cells.hpp"
+#include "support/public_fields.hpp"
+
+namespace bayesmf::detail {
+
+enum class Weighting {
+  uniform,   // Gaussian noise and no holes: all rows share one Gram matrix
+  masked,    // Gaussian noise and holes: weights of 0 and 1
+  cellwise,  // from the noise's terms
+};
+inline auto names(Weighting) { return std::array{"uniform", "masked", "cellwise"}; }
+
+struct Likelihood {
+  Weighting weighting = Weighting::cellwise;
+  Matrix terms;
+  double floor = 0.0;    // added to every cell's variance
+  Matrix column_floors;  // 1 x columns, or empty: and this too, before the rows' weights
+  std::optional<OutlierGrid> grid;
+
+  bool uniform() const { return weighting == Weighting::uniform; }
+  bool cellwise() const { return weighting == Weighting::cellwise; }
+  // The factor that all cells' weights lack.
+  double precision() const { return cellwise() ? 1.0 : 2 * terms(0, term::quadratic); }
+
+  // Unless cellwise, only the values and the weights are touched.
+  template <class T>
+  void weigh(const Cells<T>& cells, CellSums& sums) const {
+    if (cellwise()) return weigh_cells(terms, floor, cells, sums);
+    if (!uniform()) mask_cells(cells.size, cells.values, cells.weights);
+  }
+};
+BAYESMF_RECORD(Likelihood, s.weighting, s.terms, s.floor, s.column_floors, s.grid)
+
+// A variance that is added to every cell's and shrinks step by step, so that a narrow peak of the
+// noise cannot take hold of the first cells that happen to fit.
+struct Annealing {
+  double variance = 0.0;
+  double rate = 0.0;  // of the deviation
+
+  void cool() { variance *= rate * rate; }
+};
+BAYESMF_RECORD(Annealing, s.variance, s.rate)
+
+}  // namespace bayesmf::detail
