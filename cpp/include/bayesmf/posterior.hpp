@@ -67,6 +67,7 @@ struct Frozen {
   Matrix score_units;      // 1 x coordinates
   Matrix prior_mean;       // 1 x coordinates
   Matrix prior_precision;  // 1 x coordinates
+  Matrix prior_axes;  // coordinates x coordinates, or empty: from the prior's coordinates to scores
   Matrix error_quantiles;  // of standardized leave-one-out errors; empty for Gaussian ones
   double variance_floor = 0.0;
   Matrix feature_floors;  // 1 x features, or empty: added to variance_floor

@@ -33,6 +33,9 @@ class Scorer {
     pass_.single_precision = data_.single_precision;
     pass_.likelihood.column_floors = frozen_.feature_floors;
     pass_.columns = working_components(model, block_.threads);
+    axes_ = frozen_.prior_axes.empty() ? identity(order()) : frozen_.prior_axes;
+    if (!frozen_.prior_axes.empty())
+      pass_.columns = mapped(pass_.columns, transposed(axes_), block_.threads);
     pass_.likelihood.terms = terms_of(working_noise(model));
     noise_variance_ = bulk_variance(working_noise(model));
 
@@ -66,7 +69,7 @@ class Scorer {
 
   Scores scores() {
     const Handle rows = solve(false).rows;
-    const Matrix units = to_score_units(identity(order()), frozen_);
+    const Matrix units = to_score_units(axes_, frozen_);
     return {mapped(row_state(rows).factor, units, block_.threads), data_.summary.empty_rows};
   }
 
@@ -207,6 +210,7 @@ class Scorer {
   RowBlock block_;
   Profile data_;
   Pass pass_;
+  Matrix axes_;  // rows are solved in the coordinates of their prior, and then mapped by this
   Matrix gram_;
   double noise_variance_ = 1.0;
   std::any huber_cache_, cache_;

@@ -80,7 +80,7 @@ Problem with_scaling(Problem problem, const Scaling& scaling, bool had_own_units
 Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& selection) {
   State state = run.best.state;
   center_fully(problem, state);
-  if (problem.fixed_rank) keep_first_factors(problem, state, problem.most_rank);
+
   auto [posterior, score_map, scale_factor] =
       summarize(problem, state, selection.model.recipe.family);
   posterior.variance_scale = run.best.variance_scale;

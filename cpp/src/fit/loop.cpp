@@ -11,14 +11,15 @@
 namespace bayesmf::detail {
 namespace {
 
+constexpr double kPatience = 15;
 // In the order in which they are asked.
-constexpr double kPatience = 15 + 1e-300;
-const Move kMoves[] = {{drop_factors, 0},
-                       {merge_noise, 0},
-                       {extrapolate, 0},
-                       {move_constant_into_noise, kPatience},
-                       {restart_stuck_lines, kPatience},
-                       {add_factors, kPatience}};
+
+constexpr Move kMoves[] = {{drop_factors, 0},
+                           {merge_noise, 0},
+                           {extrapolate, 0},
+                           {move_constant_into_noise, kPatience},
+                           {restart_stuck_lines, kPatience},
+                           {add_factors, kPatience}};
 
 // A gain below which trials begin and end, in nats for each observed cell.
 constexpr double kNearlySettled = 1e-3;
@@ -67,11 +68,11 @@ std::optional<Index> make_move(const Problem& problem, Run& run, bool trials, bo
   for (Index m = 0; m < static_cast<Index>(std::size(kMoves)); ++m) {
     if ((kMoves[m].patience > 0) != trials) continue;
     MoveHistory& history = run.histories[m];
-    auto proposed = kMoves[m].propose(
-        {problem, run.state, run.bound, settled, run.iterations(), run.seed}, history);
+    auto proposed =
+        kMoves[m].propose({problem, run.state, settled, run.iterations(), run.seed}, history);
     if (!proposed) continue;
     ++history.proposals;
-    history.rank_before = run.state.rank;
+
     run.state = std::move(*proposed);
     return m;
   }
@@ -111,9 +112,7 @@ void judge_trial(Run& run, double lead, double gain) {
     go_back(run, run.best.state, true);
     run.bound = run.best.bound;
   }
-  MoveHistory& history = run.histories[*std::exchange(run.trial, std::nullopt)];
-  history.raised_rank = run.state.rank > history.rank_before;
-  if (!history.raised_rank) history.fruitless_at = run.bound;
+  run.trial.reset();
 }
 
 Index size_of(const State& state) {

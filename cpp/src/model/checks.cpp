@@ -120,6 +120,9 @@ void check(const Posterior& model) {
   if (!frozen.feature_floors.empty())
     check_shape(frozen.feature_floors, 1, features, "feature_floors");
   check_shape(frozen.score_units, 1, order, "score_units");
+  if (!frozen.prior_axes.empty()) check_shape(frozen.prior_axes, order, order, "prior_axes");
+  if (model.scores.mean.rows() > 0)
+    check_shape(model.noise.sample_scales, 1, model.scores.mean.rows(), "sample_scales");
   check_shape(frozen.prior_mean, 1, order, "prior_mean");
   check_shape(frozen.prior_precision, 1, order, "prior_precision");
   const auto components = static_cast<Index>(model.noise.components.size());

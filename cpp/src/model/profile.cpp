@@ -212,9 +212,12 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
     if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
     p.constant.push_back(spreads[j] == 0 && p.counts[j] >= kFewestForSpread);
   }
+  // Without any other column, there is no typical noise for them to have.
+  if (std::count(p.constant.begin(), p.constant.end(), true) == n) p.constant.assign(n, false);
   if (own_units) shrink(spreads, columns, common);
   for (Index j = 0; j < n && own_units; ++j)
-    p.units[j] = first_positive({spreads[j], p.constant[j] ? std::abs(p.medians[j]) : 0.0, common});
+    p.units[j] = first_positive(
+        {spreads[j], p.counts[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
   p.gains = inverses(p.units);
   for (Index j = 0; j < n; ++j) {
     p.medians[j] *= p.gains[j];

@@ -14,6 +14,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr int kPowerIterations = 3;
+constexpr double kGap = 0.4;  // a ratio of singular values
 
 // An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
 // rounding has swamped are left out.
@@ -38,8 +39,8 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
     const double rows = 1.0 * (shape.rows - taken), columns = 1.0 * (shape.columns - taken);
     if (rows < 1 || columns < 1 || share < 1e-9) break;
     const double edge = square(std::sqrt(rows) + std::sqrt(columns)) / (rows * columns);
-    // Near full rank there is too little left to tell, and the bound must.
-    heights.push_back(share / (std::min(edge, 0.6) * std::max(left, share)));
+
+    heights.push_back(share / (edge * std::max(left, share)));
     left -= share;
     ++taken;
   }
@@ -54,7 +55,7 @@ Index Spectrum::clear_by(double margin) const {
 }
 
 Index Spectrum::as_large_as(double size) const {
-  return std::count_if(sizes.begin(), sizes.end(), [&](double own) { return own > 0.4 * size; });
+  return std::count_if(sizes.begin(), sizes.end(), [&](double own) { return own > kGap * size; });
 }
 
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
@@ -122,19 +123,6 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
     state.row_sums.spread(first + k, first + k) = rows * variance;
     state.column_sums.means(first + k, first + k) = columns * variance;
   }
-}
-
-bool drop_weak_factors(const Problem& problem, State& state, bool only_worst) {
-  if (state.rank == 0 || (problem.fixed_rank && state.nonnegative)) return false;
-  const std::vector<double> scores = prior_of(problem, state, Side::rows)->relevance();
-  const Index worst = std::min_element(scores.begin(), scores.end()) - scores.begin();
-  if (!(scores[worst] < 0)) return false;
-  std::vector<Index> kept;
-  for (Index k = 0; k < state.rank; ++k) {
-    if (only_worst ? k != worst : !(scores[k] < 0)) kept.push_back(k);
-  }
-  keep_factors(problem, state, kept);
-  return true;
 }
 
 }  // namespace bayesmf::detail

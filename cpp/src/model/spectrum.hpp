@@ -1,5 +1,4 @@
-// Finding the rank: factors grow from the residual's spectrum, and are dropped when they do not pay
-// for themselves.
+// The spectrum of what a fit has left, from which new factors begin.
 #pragma once
 
 #include <vector>
@@ -25,9 +24,5 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
 
 // Adds the first `count` directions as factors, whose rows the next sweep finds.
 void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count);
-
-// Drops the factors that the bound seems better without, or only the worst of them. With a fixed
-// rank, only dead ones. Returns whether it dropped any.
-bool drop_weak_factors(const Problem& problem, State& state, bool only_worst);
 
 }  // namespace bayesmf::detail

@@ -201,8 +201,13 @@ Step take_step(const Problem& problem, const State& state) {
 }
 
 bool suits_descent(const Problem& problem, const State& state, Index rank) {
-  return !state.nonnegative && !state.uniform() && rank > 16 &&
-         problem.all_cells * square(rank) > 2e8 && parameters_per_cell(problem, rank) < 0.8;
+  // Up to this rank its two passes save nothing. Diagonal covariances cost up to 4% in held-out
+  // error where a row or a column has few cells for each factor, so cheap fits stay exact.
+  constexpr Index kHighestExactRank = 16;
+  constexpr double kMostExactWork = 2e8, kMostParametersPerCell = 0.8;
+  return !state.nonnegative && !state.uniform() && rank > kHighestExactRank &&
+         problem.all_cells * square(rank) > kMostExactWork &&
+         parameters_per_cell(problem, rank) < kMostParametersPerCell;
 }
 
 void begin_descent(State& state) {

@@ -15,7 +15,6 @@ struct NoiseClues {
   std::optional<double> asymmetry;  // the caller's
   Index size = 1;                   // the most components
   double skew = 0.0;                // of the errors so far, in standard errors
-  bool graded_tails = false;        // they took more than two components
 
   bool skewed() const { return std::abs(skew) > 3; }
 };

@@ -11,6 +11,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr double kSampledCells = 6000;
+constexpr double kLeastRest = 0.005;  // the share of its fit that other cells must decide
 constexpr Index kQuantileSteps = 2000;
 constexpr std::size_t kFewestErrors = 40;
 
@@ -80,7 +81,7 @@ LeaveOneOut leave_one_out(const Problem& problem, const State& state, double var
     const Moments& e = residuals[c];
     const double weight = cells.weights[c], score = cells.values[c];
     const double row_rest = 1 - weight * e.of_row, column_rest = 1 - weight * e.of_column;
-    if (std::min(row_rest, column_rest) < 0.005) continue;
+    if (std::min(row_rest, column_rest) < kLeastRest) continue;
     const double variance = variance_scale * (e.of_row / row_rest + e.of_column / column_rest);
     const auto i = static_cast<Index>(sample(c, cell::row)),
                j = static_cast<Index>(sample(c, cell::column));

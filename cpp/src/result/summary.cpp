@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "model/priors/prior.hpp"
-#include "model/step.hpp"
+#include "model/rotation.hpp"
 #include "model/units.hpp"
 #include "noise/density.hpp"
 #include "support/statistics.hpp"
@@ -44,8 +45,7 @@ bool is_guided(const Problem& problem) {
   return varies(problem.row_prior) || varies(problem.column_prior);
 }
 
-// Orders the components, and makes each one's largest loading positive. Scores with a learned mean
-// are given the same mean square as their loadings, as others have already.
+// Orders the components, and makes each one's largest loading positive.
 Matrix arrangement(const Problem& problem, const State& state, std::vector<double>& shares) {
   std::vector<Index> order(state.order());
   std::iota(order.begin(), order.end(), 0);
@@ -62,20 +62,17 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
           state.columns.mean(j, order[k]) * problem.data.units[j] / state.scales.weight(j);
       if (std::abs(loading) > std::abs(largest)) largest = loading;
     }
-    const Shape& shape = problem.data.shape;
-    const double ratio = state.column_sums.second(order[k]) * shape.rows /
-                         (state.row_sums.second(order[k]) * shape.columns);
-    map(order[k], k) =
-        std::copysign(state.learns_mean && ratio > 0 ? std::pow(ratio, 0.25) : 1.0, largest);
+    if (largest < 0) map(order[k], k) = -1.0;
   }
   return map;
 }
 
-// The transposed inverse of a map that only reorders and scales.
-Matrix reciprocal(const Matrix& map) {
-  Matrix result = map.clone();
-  for (Index i = 0; i < map.size(); ++i) result[i] = map[i] == 0 ? 0.0 : 1 / map[i];
-  return result;
+// The axes in which the scores' prior is diagonal are those of the centred scores, and a constant
+// factor is lopsided in them. Users get those of an SVD. The map between is the result's row_map.
+State in_singular_axes(const Problem& problem, State state) {
+  state.row_map = identity(state.order());
+  if (std::exchange(state.learns_mean, false)) rotate(problem, state);
+  return state;
 }
 
 // New rows get one prior, with the mean and the variance of all the training rows' together.
@@ -129,16 +126,30 @@ double typical_unit(const Profile& data, const Matrix& units) {
 
 }  // namespace
 
-Summary summarize(const Problem& problem, const State& state, NoiseFamily family) {
+Summary summarize(const Problem& problem, State state, NoiseFamily family) {
+  State shown = in_singular_axes(problem, state);
+  const Matrix turn = shown.row_map;
+  // Factors that died come back as zeros, if the rank was given.
+  Matrix axes = turn;
+  if (problem.fixed_rank && state.rank < problem.most_rank) {
+    keep_first_factors(problem, shown, problem.most_rank);
+    state.row_map = {};
+    keep_first_factors(problem, state, problem.most_rank);
+    axes = identity(state.order());
+    for (Index i = 0; i < turn.rows() && state.learns_mean; ++i)
+      std::copy_n(turn.row(i), turn.columns(), axes.row(i));
+  }
   const ScaleSums& weights = state.scales.row_sums;
   const double row_scale = weights.items > 0 ? std::exp(-weights.logs / (2 * weights.items)) : 1.0;
   Posterior posterior;
   posterior.n_components = state.rank;
   posterior.explained_variance_ratio =
-      explained_variance(problem, state, bulk_variance(described(state.noise, row_scale)));
-  const Matrix map = arrangement(problem, state, posterior.explained_variance_ratio);
-  Frozen& frozen = posterior.frozen = frozen_from(problem, state, map);
-  posterior.components = in_units(state.columns, frozen, 1, reciprocal(map), problem.threads);
+      explained_variance(problem, shown, bulk_variance(described(state.noise, row_scale)));
+  const Matrix map = arrangement(problem, shown, posterior.explained_variance_ratio);
+  Frozen& frozen = posterior.frozen =
+      frozen_from(problem, state, state.learns_mean ? identity(state.order()) : map);
+  if (state.learns_mean) frozen.prior_axes = product(axes, map);
+  posterior.components = in_units(shown.columns, frozen, 1, map, problem.threads);
   posterior.data = problem.data.summary;
 
   // The noise is reported for a cell whose row and column are of typical scale.
@@ -149,7 +160,7 @@ Summary summarize(const Problem& problem, const State& state, NoiseFamily family
   posterior.noise.feature_scales = frozen.feature_units.clone();
   for (Index j = 0; j < frozen.feature_units.size(); ++j) posterior.noise.feature_scales[j] /= unit;
   if (frozen.sample_scale_prior) frozen.sample_scale_prior->mean *= square(row_scale);
-  return {posterior, to_score_units(map, frozen), 1 / row_scale};
+  return {posterior, to_score_units(product(shown.row_map, map), frozen), 1 / row_scale};
 }
 
 }  // namespace bayesmf::detail

@@ -12,6 +12,6 @@ struct Summary {
 };
 
 // Looks at no rows.
-Summary summarize(const Problem& problem, const State& state, NoiseFamily family);
+Summary summarize(const Problem& problem, State state, NoiseFamily family);
 
 }  // namespace bayesmf::detail

@@ -37,8 +37,8 @@ BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_
 BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates, s.sample_scales)
 BAYESMF_RECORD(ScalePrior, s.degrees_of_freedom, s.mean)
 BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_precision,
-               s.error_quantiles, s.variance_floor, s.feature_floors, s.sample_scale_prior,
-               s.nonnegative, s.center, s.outlier_grid)
+               s.prior_axes, s.error_quantiles, s.variance_floor, s.feature_floors,
+               s.sample_scale_prior, s.nonnegative, s.center, s.outlier_grid)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
                s.negative_share, s.spread_ratio, s.disconnected)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,

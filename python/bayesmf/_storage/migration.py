@@ -21,6 +21,7 @@ def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
         "components.noise_scales": empty,
         "noise.sample_scales": np.ones((1, len(model["scores.mean"]))),
         "frozen.feature_floors": empty,
+        "frozen.prior_axes": empty,
         "data.disconnected": 0.0,
     }
     return kept | added, stream and stream | {"components.noise_scales": empty, "converged": 1.0}

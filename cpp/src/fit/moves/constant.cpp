@@ -12,6 +12,8 @@
 namespace bayesmf::detail {
 namespace {
 
+constexpr double kLargestLeak = 6.0;  // the square of a noise's mean over its variance
+
 // The matrix c 1 1', where it is a factor of its own.
 struct Constant {
   double value = 0.0;
@@ -35,7 +37,7 @@ std::optional<Constant> leaked_constant(const Problem& problem, const State& sta
   if (!(std::min(row_share, column_share) > 0.4) || dot(a, b) == 0) return std::nullopt;
   // With U a = 1 and V b = 1, U V' - c 1 1' = U (I - c a b') V', which loses a rank at c = 1 / a'b.
   Constant constant{row_share * column_share / dot(a, b), identity(state.rank)};
-  if (square(constant.value) > 6 * bulk_variance(state.noise)) return std::nullopt;
+  if (square(constant.value) > kLargestLeak * bulk_variance(state.noise)) return std::nullopt;
   add(constant.removal, product_transposed(a, b), -1 / dot(a, b));
   return constant;
 }
@@ -65,7 +67,7 @@ std::optional<State> move_constant_into_noise(const Occasion& now, MoveHistory& 
     moved[statistic::root] = 0.9 * std::sqrt(t.count * moved[statistic::square]);
   }
   state.noise = updated(state.noise, statistics, problem.noise_prior);
-  state.noise_only_steps = 2;
+
   return state;
 }
 

@@ -9,26 +9,27 @@
 namespace bayesmf::detail {
 
 std::optional<State> add_factors(const Occasion& now, MoveHistory& history) {
-  // The progress, in nats for each cell, after which weaker factors may have surfaced.
-  constexpr double kWorthProbing = 0.1;
   const Problem& problem = now.problem;
   State state = now.state;
+  // A trial that added no factor is the last.
+  history.exhausted |= history.proposals > 0 && state.rank <= history.rank_before;
   const Index room = problem.most_rank - state.rank;
-  if (room <= 0 || symmetry_of(problem, state) != Symmetry::rotation ||
-      now.bound < history.fruitless_at + kWorthProbing * problem.data.observed)
+  if (room <= 0 || symmetry_of(problem, state) != Symmetry::rotation || history.exhausted)
     return std::nullopt;
   Random random(now.seed, 100 + now.iteration);
-  const Index width = round_up(state.rank / 2 + 1, 8) + (history.raised_rank ? 8 : 0);
+  const Index width = std::max<Index>(8, state.rank / 8 * 8);
   const Spectrum spectrum = probe(problem, state, std::min(room + 2, width), random);
   const Index count = std::min(room, spectrum.clear_by(1.0));
   if (count == 0) {
-    history.fruitless_at = now.bound;
+    history.exhausted = true;
     return std::nullopt;
   }
   // Diagonal covariances have a lower ELBO, so the factors must wait for a rival of their own kind.
   if (!state.diagonal && suits_descent(problem, state, state.rank + count)) {
     begin_descent(state);
+    history.rank_before = 0;
   } else {
+    history.rank_before = state.rank;
     grow(problem, state, spectrum, count);
   }
   return state;

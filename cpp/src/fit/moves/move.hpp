@@ -18,17 +18,16 @@ struct MoveHistory {
   Matrix last_columns;
   // Of a trial:
   Index rank_before = 0;
-  bool raised_rank = false;
-  double fruitless_at = -kInfinity;  // the ELBO when it last had nothing to offer
+  bool exhausted = false;  // it has no more to offer
 };
 BAYESMF_RECORD(MoveHistory, s.proposals, s.failures, s.barred_until, s.momentum, s.last_columns,
-               s.rank_before, s.raised_rank, s.fruitless_at)
+               s.rank_before, s.exhausted)
 
 // Where the loop stands when it asks for a move.
 struct Occasion {
   const Problem& problem;
   const State& state;
-  double bound;
+
   bool settled;  // the ELBO has nearly stopped rising
   Index iteration;
   std::uint32_t seed;

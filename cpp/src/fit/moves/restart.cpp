@@ -46,12 +46,10 @@ std::optional<State> restart_stuck_lines(const Occasion& now, MoveHistory& histo
   const Problem& problem = now.problem;
   const State& state = now.state;
   const auto seed = static_cast<std::uint32_t>(now.seed + kMostRounds - history.proposals);
-  if (history.proposals >= kMostRounds || problem.is_sample() ||
+  if (history.exhausted || history.proposals >= kMostRounds || problem.is_sample() ||
       problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
-      !has_local_peaks(state.noise.terms(), state.order())) {
-    history.proposals = kMostRounds;
+      !has_local_peaks(state.noise.terms(), state.order()))
     return std::nullopt;
-  }
   Pass pass = sweep_from(problem, state);
   Pass fetch = pass;
   fetch.task = Task::fetch;
@@ -71,10 +69,8 @@ std::optional<State> restart_stuck_lines(const Occasion& now, MoveHistory& histo
     moved |= restart_stuck_rows({turned.view, 0, problem.threads, {}}, pass, result.columns,
                                 kMostLines, seed);
   }
-  if (!moved) {
-    history.proposals = kMostRounds;
-    return std::nullopt;
-  }
+  history.exhausted = !moved;
+  if (!moved) return std::nullopt;
 
   Pass store;
   store.task = Task::store;

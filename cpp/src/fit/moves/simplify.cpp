@@ -1,15 +1,22 @@
 // Fewer factors, and fewer components of the noise.
 #include "fit/moves/move.hpp"
-#include "model/spectrum.hpp"
+#include "model/priors/prior.hpp"
+#include "model/rotation.hpp"
 
 namespace bayesmf::detail {
 
-// Factors that are weak only beside one another must not go together, so after a failure they go
-// one at a time.
 std::optional<State> drop_factors(const Occasion& now, MoveHistory& history) {
-  if (!now.state.bounded || now.iteration < history.barred_until) return std::nullopt;
   State state = now.state;
-  if (!drop_weak_factors(now.problem, state, history.failures > 0)) return std::nullopt;
+  if (!state.bounded || now.iteration < history.barred_until) return std::nullopt;
+  // A dead non-negative factor can come back to life, so a rank that was given keeps it.
+  if (now.problem.fixed_rank && state.nonnegative) return std::nullopt;
+  const std::vector<double> relevance = prior_of(now.problem, state, Side::rows)->relevance();
+  std::vector<Index> kept;
+  for (Index k = 0; k < state.rank; ++k) {
+    if (!(relevance[k] < 0)) kept.push_back(k);
+  }
+  if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
+  keep_factors(now.problem, state, kept);
   return state;
 }
 

@@ -94,11 +94,7 @@ Run& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const 
     return found->second;
   const Problem& sample = setting.problem;
   const bool robust = recipe.family != NoiseFamily::gaussian;
-  if (robust && !setting.start) {
-    setting.start = robust_start(sample, 0, 0);
-    double& rate = setting.start->state.annealing.rate;
-    if (whole_.data.observed > 1.2 * sample.data.observed) rate = std::min(rate, 0.6);
-  }
+  if (robust && !setting.start) setting.start = robust_start(sample, 0, 0);
   Run run = run_from(
       robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
 

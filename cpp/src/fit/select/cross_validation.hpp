@@ -28,6 +28,8 @@ struct Candidate {
   double tied_share = 0.0;
   std::vector<double> errors;  // absolute, over the column's standard deviation
   double mean_error = 0.0;     // in the data's units
+
+  bool is_gaussian() const { return model.recipe.family == NoiseFamily::gaussian; }
 };
 
 class CrossValidation {

@@ -14,6 +14,6 @@ struct NoiseSelection {
 };
 BAYESMF_RECORD(NoiseSelection, s.model, s.rank, s.candidates)
 
-NoiseSelection select_noise(const Problem& problem, const BatchOptions& options, Monitor& monitor);
+NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monitor& monitor);
 
 }  // namespace bayesmf::detail

@@ -13,6 +13,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kSpareFactors = 2;
+constexpr Index kFirstProbe = 24;        // directions
 constexpr double kLastHuberDelta = 0.1;  // of the first
 
 // The columns' medians: as their offsets if there are any, and otherwise as one factor.
@@ -52,14 +53,16 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   // Most matrices have few factors, so look for a few before looking for many.
   const Index most = problem.most_rank + 2;
   Spectrum spectrum =
-      probe(problem, state, problem.fixed_rank ? most + 2 : std::min<Index>(most, 24), random);
-  if (!problem.fixed_rank && most > 24 &&
-      std::max(spectrum.clear_by(margin), problem.expected_rank) > 20)
+      probe(problem, state, problem.fixed_rank ? most + 2 : std::min(most, kFirstProbe), random);
+  if (!problem.fixed_rank && most > kFirstProbe &&
+      std::max(spectrum.clear_by(margin), problem.expected_rank) > kFirstProbe - 4)
     spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
-  const Index unbroken = clear > 0 && !state.point()
-                             ? std::min<Index>(24, spectrum.as_large_as(spectrum.sizes[clear - 1]))
-                             : 0;
+  // Real spectra fall smoothly. It is easier to drop a weak factor later than to find it.
+  const Index unbroken =
+      clear > 0 && !state.point()
+          ? std::min(kFirstProbe, spectrum.as_large_as(spectrum.sizes[clear - 1]))
+          : 0;
   const Index count =
       problem.fixed_rank
           ? problem.most_rank
@@ -121,7 +124,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) *state.ridge *= 0.6 + 0.7 * random.uniform();
-  state.annealing.variance = square(1.0);
+  state.annealing.variance = 1.0;  // Huber's delta, squared, begins at the spread of a column
   add_first_factors(problem, state, kSpareFactors, random);
 
   // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
@@ -134,7 +137,6 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
     const Step step = take_step(problem, state);
     state = step.next;
     cells = step.cells;
-    drop_weak_factors(problem, state, false);
   }
   keep_to_most_rank(problem, state);
   state.annealing.rate = std::clamp(5 * parameters_per_cell(problem, state.rank), 0.2, 0.9);

@@ -38,7 +38,7 @@ Family asymmetric_laplace_family() {
   // Each component has heavy tails of its own, so two are enough, or two about a Gaussian.
   const auto candidates = [](const NoiseClues& clues) {
     std::vector<NoiseRecipe> recipes;
-    if (!clues.named && !clues.skewed() && !(clues.graded_tails)) return recipes;
+    if (!clues.named && !clues.skewed()) return recipes;
     recipes.push_back({{}, clues.asymmetry, false, std::min<Index>(clues.size, 2)});
     if (clues.size > 1)
       recipes.push_back({{}, clues.asymmetry, true, std::min<Index>(clues.size, 3)});
