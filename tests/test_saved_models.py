@@ -15,7 +15,7 @@ from bayesmf._storage import model_file
 pytestmark = no_stray_warnings
 SAVED = sorted(path for path in FIXTURES.glob("version-*/*.npz") if "expected" not in path.name)
 CURRENT = [path for path in SAVED if path.parent.name == f"version-{model_file.VERSION}"]
-STORED = "components components_std explained_variance_ratio lower_bound noise_scales noise_weights"
+STORED = "components components_std explained_variance_ratio lower_bound"
 
 
 def keys_of(paths):
@@ -36,7 +36,9 @@ def test_a_saved_model_gives_the_outputs_that_it_gave(path):
     model = bayesmf.load(path)
     assert model.notes_ == {"fixture": path.stem}
     found = {key: value for key, value in outputs(model, X).items() if key in expected}
-    stored = [key for key in expected if key in STORED.split() or key.startswith("training")]
+    stored = [
+        key for key in expected if key in STORED.split() or key.startswith(("training", "noise"))
+    ]
     assert_same(*({key: of[key] for key in stored} for of in (found, expected)), 1e-6)
 
     # New rows are solved by iteration, whose path and stopping point a release may change.
