@@ -167,7 +167,7 @@ def test_sparse_ratings_are_predicted():
 def test_columns_in_different_units_are_warned_of_and_then_fitted_alike(noise, deviation):
     planted, units = problem(noise, 0.1), np.logspace(-4, 4, COLUMNS)
     with pytest.warns(BayesMFWarning, match='scale="features"'):
-        fit(planted.X * units, max_iter=2, noise="gaussian")
+        fit(planted.X * units, max_iter=2, noise="gaussian", scale="global")
     model = fit(planted.X * units, scale="features")
     assert model.n_components_ == RANK
     allowed = 1.5 * least_squares_error(deviation, 0.8 * planted.X.size)
@@ -180,7 +180,8 @@ def test_each_column_learns_its_own_noise():
     X = planted.truth + (planted.X - planted.truth) * deviations / 0.25
     model = fit(X, scale="features", noise="gaussian")
     assert rms(np.log(model.noise_.std * model.noise_.feature_scales / deviations)) < 0.3
-    errors = [rms(m.reconstruct() - planted.truth) for m in (model, fit(X, noise="gaussian"))]
+    one_scale = fit(X, scale="global", noise="gaussian")
+    errors = [rms(m.reconstruct() - planted.truth) for m in (model, one_scale)]
     assert errors[0] < 0.9 * errors[1]
 
 

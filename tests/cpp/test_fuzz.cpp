@@ -121,7 +121,8 @@ void choose_batch(Dice& dice, BatchOptions& o, Index most_rank) {
   if (dice.chance(0.3)) o.asymmetry = dice.one_of({0.01, 0.3, 0.5, 0.9});
   if (dice.chance(0.3)) o.n_noise_components = dice.between(1, 6);
   if (dice.chance(0.2)) o.alpha = dice.power_of_ten(-2, 2);
-  if (dice.chance(0.6)) o.scale = dice.one_of({Scale::global, Scale::features});
+  if (dice.chance(0.6))
+    o.scale = dice.one_of({Scale::global, Scale::features, Scale::both, Scale::automatic});
 }
 
 // `size` is that of the factor's elements. A prior with `items` of 1 is the same for all rows.
