@@ -29,7 +29,7 @@ from ._table import Body, assemble, fit_to_width
 from ._wording import FORMATS_READ
 
 _BLOCK_CHARACTERS = 2**22
-_BLOCK_CHARACTERS_PER_COLUMN = 2**13  # pandas has a cost for each column of each block
+_BLOCK_CHARACTERS_PER_COLUMN = 2**11  # pandas has a cost for each column of each block
 _HEAD_CHARACTERS = 100_000
 
 
@@ -157,16 +157,19 @@ def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.Data
         float_precision="round_trip" if is_tiny else None,
         low_memory=False,
     )
-    # A long table has so many labels that those which are plain integers are left as such.
-    start = read_csv(io.BytesIO(data), nrows=100) if layout.keys else {}
+    if not layout.keys:
+        return read_csv(io.BytesIO(data))
+    # A long table's labels are quickest as integers, or as categories if they repeat enough.
+    start = read_csv(io.BytesIO(data), nrows=20_000)
+    types = {
+        j: "category" if start[j].nunique() < 0.95 * len(start) else object for j in layout.keys
+    }
     whole = [j for j in layout.keys if start[j].dtype.kind == "i"]
     if whole and not _has_leading_zeros(data, sep):
-        frame = read_csv(
-            io.BytesIO(data), dtype=dict.fromkeys({*layout.keys} - {*whole}, "category")
-        )
+        frame = read_csv(io.BytesIO(data), dtype={j: types[j] for j in types if j not in whole})
         if all(frame[j].dtype.kind == "i" for j in whole):
             return frame
-    return read_csv(io.BytesIO(data), dtype=dict.fromkeys(layout.keys, "category") or None)
+    return read_csv(io.BytesIO(data), dtype=types)
 
 
 def _parse_regular(text: str, sep: str, layout: Layout, options: ReadOptions) -> Any:
@@ -204,7 +207,7 @@ def _rewritten(rows: Iterable[Row], layout: Layout, body: Body) -> tuple[str, li
 def read_body(start: str, file: IO[str], sep: str, layout: Layout, options: ReadOptions) -> Body:
     """Parse `start` and the rest of the file, stopping once it is clear that they will not fit."""
     body, line, n_characters = Body(layout), layout.first_line, 0
-    size = _BLOCK_CHARACTERS + _BLOCK_CHARACTERS_PER_COLUMN * min(layout.width, 2**12)
+    size = _BLOCK_CHARACTERS + _BLOCK_CHARACTERS_PER_COLUMN * min(layout.width, 2**14)
     size *= 6 if layout.keys else 1  # each block makes its own list of a long table's labels
     file_size = Path(file.name).stat().st_size
     for text in chain([start], iter(lambda: file.read(size) + file.readline(), "")):
