@@ -101,7 +101,7 @@ def test_a_saved_model_has_its_parameters_attributes_and_labels(path):
 def test_a_saved_model_answers_as_it_did(path):
     model, expected = opened(path)
     X = expected["X"]
-    found = outputs(model, X)
+    found = {key: value for key, value in outputs(model, X).items() if key in expected}
     training = [key for key in found if key.startswith("training")]
     assert_same(*({key: of[key] for key in training} for of in (found, expected)), 1e-6)
     # New rows are solved by iteration, whose path and stopping point a release may change.
