@@ -9,6 +9,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -24,7 +25,7 @@ def discover() -> dict[str, list[str]]:
     for module in pkgutil.iter_modules([str(PACKAGE)]):
         if not module.name.startswith("_"):
             importlib.import_module(f"benchmarks.{module.name}")
-    groups: dict[str, list[str]] = {}
+    groups: dict[str, list[str]] = {"real_data": []}  # which runs first
     for name, function in REGISTRY.items():
         groups.setdefault(function.__module__.rpartition(".")[2], []).append(name)
     return groups
@@ -56,7 +57,9 @@ def parse_arguments(groups: dict[str, list[str]]) -> tuple[list[str], Run]:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot write to {output} ({error.strerror}); choose a folder with -o")
-    return list(dict.fromkeys(chosen or REGISTRY)), Run(arguments.quick, arguments.data, output)
+    return list(dict.fromkeys(chosen or chain(*groups.values()))), Run(
+        arguments.quick, arguments.data, output
+    )
 
 
 def run_benchmark(name: str, run: Run) -> Counter[str]:

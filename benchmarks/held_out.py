@@ -4,27 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.impute import KNNImputer
 
 from bayesmf.datasets import make_low_rank
-from benchmarks.harness import Row, Run, Skipped, at_most, benchmark, between
-from benchmarks.models import Matrix, bayesian_nmf, describe_fit, mean, robust_mf
-from benchmarks.report import listing
+from benchmarks.harness import Row, Run, at_most, benchmark, between
+from benchmarks.models import Matrix, bayesian_nmf, mean, robust_mf
 
-REAL_MATRICES = (
-    "digits",
-    "leukemia_brunet38",
-    "medulloblastoma",
-    "colon_alon",
-    "srbct_khan",
-    "leukemia_golub72",
-    "gdsc_ic50",
-    "text_removal_256",
-    "yaleb",
-    "highway",
-    "samson",
-)
 NEAR_95 = between(0.92, 0.98)
 
 
@@ -54,47 +38,6 @@ def intervals(run: Run) -> Iterator[Row]:
         for what, shares in (("low-rank part", of_truth), ("held-out cells", of_cells)):
             spread = f"{min(shares):.3f} to {max(shares):.3f}"
             yield Row(f"{noise}: {what}", mean(shares), NEAR_95, spread)
-
-
-def subsample(X: Matrix, most_cells: int, rng: np.random.Generator) -> Matrix:
-    """Keep a random part of the longer side."""
-    kept = rng.permutation(max(X.shape))[: most_cells // min(X.shape)]
-    return X.take(np.sort(kept), axis=int(np.argmax(X.shape))).astype(float)
-
-
-@benchmark
-def real_matrices(run: Run) -> Iterator[Row]:
-    """`RobustMF()` on real matrices as they come, with 15% of cells held out, beside
-    `noise="gaussian"` and scikit-learn's `KNNImputer` at its best of 3, 5 and 10 neighbours. The
-    longer side is subsampled to leave at most 120,000 cells.
-    """
-    for name in REAL_MATRICES:
-        try:
-            X = load_digits().data if name == "digits" else run.load(name)["X"]
-        except Skipped as reason:
-            yield Row(name, None, note=str(reason))
-            continue
-        rng = np.random.default_rng(0)
-        X = subsample(X, run.size(120_000, quick=8000), rng)
-        held_out = np.isfinite(X) & (rng.random(X.shape) < 0.15)
-        train = np.where(held_out, np.nan, X)
-
-        model = robust_mf().fit(train)
-        ours = (model.reconstruct() - X)[held_out]
-        gaussian = (robust_mf(noise="gaussian").fit(train).reconstruct() - X)[held_out]
-        imputers = (KNNImputer(n_neighbors=k, keep_empty_features=True) for k in (3, 5, 10))
-        neighbours = [(imputer.fit_transform(train) - X)[held_out] for imputer in imputers]
-        for kind, power, target in (("absolute", 1, at_most(1.02)), ("squared", 2, None)):
-            errors = {
-                "default": mean(abs(ours) ** power),
-                "Gaussian": mean(abs(gaussian) ** power),
-                "KNNImputer": min(mean(abs(error) ** power) for error in neighbours),
-            }
-            ratio = errors["default"] / errors["Gaussian"]
-            label = f"{name}: {kind} error over Gaussian noise's"
-            yield Row(label, ratio, target, listing(errors.items()))
-        note = f"{X.shape[0]} x {X.shape[1]}; {describe_fit(model)}"
-        yield Row(f"{name}: 95% coverage", prediction_coverage(model, X, held_out), NEAR_95, note)
 
 
 @benchmark

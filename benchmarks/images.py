@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 from sklearn.metrics import precision_recall_curve, roc_auc_score
 
 from benchmarks import peers
-from benchmarks.footprint import footprint
 from benchmarks.harness import Row, Run, above, at_least, at_most, below, benchmark
 from benchmarks.models import Matrix, describe_fit, mean, relative_error, robust_mf
 from benchmarks.timing import timed
@@ -62,14 +60,14 @@ def text_removal(run: Run) -> Iterator[Row]:
 
 @benchmark
 def faces(run: Run) -> Iterator[Row]:
-    """Two faces of Yale B under 64 lights, with `RobustMF(8, noise="alamf")`. Look at
+    """Two faces of Yale B under 64 lights, with `RobustMF()`. Look at
     `faces_*.png`, whose lines are the input, the fit and the absolute residual: shadows and
     highlights should be gone and the face kept.
     """
     data = run.load("yaleb")
     for person in np.unique(data["y"]):
         X, shape = shrink(data["X"][data["y"] == person], data["shape"], run.size(1, quick=6))
-        model = robust_mf(8, noise="alamf")
+        model = robust_mf()
         timing = timed(partial(model.fit, X))
         estimate = model.reconstruct()
         lines = [pictures[::6] for pictures in (X, estimate, abs(X - estimate))]
@@ -113,26 +111,19 @@ def best_f_measure(residual: Matrix, labels: Matrix) -> float:
     return float(np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300)))
 
 
-def fit_video(frames: Matrix) -> Any:
-    return timed(lambda: robust_mf(max_components=10).fit(frames))
-
-
 @benchmark
 def highway(run: Run) -> Iterator[Row]:
-    """`RobustMF(max_components=10)` on all 411 frames of 120 x 160 pixels, in a fresh process.
-    The F-measure is that of the absolute residual against the labelled cars, at its best threshold.
+    """`RobustMF()` on all 411 frames of 120 x 160 pixels, and on every second one. The F-measure is
+    that of the absolute residual against the labelled cars, at its best threshold.
     """
     data = run.load("highway")
-    every = run.size(1, quick=30)
-    X, labels = data["X"][::every], data["groundtruth"][::every]
-    memory = footprint(fit_video, X)
-    model = memory.result.result
-    yield Row(
-        "F-measure", best_f_measure(X - model.reconstruct(), labels), note=describe_fit(model)
-    )
-    yield Row("F-measure of the median frame", best_f_measure(X - np.median(X, axis=0), labels))
-    yield Row("Seconds", memory.result.median)
-    yield Row("Peak memory, MB", memory.peak, note=str(memory))
+    for every in run.size([1, 2], quick=[30]):
+        X, labels = data["X"][::every].astype(float), data["groundtruth"][::every]
+        model = robust_mf().fit(X)
+        score = best_f_measure(X - model.reconstruct(), labels)
+        yield Row(f"{len(X)} frames: F-measure", score, at_least(0.87), describe_fit(model))
+        median_frame = best_f_measure(X - np.median(X, axis=0), labels)
+        yield Row(f"{len(X)} frames: F-measure of the median frame", median_frame)
 
 
 @benchmark

@@ -42,4 +42,7 @@ def mean(values: Any) -> float:
 
 def describe_fit(model: Any) -> str:
     ending = "" if model.converged_ else ", not converged"
-    return f"{model.noise_.family}, rank {model.n_components_}, {model.n_iter_} iterations{ending}"
+    sides = {"column": model.noise_.feature_scales, "row": model.noise_.sample_scales}
+    scales = "".join(f", {side} scales" for side, own in sides.items() if np.any(own != 1))
+    noise = model.noise_.family + scales
+    return f"{noise}, rank {model.n_components_}, {model.n_iter_} iterations{ending}"

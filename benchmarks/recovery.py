@@ -21,7 +21,10 @@ RECOVERY_LIMITS = {
 }
 
 ADDITIVE_NOISES = ("gaussian", "outliers", "rayleigh", "exponential", "student_t", "spikes")
-NOISES_APART = ("capped", "clean_cells", "mixture")
+# The most that the default's squared error may be over the best family's, where that is not 1.2.
+# Held-out cells are capped too, and cannot show which fit is nearer the uncapped truth. Under
+# Table 1's mixture a single stuck row decides the error, and any family may have one.
+NOISES_APART = {"capped": 3.0, "clean_cells": 1.2, "mixture": 3.0}
 
 Method = Callable[[Matrix], Matrix]
 
@@ -125,7 +128,7 @@ def noise_sweep(run: Run) -> Iterator[Row]:
             ratios[f"{layout}, against {best}"] = errors["auto"] / errors[best]
         worst = max(ratios, key=ratios.__getitem__)
         note = f"worst at {worst}; median {np.median(list(ratios.values())):.3g}"
-        yield Row(noise, ratios[worst], None if noise in NOISES_APART else at_most(1.2), note)
+        yield Row(noise, ratios[worst], at_most(NOISES_APART.get(noise, 1.2)), note)
     note = f"{len(right_ranks)} problems whose factors stand clear"
     yield Row("Share with the right rank", mean(right_ranks), at_least(0.9), note)
 
