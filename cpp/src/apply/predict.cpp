@@ -59,6 +59,20 @@ double error_quantile(const Matrix& quantiles, double tail, bool upper) {
   return sign * (at(step) == at(0) ? std::min(sampled, gaussian) : sampled);
 }
 
+// 1 x features, in working units: of the low-rank part of a row that has no observed cell.
+Matrix prior_variances(const Posterior& model, int threads) {
+  const Frozen& frozen = model.frozen;
+  Matrix loadings = working_components(model, threads).mean;
+  if (!frozen.prior_axes.empty())
+    loadings = product_transposed(loadings, frozen.prior_axes, threads);
+  Matrix variances(1, loadings.rows());
+  for (Index j = 0; j < loadings.rows(); ++j) {
+    for (Index k = 0; k < model.n_components; ++k)
+      variances[j] += square(loadings(j, k)) / frozen.prior_precision[k];
+  }
+  return variances;
+}
+
 }  // namespace
 
 Prediction predict(const Posterior& model, const Factor& scores, bool with_deviation, int threads) {
@@ -101,13 +115,20 @@ Interval predict_interval(const Posterior& model, const Factor& scores, double l
   const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);
   const double above = error_quantile(frozen.error_quantiles, (1 - level) / 2, true);
   const double noise_variance = bulk_variance(working_noise(model));
+  const double gaussian = gaussian_quantile((1 + level) / 2);
+  const Matrix prior = prior_variances(model, available_threads(threads));
   for (Index i = 0; i < lower.rows(); ++i) {
     for (Index j = 0; j < lower.columns(); ++j) {
       const double unit = frozen.feature_units[j] * scale_of(scores, i);
       const double mean = lower(i, j),
                    deviation = unit * std::sqrt(noise_variance + square(upper(i, j) / unit));
-      lower(i, j) = mean + below * deviation;
-      upper(i, j) = mean + above * deviation;
+      // The quantiles are those of cells that their rows determine. So far as a cell rests on the
+      // prior instead, its interval is at least the prior's own.
+      const double share =
+          prior[j] > 0 ? std::min(square(upper(i, j) / frozen.feature_units[j]) / prior[j], 1.0)
+                       : 0.0;
+      lower(i, j) = mean + (below - share * std::max(gaussian + below, 0.0)) * deviation;
+      upper(i, j) = mean + (above + share * std::max(gaussian - above, 0.0)) * deviation;
     }
   }
   return {lower, upper};

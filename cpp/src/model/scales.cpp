@@ -20,11 +20,13 @@ Matrix Scales::gains(const Profile& data) const {
   return transposed(scaled_rows(transposed(data.gains), weights));
 }
 
-// A constant column says nothing of the noise, so it counts as having the typical amount.
+// They grow with the weights, or exact cells would raise those without end. A constant column says
+// nothing of the noise, so it counts as having the typical amount.
 Matrix Scales::floors(const Profile& data) const {
   Matrix floors(1, typical_noise > 0 ? data.shape.columns : 0);
   for (Index j = 0; j < floors.size(); ++j)
-    floors[j] = square(typical_noise * weight(j) * (data.constant[j] ? 1.0 : kQuietest));
+    floors[j] = square(weight(j)) * (data.variance_floor +
+                                     square(typical_noise * (data.constant[j] ? 1.0 : kQuietest)));
   return floors;
 }
 

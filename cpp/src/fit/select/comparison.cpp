@@ -23,8 +23,10 @@ bool beats(const Candidate& challenger, const Candidate& incumbent) {
   const double gain = challenger.log_density - incumbent.log_density, tied = incumbent.tied_share;
   if (const int sign = compare_errors(challenger, incumbent))
     return gain + sign * (kWorthLargerErrors + kTiedCell * tied) > 0;
-  // The ELBO has seen all the cells, a lone outlier among them. But ties inflate it without limit.
-  return gain + (tied > 0 ? 0.0 : challenger.bound - incumbent.bound) > kWorthComplexity;
+  // The ELBO has seen all the cells, a lone outlier among them. But ties and exact cells inflate it
+  // without limit.
+  return gain + (tied > 0 || incumbent.exact ? 0.0 : challenger.bound - incumbent.bound) >
+         kWorthComplexity;
 }
 
 }  // namespace

@@ -109,6 +109,7 @@ void CrossValidation::score(const Problem& sample, const Run& run, const Matrix&
   const Matrix gains = state.scales.gains(sample.data), floors = state.scales.floors(sample.data);
   const std::vector<NoiseComponent> noise = described(state.noise, 1.0);
   const double location = noise_median(noise);
+  candidate.exact |= noise[0].deviation < kFinestResolution / 10;
 
   for (Index c = 0; c < cells.rows(); ++c) {
     const auto i = static_cast<Index>(cells(c, cell::row)),

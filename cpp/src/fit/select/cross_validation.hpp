@@ -26,6 +26,7 @@ struct Candidate {
   // Of the held-out cells. A cap or a zero that many of them share has no density.
   double log_density = 0.0;  // the sum over the untied ones, for each of all
   double tied_share = 0.0;
+  bool exact = false;          // a component of the noise is too narrow to matter
   std::vector<double> errors;  // absolute, over the column's standard deviation
   double mean_error = 0.0;     // in the data's units
 

@@ -14,7 +14,8 @@ constexpr double kSmallestSample = 3e4, kLargestSample = 1e5;  // cells
 constexpr double kMostUnstoredZeros = 1e7;                     // that are ever visited unasked
 
 // Shares of the variance of the errors' log sizes that lie between columns, or between rows. Scales
-// that differ by 15% give the first. Above the second, one scale for all is not worth trying.
+// that differ by 15% give the first. Above the second, Gaussian noise of one scale is not worth
+// trying.
 constexpr double kUneven = 0.02, kPlainlyUneven = 0.1;
 
 // The candidates of every family that the options allow, simplest first. With a grid, which needs
@@ -94,16 +95,21 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   const std::vector<Scaling> scalings = options.scale == Scale::automatic
                                             ? scalings_for(validation.pilot(first.back()), !frugal)
                                             : std::vector{problem.scaling};
-  if (one_recipe && scalings.size() == 1) return {{first[0], scalings[0]}, 0, {}};
+  // A robust pilot's errors are also uneven while it is still finding exact cells, so it goes on.
+  const bool pilot_goes_on = options.scale == Scale::automatic && scalings[0].columns &&
+                             first.back().family != NoiseFamily::gaussian;
+  if (one_recipe && scalings.size() == 1 && !pilot_goes_on) return {{first[0], scalings[0]}, 0, {}};
 
   std::vector<Candidate> candidates;
   const auto add = [&](const NoiseRecipe& recipe, Scaling scaling) {
     candidates.push_back(validation.evaluate({recipe, scaling}));
   };
+  if (pilot_goes_on && first.size() == 1) add(first[0], {});
   for (const Scaling& scaling : scalings) add(first[0], scaling);
   if (first.size() > 1) {
     // Outliers make a Gaussian fit's errors uneven, so the mixture also tries the fewest scales.
     const Candidate leader = winner_of(candidates);
+    if (pilot_goes_on) add(first[1], {});
     add(first[1], scalings[0]);
     if (leader.problem != candidates[0].problem) add(first[1], leader.model.scaling);
   }
