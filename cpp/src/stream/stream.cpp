@@ -21,6 +21,8 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kRowsAtOnce = 1000;
+// After the warm-up a batch waits for the refit, and later batches refine its components anyway.
+constexpr Index kMostRefitIterations = 100;
 constexpr Index kFewestSuspects = 8, kFewestKept = 20;
 
 Index first_observed_row(const MatrixView& X) {
@@ -231,6 +233,7 @@ class Stream {
     const OwnedMatrix X = matrix_of(kept, shape_.columns, shape_.single_precision);
     NmfOptions options;
     static_cast<CommonOptions&>(options) = options_;
+    if (!young) options.max_iter = std::min(options.max_iter, kMostRefitIterations);
     options.component_prior = options_.component_prior;
     options.score_prior = options_.score_prior;
     LocalExecutor executor(X.view, available_threads(options.threads), poll_);
