@@ -34,7 +34,8 @@ Scales with_sides(Scales scales, const Scaling& scaling, const Profile& data,
                   double noise_variance) {
   if (scaling.columns && scales.weights.empty()) scales.weights = Matrix(1, data.shape.columns, 1);
   if (scaling.rows && !scales.row_prior) scales.row_prior.emplace();
-  if (scaling.columns || scaling.rows) scales.typical_noise = kInfinity;
+  if ((scaling.columns || scaling.rows) && scales.typical_noise == 0)
+    scales.typical_noise = kInfinity;
   lower_floors(scales, data, noise_variance);
   return scales;
 }

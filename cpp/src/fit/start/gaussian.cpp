@@ -79,19 +79,22 @@ void keep_to_most_rank(const Problem& problem, State& state) {
   keep_first_factors(problem, state, std::min(state.rank, most_at_first(problem)));
 }
 
-// Gives the state the scales and the mean that the problem asks for, and steps until it has an
-// ELBO.
+}  // namespace
+
 State bounded(const Problem& problem, State state) {
-  state.scales =
-      with_sides(state.scales, problem.scaling, problem.data, bulk_variance(state.noise));
-  if (problem.scaling.rows) state.weighting = Weighting::cellwise;
-  state.learns_mean = problem.learns_mean;
-  do state = take_step(problem, state).next;
-  while (!state.bounded);
+  const auto step_with = [&](const Scaling& scaling) {
+    state.scales = with_sides(state.scales, scaling, problem.data, bulk_variance(state.noise));
+    do state = take_step(problem, state).next;
+    while (!state.bounded);
+  };
+  step_with({problem.scaling.columns, false});
+  // A row's scale is learned from its residuals before the step, so its scores must be in place.
+  if (problem.scaling.rows && !state.scales.row_prior) {
+    state.weighting = Weighting::cellwise;
+    step_with(problem.scaling);
+  }
   return state;
 }
-
-}  // namespace
 
 State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
                  double noise_variance) {
@@ -151,6 +154,7 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
   state.noise_frozen = false;
   state.ridge.reset();
   state.bounded = false;
+  state.learns_mean = problem.learns_mean;
   state.annealing.variance = square(start.typical);
 
   return bounded(problem, state);
@@ -164,6 +168,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   const double error = state.noise.components[0].sums.square;
   state.noise = single_gaussian(problem.data.observed, left * error, problem.noise_prior);
 
+  state.learns_mean = problem.learns_mean;
   state = bounded(problem, state);
   if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);

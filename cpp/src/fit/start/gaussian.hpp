@@ -15,7 +15,10 @@ struct RobustStart {
 // `attempt` counts the restarts, each of which varies the recipe.
 RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt);
 
-// These two give bounded states.
+// Gives the state the scales that the problem asks for, and steps until it has an ELBO.
+State bounded(const Problem& problem, State state);
+
+// These give bounded states.
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe);
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
 

@@ -188,9 +188,12 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   if (inference == Inference::variational || robust) state.ridge.reset();
   if (!state.point() && data.complete()) state = settled(problem, state, budget / 4, monitor);
   state.surrogate.reset();
-  state.weighting = robust || problem.scaling.rows ? Weighting::cellwise : constant_weighting(data);
+  state.weighting = robust ? Weighting::cellwise : constant_weighting(data);
   state.scales = linear.scales;
-  if (!robust) return state;
+  // These rows are new, and begin without scales.
+  state.scales.row_prior.reset();
+  state.scales.row_sums = {};
+  if (!robust) return problem.scaling.rows ? bounded(problem, state) : state;
 
   // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
   state.noise = linear.noise;
@@ -198,7 +201,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   state.annealing.rate = linear.annealing.rate;
   state.noise_only_steps = 1;
   state.bounded = false;
-  while (!state.bounded) state = take_step(problem, state).next;
+  state = bounded(problem, state);
   if (inference == Inference::variational) return state;
 
   // A narrow component would collapse onto the cells that point estimates can fit exactly.
