@@ -1,6 +1,8 @@
 """The engine's state before each iteration of a fit, in the terms of the reference."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from reference.factors import Factor
@@ -8,9 +10,18 @@ from reference.noise import Mixture, Sums
 
 from bayesmf._native import core
 
+# The order of kMoves in cpp/src/fit/loop.cpp.
+MOVES = ["drop", "merge", "extrapolate", "constant", "restart", "grow"]
+MOST_SWEEPS = 20
+
 
 def section(record, prefix):
     return {k.removeprefix(prefix): v for k, v in record.items() if k.startswith(prefix)}
+
+
+def move_of(run):
+    """The move that the run's next step judges, if any."""
+    return MOVES[int(run["move"])] if "move" in run else None
 
 
 def factor_of(record):
@@ -30,7 +41,7 @@ class State:
         self.rows = self.rows_as_solved.times(self.rotation)
         count = record["noise.log_weights"].size
         self.components = [section(record, f"noise.components.{k}.") for k in range(count)]
-        self.sums = [Sums(**section(component, "tally.")) for component in self.components]
+        self.sums = [Sums(**section(component, "sums.")) for component in self.components]
 
     @cached_property
     def noise(self):
@@ -47,7 +58,8 @@ class Trace:
     def __init__(self, estimator, X):
         self.X, self.shape, self.runs = X, X.shape, []
         fit = getattr(core, f"fit_{estimator._core_name}_blocks")
-        self.model, _ = fit(self, {**estimator._settings(), "seed": 0}, None, self)
+        settings = estimator._settings(estimator._matrix(X))
+        self.model, _ = fit(self, {**settings, "seed": 0}, None, self)
 
     def run(self, message, rows, surrogate):
         return core.run_block(self.X, 0, message, rows, surrogate, 1)
@@ -60,3 +72,49 @@ class Trace:
 
     def save(self, search):
         self.runs.append(section(search, "run."))
+        # The unit of each column before its weight, from its sum of squares in that unit.
+        self.units = np.sqrt(np.nansum(self.X**2, axis=0) / search["energy"][0])
+
+
+@dataclass
+class Step:
+    """An iteration that the engine kept."""
+
+    settled: State  # `before`, without any extrapolation of its columns
+    before: State
+    cautious: State  # the new factors; with cellwise weights, under the old noise
+    after: State | None  # with the new noise, unless the engine went on to change that
+    bound: float
+    floor: float
+
+    @property
+    def cellwise(self):
+        return self.before.record["weighting"] == "cellwise"
+
+
+def kept_steps(trace):
+    for run, later in pairwise(trace.runs):
+        state = section(run, "state.")
+        kept = "fallback.rank" in later and later["bound"] != run["bound"]
+        starting = not state["bounded"] or state["columns.form"] == "none"
+        if not kept or starting or state["noise_only_steps"]:
+            continue
+        before = State(state)
+        yield Step(
+            State(section(run, "fallback.")) if move_of(run) == "extrapolate" else before,
+            before,
+            State(section(later, "fallback.")),
+            None if move_of(later) in ("merge", "drop") else State(section(later, "state.")),
+            later["bound"],
+            trace.model["frozen.variance_floor"] + state["annealing.variance"],
+        )
+
+
+def assert_is_one_of(updates, found, tolerance):
+    """Each item sweeps its coordinates until it settles, so any sweep may be its last."""
+    distances = [np.abs(update.mean - found.mean).max(axis=1) for update in updates]
+    for item, sweeps in enumerate(np.argmin(distances, axis=0)):
+        for part in "mean", "covariance":
+            expected = getattr(updates[sweeps], part)[item]
+            atol = tolerance * np.abs(expected).max()
+            np.testing.assert_allclose(getattr(found, part)[item], expected, rtol=0, atol=atol)

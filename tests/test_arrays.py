@@ -71,7 +71,7 @@ def test_float32_stays_float32(name, container):
     single = container(X.astype(np.float32))
     found = outputs(make(name).fit(single), single)
     wider = {key for key, value in found.items() if value.dtype != np.float32}
-    assert wider == {"lower_bound", "score", "noise_scales", "noise_weights"}
+    assert wider == {"lower_bound", "score", *(key for key in found if key.startswith("noise"))}
 
 
 @each_variant

@@ -5,15 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from engine_trace import State, Trace, section
+from engine_trace import MOST_SWEEPS, State, Trace, assert_is_one_of, kept_steps, move_of, section
 from estimators import planted, with_holes
 from reference.iteration import Model
 from reference.noise import learned_asymmetry
+from scale import at_iteration
 
 from bayesmf import BayesianNMF, RobustMF
 
 ROWS, COLUMNS, RANK = 37, 23, 3
-MOST_SWEEPS = 20
 NOISES = {
     "gaussian": {"noise": "gaussian"},
     "gaussian_mixture": {"noise": "gaussian_mixture"},
@@ -26,45 +26,11 @@ NOISES = {
 
 
 @dataclass
-class Step:
-    """An iteration that the engine kept."""
-
-    settled: State  # `before`, without any extrapolation of its columns
-    before: State
-    cautious: State  # the new factors; with cellwise weights, under the old noise
-    after: State | None  # with the new noise, unless the engine went on to change that
-    bound: float
-    floor: float
-
-    @property
-    def cellwise(self):
-        return self.before.record["weighting"] == "cellwise"
-
-
-@dataclass
 class Case:
     model: Model
     trace: Trace
     steps: list
     tolerance: float
-
-
-def kept_steps(trace):
-    for run, later in pairwise(trace.runs):
-        state = section(run, "state.")
-        kept = "fallback.rank" in later and later["bound"] != run["bound"]
-        starting = not state["bounded"] or state["columns.form"] == "none"
-        if not kept or starting or state["noise_only_steps"]:
-            continue
-        before = State(state)
-        yield Step(
-            State(section(run, "fallback.")) if run["move"] == "extrapolate" else before,
-            before,
-            State(section(later, "fallback.")),
-            None if later["move"] in ("merge", "drop") else State(section(later, "state.")),
-            later["bound"],
-            trace.model["frozen.variance_floor"] + state["cooling"],
-        )
 
 
 @pytest.fixture(
@@ -86,7 +52,7 @@ def case(request):
     X = with_holes(X, 0.2 if holes == "holes" else 0)
 
     estimator = (RobustMF if factors == "gaussian" else BayesianNMF)(RANK, max_iter=8, tol=0)
-    estimator.set_params(**NOISES[noise])
+    estimator.set_params(scale="global", **NOISES[noise])
     priors = [rng.uniform(0.2, 2, (2, items, RANK)) for items in X.shape]
     if factors == "guided":
         estimator.set_params(score_prior_mean=priors[0][0], score_prior_precision=priors[0][1])
@@ -101,16 +67,6 @@ def case(request):
     assert steps
     # The engine stops just short of the fixed point of a Laplace component's scale.
     return Case(model, trace, steps, 1e-3 if "laplace" in noise else 1e-6)
-
-
-def assert_is_one_of(updates, found, tolerance):
-    """Each item sweeps its coordinates until it settles, so any sweep may be its last."""
-    distances = [np.abs(update.mean - found.mean).max(axis=1) for update in updates]
-    for item, sweeps in enumerate(np.argmin(distances, axis=0)):
-        for part in "mean", "covariance":
-            expected = getattr(updates[sweeps], part)[item]
-            atol = tolerance * np.abs(expected).max()
-            np.testing.assert_allclose(getattr(found, part)[item], expected, rtol=0, atol=atol)
 
 
 def test_the_rows_and_then_the_columns_get_their_best_posteriors(case):
@@ -181,19 +137,21 @@ def test_neither_the_factors_nor_the_rotation_lower_the_bound(case):
 
 @pytest.mark.parametrize("estimator", [RobustMF, BayesianNMF])
 @pytest.mark.parametrize("noise", NOISES)
-@pytest.mark.parametrize("option", [{}, {"scale": "features"}, {"center": "both"}], ids=str)
+@pytest.mark.parametrize(
+    "option", [{}, {"scale": "features"}, {"scale": "both"}, {"center": "both"}], ids=str
+)
 def test_over_a_whole_fit_a_plain_or_cautious_step_is_never_taken_back(estimator, noise, option):
     rng = np.random.default_rng(1)
     X = with_holes(planted(60, 30)[0] + 0.1 * rng.standard_t(2, (60, 30)))
-    model = estimator(**NOISES[noise])
+    model = estimator(scale="global", **NOISES[noise])
     trace = Trace(model.set_params(**{k: v for k, v in option.items() if hasattr(model, k)}), X)
     # The engine drops its fallback when it returns to it. It has none to return to a second time,
     # so a cautious step that fell would show as a lower bound.
     for run, later in pairwise(trace.runs):
-        if "trial.bound" in run or "trial.bound" in later or not np.isfinite(later["bound"]):
+        if "trial" in run or "trial" in later or not np.isfinite(later["bound"]):
             continue
         assert later["bound"] >= run["bound"] - 1e-6
-        if noise == "gaussian" and run["move"] == "none":
+        if run["state.weighting"] != "cellwise" and move_of(run) is None:
             assert "fallback.rank" in later
 
 
@@ -203,3 +161,22 @@ def test_the_reported_bound_is_in_the_datas_units(case):
     reported = case.trace.model["lower_bounds"][0]
     best = max(step.bound for step in case.steps) + jacobian
     assert np.abs(reported - best).min() < 1e-8
+
+
+@pytest.mark.parametrize("estimator", [RobustMF, BayesianNMF])
+@pytest.mark.parametrize("noise", ["gaussian", "gaussian_mixture"])
+def test_the_reported_bound_is_the_references_for_the_model_returned(estimator, noise):
+    rng = np.random.default_rng(2)
+    X = with_holes(planted(ROWS, COLUMNS)[0] + 0.1 * rng.standard_t(3, (ROWS, COLUMNS)))
+    returned = estimator(noise=noise, scale="global", random_state=0)
+    trace = Trace(returned, X)
+    unit = trace.units[0]
+    for run in trace.runs[2:5] + trace.runs[-3:]:
+        returned.fit(X, callback=at_iteration(run["best_bounds"].size, lambda: True))
+        best = State(section(run, "best.state."))
+        low_rank = unit * best.rows.mean @ best.columns.mean.T
+        np.testing.assert_allclose(returned.reconstruct(), low_rank, atol=1e-9)
+        floor = trace.model["frozen.variance_floor"] + best.record["annealing.variance"]
+        model = Model(X / unit, estimator is BayesianNMF)
+        bound = model.bound(best.rows, best.columns, best.noise, floor)
+        assert returned.lower_bound_ == pytest.approx(bound - np.isfinite(X).sum() * np.log(unit))

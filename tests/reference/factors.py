@@ -23,9 +23,11 @@ class Factor:
         return Factor(self.mean @ matrix, matrix.T @ self.covariance @ matrix)
 
 
-def gaussian_items(gram, rhs, prior_precision):
+def gaussian_items(gram, rhs, prior_mean, prior_precision):
     covariance = np.linalg.inv(gram + np.diag(prior_precision))
-    return Factor(np.einsum("ikl,il->ik", covariance, rhs), covariance)
+    return Factor(
+        np.einsum("ikl,il->ik", covariance, rhs + prior_precision * prior_mean), covariance
+    )
 
 
 def gaussian_entropy(factor):
