@@ -51,3 +51,15 @@ def test_a_mistake_changes_nothing(options):
         bayesmf.fit_anndata(adata, **options)
     assert not adata.obsm
     assert not adata.uns
+
+
+def test_noise_scales_are_stored_and_those_of_an_earlier_fit_removed():
+    adata, chosen = anndata.AnnData(DATA), np.arange(12) > 0
+    model = bayesmf.RobustMF(scale="both", random_state=0)
+    noise = bayesmf.fit_anndata(adata, model, mask_var=chosen).noise_
+    assert_array_equal(adata.obs["bayesmf_noise_scale"], noise.sample_scales)
+    assert_array_equal(adata.var["bayesmf_noise_scale"], [np.nan, *noise.feature_scales])
+    bayesmf.fit_anndata(adata[:20], model)  # a view, which must leave its source alone
+    assert_array_equal(adata.var["bayesmf_noise_scale"].notna(), chosen)
+    bayesmf.fit_anndata(adata, model.set_params(scale="global"))
+    assert [*adata.obs, *adata.var] == []

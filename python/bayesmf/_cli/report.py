@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
-from .._results.residuals import ResidualSummary, has_feature_scales
+from .._results.residuals import ResidualSummary, residual_unit
 from ..io._wording import counted
 from ..plot._factors import comparable_weights, top_features
 from ..plot._fit import draw_noise, draw_outliers
@@ -63,7 +63,7 @@ def write_report(
         descriptions=_descriptions(job),
         weights_of=partial(comparable_weights, model),
         top_features=top_features,
-        has_feature_scales=has_feature_scales(model),
+        residual_unit=residual_unit(model),
         has_gaps=np.isnan(residuals.outlier_map).any(),
         outlier_share=outlier_share(summary),
         noise_names=NOISE_NAMES,

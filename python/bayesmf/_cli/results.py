@@ -14,7 +14,14 @@ from tqdm import tqdm
 
 from .._estimators.warnings import warn_of_empty
 from .._results.factors import deviations
-from .._results.residuals import Margin, ResidualSummary, blocks, has_feature_scales, row_slices
+from .._results.residuals import (
+    Margin,
+    ResidualSummary,
+    blocks,
+    has_feature_scales,
+    has_sample_scales,
+    row_slices,
+)
 from ..io._matrix import Matrix
 from ..io._read import find_format
 from ..io._wording import listed, quoted
@@ -92,6 +99,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
 
     residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
     leading_scores, offsets = np.empty((len(samples), min(rank, 4))), np.empty(len(samples))
+    noise_scales = np.ones(len(samples))
     bar = tqdm(
         desc="Writing results",
         total=len(samples),
@@ -121,10 +129,14 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
         # The rows' offsets, if there are any, are the coordinate after the features' offsets.
         units = record["components.mean"][:, rank + 1 : rank + 2].mean(axis=0)
         offsets[block.rows] = block.scores["mean"][:, rank + 1 : rank + 2] @ units
+        if has_sample_scales(job.model):
+            noise_scales[block.rows] = np.asarray(block.scores["noise_scales"])[:, 0]
     bar.close()
     if pictures:
         pictures.add_components(names, job.model.components_)
     own = {"offset": offsets} if getattr(job.model, "center", None) == "both" else {}
+    if has_sample_scales(job.model):
+        own["noise_scale"] = noise_scales
     _write_margin(
         folder / "samples.csv", samples, matrix.sample_annotations, residuals.samples, own
     )

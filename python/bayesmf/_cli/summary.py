@@ -7,7 +7,7 @@ import numpy as np
 
 import bayesmf
 
-from .._results.residuals import ResidualSummary, has_feature_scales
+from .._results.residuals import ResidualSummary, scale_owners
 from ..io._matrix import is_sparse
 from .job import Job
 from .prepare import count_missing
@@ -56,6 +56,7 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
             "scales": noise.scales,
             "asymmetries": noise.asymmetries,
             "is_outlier": noise.is_outlier,
+            "own_scales": [f"{owner}s" for owner in scale_owners(model)],
         },
         "n_compared": residuals.samples.compared.sum(),
         "n_outliers": residuals.samples.outliers.sum(),
@@ -86,8 +87,8 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     how = how if job.is_fit else "of the saved model, as are the noise and the variance"
     each = ", ".join(f"{share:.1%}" for share in shares[:5]) + ", ..." * (len(shares) > 5)
     scale = " on the log scale" if summary["preprocessing"]["log"] else ""
-    if has_feature_scales(job.model):
-        scale = f" times each feature's own scale{scale}"
+    if owners := " and ".join(f"each {owner}'s" for owner in scale_owners(job.model)):
+        scale = f" times {owners} own scale{scale}"
     spread = f"standard deviation {noise['std']:.3g}{scale}"
     if any(noise["is_outlier"]):
         bulk = ~np.array(noise["is_outlier"])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesmf._estimators.base import Factorization
 from bayesmf._estimators.robust import RobustMF
+from bayesmf._results.residuals import has_feature_scales, has_sample_scales
 from bayesmf._sources.frames import Named
 from bayesmf._sources.labels import is_counter, matched
 
@@ -64,6 +65,19 @@ def _storable(value: Any) -> Any:
     return str(value)
 
 
+def _store_scales(adata: Any, model: Any, mask: np.ndarray, column: str) -> None:
+    """Store the noise scales that the model has, and remove those of an earlier fit."""
+    for table in adata.obs, adata.var:
+        if column in table:
+            del table[column]
+    if has_sample_scales(model):
+        adata.obs[column] = np.array(model.noise_.sample_scales)
+    if has_feature_scales(model):
+        scales = np.full(adata.n_vars, np.nan)
+        scales[mask] = model.noise_.feature_scales
+        adata.var[column] = scales
+
+
 def fit_anndata(
     adata: Any,
     model: Any = None,
@@ -76,8 +90,9 @@ def fit_anndata(
 
     With the default key, the scores go to ``adata.obsm["X_bayesmf"]``, the components to
     ``adata.varm["bayesmf"]``, their deviations to the same keys with ``_std`` added, and the
-    settings, variance explained and noise to ``adata.uns["bayesmf"]``. If the fit fails, `adata`
-    is unchanged.
+    settings, variance explained and noise to ``adata.uns["bayesmf"]``. Noise scales of cells
+    or of variables, if the model has them, go to the column ``"bayesmf_noise_scale"`` of
+    ``adata.obs`` or ``adata.var``. If the fit fails, `adata` is unchanged.
 
     Parameters
     ----------
@@ -117,6 +132,7 @@ def fit_anndata(
         weights[mask] = columns.T
         adata.obsm[f"X_{key_added}{suffix}"] = np.array(rows)
         adata.varm[f"{key_added}{suffix}"] = weights
+    _store_scales(adata, model, mask, f"{key_added}_noise_scale")
     settings = {**model.get_params(), "layer": layer, "mask_var": mask_var}
     if not isinstance(mask_var, str | None):
         settings["mask_var"] = mask

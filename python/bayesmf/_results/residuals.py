@@ -53,6 +53,22 @@ def has_feature_scales(model: Any) -> bool:
     return bool(np.any(model.noise_.feature_scales != 1))
 
 
+def has_sample_scales(model: Any) -> bool:
+    """Whether rows have noise scales, new ones as well as those of the fit."""
+    return "frozen.sample_scale_prior.mean" in model._fitted.model
+
+
+def scale_owners(model: Any) -> list[str]:
+    """Which of "sample" and "feature" have a noise scale of their own."""
+    return ["sample"] * has_sample_scales(model) + ["feature"] * has_feature_scales(model)
+
+
+def residual_unit(model: Any) -> str:
+    """The words for what residuals are divided by, to follow a name for them."""
+    owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))
+    return f", over the {owners} noise scale" if owners else ""
+
+
 def row_slices(n_rows: int, n_columns: float) -> Iterator[slice]:
     """Blocks of rows that are small enough to hold, if each row has this many cells."""
     step = max(1, int(_BLOCK_CELLS / max(n_columns, 1)))

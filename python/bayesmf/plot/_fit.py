@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .._results.residuals import ResidualSummary, has_feature_scales, summarize_residuals
+from .._results.residuals import ResidualSummary, residual_unit, summarize_residuals
 from .._sources.frames import named
 from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
 
@@ -78,8 +78,7 @@ def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -
     top = np.clip(density.max(), counts.max() * one_cell, counts.max() * one_cell * 10)
     if log:
         ax.set(yscale="log", ylim=(one_cell / 2, top * 2))
-    is_scaled = has_feature_scales(model)
-    ax.set_xlabel("Observed minus fitted" + ", over the feature's noise scale" * is_scaled)
+    ax.set_xlabel("Observed minus fitted" + residual_unit(model).replace(", ", ",\n"))
     ax.set_ylabel("Density")
     ax.locator_params(axis="x", nbins=6)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
