@@ -1,6 +1,7 @@
 """Imports run one way, also those inside functions and those for type checkers alone."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -47,3 +48,16 @@ def test_no_packages_import_one_another():
 
 def test_few_files_lie_directly_in_the_package():
     assert len(list(PACKAGE.glob("*.py"))) <= 8
+
+
+def test_the_cores_folders_include_one_way():
+    source = Path(__file__).parents[1] / "cpp" / "src"
+    layers = "support special data kernels noise factors passes model result fit apply stream"
+    level = {name: place for place, name in enumerate(layers.split())} | {"bayesmf": -1}
+    upward = [
+        (path.name, folder)
+        for path in source.rglob("*.?pp")
+        for folder in re.findall(r'#include "(\w+)/', path.read_text(encoding="utf-8"))
+        if level[folder] > level[path.relative_to(source).parts[0]]
+    ]
+    assert upward == []

@@ -115,10 +115,6 @@ void judge_trial(Run& run, double lead, double gain) {
   run.trial.reset();
 }
 
-Index size_of(const State& state) {
-  return state.rank + static_cast<Index>(state.noise.components.size());
-}
-
 }  // namespace
 
 Run run_from(State state, std::uint32_t seed) {
@@ -150,7 +146,8 @@ void advance(const Problem& problem, Run& run) {
 
   const double cells = problem.data.observed;
   run.move = make_move(problem, run, false, gain < kNearlySettled * cells);
-  if (unsteady || std::isinf(run.bound) || size_of(run.state) < size_of(step.next)) return;
+  if (unsteady || std::isinf(run.bound) || (run.move && kMoves[*run.move].propose != extrapolate))
+    return;
   if (gain > std::max(problem.tol, kNearlySettled) * cells) return;
   if (run.trial) return judge_trial(run, lead_over(problem, now, run.best), gain);
   run.converged = !begin_trial(problem, run) && gain <= problem.tol * cells;

@@ -27,7 +27,9 @@ std::optional<State> merge_noise(const Occasion& now, MoveHistory& history) {
     return std::nullopt;
   const auto simpler = simplified(state.noise, kAlike, now.problem.noise_prior);
   // A lone outlier may not stand out until the fit has settled, so a component is kept for it.
-  if (!simpler || (!now.settled && simpler->components.size() == 1)) return std::nullopt;
+  const bool last =
+      simpler && (state.noise.components.size() == 2 || simpler->components.size() == 1);
+  if (!simpler || (last && !now.settled)) return std::nullopt;
   state.noise = *simpler;
   return state;
 }
