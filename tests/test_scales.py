@@ -77,7 +77,7 @@ def test_the_attributes_multiply_out_to_the_reconstruction(sides, center, n_comp
 @pytest.fixture(scope="module")
 def spoiled():
     """A model with both scales, its training rows, and (X, truth, deviations) of new rows."""
-    X, truth, noise = uneven("both", 2 * ROWS)
+    X, truth, noise = uneven("both", 6 * ROWS)
     training = with_holes(with_outliers(X[:ROWS], np.random.default_rng(2), 0.02, 30))
     model = fit(training)
     assert sides_of(model) == (1, 1)
