@@ -31,7 +31,8 @@ struct ScaleObjective {
   double count = 0.0, squares = 0.0, shifts = 0.0;
 
   double maximum() const {
-    return (shifts + std::sqrt(square(shifts) + 4 * count * squares)) / (2 * squares);
+    const double root = std::sqrt(square(shifts) + 4 * count * squares);
+    return shifts > 0 ? (shifts + root) / (2 * squares) : 2 * count / (root - shifts);
   }
 };
 

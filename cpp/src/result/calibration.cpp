@@ -53,7 +53,8 @@ double variance_scale(const Problem& problem, const State& state, const CellSums
                           : kTrusted * std::pow(std::min(ratio / kTrusted, 100.0), 0.25);
 }
 
-LeaveOneOut leave_one_out(const Problem& problem, const State& state, double variance_scale) {
+std::vector<LeftOut> leave_one_out(const Problem& problem, const State& state,
+                                   double variance_scale) {
   const Matrix sample = sample_cells(problem, state), terms = state.noise.terms();
   const Scales& scales = state.scales;
 
@@ -76,12 +77,13 @@ LeaveOneOut leave_one_out(const Problem& problem, const State& state, double var
   // Leaving a cell out takes its weight from its row's and its column's precision, its pull from
   // their means, and its square from their noise scales.
   const double noise_variance = bulk_variance(state.noise);
-  LeaveOneOut result;
+  std::vector<LeftOut> result;
   for (Index c = 0; c < sample.rows(); ++c) {
     const Moments& e = residuals[c];
     const double weight = cells.weights[c], score = cells.values[c];
-    const double row_rest = 1 - weight * e.of_row, column_rest = 1 - weight * e.of_column;
-    if (std::min(row_rest, column_rest) < kLeastRest) continue;
+    const double row_rest = std::max(1 - weight * e.of_row, kLeastRest),
+                 column_rest = std::max(1 - weight * e.of_column, kLeastRest);
+
     const double variance = variance_scale * (e.of_row / row_rest + e.of_column / column_rest);
     const auto i = static_cast<Index>(sample(c, cell::row)),
                j = static_cast<Index>(sample(c, cell::column));
@@ -93,20 +95,22 @@ LeaveOneOut leave_one_out(const Problem& problem, const State& state, double var
                                  state.rank);
     if (!scales.weights.empty())
       spread *= variance_without(scales.column_prior, problem.data.counts[j], score * error, 0);
-    result.cells.push_back({i, j, error, std::sqrt(spread)});
+    result.push_back(
+        {i, j, error, std::sqrt(spread), std::min(row_rest, column_rest) == kLeastRest});
   }
-  result.undecided = sample.rows() - static_cast<Index>(result.cells.size());
   return result;
 }
 
-Matrix error_quantiles(const LeaveOneOut& sample) {
-  if (sample.cells.size() < kFewestErrors) return {};
+Matrix error_quantiles(const std::vector<LeftOut>& cells) {
   std::vector<double> standardized;
-  for (const LeftOut& cell : sample.cells) standardized.push_back(cell.error / cell.deviation);
+  for (const LeftOut& cell : cells) {
+    if (!cell.rough) standardized.push_back(cell.error / cell.deviation);
+  }
+  if (standardized.size() < kFewestErrors) return {};
   // The error of a cell that nothing else determines comes from the prior, which is Gaussian.
-  for (Index c = 0; c < sample.undecided; ++c)
-    standardized.push_back(gaussian_quantile((c + 0.5) / sample.undecided));
-  const auto count = static_cast<Index>(standardized.size());
+  const auto count = static_cast<Index>(cells.size()),
+             rough = count - static_cast<Index>(standardized.size());
+  for (Index c = 0; c < rough; ++c) standardized.push_back(gaussian_quantile((c + 0.5) / rough));
   std::sort(standardized.begin(), standardized.end());
   Matrix quantiles(1, kQuantileSteps + 1);
   for (Index step = 0; step <= kQuantileSteps; ++step)

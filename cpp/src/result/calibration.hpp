@@ -16,18 +16,14 @@ struct LeftOut {
   Index row = 0, column = 0;
   double error = 0.0;
   double deviation = 0.0;  // that the model would have expected of it
-};
-
-struct LeaveOneOut {
-  std::vector<LeftOut> cells;
-  // How many more there were that alone decide their fit, which cannot be undone to any accuracy.
-  Index undecided = 0;
+  bool rough = false;      // the cell alone decides its fit, which cannot be undone to any accuracy
 };
 
 // One pass, over a few thousand evenly spread cells.
-LeaveOneOut leave_one_out(const Problem& problem, const State& state, double variance_scale);
+std::vector<LeftOut> leave_one_out(const Problem& problem, const State& state,
+                                   double variance_scale);
 
 // Quantiles, at even steps from 0 to 1, of the errors over their deviations. Empty if they are few.
-Matrix error_quantiles(const LeaveOneOut& sample);
+Matrix error_quantiles(const std::vector<LeftOut>& cells);
 
 }  // namespace bayesmf::detail

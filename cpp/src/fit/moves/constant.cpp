@@ -67,7 +67,7 @@ std::optional<State> move_constant_into_noise(const Occasion& now, MoveHistory& 
     moved[statistic::root] = 0.9 * std::sqrt(t.count * moved[statistic::square]);
   }
   state.noise = updated(state.noise, statistics, problem.noise_prior);
-
+  state.noise_only_steps = 2;  // or the factors would take the constant back
   return state;
 }
 

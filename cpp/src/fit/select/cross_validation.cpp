@@ -54,7 +54,7 @@ std::vector<LeftOut> CrossValidation::pilot(const NoiseRecipe& recipe) {
   Setting& setting = setting_of(folds_[0], {});
   Run& run = run_of(setting, recipe);
   converge(setting.problem, run, kPilotIterations, "noise", monitor_);
-  return leave_one_out(setting.problem, run.best.state, 1.0).cells;
+  return leave_one_out(setting.problem, run.best.state, 1.0);
 }
 
 Candidate CrossValidation::evaluate(const NoiseModel& model) {
@@ -93,7 +93,7 @@ Run& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const 
   if (const auto found = setting.runs.find(recipe); found != setting.runs.end())
     return found->second;
   const Problem& sample = setting.problem;
-  const bool robust = recipe.family != NoiseFamily::gaussian;
+  const bool robust = needs_robust_start(sample, recipe);
   if (robust && !setting.start) setting.start = robust_start(sample, 0, 0);
   Run run = run_from(
       robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
@@ -119,8 +119,10 @@ void CrossValidation::score(const Problem& sample, const Run& run, const Matrix&
     const double residual = std::clamp((x * gains[j] - fit.mean) / scale, -1e60, 1e60);
     const double error = unit * std::abs(residual - location);
     candidate.mean_error += error;
+    // A constant column has no density either, and its errors count against its value.
+    if (deviations_[j] == 0 && x == 0) continue;
+    candidate.errors.push_back(error / (deviations_[j] > 0 ? deviations_[j] : std::abs(x)));
     if (deviations_[j] == 0) continue;
-    candidate.errors.push_back(error / deviations_[j]);
     if (x == whole_.data.tied_value) {
       ++candidate.tied_share;
       continue;

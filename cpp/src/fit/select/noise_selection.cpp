@@ -60,7 +60,7 @@ std::vector<Scaling> scalings_for(const std::vector<LeftOut>& cells, bool rows_a
 
 double skew_of_errors(const Candidate& candidate) {
   std::vector<double> errors;
-  for (const LeftOut& cell : leave_one_out(*candidate.problem, candidate.state, 1.0).cells)
+  for (const LeftOut& cell : leave_one_out(*candidate.problem, candidate.state, 1.0))
     errors.push_back(cell.error);
   return skew_of(errors);
 }

@@ -124,6 +124,9 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.weighting = Weighting::cellwise;
   state.noise = huber_loss();
   state.noise_frozen = true;
+  // In its own unit one column may have a level that no other shares. The ridge would shrink that
+  // away, and leave the whole column as outliers.
+  state.learns_mean = problem.learns_mean && problem.scaling.columns;
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) *state.ridge *= 0.6 + 0.7 * random.uniform();
@@ -177,7 +180,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
 
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt) {
-  if (recipe.family == NoiseFamily::gaussian) return gaussian_start(problem, seed, attempt);
+  if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
   return with_noise(problem, robust_start(problem, seed, attempt), recipe);
 }
 

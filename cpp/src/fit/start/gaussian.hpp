@@ -12,6 +12,11 @@ struct RobustStart {
   double overall = 0.0;  // their root mean square
 };
 
+// With scales for rows even Gaussian noise needs it: an SVD would make a factor of each noisy row.
+inline bool needs_robust_start(const Problem& problem, const NoiseRecipe& recipe) {
+  return recipe.family != NoiseFamily::gaussian || problem.scaling.rows;
+}
+
 // `attempt` counts the restarts, each of which varies the recipe.
 RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "model/priors/prior.hpp"
+#include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -17,14 +18,17 @@ class RidgePrior : public Prior {
     FactorFamily family = standard_family();
     for (Index k = 0; k < state_.order(); ++k)
       family.prior_precision[k] = k < state_.rank ? *state_.ridge : kFlat;
+    if (side_ == Side::rows && state_.learns_mean)
+      family.prior_mean = scaled(state_.row_sums.first, 1.0 / problem_.items(side_));
     return family;
   }
 
   double bound() const override {
     const FactorFamily prior = family();
     double total = log_prior_normalizer(prior, problem_.items(side_));
+    const FactorSums& sums = state_.sums(side_);
     for (Index k = 0; k < state_.rank; ++k)
-      total -= *state_.ridge * state_.sums(side_).second(k) / 2;
+      total -= *state_.ridge * (sums.second(k) - sums.first[k] * prior.prior_mean[k]) / 2;
     return total;
   }
 
