@@ -20,6 +20,8 @@ constexpr Index kItemsAtOnce = 512;  // bounds the features, which have rank^2 n
 
 void fill_deviations(const Posterior& model, const Factor& scores, int threads, Matrix& deviation) {
   const Index depth = 2 * covariance_size(scores.form, scores.mean.columns());
+  // In tiny units the smaller terms of a variance would underflow.
+  const double weight = 1 / std::sqrt(model.frozen.feature_units[0]);
   run_team(threads_for(threads, 1.0 * deviation.size() * (depth + 16)), [&](const Team& team) {
     const bool by_rows = deviation.rows() > deviation.columns();
     const Range rows = (by_rows ? team : Team{}).share(deviation.rows());
@@ -31,12 +33,12 @@ void fill_deviations(const Posterior& model, const Factor& scores, int threads, 
       for (Index top = rows.begin; top < rows.end; top += kItemsAtOnce) {
         Matrix of_rows(std::min(kItemsAtOnce, rows.end - top), depth);
         for (Index i = 0; i < of_rows.rows(); ++i)
-          row_variance_features(scores, top + i, 1.0, of_rows.row(i));
+          row_variance_features(scores, top + i, weight, of_rows.row(i));
         const Matrix variance = product_transposed(of_rows, of_columns);
         for (Index i = 0; i < variance.rows(); ++i) {
           for (Index j = 0; j < variance.columns(); ++j) {
             deviation(top + i, left + j) =
-                std::sqrt(model.variance_scale * std::max(variance(i, j), 0.0));
+                std::sqrt(model.variance_scale * std::max(variance(i, j), 0.0)) / weight;
           }
         }
       }

@@ -11,22 +11,32 @@ namespace {
 // Errors tie unless they differ by both this share and so many standard errors.
 constexpr double kTrifle = 0.01, kStandardErrors = 1.5;
 
-// In nats for each cell. Heavy tails alone give a robust fit of a real table up to about 0.13, at
-// the cost of larger errors. Shadows on faces give it 0.17 and more, and cars on a road 0.7.
-constexpr double kWorthLargerErrors = 0.14;
+// Gains in held-out density plus ELBO, in nats for each cell. Heavy tails alone mostly give a
+// robust fit of a real matrix less than this, and larger errors. Shadows on faces give it 0.27 and
+// more.
+constexpr double kWorthLargerErrors = 0.2;
 // A tied cell has no density, so its errors must speak for it, and count for this much.
 constexpr double kTiedCell = 2.0;
-// What a challenger must gain where errors tie, for being the more complex.
-constexpr double kWorthComplexity = 0.004;
+// Where errors tie, a challenger must gain something for being the more complex. It must gain more
+// to make a mixture skewed, which moves the low-rank part from the cells' middle to their mode.
+constexpr double kWorthComplexity = 0.004, kWorthSkew = 0.06;
 
 bool beats(const Candidate& challenger, const Candidate& incumbent) {
-  const double gain = challenger.log_density - incumbent.log_density, tied = incumbent.tied_share;
-  if (const int sign = compare_errors(challenger, incumbent))
-    return gain + sign * (kWorthLargerErrors + kTiedCell * tied) > 0;
+  double gain = challenger.log_density - incumbent.log_density;
   // The ELBO has seen all the cells, a lone outlier among them. But ties and exact cells inflate it
   // without limit.
-  return gain + (tied > 0 || incumbent.exact ? 0.0 : challenger.bound - incumbent.bound) >
-         kWorthComplexity;
+  if (incumbent.tied_share == 0 && !incumbent.exact) gain += challenger.bound - incumbent.bound;
+  if (const int sign = compare_errors(challenger, incumbent)) {
+    // Errors that are much larger cost as much as a density that is that much wider.
+    const double ratio = mean(challenger.errors) / mean(incumbent.errors);
+    return gain + sign * (std::max(kWorthLargerErrors, std::log(ratio)) +
+                          kTiedCell * incumbent.tied_share) >
+           0;
+  }
+  const NoiseFamily family = incumbent.model.recipe.family;
+  const bool skews =
+      family == NoiseFamily::gaussian_mixture && challenger.model.recipe.family != family;
+  return gain > (skews ? kWorthSkew : kWorthComplexity);
 }
 
 }  // namespace

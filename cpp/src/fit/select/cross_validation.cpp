@@ -5,6 +5,7 @@
 
 #include "model/rotation.hpp"
 #include "noise/density.hpp"
+#include "support/linalg.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
@@ -108,7 +109,13 @@ void CrossValidation::score(const Problem& sample, const Run& run, const Matrix&
   const Factor& rows = row_state(handle).factor;
   const Matrix gains = state.scales.gains(sample.data), floors = state.scales.floors(sample.data);
   const std::vector<NoiseComponent> noise = described(state.noise, 1.0);
-  const double location = noise_median(noise);
+  // Skewed noise leaves an offset between the fit and the cells. That is the noise's own if the fit
+  // is left with less of a level than it. Otherwise it is an error, which users would see.
+  const Shape& shape = sample.data.shape;
+  const double level =
+      dot(state.row_sums.first, state.column_sums.first) / (1.0 * shape.rows * shape.columns);
+  const double offset = noise_median(noise),
+               location = std::abs(level) < 0.7 * std::abs(offset) ? offset : 0.0;
   candidate.exact |= noise[0].deviation < kFinestResolution / 10;
 
   for (Index c = 0; c < cells.rows(); ++c) {

@@ -113,9 +113,13 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
     add(first[1], scalings[0]);
     if (leader.problem != candidates[0].problem) add(first[1], leader.model.scaling);
   }
-  // The other families are refinements of a robust fit, and are spared where that does harm.
+  // The other families are refinements of a robust fit, and are spared where that does harm. With
+  // scales for columns the offset of skewed noise cannot be told from the columns' own levels, so
+  // it must be asked for.
   const Candidate leader = winner_of(candidates), last = candidates.back();
-  if (!leader.is_gaussian() || !errs_more(last, leader, 1)) {
+  const bool promising =
+      !leader.model.scaling.columns && (!leader.is_gaussian() || !errs_more(last, leader, 1));
+  if (promising || first.size() == 1) {
     const std::vector<NoiseRecipe> all = recipes_for(problem, options, skew_of_errors(last));
     for (std::size_t r = first.size(); r < all.size(); ++r) add(all[r], leader.model.scaling);
   }

@@ -124,9 +124,10 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.weighting = Weighting::cellwise;
   state.noise = huber_loss();
   state.noise_frozen = true;
-  // In its own unit one column may have a level that no other shares. The ridge would shrink that
-  // away, and leave the whole column as outliers.
-  state.learns_mean = problem.learns_mean && problem.scaling.columns;
+  // A constant column has a level that no other need share. The ridge would shrink that away and
+  // leave the whole column as outliers. Elsewhere a mean that is learned this early loses factors.
+  for (Index j = 0; j < data.shape.columns; ++j)
+    state.learns_mean |= problem.learns_mean && data.constant[j] && data.medians[j] != 0;
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) *state.ridge *= 0.6 + 0.7 * random.uniform();
