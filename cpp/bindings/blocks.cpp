@@ -76,7 +76,7 @@ py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& me
   pass.rows = rows_from(rows);
   pass.surrogate = rows_from(surrogate);
   const Outcome outcome = without_gil([&] {
-    if (pass.task == Task::sum_columns) check(block.cells);
+    if (pass.task == Task::sum_columns) check(block.cells.values);
     return run_block(block, pass);
   });
   return py::make_tuple(dict_of(outcome.statistics),

@@ -164,7 +164,7 @@ class Scorer {
   void settle(RowBlock block, Handle rows, Factor result) {
     block.column_cache = &cache_;
     Pass pass = pass_;
-    OwnedMatrix remaining;
+
     std::vector<Index> places(result.mean.rows());  // in the result; -1 once settled
     std::iota(places.begin(), places.end(), 0);
     for (int step = 1;; ++step) {
@@ -184,8 +184,7 @@ class Scorer {
       if (moving.empty()) return;
       if (one_image() || 4 * moving.size() > 3 * places.size()) continue;
 
-      remaining = select_rows(block.cells, moving);
-      block.cells = remaining.view;
+      block.cells = select_rows(block.cells, moving);
       const auto kept = std::make_shared<RowState>();
       kept->factor = items_of(now.factor, moving);
       kept->labels = rows_of(now.labels, moving);

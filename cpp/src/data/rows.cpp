@@ -110,14 +110,14 @@ OwnedMatrix selected(const SparseView<T>& X, const std::vector<Index>& rows) {
 }
 
 template <class T>
-OwnedMatrix assembled(const Matrix& cells, const Shape& shape) {
+OwnedMatrix assembled(const Matrix& cells, const Shape& shape, Index value) {
   auto s = std::make_shared<Storage<T>>();
   const auto at = [&](Index c, Index part) { return static_cast<Index>(cells(c, part)); };
   if (cells.rows() > kSparseShare * shape.rows * shape.columns) {
     s->values.assign(shape.rows * shape.columns, static_cast<T>(shape.implicit_zeros ? 0.0 : kNaN));
     for (Index c = 0; c < cells.rows(); ++c) {
       s->values[at(c, cell::row) * shape.columns + at(c, cell::column)] =
-          static_cast<T>(cells(c, cell::value));
+          static_cast<T>(cells(c, value));
     }
     return {DenseView<T>{s->values.data(), shape.rows, shape.columns}, s};
   }
@@ -125,7 +125,7 @@ OwnedMatrix assembled(const Matrix& cells, const Shape& shape) {
   for (Index c = 0; c < cells.rows(); ++c) {
     ++s->offsets[at(c, cell::row) + 1];
     s->indices.push_back(static_cast<std::int32_t>(at(c, cell::column)));
-    s->values.push_back(static_cast<T>(cells(c, cell::value)));
+    s->values.push_back(static_cast<T>(cells(c, value)));
   }
   std::partial_sum(s->offsets.begin(), s->offsets.end(), s->offsets.begin());
   return owned_sparse(s, shape.columns, shape.implicit_zeros ? Unstored::zero : Unstored::missing);
@@ -156,8 +156,8 @@ OwnedMatrix select_rows(const MatrixView& X, const std::vector<Index>& rows) {
   return std::visit([&](const auto& view) { return selected(view, rows); }, X);
 }
 
-OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape) {
-  return shape.single_precision ? assembled<float>(cells, shape) : assembled<double>(cells, shape);
+OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape, Index part) {
+  return (shape.single_precision ? assembled<float> : assembled<double>)(cells, shape, part);
 }
 
 Matrix RowList::take() {

@@ -69,14 +69,15 @@ enum : Index { row, column, value, size };
 }
 
 // Dense or sparse, whichever is quicker to fit. The cells not listed are missing, or zero if the
-// shape has implicit zeros.
-OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape);
+// shape has implicit zeros. `part` is the column of the list that holds the values.
+OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape, Index part = cell::value);
 
 // Collects rows of numbers without knowing how many there will be.
 class RowList {
  public:
   explicit RowList(Index columns) : columns_(columns) {}
   void push(std::initializer_list<double> row) { cells_.insert(cells_.end(), row); }
+  void push(const double* row) { cells_.insert(cells_.end(), row, row + columns_); }
   Matrix take();
 
  private:

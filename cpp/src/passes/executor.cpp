@@ -21,7 +21,7 @@ Factor incoming_rows(const RowBlock& block, const Pass& pass) {
     return mapped(stored, pass.row_map, block.threads);
   }
   const Factor& start = pass.row_start;
-  const Index rows = shape_of(block.cells).rows;
+  const Index rows = shape_of(block.cells.values).rows;
   if (start.mean.rows() > 1)
     return mapped(slice(start, {block.first_row, block.first_row + rows}), {}, 1);
   Matrix mean = Matrix::uninitialized(rows, start.mean.columns());
@@ -83,14 +83,14 @@ Outcome run_block(const RowBlock& block, const Pass& pass) {
   }
   std::optional<Grid> grid;
   if (pass.likelihood.grid) {
-    grid.emplace(*pass.likelihood.grid, shape_of(block.cells),
+    grid.emplace(*pass.likelihood.grid, shape_of(block.cells.values),
                  pass.rows ? row_state(pass.rows).labels : Matrix());
     rows->labels = grid->new_labels();
   }
   RowBlock source = block;
   if (pass.surrogate) {
     const Matrix& means = row_state(pass.surrogate).factor.mean;
-    source.cells = DenseView<double>{means.data(), means.rows(), means.columns()};
+    source.cells.values = DenseView<double>{means.data(), means.rows(), means.columns()};
   }
   Statistics statistics = sweep(source, pass, rows->factor, grid ? &*grid : nullptr);
   return {std::move(statistics), pass.task == Task::sweep ? rows : nullptr};

@@ -4,7 +4,7 @@
 #include <any>
 #include <functional>
 
-#include "data/rows.hpp"
+#include "data/observations.hpp"
 #include "passes/pass.hpp"
 
 namespace bayesmf::detail {
@@ -19,7 +19,7 @@ class Executor {
 
 // Some consecutive rows of the matrix, and the means to work on them.
 struct RowBlock {
-  MatrixView cells;
+  Observations cells;
   Index first_row = 0;
   int threads = 1;
   std::function<void()> poll;
@@ -35,9 +35,9 @@ const RowState& row_state(const Handle& handle);
 // The whole matrix as one block in memory.
 class LocalExecutor : public Executor {
  public:
-  LocalExecutor(const MatrixView& X, int threads, std::function<void()> poll)
+  LocalExecutor(const Observations& X, int threads, std::function<void()> poll)
       : block_{X, 0, threads, std::move(poll)} {}
-  Shape shape() const override { return shape_of(block_.cells); }
+  Shape shape() const override { return shape_of(block_.cells.values); }
   Outcome run(const Pass& pass) override { return run_block(block_, pass); }
 
  private:

@@ -102,30 +102,45 @@ void for_spaced_cells(const View& X, bool complete, Index row, double start, dou
 }  // namespace
 
 Statistics sum_columns(const RowBlock& block, const Pass& pass) {
-  const Shape shape = shape_of(block.cells);
+  const Shape shape = shape_of(block.cells.values);
   const int threads = threads_for(block.threads, 16.0 * shape.rows * shape.columns);
   std::vector<Statistics> parts(threads);
   run_team(threads, [&](const Team& team) {
     ColumnSummer summer(shape.columns, pass.gains);
     std::visit([&](const auto& X) { summer.add_rows(X, team.share(X.rows), block.first_row); },
-               block.cells);
+               block.cells.values);
     parts[team.rank] = summer.found;
   });
   for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
+  for (const MatrixView& side : block.cells.sides) {
+    RowBlock alone = block;
+    alone.cells = side;
+    const Matrix sums = sum_columns(alone, {}).column_sums;
+    for (Index j = 0; j < shape.columns; ++j)
+      parts[0].column_sums(column_sum::checksum, j) += sums(column_sum::checksum, j);
+  }
   return parts[0];
 }
 
 Statistics gather(const RowBlock& block, const Pass& pass) {
-  const Shape shape = shape_of(block.cells);
+  const Shape shape = shape_of(block.cells.values);
   std::vector<double> place(shape.columns, -1.0);
   for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c)
     place[pass.chosen_columns[c]] = 1.0 * c;
-  RowList cells(cell::size);
+  const auto sides = static_cast<Index>(block.cells.sides.size());
+  RowList cells(cell::size + sides);
+  Matrix listed(sides > 0 ? shape.columns : 1, cell::size + sides);  // one row's cells
   for (std::size_t r = 0; r < pass.chosen_rows.size(); ++r) {
     const Index i = pass.chosen_rows[r] - block.first_row;
     if (i < 0 || i >= shape.rows) continue;
-    for_each_observed(block.cells, i, [&](Index j, double x) {
-      if (place[j] >= 0) cells.push({1.0 * r, place[j], x});
+    for (Index s = 0; s < sides; ++s)
+      for_each_observed(block.cells.sides[s], i,
+                        [&](Index j, double x) { listed(j, cell::size + s) = x; });
+    for_each_observed(block.cells.values, i, [&](Index j, double x) {
+      if (place[j] < 0) return;
+      double* entry = listed.row(sides > 0 ? j : 0);
+      entry[cell::row] = 1.0 * r, entry[cell::column] = place[j], entry[cell::value] = x;
+      cells.push(entry);
     });
   }
   Statistics found;
@@ -139,7 +154,8 @@ Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Facto
       [&](const auto& X) {
         for (Index i = 0; i < X.rows; ++i) {
           const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
-          const double observed = rows.noise_scales.empty() ? 0.0 : count_observed(block.cells, i);
+          const double observed =
+              rows.noise_scales.empty() ? 0.0 : count_observed(block.cells.values, i);
           for_spaced_cells(
               X, pass.likelihood.uniform(), i, start, pass.spacing, [&](Index j, double x) {
                 const Moments fit = product_moments(rows, i, pass.columns, j);
@@ -148,7 +164,7 @@ Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Facto
               });
         }
       },
-      block.cells);
+      block.cells.values);
   Statistics found;
   found.cells = cells.take();
   return found;

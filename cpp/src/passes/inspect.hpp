@@ -7,7 +7,8 @@ namespace bayesmf::detail {
 
 Statistics sum_columns(const RowBlock& block, const Pass& pass);
 
-// Lists each cell by its row's and its column's place among the chosen ones.
+// Lists each cell by its row's and its column's place among the chosen ones, with its value and its
+// side values.
 Statistics gather(const RowBlock& block, const Pass& pass);
 
 // Lists every `spacing`-th observed cell of each row, from a start keyed by the seed and the row.

@@ -37,7 +37,7 @@ class PanelStep {
   // Allocates all that `threads` threads need for panels of up to `room` rows.
   PanelStep(const Context& c, const std::vector<Range>& panels, Index room, int threads)
       : c_(c),
-        panel_(c.block.cells, c.layout, panels, c.plan.weighted),
+        panel_(c.block.cells.values, c.layout, panels, c.plan.weighted),
         gains_(1, room),
         mean_(room, c.plan.mean),
         variance_(room, c.plan.variance),
@@ -70,7 +70,7 @@ class PanelStep {
         [&](const auto& X) {
           panel_.load(X, rows, tiles, c_.features.gains.row(0), gains_.row(0), padding);
         },
-        c_.block.cells);
+        c_.block.cells.values);
     for (AlignedMatrix<T>* table :
          {&self.rhs, &self.gram, &self.square, &self.shift, &self.curvature})
       table->clear({0, rows.size()});
@@ -199,7 +199,7 @@ class PanelStep {
   // Gives row i its best noise scale. Its cells stay as they were loaded, with the old weight.
   void rescale_row(Range rows, Index i, const Team& team) {
     const ScalePrior& prior = *c_.pass.row_scale_prior;
-    const double cells = 1.0 * count_observed(c_.block.cells, rows.begin + i);
+    const double cells = 1.0 * count_observed(c_.block.cells.values, rows.begin + i);
     factors_[i] =
         best_factor(prior, weight_of(rows, i),
                     {cells, total_of(&Member::square, i, team), total_of(&Member::shift, i, team)});

@@ -45,7 +45,7 @@ Index residuals_of(const RowBlock& block, const Pass& pass, Index row, const Fac
                    Matrix& cells) {
   const double* mean = rows.mean.row(i);
   Index count = 0;
-  for_each_observed(block.cells, row, [&](Index j, double x) {
+  for_each_observed(block.cells.values, row, [&](Index j, double x) {
     double residual = x * (pass.gains.empty() ? 1.0 : pass.gains[j]);
     for (Index k = 0; k < pass.columns.mean.columns(); ++k)
       residual -= mean[k] * pass.columns.mean(j, k);
@@ -145,7 +145,7 @@ bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, 
   pass.likelihood.grid.reset();
   pass.row_scale_prior.reset();
   pass.collect_columns = false;
-  Matrix cells(4, round_up(shape_of(block.cells).columns, kWidestPack));
+  Matrix cells(4, round_up(shape_of(block.cells.values).columns, kWidestPack));
   const std::vector<Index> chosen = stuck_rows(block, pass, rows, most, cells);
   if (chosen.empty()) return false;
   const Index order = rows.mean.columns();
@@ -156,9 +156,9 @@ bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, 
     std::vector<Index> copies;
     for (std::size_t c = first; c < std::min<std::size_t>(chosen.size(), first + kRowsAtOnce); ++c)
       copies.insert(copies.end(), kTries, chosen[c]);
-    const OwnedMatrix repeated = select_rows(block.cells, copies);
+
     std::any cache;
-    const RowBlock trial{repeated.view, 0, block.threads, block.poll, &cache};
+    const RowBlock trial{select_rows(block.cells, copies), 0, block.threads, block.poll, &cache};
     Pass start = pass;
     start.row_start = means_of(items_of(rows, copies));
     for (Index c = 0; c < start.row_start.mean.rows(); ++c) {

@@ -22,8 +22,8 @@ class Sweep {
       : block_(block),
         pass_(pass),
         plan_(pass),
-        layout_(shape_of(block.cells).columns),
-        panels_(Panel::cut(block.cells)),
+        layout_(shape_of(block.cells.values).columns),
+        panels_(Panel::cut(block.cells.values)),
         features_(column_features()) {
     Index room = 0;
     for (const Range panel : panels_) room = std::max(room, panel.size());
@@ -77,7 +77,7 @@ class Sweep {
 
   // Roughly, in multiply-adds.
   double work(Range rows) const {
-    return Panel::work(block_.cells, rows) * plan_.cost() +
+    return Panel::work(block_.cells.values, rows) * plan_.cost() +
            16.0 * rows.size() * square(plan_.first);
   }
 
@@ -134,9 +134,10 @@ template <class T>
 Statistics run(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid) {
   // Unstored zeros drop out of every sum only while all weights are equal. Otherwise, and for a
   // grid, one panel at a time is filled in.
-  const bool sparse =
-      std::visit([](const auto& X) { return kIsSparse<std::decay_t<decltype(X)>>; }, block.cells);
-  if (!sparse || grid || (shape_of(block.cells).implicit_zeros && !pass.likelihood.uniform()))
+  const bool sparse = std::visit([](const auto& X) { return kIsSparse<std::decay_t<decltype(X)>>; },
+                                 block.cells.values);
+  if (!sparse || grid ||
+      (shape_of(block.cells.values).implicit_zeros && !pass.likelihood.uniform()))
     return Sweep<T, DensePanel<T>>(block, pass, rows, grid).run();
   return Sweep<T, SparsePanel<T>>(block, pass, rows, grid).run();
 }

@@ -45,10 +45,9 @@ CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& 
   const double held_out = std::min(cells, problem.data.observed) / 10;
   const auto folds = static_cast<Index>(std::min(std::ceil(kHeldOutCells / held_out), kMostFolds));
   for (const Holdout& holdout : hold_out(problem, cells, folds)) {
-    folds_.push_back(
-        {holdout, {holdout.training.view, problem.threads, monitor.callbacks().poll}, {}});
+    folds_.push_back({holdout, {holdout.training, problem.threads, monitor.callbacks().poll}, {}});
   }
-  deviations_ = standard_deviations(folds_[0].holdout.training.view);
+  deviations_ = standard_deviations(folds_[0].holdout.training.values);
 }
 
 std::vector<LeftOut> CrossValidation::pilot(const NoiseRecipe& recipe) {

@@ -27,13 +27,13 @@ std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) 
   std::vector<Holdout> holdouts;
   for (Index fold = 0; fold < folds; ++fold) {
     Random lots = random;
-    RowList kept(cell::size), aside(cell::size);
+    RowList kept(cells.columns()), aside(cells.columns());
     for (Index c = 0; c < cells.rows(); ++c) {
       const double i = cells(c, cell::row), j = cells(c, cell::column);
       const bool held = lots.below(10) == fold && c > 0 && !(i == peak_row && j == peak_column);
-      (held ? aside : kept).push({i, j, cells(c, cell::value)});
+      (held ? aside : kept).push(cells.row(c));
     }
-    holdouts.push_back({matrix_of(kept.take(), shape), aside.take()});
+    holdouts.push_back({observations_of(kept.take(), shape), aside.take()});
   }
   return holdouts;
 }

@@ -8,7 +8,7 @@
 namespace bayesmf::detail {
 
 struct Holdout {
-  OwnedMatrix training;
+  Observations training;
   Matrix cells;  // the list of those set aside
 };
 
