@@ -24,12 +24,21 @@ class PythonExecutor : public Executor {
     const WithGil gil;
     Pass message = pass;
     message.rows = message.surrogate = nullptr;
-    const py::tuple answer = call(executor_.attr("run"), dict_of(message), object_of(pass.rows),
+    Record record = to_record(message);
+    Censoring censoring = censoring_;
+    RecordWriter{record}("censoring", censoring);
+    const py::tuple answer = call(executor_.attr("run"), to_dict(record), object_of(pass.rows),
                                   object_of(pass.surrogate));
     return {from_dict<Statistics>(answer[0]), handle_of(answer[1])};
   }
 
+  void censor(const Censoring& censoring) override {
+    censoring_ = censoring;
+    shape_.implicit_zeros &= !censoring.any();
+  }
+
  private:
+  Censoring censoring_;  // which goes with every pass
   py::handle executor_;
   Shape shape_;
 };
@@ -70,13 +79,20 @@ Handle rows_from(const py::object& rows) {
 
 py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& message,
                         const py::object& rows, const py::object& surrogate, int threads) {
-  const RowBlock block{view_of(X), first_row, available_threads(threads),
-                       callbacks_of(py::none()).poll};
-  Pass pass = from_dict<Pass>(message);
+  RowBlock block{{view_of(X), sides_of(X)},
+                 first_row,
+                 available_threads(threads),
+                 callbacks_of(py::none()).poll};
+  const Record record = to_record(message);
+  Pass pass = from_record<Pass>(record);
+  std::optional<Censoring> censoring;
+  RecordReader{record}("censoring", censoring);
   pass.rows = rows_from(rows);
   pass.surrogate = rows_from(surrogate);
   const Outcome outcome = without_gil([&] {
     if (pass.task == Task::sum_columns) check(block.cells.values);
+    if (censoring && pass.task != Task::store && pass.task != Task::scales)
+      block.cells = prepared(block.cells, *censoring, first_row);
     return run_block(block, pass);
   });
   return py::make_tuple(dict_of(outcome.statistics),

@@ -101,6 +101,7 @@ py::object object_of(const detail::Handle& handle) {
 }
 
 MatrixView view_of(const py::object& X) {
+  if (py::isinstance<py::dict>(X)) return view_of(X["values"]);
   const bool sparse = py::isinstance<py::tuple>(X);
   const py::object values = sparse ? py::object(X.cast<py::tuple>()[0]) : X;
   if (py::isinstance<Array<double>>(values))
@@ -108,6 +109,15 @@ MatrixView view_of(const py::object& X) {
   if (py::isinstance<Array<float>>(values))
     return sparse ? sparse_view<float>(X) : dense_view<float>(X);
   throw py::type_error("X must be contiguous, and of float32 or float64.");
+}
+
+SideData sides_of(const py::object& X) {
+  SideData sides;
+  if (!py::isinstance<py::dict>(X)) return sides;
+  if (!X["std"].is_none()) sides.deviations = view_of(X["std"]);
+  if (!X["censored"].is_none()) sides.censored = view_of(X["censored"]);
+  if (!X["covariates"].is_none()) sides.covariates = to_matrix(X["covariates"]);
+  return sides;
 }
 
 Callbacks callbacks_of(const py::object& progress) {

@@ -32,8 +32,10 @@ py::object object_of(const detail::Handle& handle);
 
 // X is a contiguous 2-D array of float32 or float64, or a tuple of a sparse matrix's values, int32
 // column indices, int64 row offsets, number of columns, and whether unstored cells are missing.
-// It must outlive the view.
+// It must outlive the view. With side data, it is a dict of "values", "std", "censored" and
+// "covariates", of which the last three may be None.
 MatrixView view_of(const py::object& X);
+SideData sides_of(const py::object& X);
 
 // Looks for Ctrl-C, and calls progress(stage, iteration, n_components, lower_bound) unless it is
 // None. `progress` must outlive the callbacks, which are for use without the GIL.

@@ -38,18 +38,21 @@ struct Stream {
 template <class Options>
 py::dict fit_matrix(const py::object& X, const py::dict& settings, const py::object& progress) {
   const MatrixView view = view_of(X);
+  const SideData sides = sides_of(X);
   const auto options = from_dict<Options>(settings);
   const Callbacks callbacks = callbacks_of(progress);
-  return dict_of<Posterior>(without_gil([&] { return fit(view, options, callbacks); }));
+  return dict_of<Posterior>(without_gil([&] { return fit(view, sides, options, callbacks); }));
 }
 
-// Calls function(model, X, threads, callbacks).
-template <class Function>
-auto on_rows(const Function& function, const py::dict& model, const py::object& X, int threads) {
+template <class Result>
+Result on_rows(Result (*function)(const Posterior&, const MatrixView&, const SideData&, int,
+                                  const Callbacks&),
+               const py::dict& model, const py::object& X, int threads) {
   const auto posterior = from_dict<Posterior>(model);
   const MatrixView view = view_of(X);
+  const SideData sides = sides_of(X);
   const Callbacks callbacks = callbacks_of(py::none());
-  return without_gil([&] { return function(posterior, view, threads, callbacks); });
+  return without_gil([&] { return function(posterior, view, sides, threads, callbacks); });
 }
 
 // Calls function(model, scores, arguments...).
@@ -59,6 +62,16 @@ auto on_scores(const Function& function, const py::dict& model, const py::dict& 
   const auto posterior = from_dict<Posterior>(model);
   const auto factor = from_dict<Factor>(scores);
   return without_gil([&] { return function(posterior, factor, arguments...); });
+}
+
+using CellFunction = Matrix (*)(const Posterior&, const Factor&, const MatrixView&, const SideData&,
+                                int);
+
+auto for_cells(CellFunction function) {
+  return
+      [function](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+        return to_array(on_scores(function, model, scores, view_of(X), sides_of(X), threads));
+      };
 }
 
 template <class Pair>
@@ -73,11 +86,11 @@ void bind_models(py::module_& module) {
   module.def("check_model",
              [](const py::dict& model) { detail::check(from_dict<Posterior>(model)); });
   module.def("transform", [](const py::dict& model, const py::object& X, int threads) {
-    const Scores result = on_rows(transform, model, X, threads);
+    const Scores result = on_rows<Scores>(transform, model, X, threads);
     return py::make_tuple(dict_of(result.scores), result.empty_rows);
   });
   module.def("row_bound", [](const py::dict& model, const py::object& X, int threads) {
-    const RowBound bound = on_rows(row_bound, model, X, threads);
+    const RowBound bound = on_rows<RowBound>(row_bound, model, X, threads);
     return py::make_tuple(bound.total, bound.n_observed);
   });
   module.def("predict",
@@ -91,19 +104,16 @@ void bind_models(py::module_& module) {
     };
     return arrays_of(on_scores(predict_entries, model, scores, listed(rows), listed(columns)));
   });
-  module.def("predict_interval",
-             [](const py::dict& model, const py::dict& scores, double level, int threads) {
-               return arrays_of(on_scores(predict_interval, model, scores, level, threads));
-             });
-  module.def("outlier_probability",
-             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
-               return to_array(on_scores(outlier_probability, model, scores, view_of(X), threads));
-             });
-  module.def("stored_outlier_probability",
-             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
-               return to_array(on_scores(detail::stored_outlier_probability, model, scores,
-                                         view_of(X), threads));
-             });
+  module.def("predict_interval", [](const py::dict& model, const py::dict& scores,
+                                    const py::object& X, double level, int threads) {
+    const auto interval = [](const auto&... arguments) { return predict_interval(arguments...); };
+    return arrays_of(
+        X.is_none() ? on_scores(interval, model, scores, level, threads)
+                    : on_scores(interval, model, scores, view_of(X), sides_of(X), level, threads));
+  });
+  module.def("impute", for_cells(impute));
+  module.def("outlier_probability", for_cells(outlier_probability));
+  module.def("stored_outlier_probability", for_cells(detail::stored_outlier_probability));
 }
 
 void bind_stream(py::module_& module) {

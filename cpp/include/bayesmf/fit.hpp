@@ -40,4 +40,26 @@ Interval predict_interval(const Posterior& model, const Factor& scores, double l
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            int threads = 0);
 
+// The calibrated deviations of the components' scores.
+Matrix score_deviations(const Posterior& model, const Factor& scores);
+
+// X with its missing cells filled, and its censored ones on the right side of their limits.
+Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
+              const SideData& sides = {}, int threads = 0);
+
+// The same with side data. A model that was fitted with deviations or covariates needs them for new
+// rows. An interval without them is for the column's typical deviation.
+RobustPosterior fit(const MatrixView& X, const SideData& sides, const RobustOptions& options,
+                    const Callbacks& callbacks = {});
+NmfPosterior fit(const MatrixView& X, const SideData& sides, const NmfOptions& options,
+                 const Callbacks& callbacks = {});
+Scores transform(const Posterior& model, const MatrixView& X, const SideData& sides,
+                 int threads = 0, const Callbacks& callbacks = {});
+RowBound row_bound(const Posterior& model, const MatrixView& X, const SideData& sides,
+                   int threads = 0, const Callbacks& callbacks = {});
+Interval predict_interval(const Posterior& model, const Factor& scores, const MatrixView& X,
+                          const SideData& sides, double level = 0.95, int threads = 0);
+Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
+                           const SideData& sides, int threads = 0);
+
 }  // namespace bayesmf

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -81,5 +82,16 @@ struct SparseView {
 
 using MatrixView =
     std::variant<DenseView<double>, DenseView<float>, SparseView<double>, SparseView<float>>;
+
+// What else is known of a matrix. The two views have its type and shape. If it is sparse, they
+// store the same cells, and the others must be missing.
+struct SideData {
+  // Each cell's standard deviation. The noise then describes residuals over it. Infinity: missing.
+  std::optional<MatrixView> deviations;
+  // -1 where the true value is below the cell's, 1 where it is above, and 0 where it is exact.
+  std::optional<MatrixView> censored;
+  // Known scores, a row for each sample. Only for Gaussian factors.
+  Matrix covariates;
+};
 
 }  // namespace bayesmf

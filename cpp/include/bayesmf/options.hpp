@@ -15,6 +15,7 @@ enum class Center { none, features, both };
 enum class Scale { global, features, both, automatic };
 enum class Inference { variational, map };
 enum class StreamUpdate { statistics, posterior };
+enum class Missingness { random, low };
 
 struct Progress {
   std::string stage;  // "noise", "start" or "fit"
@@ -44,12 +45,22 @@ struct CommonOptions {
   double a1 = 1e-3, b1 = 1e-6;   // of a factor's precision
 };
 
+// A cell at or beyond a limit is censored there. Each is empty, 1 x 1, or 1 x features with NaN for
+// a feature that has none.
+struct DetectionLimits {
+  Matrix low, high;
+};
+
 struct BatchOptions : CommonOptions {
   NoiseFamily noise = NoiseFamily::automatic;
   std::optional<double> asymmetry;  // tau in (0, 1); unset: learned
   Index n_noise_components = 4;     // at the start; they are pruned and merged
   double alpha = 1.0;               // concentration of the stick-breaking prior
   Scale scale = Scale::automatic;
+  DetectionLimits detection_limits = {};
+  Missingness missingness = Missingness::random;
+  // A row for each. They lead the components, and n_components counts them.
+  Matrix known_components = {};
 };
 
 // The neighbourhood of cells in which outliers come as patches.

@@ -60,6 +60,13 @@ struct ScalePrior {
   double mean = 1.0;
 };
 
+// A value x of column j goes missing with the probability
+//   random_share + (1 - random_share) Phi((thresholds[j] - x) / widths[j]).
+struct MissingCurve {
+  Matrix thresholds, widths;  // 1 x features, in the data's units; NaN for no curve; or empty
+  double random_share = 0.0;
+};
+
 // What `transform` and the intervals need besides, in working units. Described in
 // docs/model-file.md; not meant to be read or set by callers.
 struct Frozen {
@@ -75,6 +82,14 @@ struct Frozen {
   bool nonnegative = false;
   Center center = Center::none;
   std::optional<OutlierGrid> outlier_grid;
+  // These are in the data's units, and empty unless the fit needed them.
+  Matrix deviation_units = {};     // 1 x features: the deviation of a cell of weight 1
+  Matrix typical_deviations = {};  // 1 x features
+  DetectionLimits detection_limits = {};
+  MissingCurve missing_curve = {};
+  // A learned component can take in some of a known one. That doubt adds
+  // (scores mixing_axes)^2 mixing_variances to the variances of the known ones' scores.
+  Matrix mixing_axes = {}, mixing_variances = {};
 };
 
 // Facts about the input that a caller may want to warn of.
@@ -87,11 +102,13 @@ struct DataSummary {
   double spread_ratio = 1.0;    // of the widest columns to the narrowest
   // The observed cells form groups that share too few rows or columns to determine the others.
   bool disconnected = false;
+  Index n_censored = 0;
+  Index censored_columns = 0;  // that have cells, but no exact one
 };
 
 // X ~ scores.mean * components.mean'. The first n_components coordinates are the components,
 // ordered by explained variance. `center` adds one after them for the features' offsets (its score
-// is 1), and Center::both another for the samples' offsets.
+// is 1), and Center::both another for the samples' offsets. Then there is one for each covariate.
 struct Posterior {
   Index n_components = 0;
   Factor scores;      // of the training rows; a stream keeps none
@@ -104,6 +121,8 @@ struct Posterior {
   bool converged = false;
   DataSummary data;
   Frozen frozen;
+  Index n_known = 0;  // of the components: the first, which keep the order that they were given in
+  Matrix covariate_effects = {}, covariate_effect_deviations = {};  // covariates x features
 };
 
 struct RobustPosterior : Posterior {};

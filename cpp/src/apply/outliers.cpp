@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
-#include "model/checks.hpp"
 #include "noise/density.hpp"
 #include "passes/grid.hpp"
 #include "support/parallel.hpp"
@@ -43,21 +43,26 @@ Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
 // The log odds that a cell is an outlier, from its value and the fit's mean and deviation there.
 class CellOdds {
  public:
-  CellOdds(const Noise& noise, const Factor& scores)
-      : noise_(noise),
+  CellOdds(const Posterior& model, const Factor& scores, const Observations& cells)
+      : model_(model),
         scores_(scores),
-        narrowest_(noise.components[0].deviation),
-        components_(scaled(noise.components, 1 / narrowest_)) {}
+        cells_(cells),
+        narrowest_(model.noise.components[0].deviation),
+        components_(scaled(model.noise.components, 1 / narrowest_)) {}
 
+  // A censored cell is as near to the fit as its limit lets it be. One that was NaN stays so.
   double operator()(Index row, Index column, double x, double mean, double deviation) const {
-    const double unit = narrowest_ * noise_.feature_scales[column] * scale_of(scores_, row);
+    if (cells_.side(side_array::blur, row, column) > 0) return kNaN;
+    if (cells_.side(side_array::censored, row, column) * (mean - x) > 0) x = mean;
+    const double unit = narrowest_ * noise_scale(model_, scores_, cells_, row, column);
     return log_outlier_odds(components_, std::clamp((x - mean) / unit, -1e60, 1e60),
                             square(deviation / unit));
   }
 
  private:
-  const Noise& noise_;
+  const Posterior& model_;
   const Factor& scores_;
+  const Observations& cells_;
   double narrowest_;
   std::vector<NoiseComponent> components_;  // in units of the narrowest
 };
@@ -65,12 +70,6 @@ class CellOdds {
 constexpr double kWorkForCell = 1e3;  // multiply-adds
 
 double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
-
-void check_rows(const Posterior& model, const Factor& scores, const MatrixView& X) {
-  check(model, X);
-  require(shape_of(X).rows == scores.mean.rows(), "X has ", shape_of(X).rows,
-          " rows, but there are scores for ", scores.mean.rows(), ".");
-}
 
 MatrixView without_implicit_zeros(MatrixView X) {
   if (auto* view = std::get_if<SparseView<double>>(&X)) view->unstored = Unstored::missing;
@@ -82,13 +81,18 @@ MatrixView without_implicit_zeros(MatrixView X) {
 
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            int threads) {
-  check_rows(model, scores, X);
+  return outlier_probability(model, scores, X, SideData{}, threads);
+}
+
+Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
+                           const SideData& sides, int threads) {
+  const Observations cells = new_rows(model, scores, X, sides);
   const Prediction fit = predict(model, scores, true, threads);
-  const CellOdds odds_of(model.noise, scores);
+  const CellOdds odds_of(model, scores, cells);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
   for_each_index(odds.rows(), available_threads(threads), kWorkForCell * odds.columns(),
                  [&](Index i) {
-                   for_each_observed(X, i, [&](Index j, double x) {
+                   for_each_observed(cells.values, i, [&](Index j, double x) {
                      odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
                    });
                  });
@@ -98,26 +102,26 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
 }
 
 Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& scores,
-                                          const MatrixView& X, int threads) {
-  check_rows(model, scores, X);
+                                          const MatrixView& X, const SideData& sides, int threads) {
+  const Observations cells = new_rows(model, scores, X, sides);
   const MatrixView stored = without_implicit_zeros(X);
   std::vector<Index> rows, columns;
   std::vector<double> values;
   for (Index i = 0; i < scores.mean.rows(); ++i) {
-    for_each_observed(stored, i, [&](Index j, double x) {
+    for_each_observed(stored, i, [&](Index j, double) {
       rows.push_back(i);
       columns.push_back(j);
-      values.push_back(x);
+      values.push_back(value_at(cells.values, i, j));
     });
   }
   Matrix result(1, static_cast<Index>(values.size()));
   if (model.frozen.outlier_grid) {
-    const Matrix all = outlier_probability(model, scores, X, threads);
+    const Matrix all = outlier_probability(model, scores, X, sides, threads);
     for (Index c = 0; c < result.size(); ++c) result[c] = all(rows[c], columns[c]);
     return result;
   }
   const Prediction fit = predict_entries(model, scores, rows, columns);
-  const CellOdds odds_of(model.noise, scores);
+  const CellOdds odds_of(model, scores, cells);
   for_each_index(result.size(), available_threads(threads), kWorkForCell, [&](Index c) {
     result[c] =
         probability_of(odds_of(rows[c], columns[c], values[c], fit.mean[c], fit.deviation[c]));

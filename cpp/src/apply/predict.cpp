@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
 #include "model/checks.hpp"
@@ -75,6 +76,35 @@ Matrix prior_variances(const Posterior& model, int threads) {
   return variances;
 }
 
+Interval interval_for(const Posterior& model, const Factor& scores, const Observations& cells,
+                      double level, int threads) {
+  require(level > 0 && level < 1, "level is ", level,
+          ", but must lie strictly between 0 and 1, as 0.95 does.");
+  auto [lower, upper] = predict(model, scores, true, threads);
+  const Frozen& frozen = model.frozen;
+  const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);
+  const double above = error_quantile(frozen.error_quantiles, (1 - level) / 2, true);
+  const double narrowest = model.noise.components[0].deviation,
+               noise_variance = bulk_variance(scaled(model.noise.components, 1 / narrowest));
+  const double gaussian = gaussian_quantile((1 + level) / 2);
+  const Matrix prior = prior_variances(model, available_threads(threads));
+  for (Index i = 0; i < lower.rows(); ++i) {
+    for (Index j = 0; j < lower.columns(); ++j) {
+      const double unit = narrowest * noise_scale(model, scores, cells, i, j);
+      const double mean = lower(i, j),
+                   deviation = unit * std::sqrt(noise_variance + square(upper(i, j) / unit));
+      // The quantiles are those of cells that their rows determine. So far as a cell rests on the
+      // prior instead, its interval is at least the prior's own.
+      const double share =
+          prior[j] > 0 ? std::min(square(upper(i, j) / frozen.feature_units[j]) / prior[j], 1.0)
+                       : 0.0;
+      lower(i, j) = mean + (below - share * std::max(gaussian + below, 0.0)) * deviation;
+      upper(i, j) = mean + (above + share * std::max(gaussian - above, 0.0)) * deviation;
+    }
+  }
+  return {lower, upper};
+}
+
 }  // namespace
 
 Prediction predict(const Posterior& model, const Factor& scores, bool with_deviation, int threads) {
@@ -109,31 +139,31 @@ Prediction predict_entries(const Posterior& model, const Factor& scores,
   return prediction;
 }
 
-Interval predict_interval(const Posterior& model, const Factor& scores, double level, int threads) {
-  require(level > 0 && level < 1, "level is ", level,
-          ", but must lie strictly between 0 and 1, as 0.95 does.");
-  auto [lower, upper] = predict(model, scores, true, threads);
+Matrix score_deviations(const Posterior& model, const Factor& scores) {
+  check(model);
+  check(model, scores);
   const Frozen& frozen = model.frozen;
-  const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);
-  const double above = error_quantile(frozen.error_quantiles, (1 - level) / 2, true);
-  const double noise_variance = bulk_variance(working_noise(model));
-  const double gaussian = gaussian_quantile((1 + level) / 2);
-  const Matrix prior = prior_variances(model, available_threads(threads));
-  for (Index i = 0; i < lower.rows(); ++i) {
-    for (Index j = 0; j < lower.columns(); ++j) {
-      const double unit = frozen.feature_units[j] * scale_of(scores, i);
-      const double mean = lower(i, j),
-                   deviation = unit * std::sqrt(noise_variance + square(upper(i, j) / unit));
-      // The quantiles are those of cells that their rows determine. So far as a cell rests on the
-      // prior instead, its interval is at least the prior's own.
-      const double share =
-          prior[j] > 0 ? std::min(square(upper(i, j) / frozen.feature_units[j]) / prior[j], 1.0)
-                       : 0.0;
-      lower(i, j) = mean + (below - share * std::max(gaussian + below, 0.0)) * deviation;
-      upper(i, j) = mean + (above + share * std::max(gaussian - above, 0.0)) * deviation;
-    }
+  Matrix result(scores.mean.rows(), model.n_components);
+  if (!frozen.mixing_axes.empty()) {
+    Matrix turned =
+        product(top_left(scores.mean, result.rows(), result.columns()), frozen.mixing_axes);
+    for (Index c = 0; c < turned.size(); ++c) turned[c] *= turned[c];
+    result = product(turned, frozen.mixing_variances);
   }
-  return {lower, upper};
+  for (Index i = 0; i < result.rows(); ++i) {
+    for (Index k = 0; k < result.columns(); ++k)
+      result(i, k) = std::sqrt(result(i, k) + model.variance_scale * scores.variance(i, k));
+  }
+  return result;
+}
+
+Interval predict_interval(const Posterior& model, const Factor& scores, double level, int threads) {
+  return interval_for(model, scores, {}, level, threads);
+}
+
+Interval predict_interval(const Posterior& model, const Factor& scores, const MatrixView& X,
+                          const SideData& sides, double level, int threads) {
+  return interval_for(model, scores, new_rows(model, scores, X, sides), level, threads);
 }
 
 }  // namespace bayesmf

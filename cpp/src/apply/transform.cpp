@@ -3,8 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
-#include "model/checks.hpp"
+
 #include "model/priors/prior.hpp"
 #include "model/step.hpp"
 #include "model/units.hpp"
@@ -24,11 +25,12 @@ constexpr Index kCellsAtOnce = 1 << 23;  // bounds the copies of unsettled rows
 
 class Scorer {
  public:
-  Scorer(const Posterior& model, const MatrixView& X, int threads, const Callbacks& callbacks)
+  Scorer(const Posterior& model, const Observations& X, int threads, const Callbacks& callbacks)
       : frozen_(model.frozen), block_{X, 0, available_threads(threads), callbacks.poll} {
-    check(model, X);
     LocalExecutor executor(X, block_.threads, callbacks.poll);
-    data_ = profile_in_units(executor, frozen_.feature_units);
+    data_ = profile_in_units(executor, frozen_.feature_units, frozen_.deviation_units);
+    pass_.likelihood.deviation_units = frozen_.deviation_units;
+    pass_.likelihood.missing_at_random = frozen_.missing_curve.random_share;
     pass_.gains = data_.gains;
     pass_.single_precision = data_.single_precision;
     pass_.likelihood.column_floors = frozen_.feature_floors;
@@ -56,8 +58,15 @@ class Scorer {
     family.least_gain = 1e-7;
     pass_.row_start.mean = frozen_.prior_mean.clone();
     for (const Index k : family.fixed) pass_.row_start.mean[k] = 1.0;
+    pass_.covariate_gains = Matrix(1, X.covariates.columns());
+    pass_.first_covariate = order() - X.covariates.columns();
+    for (Index k = pass_.first_covariate; k < order(); ++k) {
+      family.fixed.push_back(k);
+      pass_.covariate_gains[k - pass_.first_covariate] = 1 / frozen_.score_units[k];
+    }
     pass_.row_scale_prior = frozen_.sample_scale_prior;
-    if (model.noise.family == NoiseFamily::gaussian && !pass_.row_scale_prior && !family.diagonal) {
+    if (model.noise.family == NoiseFamily::gaussian && !pass_.row_scale_prior && !family.diagonal &&
+        !X.sides[side_array::censored]) {
       pass_.likelihood.weighting = constant_weighting(data_);
       pass_.shared_gram = gram_;
     } else {
@@ -143,6 +152,7 @@ class Scorer {
     pass.likelihood.column_floors = {};
     pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
+ pass.likelihood.tempered = true;
     block.column_cache = &huber_cache_;
     // Working units are about the spread of a column, so that is the first delta.
     const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);
@@ -220,14 +230,24 @@ class Scorer {
 
 namespace bayesmf {
 
+Scores transform(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
+                 const Callbacks& callbacks) {
+  return detail::Scorer(model, detail::new_rows(model, X, sides), threads, callbacks).scores();
+}
+
+RowBound row_bound(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
+                   const Callbacks& callbacks) {
+  return detail::Scorer(model, detail::new_rows(model, X, sides), threads, callbacks).bound();
+}
+
 Scores transform(const Posterior& model, const MatrixView& X, int threads,
                  const Callbacks& callbacks) {
-  return detail::Scorer(model, X, threads, callbacks).scores();
+  return transform(model, X, SideData{}, threads, callbacks);
 }
 
 RowBound row_bound(const Posterior& model, const MatrixView& X, int threads,
                    const Callbacks& callbacks) {
-  return detail::Scorer(model, X, threads, callbacks).bound();
+  return row_bound(model, X, SideData{}, threads, callbacks);
 }
 
 }  // namespace bayesmf

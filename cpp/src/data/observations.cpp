@@ -1,18 +1,15 @@
 #include "data/observations.hpp"
 
+#include <cmath>
+
+#include "support/linalg.hpp"
+
 namespace bayesmf::detail {
 namespace {
 
-// make(0) gives the values, and make(1), make(2), ... the side arrays.
-template <class Make>
-Observations assembled(std::size_t sides, const Make& make) {
-  Observations result;
-  for (std::size_t part = 0; part <= sides; ++part) {
-    const OwnedMatrix made = make(part);
-    (part == 0 ? result.values : result.sides.emplace_back()) = made.view;
-    result.storage.push_back(made.storage);
-  }
-  return result;
+MatrixView kept_in(Observations& X, const OwnedMatrix& made) {
+  X.storage.push_back(made.storage);
+  return made.view;
 }
 
 }  // namespace
@@ -20,19 +17,31 @@ Observations assembled(std::size_t sides, const Make& make) {
 Observations slice(const Observations& X, Range rows) {
   Observations result = X;
   result.values = slice(X.values, rows);
-  for (MatrixView& side : result.sides) side = slice(side, rows);
+  for (auto& side : result.sides) {
+    if (side) side = slice(*side, rows);
+  }
+  if (!X.covariates.empty()) result.covariates = X.covariates.slice(rows.begin, rows.end);
   return result;
 }
 
 Observations select_rows(const Observations& X, const std::vector<Index>& rows) {
-  return assembled(X.sides.size(), [&](std::size_t part) {
-    return select_rows(part == 0 ? X.values : X.sides[part - 1], rows);
-  });
+  Observations result;
+  result.values = kept_in(result, select_rows(X.values, rows));
+  for (Index s = 0; s < side_array::size; ++s) {
+    if (X.sides[s]) result.sides[s] = kept_in(result, select_rows(*X.sides[s], rows));
+  }
+  result.covariates = rows_of(X.covariates, rows);
+  return result;
 }
 
 Observations observations_of(const Matrix& cells, const Shape& shape) {
-  return assembled(cells.columns() - cell::size,
-                   [&](std::size_t part) { return matrix_of(cells, shape, cell::value + part); });
+  Observations result;
+  result.values = kept_in(result, matrix_of(cells, shape));
+  for (Index s = 0; s < side_array::size && cells.rows() > 0; ++s) {
+    if (!std::isnan(listed_side(cells, 0, s, kNaN)))
+      result.sides[s] = kept_in(result, matrix_of(cells, shape, cell::size + s));
+  }
+  return result;
 }
 
 }  // namespace bayesmf::detail

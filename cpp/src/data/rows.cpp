@@ -78,6 +78,33 @@ Index observed_in(const SparseView<T>& X, Index row) {
 }
 
 template <class T>
+double value_in(const DenseView<T>& X, Index row, Index column) {
+  return X.values[row * X.columns + column];
+}
+
+template <class T>
+double value_in(const SparseView<T>& X, Index row, Index column) {
+  const std::int32_t *last = X.indices + X.offsets[row + 1],
+                     *found = std::lower_bound(X.indices + X.offsets[row], last, column);
+  if (found != last && *found == column) return X.values[found - X.indices];
+  return X.unstored == Unstored::zero ? 0.0 : kNaN;
+}
+
+template <class T>
+OwnedMatrix filled_in(const DenseView<T>& X, double) {
+  return {X, nullptr};
+}
+
+template <class T>
+OwnedMatrix filled_in(const SparseView<T>& X, double missing) {
+  auto values = std::make_shared<std::vector<T>>(X.rows * X.columns, static_cast<T>(missing));
+  for (Index i = 0; i < X.rows; ++i)
+    for_each_observed(X, i,
+                      [&](Index j, double x) { (*values)[i * X.columns + j] = static_cast<T>(x); });
+  return {DenseView<T>{values->data(), X.rows, X.columns}, values};
+}
+
+template <class T>
 MatrixView sliced(const DenseView<T>& X, Range rows) {
   return DenseView<T>{X.values + rows.begin * X.columns, rows.size(), X.columns};
 }
@@ -146,6 +173,14 @@ void check(const MatrixView& X) {
 
 Index count_observed(const MatrixView& X, Index row) {
   return std::visit([&](const auto& view) { return observed_in(view, row); }, X);
+}
+
+double value_at(const MatrixView& X, Index row, Index column) {
+  return std::visit([&](const auto& view) { return value_in(view, row, column); }, X);
+}
+
+OwnedMatrix as_dense(const MatrixView& X, double missing) {
+  return std::visit([&](const auto& view) { return filled_in(view, missing); }, X);
 }
 
 MatrixView slice(const MatrixView& X, Range rows) {

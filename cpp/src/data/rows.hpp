@@ -53,6 +53,9 @@ void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
 
 Index count_observed(const MatrixView& X, Index row);
 
+// NaN if it is missing.
+double value_at(const MatrixView& X, Index row, Index column);
+
 MatrixView slice(const MatrixView& X, Range rows);
 
 // A view with the storage behind it.
@@ -62,6 +65,9 @@ struct OwnedMatrix {
 };
 
 OwnedMatrix select_rows(const MatrixView& X, const std::vector<Index>& rows);
+
+// X itself if it is dense. `missing` is the value for the cells that are.
+OwnedMatrix as_dense(const MatrixView& X, double missing);
 
 // Lists of cells are matrices with these columns, in row-major order of the cells.
 namespace cell {

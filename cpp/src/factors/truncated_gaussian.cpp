@@ -30,11 +30,13 @@ void solve_truncated_gaussian(const FactorFamily& family, Batch& batch) {
                 (batch.rhs_weight * batch.rhs[k] + batch.prior_precision[k] * batch.prior_mean[k]);
   }
 
+  const bool any_fixed = !family.fixed.empty();
   // Each lane stops on its own, so that an item's result does not depend on its neighbours.
   Lanes active = simd::splat(1.0), enough{};
   for (Index sweep = 0; sweep < family.most_sweeps && simd::sum<double>(active) > 0; ++sweep) {
     Lanes gain{};
     for (Index k = 0; k < n; ++k) {
+      if (any_fixed && family.is_fixed(k)) continue;
       const Lanes moved = target[k] - dot(coupling + k * n, mean, n);
       const Lanes standard = family.point ? simd::max(moved, Lanes{}) : tail.mean(moved);
       const Lanes step = standard - mean[k] * root_precision[k];
@@ -48,6 +50,10 @@ void solve_truncated_gaussian(const FactorFamily& family, Batch& batch) {
 
   batch.entropy = Lanes{};
   for (Index k = 0; k < n; ++k) {
+    if (any_fixed && family.is_fixed(k)) {
+      batch.covariance[k] = Lanes{};
+      continue;
+    }
     if (!family.point) {
       const StandardTail::Summary standard = tail.summary(t[k]);
       batch.covariance[k] = standard.variance * deviation[k] * deviation[k];

@@ -8,6 +8,8 @@
 #include "fit/start/gaussian.hpp"
 #include "fit/start/nonnegative.hpp"
 #include "model/checks.hpp"
+#include "model/given.hpp"
+#include "model/missing_curve.hpp"
 #include "model/priors/prior.hpp"
 #include "model/rotation.hpp"
 #include "result/calibration.hpp"
@@ -77,13 +79,14 @@ Problem with_scaling(Problem problem, const Scaling& scaling, bool had_own_units
   return problem;
 }
 
-Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& selection) {
+Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& selection,
+                 const Dropout& dropout) {
   State state = run.best.state;
   center_fully(problem, state);
+  place_hidden_columns(problem, dropout, state);
 
   auto [posterior, score_map, scale_factor] =
-      summarize(problem, state, selection.model.recipe.family);
-  posterior.variance_scale = run.best.variance_scale;
+      summarize(problem, state, selection.model.recipe.family, run.best.variance_scale);
   posterior.frozen.error_quantiles =
       error_quantiles(leave_one_out(problem, state, posterior.variance_scale));
   posterior.noise.candidates = selection.candidates;
@@ -103,7 +106,7 @@ Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& s
 }
 
 // `finish` completes the problem once its units are known.
-Fitted fit_problem(const Problem& given, const BatchOptions& options,
+Fitted fit_problem(const Problem& given, const Dropout& dropout, const BatchOptions& options,
                    const std::function<void(Problem&)>& finish, const Starter& start,
                    Monitor& monitor, const Checkpoints& checkpoints) {
   const Profile& data = given.data;
@@ -115,11 +118,37 @@ Fitted fit_problem(const Problem& given, const BatchOptions& options,
   Problem problem = with_scaling(given, search.selection.model.scaling, given.scaling.columns);
   problem.expected_rank = search.selection.rank;
   if (finish) finish(problem);
-  return result_of(problem, best_run(problem, options, start, search, monitor, checkpoints),
-                   search.selection);
+  Fitted fitted =
+      result_of(problem, best_run(problem, options, start, search, monitor, checkpoints),
+                search.selection, dropout);
+  // To the caller, the cells under the curve are still missing.
+  DataSummary& summary = fitted.posterior.data;
+  if (!dropout.curve.thresholds.empty()) {
+    const bool disconnected = summary.disconnected;
+    summary = dropout.summary;
+    summary.disconnected = disconnected;
+  }
+  return fitted;
 }
 
-Problem batch_problem(Executor& executor, const BatchOptions& options) {
+// Tells the executor which cells are censored.
+Dropout censor(Executor& executor, const BatchOptions& options, Censoring& censoring) {
+  censoring.limits = options.detection_limits;
+  executor.censor(censoring);
+  if (options.missingness == Missingness::random) return {};
+  const Profile data = profile_of(executor, true, available_threads(options.threads));
+  Dropout dropout = learn_dropout(executor, data);
+  dropout.summary = data.summary;
+  censoring.curve = dropout.curve;
+  censoring.typical_deviations = data.typical_deviations;
+  executor.censor(censoring);
+  return dropout;
+}
+
+std::pair<Problem, Dropout> batch_problem(Executor& executor, BatchOptions options) {
+  Censoring censoring;
+  const Dropout dropout = censor(executor, options, censoring);
+  if (options.n_components) *options.n_components -= options.known_components.rows();
   const Scaling scaling{options.scale == Scale::features || options.scale == Scale::both,
                         options.scale == Scale::both};
   Problem problem = problem_of(
@@ -128,14 +157,17 @@ Problem batch_problem(Executor& executor, const BatchOptions& options) {
   problem.noise_prior.concentration = options.alpha;
   problem.scaling = scaling;
   problem.offsets_in_common_unit = options.scale != Scale::features;
-  return problem;
+  problem.known = transposed(options.known_components);
+  problem.censoring = censoring;
+  return {problem, dropout};
 }
 
 template <class Result, class Options>
-Result fit_in_memory(const MatrixView& X, const Options& options, const Callbacks& callbacks) {
+Result fit_in_memory(const MatrixView& X, const SideData& sides, const Options& options,
+                     const Callbacks& callbacks) {
   check(X);
   check(options, shape_of(X));
-  LocalExecutor executor(X, available_threads(options.threads), callbacks.poll);
+  LocalExecutor executor({X, sides}, available_threads(options.threads), callbacks.poll);
   const Fitted fitted = fit_batch(executor, options, callbacks);
   Result result{fitted.posterior};
   result.scores = row_state(fitted.scores).factor;
@@ -168,21 +200,23 @@ void set_priors(Problem& problem, const TruncatedPrior& of_scores,
 
 Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
-  Problem problem = batch_problem(executor, options);
-  if (options.center != Center::none) problem.fixed.push_back(Side::rows);
-  if (options.center == Center::both) problem.fixed.push_back(Side::columns);
+  auto [problem, dropout] = batch_problem(executor, options);
+  problem.center = options.center;
+  check_covariates(problem);
   problem.grid = options.outlier_grid;
-  problem.learns_mean = options.center == Center::none;
+  problem.learns_mean = !has_own_level(problem);
   Monitor monitor(callbacks);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return linear_start(problem, recipe, options.seed, attempt);
   };
-  return fit_problem(problem, options, {}, start, monitor, checkpoints);
+  return fit_problem(problem, dropout, options, {}, start, monitor, checkpoints);
 }
 
 Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
-  Problem problem = batch_problem(executor, options);
+  const auto [problem, dropout] = batch_problem(executor, options);
+  require(problem.data.n_covariates() == 0,
+          "Non-negative factors cannot have covariates. Use RobustMF.");
   const auto finish = [&](Problem& scaled) {
     set_priors(scaled, options.score_prior, options.component_prior);
   };
@@ -190,19 +224,29 @@ Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks&
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return nonnegative_start(problem, recipe, options.inference, options.seed, attempt, monitor);
   };
-  return fit_problem(problem, options, finish, start, monitor, checkpoints);
+  return fit_problem(problem, dropout, options, finish, start, monitor, checkpoints);
 }
 
 }  // namespace bayesmf::detail
 
 namespace bayesmf {
 
+RobustPosterior fit(const MatrixView& X, const SideData& sides, const RobustOptions& options,
+                    const Callbacks& callbacks) {
+  return detail::fit_in_memory<RobustPosterior>(X, sides, options, callbacks);
+}
+
+NmfPosterior fit(const MatrixView& X, const SideData& sides, const NmfOptions& options,
+                 const Callbacks& callbacks) {
+  return detail::fit_in_memory<NmfPosterior>(X, sides, options, callbacks);
+}
+
 RobustPosterior fit(const MatrixView& X, const RobustOptions& options, const Callbacks& callbacks) {
-  return detail::fit_in_memory<RobustPosterior>(X, options, callbacks);
+  return fit(X, SideData{}, options, callbacks);
 }
 
 NmfPosterior fit(const MatrixView& X, const NmfOptions& options, const Callbacks& callbacks) {
-  return detail::fit_in_memory<NmfPosterior>(X, options, callbacks);
+  return fit(X, SideData{}, options, callbacks);
 }
 
 }  // namespace bayesmf

@@ -5,6 +5,7 @@
 
 #include "factors/factor.hpp"
 #include "noise/cells.hpp"
+#include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -32,8 +33,44 @@ void check_common(const CommonOptions& o, Index most_rank, const Shape& shape) {
   check_positive("b1", o.b1);
 }
 
-void check_batch(const BatchOptions& o, const Shape& shape) {
-  check_common(o, std::min(shape.rows, shape.columns), shape);
+void check_limits(const DetectionLimits& limits, Index columns) {
+  for (const Matrix* limit : {&limits.low, &limits.high}) {
+    require(limit->size() <= 1 || limit->size() == columns, "detection_limits has ", limit->size(),
+            " values, but X has ", columns, " columns. Give one limit, or one for each column.");
+  }
+  for (Index j = 0; j < columns && !limits.low.empty() && !limits.high.empty(); ++j) {
+    const double low = limits.low[j % limits.low.size()],
+                 high = limits.high[j % limits.high.size()];
+    require(!(low >= high), "detection_limits cross in column ", j, ": the low one is ", low,
+            " and the high one ", high, ". Give them as (low, high).");
+  }
+}
+
+void check_known(const Matrix& known, Index columns, bool nonnegative) {
+  require(known.rows() == 0 || known.columns() == columns, "known_components has ", known.columns(),
+          " columns, but X has ", columns, ". Give a row for each component, as in components_.");
+  for (Index k = 0; k < known.rows(); ++k) {
+    for (Index j = 0; j < columns; ++j) {
+      const double value = known(k, j);
+      require(std::isfinite(value), "known_components holds ", value, " at row ", k, ", column ", j,
+              ". Give it a number, or leave that column out of X.");
+      require(value >= 0 || !nonnegative, "known_components holds ", value, " at row ", k,
+              ", column ", j,
+              ", but this model's components cannot be negative. Clip it at 0, or use RobustMF.");
+    }
+    require(std::any_of(known.row(k), known.row(k) + columns, [](double v) { return v != 0; }),
+            "Row ", k, " of known_components is all zeros. Leave it out.");
+  }
+}
+
+void check_batch(const BatchOptions& o, const Shape& shape, bool nonnegative) {
+  const Index known = o.known_components.rows();
+  check_known(o.known_components, shape.columns, nonnegative);
+  require(known == 0 || o.n_components.value_or(known) >= known, "n_components is ",
+          o.n_components.value_or(0), ", but counts the ", known,
+          " known components too. Raise it, or leave the rank to be learned.");
+  check_common(o, known + std::min(shape.rows, shape.columns), shape);
+  check_limits(o.detection_limits, shape.columns);
   const double tau = o.asymmetry.value_or(0.5);
   require(tau > 0 && tau < 1, "asymmetry is ", tau, ", but must lie strictly between 0 and 1.");
   require(o.n_noise_components >= 1 && o.n_noise_components <= kMostNoiseComponents,
@@ -76,7 +113,7 @@ void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
 }  // namespace
 
 void check(const RobustOptions& options, const Shape& shape) {
-  check_batch(options, shape);
+  check_batch(options, shape, false);
   check_grid(options.outlier_grid, shape.columns);
   require(!options.outlier_grid || options.noise != NoiseFamily::gaussian,
           "outlier_grid needs noise that has outliers, which 'gaussian' has not. Choose another "
@@ -84,7 +121,13 @@ void check(const RobustOptions& options, const Shape& shape) {
 }
 
 void check(const NmfOptions& options, const Shape& shape) {
-  check_batch(options, shape);
+  check_batch(options, shape, true);
+  for (const TruncatedPrior* prior : {&options.component_prior, &options.score_prior}) {
+    require(options.known_components.empty() ||
+                (prior->precision.empty() && dot(prior->mean, prior->mean) == 0),
+            "known_components cannot go with priors that are set. Leave the priors to be learned, "
+            "or give the known ones as a narrow prior.");
+  }
   check_prior(options.component_prior, "", shape.columns, options);
   check_prior(options.score_prior, "score_", shape.rows, options);
 }
@@ -108,8 +151,9 @@ void check(const Factor& factor, Index items, Index order, const char* name) {
 
 void check(const Posterior& model) {
   const Frozen& frozen = model.frozen;
-  const Index features = model.components.mean.rows(),
-              order = model.n_components + static_cast<Index>(frozen.center);
+  const Index features = model.components.mean.rows(), order = model.n_components +
+                                                               static_cast<Index>(frozen.center) +
+                                                               model.covariate_effects.rows();
   require(features > 0 && model.n_components >= 0, "The model has not been fitted.");
   check(model.components, features, order, "components");
   require(!frozen.nonnegative || model.components.form != Covariance::full,
@@ -119,6 +163,20 @@ void check(const Posterior& model) {
   check_shape(model.noise.feature_scales, 1, features, "feature_scales");
   if (!frozen.feature_floors.empty())
     check_shape(frozen.feature_floors, 1, features, "feature_floors");
+  for (const Matrix* row : {&frozen.deviation_units, &frozen.typical_deviations}) {
+    if (!frozen.deviation_units.empty() || !row->empty())
+      check_shape(*row, 1, features, "deviations");
+  }
+  for (const Matrix* row : {&frozen.missing_curve.thresholds, &frozen.missing_curve.widths}) {
+    if (!frozen.missing_curve.thresholds.empty()) check_shape(*row, 1, features, "missing_curve");
+  }
+  check_limits(frozen.detection_limits, features);
+  if (!frozen.mixing_axes.empty()) {
+    check_shape(frozen.mixing_axes, model.n_components, frozen.mixing_variances.rows(),
+                "mixing_axes");
+    check_shape(frozen.mixing_variances, frozen.mixing_axes.columns(), model.n_components,
+                "mixing_variances");
+  }
   check_shape(frozen.score_units, 1, order, "score_units");
   if (!frozen.prior_axes.empty()) check_shape(frozen.prior_axes, order, order, "prior_axes");
   if (model.scores.mean.rows() > 0)

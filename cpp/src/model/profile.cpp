@@ -54,6 +54,12 @@ Profile counted(const Shape& shape, const Statistics& found) {
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
   p.summary.empty_rows = found.empty_rows;
   p.summary.empty_columns = std::count(p.counts.data(), p.counts.data() + shape.columns, 0.0);
+  p.covariates = found.rows;
+  for (Index j = 0; j < shape.columns; ++j) {
+    const double censored = found.column_sums(column_sum::censored, j);
+    p.summary.n_censored += static_cast<Index>(censored);
+    p.summary.censored_columns += censored > 0 && censored == p.counts[j];
+  }
   const double mass = sum(part(found, column_sum::magnitude));
   if (mass > 0) p.summary.negative_share = sum(part(found, column_sum::negative)) / mass;
   return p;
@@ -63,6 +69,24 @@ Matrix inverses(const Matrix& a) {
   Matrix result = a.clone();
   for (Index j = 0; j < a.size(); ++j) result[j] = 1 / a[j];
   return result;
+}
+
+// Cells of a deviation that is typical for their column's unit get a weight of 1.
+Matrix deviation_units_of(const Statistics& found, const Profile& p) {
+  const double logs = sum(part(found, column_sum::log_deviation)) + p.log_jacobian();
+  return scaled(p.units, std::exp(logs / p.observed));
+}
+
+void weigh_by_deviations(const Statistics& found, const Matrix& deviation_units, Profile& p) {
+  p.deviation_units = deviation_units;
+  p.typical_deviations = deviation_units.clone();
+  for (Index j = 0; j < p.shape.columns; ++j) {
+    p.energy[j] = found.column_sums(column_sum::weighted_squares, j) *
+                  square(deviation_units[j] * p.gains[j]);
+    if (p.counts[j] > 0)
+      p.typical_deviations[j] =
+          std::exp(found.column_sums(column_sum::log_deviation, j) / p.counts[j]);
+  }
 }
 
 // A few dozen values of each column.
@@ -172,13 +196,24 @@ void shrink(std::vector<double>& spreads, const std::vector<std::vector<double>>
 double Profile::log_jacobian() const {
   double total = 0.0;
   for (Index j = 0; j < units.size(); ++j) total -= counts[j] * std::log(units[j]);
+  for (Index j = 0; j < deviation_units.size(); ++j)
+    total += counts[j] * std::log(deviation_units[j] / typical_deviations[j]);
   return total;
+}
+
+Matrix Profile::covariate_gains() const {
+  Matrix result(1, n_covariates());
+  for (Index c = 0; c < result.size(); ++c)
+    result[c] = 1 / first_positive({std::sqrt(covariates.means(c, c) / shape.rows)});
+  return result;
 }
 
 Profile profile_of(Executor& executor, bool own_units, int threads) {
   const Statistics found = column_sums(executor, {});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
+  const bool has_deviations = sum(part(found, column_sum::with_deviation)) > 0;
+  own_units |= has_deviations;
   const Index n = p.shape.columns;
   const double peak = peak_of(found)[cell::value];
 
@@ -228,6 +263,8 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   if (peak > 1e100 || common < 1e-100)
     p.energy = part(column_sums(executor, p.gains), column_sum::squares);
 
+  if (has_deviations) weigh_by_deviations(found, deviation_units_of(found, p), p);
+
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
   p.single_precision &= level < kLargestFloatLevel;
   p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
@@ -237,12 +274,14 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   return p;
 }
 
-Profile profile_in_units(Executor& executor, const Matrix& units) {
+Profile profile_in_units(Executor& executor, const Matrix& units, const Matrix& deviation_units) {
   const Matrix gains = inverses(units);
-  Profile p = counted(executor.shape(), column_sums(executor, gains));
+  const Statistics found = column_sums(executor, gains);
+  Profile p = counted(executor.shape(), found);
   p.single_precision &= sum(p.energy) < kLargestFloatLevel * p.observed;
   p.units = units;
   p.gains = gains;
+  if (!deviation_units.empty()) weigh_by_deviations(found, deviation_units, p);
   return p;
 }
 

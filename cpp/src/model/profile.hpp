@@ -31,18 +31,30 @@ struct Profile {
   std::optional<double> tied_value;     // a cap or a zero that many cells share
   Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
 
-  bool complete() const { return summary.n_missing == 0; }
+  // If the cells have deviations, `energy` is weighted, and these are 1 x columns in the data's
+  // units:
+  Matrix deviation_units;     // that of a cell of weight 1
+  Matrix typical_deviations;  // the geometric mean
+  FactorSums covariates;      // in the data's units
+
+  bool has_sides() const { return !deviation_units.empty() || summary.n_censored > 0; }
+  // Whether all cells weigh the same under Gaussian noise.
+  bool complete() const { return summary.n_missing == 0 && !has_sides(); }
+  Index n_covariates() const { return covariates.first.size(); }
+  // 1 x covariates: the inverses of their root mean squares.
+  Matrix covariate_gains() const;
   double rounding() const { return single_precision ? 2e-7 : 1e-15; }
   // What turns a bound in working units into one in the data's.
   double log_jacobian() const;
 };
 
-// With `own_units` each column has its own. Throws std::invalid_argument for infinite cells, or if
-// no cell is observed.
+// With `own_units`, or if the cells have deviations, each column has its own. Throws
+// std::invalid_argument for infinite cells, or if no cell is observed.
 Profile profile_of(Executor& executor, bool own_units, int threads);
 
 // Only the counts and sums, in units that are given. Wholly missing rows are allowed.
-Profile profile_in_units(Executor& executor, const Matrix& units);
+Profile profile_in_units(Executor& executor, const Matrix& units,
+                         const Matrix& deviation_units = {});
 
 // `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
 std::vector<Index> stratified(Index n, Index count, Random& random);

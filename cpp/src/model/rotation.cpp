@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "model/priors/prior.hpp"
+#include "model/shear.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -16,31 +18,22 @@ struct Maps {
   double log_determinant = 0.0;  // of the rows' map; the columns' is its inverse transpose
 };
 
-// Moves the mean of one side's free coordinates into the other side's offsets, as far as the two
-// priors want. Without it the offsets and the factors trade that mean back and forth for long.
-void center(const Problem& problem, const State& state, Side side, bool fully, Maps& maps) {
+// Without this, a factor and an offset trade the factor's mean back and forth for long.
+void shear(const Problem& problem, const State& state, Side side, bool fully, Maps& maps) {
   const bool of_rows = side == Side::rows;
   const FactorFamily own = family_of(problem, state, side);
-  const FactorFamily other = family_of(problem, state, of_rows ? Side::columns : Side::rows);
   if (own.fixed.empty()) return;
   Matrix &own_map = of_rows ? maps.rows : maps.columns,
          &other_map = of_rows ? maps.columns : maps.rows;
   const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
   const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
-  const Index offset = own.fixed[0];
-  const double items = own_sums.means(offset, offset),
-               precision = fully ? 0.0 : other.prior_precision[offset];
-  const Matrix second = other_sums.second();
-  Matrix system = scaled(top_left(second, state.rank, state.rank), precision),
-         target(state.rank, 1);
-  for (Index k = 0; k < state.rank; ++k) {
-    system(k, k) += items * own.prior_precision[k];
-    target[k] = own.prior_precision[k] * own_sums.means(k, offset) -
-                precision * (second(k, offset) - other.prior_mean[offset] * other_sums.first[k]);
-  }
-  const Matrix shift = solve_positive(system, target);
+  const Matrix shift =
+      best_shear(problem, state, side, own_sums, other_sums, own.prior_precision, fully).shift;
   Matrix take = identity(state.order()), give = identity(state.order());
-  for (Index k = 0; k < state.rank; ++k) take(offset, k) = -(give(k, offset) = shift[k]);
+  for (Index c = 0; c < shift.rows(); ++c) {
+    for (Index k = 0; k < state.rank; ++k)
+      take(own.fixed[c], k) = -(give(k, own.fixed[c]) = shift(c, k));
+  }
   own_map = product(own_map, take);
   other_map = product(other_map, give);
 }
@@ -118,8 +111,7 @@ void rotate(const Problem& problem, State& state) {
   if (symmetry == Symmetry::scaling) {
     rescale(problem, state, maps);
   } else {
-    center(problem, state, Side::rows, false, maps);
-    center(problem, state, Side::columns, false, maps);
+    for (const Side side : {Side::rows, Side::columns}) shear(problem, state, side, false, maps);
     orthogonalize(problem, state, maps);
   }
   remap(problem, state, maps.rows, maps.columns);
@@ -129,9 +121,16 @@ void rotate(const Problem& problem, State& state) {
 }
 
 void center_fully(const Problem& problem, State& state) {
-  if (state.rank == 0 || problem.offsets() == 0) return;
+  if (state.rank == 0 || problem.offsets() + problem.data.n_covariates() == 0) return;
   Maps maps(state.order());
-  for (const Side side : {Side::rows, Side::columns}) center(problem, state, side, true, maps);
+  for (const Side side : {Side::rows, Side::columns}) shear(problem, state, side, true, maps);
+  orthogonalize(problem, state, maps);
+  remap(problem, state, maps.rows, maps.columns);
+}
+
+void to_singular_axes(const Problem& problem, State& state) {
+  if (!std::exchange(state.learns_mean, false) || state.rank == 0) return;
+  Maps maps(state.order());
   orthogonalize(problem, state, maps);
   remap(problem, state, maps.rows, maps.columns);
 }

@@ -17,9 +17,13 @@ void remap(const Problem& problem, State& state, const Matrix& row_map, const Ma
 // offsets), made orthogonal, ordered by size and balanced; non-negative ones are only balanced.
 void rotate(const Problem& problem, State& state);
 
-// Gives the offsets all of the factors' means, as users expect of centring, whatever the priors
-// want.
+// Gives the offsets all of the factors' means, and the covariates all that they can explain, as
+// users expect, whatever the priors want.
 void center_fully(const Problem& problem, State& state);
+
+// The axes in which the scores' prior is diagonal are those of the centred scores, and a constant
+// factor is lopsided in them. Users get those of an SVD.
+void to_singular_axes(const Problem& problem, State& state);
 
 // Keeps these free coordinates, in this order, and the offsets. -1 adds a coordinate of zeros.
 void keep_factors(const Problem& problem, State& state, std::vector<Index> kept);

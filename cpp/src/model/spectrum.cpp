@@ -64,7 +64,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   pass.task = Task::probe;
   // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
   // if they have offsets, is the residual in every direction that the other columns do not span.
-  const bool uniform = state.uniform();
+  const bool uniform = state.uniform() && problem.data.n_covariates() == 0;
   Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
     const Matrix& columns = state.columns.mean;

@@ -27,9 +27,9 @@ struct Problem {
   Index most_rank = 0;
   bool fixed_rank = false;  // the rank is `most_rank`
   Index expected_rank = 0;  // as found on a sample
-  // The coordinates after the free ones, each by the side on which its values are given. Those of
-  // the features' offsets are fixed on the rows, and those of the samples' on the columns.
-  std::vector<Side> fixed;
+  // After the free coordinates come those that are fixed on one side, in this order.
+  Center center = Center::none;  // the features' offsets, the samples', and then the covariates
+  Matrix known;                  // columns x known components, in the data's units
   Gamma factor_prior;
   bool learns_mean = false;                           // of the scores' prior
   std::optional<FixedPrior> row_prior, column_prior;  // of non-negative factors; unset: learned
@@ -38,10 +38,14 @@ struct Problem {
   Scaling scaling;
   bool offsets_in_common_unit = true;  // those of samples; or else in each column's own
   std::optional<OutlierGrid> grid;
+  Censoring censoring;
 
   Index items(Side side) const { return side == Side::rows ? data.shape.rows : data.shape.columns; }
   const auto& prior(Side side) const { return side == Side::rows ? row_prior : column_prior; }
-  Index offsets() const { return static_cast<Index>(fixed.size()); }
+  Index offsets() const { return static_cast<Index>(center); }
+  // Covariates and known components.
+  Index given() const { return data.n_covariates() + known.columns(); }
+  Index fixed() const { return offsets() + given(); }
   bool is_sample() const { return data.observed < all_cells; }
 };
 
@@ -90,8 +94,10 @@ BAYESMF_RECORD(State, s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s
 
 inline std::vector<Index> fixed_coordinates(const Problem& problem, const State& state, Side side) {
   std::vector<Index> coordinates;
-  for (Index k = 0; k < problem.offsets(); ++k) {
-    if (problem.fixed[k] == side) coordinates.push_back(state.rank + k);
+  for (Index k = 0; k < problem.fixed(); ++k) {
+    const bool on_columns =
+        (k == 1 && problem.offsets() > 1) || k >= problem.fixed() - problem.known.columns();
+    if (on_columns == (side == Side::columns)) coordinates.push_back(state.rank + k);
   }
   return coordinates;
 }

@@ -18,17 +18,18 @@ namespace {
 // loadings into the new unit. Returns the factors by which the weights changed.
 Matrix reweigh(const Problem& problem, State& state, std::vector<ScaleObjective> objectives) {
   const FactorFamily family = family_of(problem, state, Side::columns);
-  const Index free =
-      state.order() - static_cast<Index>(family.fixed.size());  // fixed ones are last
+  const Index free = state.order() - static_cast<Index>(family.fixed.size());
   // A learned prior is in the weighted unit, so it and the entropy have a say.
   if (prior_of(problem, state, Side::columns)->symmetry() != Symmetry::none) {
     for_each_index(state.columns.mean.rows(), problem.threads, 40.0 * free, [&](Index j) {
       ScaleObjective objective = objectives[j];
       objective.count += state.point() ? 0 : free;
-      for_each_marginal(state.columns, j, free, [&](Index k, double mean, double variance) {
-        objective.squares += family.prior_precision[k] * (square(mean) + variance);
-        objective.shifts += family.prior_precision[k] * family.prior_mean[k] * mean;
-      });
+      for_each_marginal(
+          state.columns, j, state.order(), [&](Index k, double mean, double variance) {
+            if (k >= state.rank && family.is_fixed(k)) return;
+            objective.squares += family.prior_precision[k] * (square(mean) + variance);
+            objective.shifts += family.prior_precision[k] * family.prior_mean[k] * mean;
+          });
       objectives[j] = objective;
     });
   }
@@ -205,8 +206,8 @@ bool suits_descent(const Problem& problem, const State& state, Index rank) {
   // error where a row or a column has few cells for each factor, so cheap fits stay exact.
   constexpr Index kHighestExactRank = 16;
   constexpr double kMostExactWork = 2e8, kMostParametersPerCell = 0.8;
-  return !state.nonnegative && !state.uniform() && rank > kHighestExactRank &&
-         problem.all_cells * square(rank) > kMostExactWork &&
+  return !state.nonnegative && !state.uniform() && problem.given() == 0 &&
+         rank > kHighestExactRank && problem.all_cells * square(rank) > kMostExactWork &&
          parameters_per_cell(problem, rank) < kMostParametersPerCell;
 }
 
@@ -230,6 +231,9 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.columns = state.columns;
   pass.likelihood.weighting = state.weighting;
   pass.likelihood.terms = state.noise.terms();
+  pass.likelihood.deviation_units = problem.data.deviation_units;
+  pass.likelihood.tempered = state.point() && !state.nonnegative;
+pass.likelihood.missing_at_random = problem.censoring.curve.random_share;
 
   pass.likelihood.floor = problem.data.variance_floor + state.annealing.variance;
   pass.row_family = family_of(problem, state, Side::rows);
@@ -248,6 +252,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
 }
 
 Weighting constant_weighting(const Profile& data) {
+  if (data.summary.n_censored > 0) return Weighting::cellwise;
   return data.complete() ? Weighting::uniform : Weighting::masked;
 }
 

@@ -29,8 +29,10 @@ inline Factor working_components(const Posterior& model, int threads) {
 }
 
 inline std::vector<NoiseComponent> working_noise(const Posterior& model) {
+  const Frozen& frozen = model.frozen;
+  const double deviation = frozen.deviation_units.empty() ? 1.0 : frozen.deviation_units[0];
   return scaled(model.noise.components,
-                model.noise.feature_scales[0] / model.frozen.feature_units[0]);
+                model.noise.feature_scales[0] * deviation / frozen.feature_units[0]);
 }
 
 // `map`, then into the data's units of scores.

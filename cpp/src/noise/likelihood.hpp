@@ -11,7 +11,7 @@ namespace bayesmf::detail {
 
 enum class Weighting {
   uniform,   // Gaussian noise and no holes: all rows share one Gram matrix
-  masked,    // Gaussian noise and holes: weights of 0 and 1
+  masked,    // Gaussian noise with holes or known deviations: weights that never change
   cellwise,  // from the noise's terms
 };
 inline auto names(Weighting) { return std::array{"uniform", "masked", "cellwise"}; }
@@ -22,6 +22,9 @@ struct Likelihood {
   double floor = 0.0;    // added to every cell's variance
   Matrix column_floors;  // 1 x columns, or empty: and this too, before the rows' weights
   std::optional<OutlierGrid> grid;
+  Matrix deviation_units;  // 1 x columns, if the cells have deviations: that of a cell of weight 1
+  bool tempered = false;   // no cell weighs more than 1, so that a start cannot cling to a few
+double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
 
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }
@@ -35,7 +38,8 @@ struct Likelihood {
     if (!uniform()) mask_cells(cells.size, cells.values, cells.weights);
   }
 };
-BAYESMF_RECORD(Likelihood, s.weighting, s.terms, s.floor, s.column_floors, s.grid)
+BAYESMF_RECORD(Likelihood, s.weighting, s.terms, s.floor, s.column_floors, s.grid,
+               s.deviation_units, s.tempered, s.missing_at_random)
 
 // A variance that is added to every cell's and shrinks step by step, so that a narrow peak of the
 // noise cannot take hold of the first cells that happen to fit.

@@ -50,7 +50,7 @@ void second_features(const Plan& plan, const Factor& factor, Index item, double 
 template <class T, class Layout>
 struct ColumnFeatures {
   ColumnFeatures(const Pass& pass, const Plan& plan, const Layout& layout, int threads)
-      : gains(1, layout.columns),
+      : gains(2, layout.columns),
         ones(layout.columns, plan.rescales || plan.descends),
         first(layout.columns, plan.first),
         second(layout.columns, plan.second),
@@ -66,7 +66,7 @@ struct ColumnFeatures {
     });
   }
 
-  AlignedMatrix<T> gains, ones;
+  AlignedMatrix<T> gains, ones;  // the gains of the values, and below them those of deviations
   AlignedMatrix<T> first,
       second;  // a row for each column: E[v] (or a probe's directions), and E[v v']
   AlignedMatrix<T> mean, variance,
@@ -78,6 +78,8 @@ struct ColumnFeatures {
       for (Index k = 0; k < size; ++k) to[k * stride] = static_cast<T>(from(j, k));
     };
     gains.row(0)[j] = static_cast<T>(pass.gains.empty() ? 1.0 : pass.gains[j]);
+    const Matrix& deviation_units = pass.likelihood.deviation_units;
+    if (!deviation_units.empty()) gains.row(1)[j] = static_cast<T>(1 / deviation_units[j]);
     std::fill_n(ones.row(j), ones.stride(), T(1));
     first.clear({j, j + 1});
     second.clear({j, j + 1});

@@ -25,7 +25,11 @@ Factor incoming_rows(const RowBlock& block, const Pass& pass) {
   if (start.mean.rows() > 1)
     return mapped(slice(start, {block.first_row, block.first_row + rows}), {}, 1);
   Matrix mean = Matrix::uninitialized(rows, start.mean.columns());
-  for (Index i = 0; i < rows; ++i) std::copy_n(start.mean.data(), mean.columns(), mean.row(i));
+  for (Index i = 0; i < rows; ++i) {
+    std::copy_n(start.mean.data(), mean.columns(), mean.row(i));
+    for (Index c = 0; c < pass.covariate_gains.size(); ++c)
+      mean(i, pass.first_covariate + c) = block.cells.covariates(i, c) * pass.covariate_gains[c];
+  }
   return {mean, start.covariance.clone(), start.form};
 }
 
@@ -90,7 +94,7 @@ Outcome run_block(const RowBlock& block, const Pass& pass) {
   RowBlock source = block;
   if (pass.surrogate) {
     const Matrix& means = row_state(pass.surrogate).factor.mean;
-    source.cells.values = DenseView<double>{means.data(), means.rows(), means.columns()};
+    source.cells = MatrixView(DenseView<double>{means.data(), means.rows(), means.columns()});
   }
   Statistics statistics = sweep(source, pass, rows->factor, grid ? &*grid : nullptr);
   return {std::move(statistics), pass.task == Task::sweep ? rows : nullptr};

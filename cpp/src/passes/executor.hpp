@@ -4,7 +4,7 @@
 #include <any>
 #include <functional>
 
-#include "data/observations.hpp"
+#include "data/censoring.hpp"
 #include "passes/pass.hpp"
 
 namespace bayesmf::detail {
@@ -15,6 +15,8 @@ class Executor {
   virtual Shape shape() const = 0;
   // Runs the pass on every block of rows, and adds up their statistics.
   virtual Outcome run(const Pass& pass) = 0;
+  // From now on the passes see the cells as `prepared` makes them.
+  virtual void censor(const Censoring& censoring) = 0;
 };
 
 // Some consecutive rows of the matrix, and the means to work on them.
@@ -36,11 +38,13 @@ const RowState& row_state(const Handle& handle);
 class LocalExecutor : public Executor {
  public:
   LocalExecutor(const Observations& X, int threads, std::function<void()> poll)
-      : block_{X, 0, threads, std::move(poll)} {}
+      : given_(X), block_{X, 0, threads, std::move(poll)} {}
   Shape shape() const override { return shape_of(block_.cells.values); }
   Outcome run(const Pass& pass) override { return run_block(block_, pass); }
+  void censor(const Censoring& censoring) override { block_.cells = prepared(given_, censoring); }
 
  private:
+  Observations given_;
   RowBlock block_;
 };
 

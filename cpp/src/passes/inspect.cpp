@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/linalg.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
 
@@ -80,6 +81,28 @@ struct ColumnSummer {
   Statistics found;
 };
 
+// The side data go into the checksum too.
+void sum_sides(const RowBlock& block, const Matrix& gains, Range rows, Matrix& sums) {
+  const Observations& X = block.cells;
+  for (Index i = rows.begin; i < rows.end; ++i) {
+    double of_row = 0.0;
+    for (Index c = 0; c < X.covariates.columns(); ++c)
+      of_row += std::asinh(X.covariates(i, c)) * Random(1, c).uniform();
+    const double key = Random(1, block.first_row + i).uniform();
+    for_each_observed(X.values, i, [&](Index j, double x) {
+      const double side = X.side(side_array::censored, i, j),
+                   deviation = X.side(side_array::deviation, i, j, 1.0), log = std::log(deviation);
+      sums(column_sum::censored, j) += side != 0;
+      sums(column_sum::checksum, j) +=
+          key * x * (gains.empty() ? 1.0 : gains[j]) * (of_row + side + log);
+      if (!X.sides[side_array::deviation]) return;
+      ++sums(column_sum::with_deviation, j);
+      sums(column_sum::log_deviation, j) += log;
+      sums(column_sum::weighted_squares, j) += square(std::min(std::abs(x / deviation), 1e60));
+    });
+  }
+}
+
 // Calls visit(column, value) for the observed cells of a row at places start, start + spacing, ...
 template <class View, class Visit>
 void for_spaced_cells(const View& X, bool complete, Index row, double start, double spacing,
@@ -109,16 +132,13 @@ Statistics sum_columns(const RowBlock& block, const Pass& pass) {
     ColumnSummer summer(shape.columns, pass.gains);
     std::visit([&](const auto& X) { summer.add_rows(X, team.share(X.rows), block.first_row); },
                block.cells.values);
+    if (block.cells.has_sides() || !block.cells.covariates.empty())
+      sum_sides(block, pass.gains, team.share(shape.rows), summer.found.column_sums);
     parts[team.rank] = summer.found;
   });
   for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
-  for (const MatrixView& side : block.cells.sides) {
-    RowBlock alone = block;
-    alone.cells = side;
-    const Matrix sums = sum_columns(alone, {}).column_sums;
-    for (Index j = 0; j < shape.columns; ++j)
-      parts[0].column_sums(column_sum::checksum, j) += sums(column_sum::checksum, j);
-  }
+  if (!block.cells.covariates.empty())
+    parts[0].rows = sums_of({block.cells.covariates, {}}, threads);
   return parts[0];
 }
 
@@ -127,23 +147,23 @@ Statistics gather(const RowBlock& block, const Pass& pass) {
   std::vector<double> place(shape.columns, -1.0);
   for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c)
     place[pass.chosen_columns[c]] = 1.0 * c;
-  const auto sides = static_cast<Index>(block.cells.sides.size());
-  RowList cells(cell::size + sides);
-  Matrix listed(sides > 0 ? shape.columns : 1, cell::size + sides);  // one row's cells
+  const Observations& X = block.cells;
+  RowList cells(cell::size + (X.has_sides() ? Index{side_array::size} : 0));
+  std::vector<Index> own_rows;
   for (std::size_t r = 0; r < pass.chosen_rows.size(); ++r) {
     const Index i = pass.chosen_rows[r] - block.first_row;
     if (i < 0 || i >= shape.rows) continue;
-    for (Index s = 0; s < sides; ++s)
-      for_each_observed(block.cells.sides[s], i,
-                        [&](Index j, double x) { listed(j, cell::size + s) = x; });
-    for_each_observed(block.cells.values, i, [&](Index j, double x) {
+    own_rows.push_back(i);
+    for_each_observed(X.values, i, [&](Index j, double x) {
       if (place[j] < 0) return;
-      double* entry = listed.row(sides > 0 ? j : 0);
-      entry[cell::row] = 1.0 * r, entry[cell::column] = place[j], entry[cell::value] = x;
+      double entry[Index{cell::size} + side_array::size] = {1.0 * r, place[j], x};
+      for (Index s = 0; s < side_array::size && X.has_sides(); ++s)
+        entry[cell::size + s] = X.side(s, i, j, kNaN);
       cells.push(entry);
     });
   }
   Statistics found;
+  found.fetched.mean = rows_of(X.covariates, own_rows);
   found.cells = cells.take();
   return found;
 }
@@ -158,9 +178,14 @@ Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Facto
               rows.noise_scales.empty() ? 0.0 : count_observed(block.cells.values, i);
           for_spaced_cells(
               X, pass.likelihood.uniform(), i, start, pass.spacing, [&](Index j, double x) {
+                const auto side = [&](Index array) { return block.cells.side(array, i, j); };
+                const Matrix& units = pass.likelihood.deviation_units;
+                const double scale = scale_of(rows, i) *
+                                     (units.empty() ? 1.0 : side(side_array::deviation) / units[j]);
                 const Moments fit = product_moments(rows, i, pass.columns, j);
                 cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
-                            fit.of_row, fit.of_column, scale_of(rows, i), observed});
+                            fit.of_row, fit.of_column, scale, observed, side(side_array::censored),
+                            side(side_array::blur) * pass.gains[j]});
               });
         }
       },

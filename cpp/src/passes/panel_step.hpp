@@ -9,6 +9,7 @@
 #include "passes/column_features.hpp"
 #include "passes/executor.hpp"
 #include "passes/grid.hpp"
+#include "passes/side_cells.hpp"
 
 namespace bayesmf::detail {
 
@@ -38,7 +39,7 @@ class PanelStep {
   PanelStep(const Context& c, const std::vector<Range>& panels, Index room, int threads)
       : c_(c),
         panel_(c.block.cells.values, c.layout, panels, c.plan.weighted),
-        gains_(1, room),
+        gains_(2, room),
         mean_(room, c.plan.mean),
         variance_(room, c.plan.variance),
         step_(room, c.plan.descends ? c.plan.order : 0),
@@ -55,7 +56,11 @@ class PanelStep {
             {columns, c.pass.collect_column_noise}};
     for (AlignedMatrix<T>* table : {&mean_, &variance_, &step_, &first_, &second_, &ones_})
       table->clear();
-    for (Index i = 0; i < room; ++i) ones_.row(i)[0] = 1;
+    for (Index i = 0; i < room; ++i) ones_.row(i)[0] = gains_.row(1)[i] = 1;
+    for (Index s = 0; s < side_array::size && c.plan.weighted; ++s) {
+      if (const auto& side = c.block.cells.sides[s])
+        sides_[s].emplace(*side, c.layout, panels, false);
+    }
     for (int i = 0; i < threads; ++i) members_.emplace_back(c, room, panel_.most_cells());
   }
 
@@ -65,12 +70,11 @@ class PanelStep {
     for (Index i = own.begin; i < own.end; ++i) describe_old_row(rows, i);
     team.barrier();
 
-    const T padding = static_cast<T>(c_.plan.weighted ? kNaN : 0.0);
-    std::visit(
-        [&](const auto& X) {
-          panel_.load(X, rows, tiles, c_.features.gains.row(0), gains_.row(0), padding);
-        },
-        c_.block.cells.values);
+    load(panel_, c_.block.cells.values, rows, tiles, 0, c_.plan.weighted ? kNaN : 0.0);
+    for (Index s = 0; s < side_array::size; ++s) {
+      if (sides_[s])
+        load(*sides_[s], *c_.block.cells.sides[s], rows, tiles, s == side_array::deviation, 0.0);
+    }
     for (AlignedMatrix<T>* table :
          {&self.rhs, &self.gram, &self.square, &self.shift, &self.curvature})
       table->clear({0, rows.size()});
@@ -120,16 +124,39 @@ class PanelStep {
           shift(room, c.plan.rescales),
           curvature(room, c.plan.descends),
           total_rhs(kRowsAtOnce, c.plan.first),
-          total_gram(kRowsAtOnce, c.plan.second) {
+          total_gram(kRowsAtOnce, c.plan.second),
+          censored(c.block.cells.sides[side_array::censored] ? tile_cells : 0) {
       found.noise.components = Matrix(c.pass.likelihood.terms.rows(), statistic::size);
       if (c.plan.solves && !c.plan.descends) solver.emplace(c.pass.row_family, c.plan.order);
     }
     AlignedMatrix<T> moments, votes;  // of one tile: its means, variances and labels
     AlignedMatrix<T> rhs, gram, square, shift, curvature;  // its columns' part of each row's sums
     AlignedMatrix<double> total_rhs, total_gram;           // of the rows that it is solving
+    CensoredCells censored;
     std::optional<Solver> solver;
     Statistics found;
   };
+
+  // `gains` is the row of the tables of gains.
+  void load(Panel& panel, const MatrixView& view, Range rows, Range tiles, Index gains,
+            double padding) {
+    std::visit(
+        [&](const auto& X) {
+          panel.load(X, rows, tiles, c_.features.gains.row(gains), gains_.row(gains),
+                     static_cast<T>(padding));
+        },
+        view);
+  }
+
+  void weigh_tile(const Cells<T>& cells, Index tile, Member& self) {
+    const Likelihood& likelihood = c_.pass.likelihood;
+    if (!c_.block.cells.has_sides()) return likelihood.weigh(cells, self.found.noise);
+    const auto side = [&](Index s) { return sides_[s] ? sides_[s]->values(tile) : nullptr; };
+    weigh_with_sides<T>(
+        likelihood, cells,
+        {side(side_array::deviation), side(side_array::censored), side(side_array::blur)},
+        c_.plan.probe, self.censored, self.found.noise);
+  }
 
   double weight_of(Range rows, Index i) const { return 1 / scale_of(c_.rows, rows.begin + i); }
 
@@ -146,7 +173,6 @@ class PanelStep {
 
   void weigh(Range rows, Index tile, Member& self) {
     const Plan& plan = c_.plan;
-    const Likelihood& likelihood = c_.pass.likelihood;
     const Cells<T> cells{panel_.cells(rows),
                          panel_.values(tile),
                          panel_.weights(tile),
@@ -155,7 +181,7 @@ class PanelStep {
                          plan.probe || plan.descends,
                          c_.grid ? self.votes.row(0) : nullptr,
                          self.moments.row(2)};
-    if (!plan.cellwise) return likelihood.weigh(cells, self.found.noise);
+    if (!plan.cellwise) return weigh_tile(cells, tile, self);
     panel_.predict(rows, tile, mean_, c_.features.mean, plan.mean, cells.mean);
     panel_.predict(rows, tile, variance_, c_.features.variance, plan.variance, cells.variance);
     if constexpr (Panel::kSplitsColumns) {
@@ -163,7 +189,7 @@ class PanelStep {
         c_.grid->count_votes(rows, panel_.columns(tile), c_.layout.width, c_.pass.likelihood.terms,
                              self.votes.row(0));
     }
-    likelihood.weigh(cells, self.found.noise);
+    weigh_tile(cells, tile, self);
     if constexpr (Panel::kSplitsColumns) {
       if (c_.grid) c_.grid->keep_labels(rows, panel_.columns(tile), c_.layout.width, cells.labels);
     }
@@ -282,6 +308,7 @@ class PanelStep {
 
   const Context c_;
   Panel panel_;
+  std::array<std::optional<Panel>, side_array::size> sides_;
   // For each of the panel's rows:
   AlignedMatrix<T> gains_, mean_, variance_;  // its weight and its predictors, before its update
   AlignedMatrix<T> step_;                     // the predictors of a descent's step

@@ -37,6 +37,9 @@ struct Pass {
   Matrix row_map;
   double scale_factor = 1.0;  // and its noise scale by this
   Factor row_start;
+  // The rows' covariates times these take the place of a shared start, from this coordinate on.
+  Matrix covariate_gains;
+  Index first_covariate = 0;
   // If set, the means of these row posteriors stand in for the matrix.
   Handle surrogate;
 
@@ -59,19 +62,41 @@ struct Pass {
   double spacing = 1.0;                            // between the cells of a sample
   std::uint32_t seed = 0;
 };
-BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.surrogate, s.gains,
-               s.single_precision, s.columns, s.likelihood, s.shared_gram, s.row_scale_prior,
-               s.row_family, s.update_rows, s.collect_columns, s.collect_column_noise,
-               s.report_row_fits, s.directions, s.chosen_rows, s.chosen_columns, s.spacing, s.seed)
+BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.covariate_gains,
+               s.first_covariate, s.surrogate, s.gains, s.single_precision, s.columns, s.likelihood,
+               s.shared_gram, s.row_scale_prior, s.row_family, s.update_rows, s.collect_columns,
+               s.collect_column_noise, s.report_row_fits, s.directions, s.chosen_rows,
+               s.chosen_columns, s.spacing, s.seed)
 
 // The rows of the table of column sums, which has a column for each of the matrix.
 namespace column_sum {
-enum : Index { count, nonzero, magnitude, squares, negative, checksum, size };
+enum : Index {
+  count,
+  nonzero,
+  magnitude,
+  squares,
+  negative,
+  checksum,
+  censored,        // cells
+  with_deviation,  // cells
+  log_deviation,
+  weighted_squares,  // of the values over their deviations
+  size
+};
 }
 
 // The columns that a sample of residuals has after those of a list of cells.
 namespace sampled {
-enum : Index { mean = 3, row_variance, column_variance, row_scale, row_cells, size };
+enum : Index {
+  mean = 3,
+  row_variance,
+  column_variance,
+  row_scale,
+  row_cells,
+  censored,
+  blur,
+  size
+};
 }
 
 BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score)
@@ -82,10 +107,10 @@ struct Statistics {
   Index infinite_cells = 0;
   // A list of cells, joined in the order of the blocks. With column sums, the largest.
   Matrix cells;
-  Factor fetched;
+  Factor fetched;  // of a gather, the means are the covariates
 
   CellSums noise;        // at the posteriors that the pass began from
-  FactorSums rows;       // of the new row posteriors
+  FactorSums rows;       // of the new row posteriors; with column sums, of the covariates
   ScaleSums row_scales;  // and of their weights
   Matrix row_fits;       // rows x 2, if asked for: the solver's fits
   Matrix column_gram;    // columns x packed: the sum over rows of w E[u u']

@@ -139,6 +139,7 @@ bool has_local_peaks(const Matrix& terms, Index order) {
 
 bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, Index most,
                         std::uint32_t seed) {
+  if (block.cells.has_sides()) return false;  // the search takes all cells to be alike
   Pass pass = given;
   pass.rows = nullptr;
   pass.row_map = {};

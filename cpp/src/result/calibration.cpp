@@ -23,8 +23,22 @@ Matrix sample_cells(const Problem& problem, const State& state) {
   pass.row_map = state.row_map;
   pass.gains = state.scales.gains(problem.data);
   pass.columns = state.columns;
+  pass.likelihood.deviation_units = problem.data.deviation_units;
   pass.spacing = std::max(1.0, problem.data.observed / kSampledCells);
   return problem.executor->run(pass).statistics.cells;
+}
+
+// The residual of a censored cell, drawn as if the noise were Gaussian. Without such cells the
+// others would seem skewed.
+double drawn_residual(double limit, double side, double deviation, double blur, Random random) {
+  const double spread = std::hypot(deviation, blur), share = deviation / spread;
+  const double mass = std::erfc(side * limit / (spread * std::sqrt(2.0))) / 2;
+  if (mass < 1e-12) return limit * square(share);
+  const auto draw = [&](double most) {
+    return gaussian_quantile(most * (0.001 + 0.998 * random.uniform()));
+  };
+  const double beyond = -side * draw(mass);
+  return deviation * (share * beyond + blur / spread * draw(1.0));
 }
 
 // A noise variance that was learned from `cells` cells, without one that added `share` to their
@@ -40,7 +54,9 @@ double variance_without(const ScalePrior& prior, double cells, double share, Ind
 // shrinks the residuals, and so the scores, by the share of cells that the factors use up.
 double variance_scale(const Problem& problem, const State& state, const CellSums& cells) {
   const auto& components = state.noise.components;
-  if (components.size() == 1 && components[0].kind != NoiseKind::asymmetric_laplace) return 1.0;
+  if (components.size() == 1 && components[0].kind != NoiseKind::asymmetric_laplace &&
+      problem.data.summary.n_censored == 0)
+    return 1.0;
   const Shape& shape = problem.data.shape;
   const double used =
       state.rank * (shape.rows + shape.columns - state.rank) / problem.data.observed;
@@ -62,12 +78,17 @@ std::vector<LeftOut> leave_one_out(const Problem& problem, const State& state,
   const Cells<double> cells{arrays.columns(), arrays.row(0), arrays.row(1), arrays.row(2),
                             arrays.row(3),    true,          nullptr,       nullptr};
   std::vector<Moments> residuals(sample.rows());
+  const double noise_variance = bulk_variance(state.noise);
   for (Index c = 0; c < sample.rows(); ++c) {
     const double weight = 1 / sample(c, sampled::row_scale);
     residuals[c] = {
         std::clamp(weight * (sample(c, cell::value) - sample(c, sampled::mean)), -1e60, 1e60),
         square(weight) * sample(c, sampled::row_variance),
         square(weight) * sample(c, sampled::column_variance)};
+    if (const double side = sample(c, sampled::censored); side != 0) {
+      residuals[c].mean = drawn_residual(residuals[c].mean, side, std::sqrt(noise_variance),
+                                         weight * sample(c, sampled::blur), Random(5, c));
+    }
     cells.values[c] = residuals[c].mean;
     cells.variance[c] = residuals[c].variance();
   }
@@ -76,7 +97,6 @@ std::vector<LeftOut> leave_one_out(const Problem& problem, const State& state,
 
   // Leaving a cell out takes its weight from its row's and its column's precision, its pull from
   // their means, and its square from their noise scales.
-  const double noise_variance = bulk_variance(state.noise);
   std::vector<LeftOut> result;
   for (Index c = 0; c < sample.rows(); ++c) {
     const Moments& e = residuals[c];

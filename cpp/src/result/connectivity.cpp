@@ -74,7 +74,7 @@ bool has_several_groups(const Graph& graph, Index rows, Index rank) {
 
 bool is_disconnected(const Problem& problem, Index rank) {
   const Profile& data = problem.data;
-  if (data.complete() || rank == 0) return false;
+  if (data.summary.n_missing == 0 || rank == 0) return false;
   // A few rows are enough to show that most matrices are connected.
   const double in_row = data.observed / data.shape.rows;
   for (const double wanted : {8.0 * rank * data.shape.columns, kMostCells}) {

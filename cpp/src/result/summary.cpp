@@ -5,10 +5,12 @@
 #include <numeric>
 #include <utility>
 
+#include "model/given.hpp"
 #include "model/priors/prior.hpp"
 #include "model/rotation.hpp"
 #include "model/units.hpp"
 #include "noise/density.hpp"
+#include "result/given.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
@@ -24,9 +26,10 @@ std::vector<double> explained_variance(const Problem& problem, const State& stat
     inverse_weights[j] = 1 / state.scales.weight(j);
   const Matrix columns = scaled_rows(state.columns.mean, inverse_weights);
   const Matrix column_means = inner_products(columns, columns, problem.threads);
-  std::vector<double> shares(state.rank);
-  for (Index k = 0; k < state.rank; ++k) {
-    for (Index l = 0; l < state.rank; ++l)
+  const std::vector<Index> components = component_coordinates(problem, state);
+  std::vector<double> shares(state.order());
+  for (const Index k : components) {
+    for (const Index l : components)
       shares[k] += (state.row_sums.means(k, l) + state.row_sums.spread(k, l)) * column_means(k, l);
     shares[k] = std::max(shares[k], 0.0);
   }
@@ -45,14 +48,14 @@ bool is_guided(const Problem& problem) {
   return varies(problem.row_prior) || varies(problem.column_prior);
 }
 
-// Orders the components, and makes each one's largest loading positive.
+// Orders the learned components, and makes each one's largest loading positive.
 Matrix arrangement(const Problem& problem, const State& state, std::vector<double>& shares) {
   std::vector<Index> order(state.order());
   std::iota(order.begin(), order.end(), 0);
   if (!is_guided(problem)) {
     std::stable_sort(order.begin(), order.begin() + state.rank,
                      [&](Index a, Index b) { return shares[a] > shares[b]; });
-    std::sort(shares.rbegin(), shares.rend());
+    std::sort(shares.begin(), shares.begin() + state.rank, std::greater());
   }
   Matrix map = selection(state.order(), order);
   for (Index k = 0; k < state.rank && symmetry_of(problem, state) == Symmetry::rotation; ++k) {
@@ -65,14 +68,6 @@ Matrix arrangement(const Problem& problem, const State& state, std::vector<doubl
     if (largest < 0) map(order[k], k) = -1.0;
   }
   return map;
-}
-
-// The axes in which the scores' prior is diagonal are those of the centred scores, and a constant
-// factor is lopsided in them. Users get those of an SVD. The map between is the result's row_map.
-State in_singular_axes(const Problem& problem, State state) {
-  state.row_map = identity(state.order());
-  if (std::exchange(state.learns_mean, false)) rotate(problem, state);
-  return state;
 }
 
 // New rows get one prior, with the mean and the variance of all the training rows' together.
@@ -99,18 +94,18 @@ Frozen frozen_from(const Problem& problem, const State& state, const Matrix& map
   Frozen frozen;
   frozen.feature_units = data.units.clone();
   for (Index j = 0; j < data.shape.columns; ++j) frozen.feature_units[j] /= state.scales.weight(j);
-  frozen.score_units = Matrix(1, state.order(), data.score_unit);
-  if (problem.offsets() > 0) frozen.score_units[state.rank] = 1.0;
-  if (problem.offsets() > 1)
-    frozen.score_units[state.rank + 1] = problem.offsets_in_common_unit ? data.common_unit : 1.0;
-
+  frozen.score_units = product(score_units_of(problem, state), known_first(problem, state));
   pool_priors(family_of(problem, state, Side::rows), map, frozen);
 
   frozen.variance_floor = data.variance_floor;
   frozen.feature_floors = state.scales.floors(data);
   frozen.sample_scale_prior = state.scales.row_prior;
   frozen.nonnegative = state.nonnegative;
-  frozen.center = std::array{Center::none, Center::features, Center::both}[problem.offsets()];
+  frozen.center = problem.center;
+  frozen.deviation_units = data.deviation_units;
+  frozen.typical_deviations = data.typical_deviations;
+  frozen.detection_limits = problem.censoring.limits;
+  frozen.missing_curve = problem.censoring.curve;
   frozen.outlier_grid = problem.grid;
   return frozen;
 }
@@ -126,39 +121,50 @@ double typical_unit(const Profile& data, const Matrix& units) {
 
 }  // namespace
 
-Summary summarize(const Problem& problem, State state, NoiseFamily family) {
-  State shown = in_singular_axes(problem, state);
+Summary summarize(const Problem& problem, State state, NoiseFamily family, double variance_scale) {
+  State shown = state;
+  shown.row_map = identity(state.order());
+  to_singular_axes(problem, shown);
   const Matrix turn = shown.row_map;
   // Factors that died come back as zeros, if the rank was given.
   Matrix axes = turn;
   if (problem.fixed_rank && state.rank < problem.most_rank) {
+    const Index alive = state.rank;
     keep_first_factors(problem, shown, problem.most_rank);
     state.row_map = {};
     keep_first_factors(problem, state, problem.most_rank);
     axes = identity(state.order());
-    for (Index i = 0; i < turn.rows() && state.learns_mean; ++i)
-      std::copy_n(turn.row(i), turn.columns(), axes.row(i));
+    for (Index i = 0; i < alive; ++i) std::copy_n(turn.row(i), alive, axes.row(i));
   }
   const ScaleSums& weights = state.scales.row_sums;
   const double row_scale = weights.items > 0 ? std::exp(-weights.logs / (2 * weights.items)) : 1.0;
   Posterior posterior;
-  posterior.n_components = state.rank;
-  posterior.explained_variance_ratio =
+  posterior.n_known = problem.known.columns();
+  posterior.n_components = posterior.n_known + state.rank;
+  std::vector<double> shares =
       explained_variance(problem, shown, bulk_variance(described(state.noise, row_scale)));
-  const Matrix map = arrangement(problem, shown, posterior.explained_variance_ratio);
-  Frozen& frozen = posterior.frozen =
-      frozen_from(problem, state, state.learns_mean ? identity(state.order()) : map);
-  if (state.learns_mean) frozen.prior_axes = product(axes, map);
+  const Matrix lead = known_first(problem, state),
+               map = product(arrangement(problem, shown, shares), lead);
+  for (const Index k : component_coordinates(problem, state))
+    posterior.explained_variance_ratio.push_back(shares[k]);
+  Frozen& frozen = posterior.frozen = frozen_from(problem, state, state.learns_mean ? lead : map);
+  if (state.learns_mean) frozen.prior_axes = inner_products(lead, product(axes, map));
   posterior.components = in_units(shown.columns, frozen, 1, map, problem.threads);
+  posterior.variance_scale = variance_scale;
+  report_known(problem, shown, map, posterior);
+  report_effects(problem, state, posterior);
   posterior.data = problem.data.summary;
 
   // The noise is reported for a cell whose row and column are of typical scale.
-  const double unit = typical_unit(problem.data, frozen.feature_units);
+  Matrix noise_units = frozen.feature_units.clone();
+  for (Index j = 0; j < frozen.deviation_units.size(); ++j)
+    noise_units[j] /= frozen.deviation_units[j];
+  const double unit = typical_unit(problem.data, noise_units);
   posterior.noise.family = family;
   posterior.noise.sample_scales = Matrix(1, 0);
   posterior.noise.components = described(state.noise, unit * row_scale);
-  posterior.noise.feature_scales = frozen.feature_units.clone();
-  for (Index j = 0; j < frozen.feature_units.size(); ++j) posterior.noise.feature_scales[j] /= unit;
+  for (Index j = 0; j < noise_units.size(); ++j) noise_units[j] /= unit;
+  posterior.noise.feature_scales = noise_units;
   if (frozen.sample_scale_prior) frozen.sample_scale_prior->mean *= square(row_scale);
   return {posterior, to_score_units(product(shown.row_map, map), frozen), 1 / row_scale};
 }

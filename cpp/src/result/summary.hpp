@@ -12,6 +12,7 @@ struct Summary {
 };
 
 // Looks at no rows.
-Summary summarize(const Problem& problem, State state, NoiseFamily family);
+Summary summarize(const Problem& problem, State state, NoiseFamily family,
+                  double variance_scale = 1.0);
 
 }  // namespace bayesmf::detail

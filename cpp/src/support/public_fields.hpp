@@ -16,13 +16,15 @@ inline auto names(Center) { return std::array{"none", "features", "both"}; }
 inline auto names(Scale) { return std::array{"global", "features", "both", "auto"}; }
 inline auto names(Inference) { return std::array{"variational", "map"}; }
 inline auto names(StreamUpdate) { return std::array{"statistics", "posterior"}; }
+inline auto names(Missingness) { return std::array{"random", "low"}; }
 inline auto names(Covariance) { return std::array{"none", "diagonal", "full"}; }
 inline auto names(Unstored) { return std::array{"zero", "missing"}; }
 
 BAYESMF_RECORD(CommonOptions, s.n_components, s.max_components, s.n_init, s.max_iter, s.tol,
                s.threads, s.seed, s.a0, s.b0, s.a1, s.b1)
+BAYESMF_RECORD(DetectionLimits, s.low, s.high)
 BAYESMF_DERIVED_RECORD(BatchOptions, CommonOptions, s.noise, s.asymmetry, s.n_noise_components,
-                       s.alpha, s.scale)
+                       s.alpha, s.scale, s.detection_limits, s.missingness, s.known_components)
 BAYESMF_RECORD(OutlierGrid, s.whole_matrix, s.height, s.width)
 BAYESMF_DERIVED_RECORD(RobustOptions, BatchOptions, s.center, s.outlier_grid)
 BAYESMF_RECORD(TruncatedPrior, s.mean, s.precision)
@@ -36,13 +38,17 @@ BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_
                s.n_components, s.vetoed)
 BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates, s.sample_scales)
 BAYESMF_RECORD(ScalePrior, s.degrees_of_freedom, s.mean)
+BAYESMF_RECORD(MissingCurve, s.thresholds, s.widths, s.random_share)
 BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_precision,
                s.prior_axes, s.error_quantiles, s.variance_floor, s.feature_floors,
-               s.sample_scale_prior, s.nonnegative, s.center, s.outlier_grid)
+               s.sample_scale_prior, s.nonnegative, s.center, s.outlier_grid, s.deviation_units,
+               s.typical_deviations, s.detection_limits, s.missing_curve, s.mixing_axes,
+               s.mixing_variances)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
-               s.negative_share, s.spread_ratio, s.disconnected)
+               s.negative_share, s.spread_ratio, s.disconnected, s.n_censored, s.censored_columns)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
-               s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen)
+               s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen,
+               s.n_known, s.covariate_effects, s.covariate_effect_deviations)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)
 
 }  // namespace bayesmf

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import bayesmf
 
+from .._results.residuals import has_std
 from .._sources.labels import positions_of
 from ..io._matrix import Matrix, is_labelled, label_index, with_step
 from ..io._options import ReadOptions
@@ -18,6 +19,7 @@ from ..io._wording import counted, listed
 from .console import Console
 from .folder import OutputFolder
 from .job import Job
+from .knowledge import read_std, side_data, split_covariates
 from .prepare import Preprocessing, announce, file_identity, model_input, read_options
 from .results import result_names, sample_colors, write_results
 
@@ -114,6 +116,7 @@ def _match_features(
     return replace(
         matrix,
         values=matrix.values if is_in_order else with_step(matrix.values, select, n_features),
+        censored=None if matrix.censored is None else select(matrix.censored.astype(np.float32)),
         features=label_index(wanted, n_features),
         feature_annotations=matrix.feature_annotations if is_in_order else {},
     )
@@ -148,14 +151,23 @@ def run(arguments: Namespace) -> None:
     matrix = read_with(arguments.file, options)
     if matrix.unstored == "missing":
         model.set_params(unstored="missing")
+    design = model._fitted.design
+    matrix, covariates = split_covariates(matrix, design.columns if design else [], console, design)
+    std = read_std(arguments, matrix, options)
     announce(matrix, model.unstored, console)
     _check_images(matrix, notes.get("image_shape"))
     knows_names = hasattr(model, "feature_names_in_")
     wanted = list(model.feature_names_in_) if knows_names else notes.get("features")
+    if np.ndim(std):  # it is rearranged as the values are
+        quiet = Console(quiet=True)
+        std = _match_features(replace(matrix, values=std), model, wanted, arguments, quiet).values
     matrix = _match_features(matrix, model, wanted, arguments, console)
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(**notes.get("preprocessing", {}))
     matrix = preprocessing.apply(matrix, model.unstored)
 
     X = model_input(matrix, knows_names)
-    write_results(Job(arguments, console, model, matrix, X, preprocessing, colors), folder)
+    sides = side_data(matrix, std, covariates, preprocessing)
+    if has_std(model) and std is None:
+        raise ValueError("The model was fitted with --std. Pass --std for these samples too.")
+    write_results(Job(arguments, console, model, matrix, X, preprocessing, colors, sides), folder)

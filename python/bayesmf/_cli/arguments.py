@@ -91,6 +91,26 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "what an absent cell of a sparse file is (default: zero)",
         {"choices": ("zero", "missing")},
     ),
+    "known_components": (
+        "--known",
+        "components to hold as they are; --rank counts them",
+        {"type": Path, "metavar": "FILE"},
+    ),
+    "detection_limits": (
+        "--detection-limits",
+        "LOW [HIGH]: cells at or beyond are censored. Each is a number, 'none', or a file "
+        "with one for each feature",
+        {
+            "type": _checked(_prior, "a number, 'none' or a file", "none"),
+            "nargs": "+",
+            "metavar": "LIMIT",
+        },
+    ),
+    "missingness": (
+        "--missingness",
+        "'low' if cells go missing when they are small (default: random)",
+        {"choices": ("random", "low")},
+    ),
     "inference": ("--inference", "'map' gives exact zeros", {"choices": ("variational", "map")}),
     "prior_mean": ("--prior-mean", "of NMF's components", _PRIOR),
     "prior_precision": ("--prior-precision", "of NMF's components", _PRIOR),
@@ -201,6 +221,15 @@ def _add_writing(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
 
+def _add_std(group: Any) -> None:
+    group.add_argument(
+        "--std",
+        type=_checked(_prior, "a number or a file"),
+        metavar="FILE",
+        help="each cell's standard deviation, laid out as the data are",
+    )
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         import bayesmf
@@ -247,6 +276,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for name in MODEL_FLAGS:
         _add_model_flag(model, name)
+    _add_std(model)
+    model.add_argument(
+        "--covariates",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns such as batch or age, whose effects are learned beside the components",
+    )
     add = fit.add_argument_group("Dask cluster").add_mutually_exclusive_group().add_argument
     add(
         "--scheduler",
@@ -268,6 +306,7 @@ def build_parser() -> argparse.ArgumentParser:
     apply.add_argument(
         "--allow-absent", action="store_true", help="treat features that FILE lacks as missing"
     )
+    _add_std(apply)
     _add_model_flag(apply, "n_jobs")
     return parser
 

@@ -17,6 +17,7 @@ from .cluster import connected, spread
 from .console import Console
 from .folder import OutputFolder
 from .job import Job
+from .knowledge import read_known, read_limits, read_std, side_data, split_covariates
 from .prepare import (
     Preprocessing,
     announce,
@@ -89,20 +90,28 @@ def run(arguments: Namespace) -> None:
     names = [*result_names(arguments.file), "model.npz"]
     model = _build_model(arguments)
     beside = {name: path for name, path in model.get_params().items() if isinstance(path, Path)}
-    inputs = [arguments.file, *beside.values()]
+    others = [arguments.std, *(arguments.detection_limits or ())]
+    inputs = [arguments.file, *beside.values(), *(p for p in others if isinstance(p, Path))]
     folder = OutputFolder(arguments.output, names, arguments.force, inputs)
 
     console.progress(f"Reading {arguments.file.name}")
     matrix = read_with(arguments.file, options)
     console.progress("")
+    matrix, covariates = split_covariates(matrix, arguments.covariates, console)
     announce(matrix, model.unstored, console)
+    if known := beside.pop("known_components", None):
+        model.set_params(known_components=read_known(known, matrix, options))
     for name, path in beside.items():  # priors for each element
         axis = 0 if name.startswith("score") else 1
-        model.set_params(**{name: read_beside(path, matrix, axis, options)})
+        model.set_params(**{name: read_beside(path, matrix, axis, options).to_numpy()})
     _require_room_to_fit(matrix, arguments.n_components)
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(arguments.floor, arguments.log)
     matrix = preprocessing.apply(matrix, model.unstored)
+    sides = side_data(matrix, read_std(arguments, matrix, options), covariates, preprocessing)
+    model._check_takes(**sides)
+    if given := arguments.detection_limits:
+        model.set_params(detection_limits=read_limits(given, matrix, options, preprocessing))
     if arguments.outlier_grid == "image":
         model.set_params(outlier_grid=_image_grid(matrix))
 
@@ -110,11 +119,11 @@ def run(arguments: Namespace) -> None:
     with connected(arguments, console) as client, console.listening_to_model():
         console.progress("Fitting")
         model.set_params(verbose=int(console.shows_progress))
-        model.fit(X if client is None else spread(matrix.values, client))
+        model.fit(X if client is None else spread(matrix.values, client), **sides)
         if client or isinstance(X, OnDisk):
             is_table = is_labelled(matrix.features) and not is_sparse(matrix)
             model._bring_home(*((matrix.samples, matrix.features) if is_table else (None, None)))
     model.set_params(verbose=0)
 
-    job = Job(arguments, console, model, matrix, X, preprocessing, colors)
+    job = Job(arguments, console, model, matrix, X, preprocessing, colors, sides)
     write_results(job, folder, _notes_for_apply(job, options))

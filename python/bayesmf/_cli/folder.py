@@ -18,6 +18,8 @@ RESULT_FILES = {
     "scores_std.csv": "the standard deviation of each score",
     "components.csv": "the weight of each feature in each component",
     "components_std.csv": "the standard deviation of each weight",
+    "covariate_effects.csv": "what a unit of each covariate adds to each feature",
+    "covariate_effects_std.csv": "the standard deviation of each effect",
     "reconstruction.csv": "the data as the model sees it: noise removed and holes filled",
     "outliers.csv": "every outlying cell, with its observed and fitted value",
     "samples.csv": "a row for each sample: outliers, residual and annotations",

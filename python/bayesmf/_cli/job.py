@@ -1,7 +1,7 @@
 """What the writers of results are given."""
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,7 @@ class Job:
     X: Any  # the same values, in the form that the model takes
     preprocessing: Preprocessing
     colors: pd.Series | None
+    sides: dict[str, Any] = field(default_factory=dict)  # std, censored and covariates
 
     @property
     def is_fit(self) -> bool:
@@ -30,4 +31,4 @@ class Job:
 
     @property
     def component_names(self) -> list[str]:
-        return [f"component_{number}" for number in range(1, self.model.n_components_ + 1)]
+        return self.model.component_names_

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._sources.labels import matched
 from ..io._matrix import (
@@ -28,10 +29,10 @@ from .console import Console
 def read_options(arguments: Namespace) -> ReadOptions:
     """The reading flags, which are named as the options are."""
     given = {f.name: getattr(arguments, f.name, None) for f in fields(ReadOptions)}
-    return replace(ReadOptions.of(given), on_disk=arguments.on_disk)
+    return replace(ReadOptions.of(given), on_disk=arguments.on_disk, censored=True)
 
 
-def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> np.ndarray:
+def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> pd.DataFrame:
     """A file that goes with the data, with `axis` in the order of their samples or features.
 
     It may lie either way round, if its labels show which.
@@ -43,15 +44,17 @@ def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> 
     else:
         side = read_with(path, ReadOptions())
     wanted = (matrix.samples, matrix.features)[axis]
-    if not isinstance(side.values, np.ndarray) or not is_labelled(wanted):
-        return side.values
+    if is_sparse(side):
+        side = replace(side, values=side.values.toarray())
+    if not is_labelled(wanted):
+        return side.to_frame()
     axes = side.samples, side.features
     shared = [wanted.isin(labels).sum() if is_labelled(labels) else 0 for labels in axes]
     if shared[1 - axis] > shared[axis]:
         side = transposed(side)
     if not is_labelled((side.samples, side.features)[axis]):
-        return side.values
-    return matched(side.to_frame(), wanted, axis, str(path)).to_numpy()
+        return side.to_frame()
+    return matched(side.to_frame(), wanted, axis, str(path))
 
 
 def file_identity(path: Path) -> list[str | int]:

@@ -13,13 +13,14 @@ import pandas as pd
 from tqdm import tqdm
 
 from .._estimators.warnings import warn_of_empty
-from .._results.factors import deviations
+from .._results.factors import score_deviations
 from .._results.residuals import (
     Margin,
     ResidualSummary,
     blocks,
     has_feature_scales,
     has_sample_scales,
+    has_std,
     row_slices,
 )
 from ..io._matrix import Matrix
@@ -106,10 +107,10 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
         leave=False,
         disable=not job.console.shows_progress,
     )
-    for block in blocks(job.model, job.X, training=job.is_fit):
+    for block in blocks(job.model, job.X, training=job.is_fit, **job.sides):
         labels = samples[block.rows]
         means = block.scores["mean"][:, :rank].astype(block.dtype)
-        spread = deviations(block.scores, rank, record["variance_scale"])
+        spread = score_deviations(record, block.scores)
         scores.append([labels], means)
         scores_std.append([labels], spread.astype(block.dtype))
         cells = block.cells[block.cells["probability"] > residuals.threshold]
@@ -168,9 +169,17 @@ def _write_columns(job: Job, margin: Margin, folder: Path) -> None:
         ("components_std", model.components_std_),
     ):
         write_table(folder / f"{file}.csv", [("component", names)], matrix.features, values)
+    if covariates := getattr(model, "covariate_names_", None):
+        for file in "covariate_effects", "covariate_effects_std":
+            values = getattr(model, f"{file}_")
+            write_table(
+                folder / f"{file}.csv", [("covariate", covariates)], matrix.features, values
+            )
     own = {"offset": model.feature_offsets_} if getattr(model, "center", None) else {}
     if getattr(model, "scale", None) == "features" or has_feature_scales(model):
         own["noise_scale"] = model.noise_.feature_scales
+    if has_std(model):
+        own |= {"q": margin.q, "rms_scaled_residual": margin.rms_scaled}
     own |= dict(zip(names, model.components_, strict=True))
     _write_margin(folder / "features.csv", matrix.features, matrix.feature_annotations, margin, own)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import bayesmf
 
-from .._results.residuals import ResidualSummary, scale_owners
+from .._results.residuals import ResidualSummary, has_std, scale_owners
 from ..io._matrix import is_sparse
 from .job import Job
 from .prepare import count_missing
@@ -18,6 +18,9 @@ NOISE_NAMES = {
     "alamf": "skewed mixture (ALAMF)",
     "asymmetric_laplace": "asymmetric Laplace mixture",
 }
+
+
+_N_FEATURES_LISTED = 100  # features.csv has them all
 
 
 def _plain(value: Any) -> Any:
@@ -33,10 +36,33 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
+def _q_figures(job: Job, residuals: ResidualSummary) -> dict[str, Any]:
+    """Q is the sum of (residual / std)^2. Each fitted number is expected to take 1 from it."""
+    model, features = job.model, residuals.features
+    record, (n_samples, n_features) = model._fitted.model, job.matrix.shape
+    offsets = ("none", "features", "both").index(record["frozen.center"])
+    fitted = n_samples * (model.n_components_ + (offsets > 1))
+    if job.is_fit:
+        learned = model.n_components_ - record["n_known"]
+        fitted += n_features * (learned + (offsets > 0) + len(record["covariate_effects"]))
+    expected = max(features.compared.sum() - fitted, 1)
+    worst = np.argsort(-np.nan_to_num(features.rms_scaled), kind="stable")[:_N_FEATURES_LISTED]
+    return {
+        "value": features.q.sum(),
+        "expected": expected,
+        "ratio": features.q.sum() / expected,
+        "rms_scaled_residuals": {
+            str(job.matrix.features[j]): features.rms_scaled[j] for j in worst
+        },
+    }
+
+
 def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[str, Any]:
     model, matrix, noise = job.model, job.matrix, job.model.noise_
     parameters = {
-        name: f"array of shape {value.shape}" if isinstance(value, np.ndarray) else value
+        name: f"array of shape {value.shape}"
+        if hasattr(value, "shape") and np.ndim(value)
+        else value
         for name, value in model.get_params().items()
     }
     summary = {
@@ -48,6 +74,7 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "n_missing": count_missing(matrix, model.unstored),
         "sparse": is_sparse(matrix),
         "n_components": model.n_components_,
+        "component_names": model.component_names_,
         "explained_variance_ratio": model.explained_variance_ratio_,
         "noise": {
             "family": noise.family,
@@ -61,6 +88,7 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "n_compared": residuals.samples.compared.sum(),
         "n_outliers": residuals.samples.outliers.sum(),
         "outlier_threshold": residuals.threshold,
+        "q": _q_figures(job, residuals) if has_std(model) else None,
         "converged": getattr(model, "converged_", None),
         "n_iter": getattr(model, "n_iter_", None),
         "lower_bound": getattr(model, "lower_bound_", None),
@@ -89,6 +117,15 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     scale = " on the log scale" if summary["preprocessing"]["log"] else ""
     if owners := " and ".join(f"each {owner}'s" for owner in scale_owners(job.model)):
         scale = f" times {owners} own scale{scale}"
+    q_lines = []
+    if q := summary["q"]:
+        scale = f" times each value's std{scale}"
+        worst = list(q["rms_scaled_residuals"].items())[:3]
+        q_lines = [
+            f"Q: {q['value']:,.0f}, which is {q['ratio']:.3g} times its expected value",
+            "Largest scaled residuals (RMS): "
+            + ", ".join(f"{n} {rms or 0:.3g}" for n, rms in worst),
+        ]
     spread = f"standard deviation {noise['std']:.3g}{scale}"
     if any(noise["is_outlier"]):
         bulk = ~np.array(noise["is_outlier"])
@@ -98,6 +135,7 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     return [
         f"Rank: {summary['n_components']} ({how})",
         f"Noise: {NOISE_NAMES[noise['family']]}, {spread}",
+        *q_lines,
         f"Outliers: {outlier_share(summary)}",
         f"Variance explained: {sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else ""),
     ]

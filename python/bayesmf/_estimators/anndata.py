@@ -1,5 +1,6 @@
 """Fit an AnnData object, and store the result where scanpy keeps that of a PCA."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 from bayesmf._estimators.base import Factorization
 from bayesmf._estimators.robust import RobustMF
 from bayesmf._results.residuals import has_feature_scales, has_sample_scales
+from bayesmf._sources.design import covariate_frame
 from bayesmf._sources.frames import Named
 from bayesmf._sources.labels import is_counter, matched
+from bayesmf._sources.sides import aligned
 
 
 def _feature_mask(adata: Any, mask_var: Any) -> np.ndarray:
@@ -56,11 +59,38 @@ def _check_request(adata: Any, model: Any, key_added: object) -> None:
         raise ValueError("A view of a file cannot hold a result. Pass adata.to_memory().")
 
 
+def _side_data(adata: Any, mask: np.ndarray, **given: Any) -> dict[str, Any]:
+    sides = {name: side for name, side in given.items() if side is not None}
+    for name, side in sides.items():
+        if name != "covariates":
+            sides[name] = (
+                _matrix(adata, side, mask)
+                if isinstance(side, str)
+                else aligned(side, name, adata.shape, adata.obs_names, adata.var_names)[:, mask]
+            )
+        elif isinstance(side, str) or (isinstance(side, list) and len(side) != adata.n_obs):
+            columns = [side] if isinstance(side, str) else side
+            if absent := [column for column in columns if column not in adata.obs]:
+                raise ValueError(
+                    f"The covariate {absent[0]!r} is not among {list(adata.obs)} in adata.obs."
+                )
+            sides[name] = adata.obs[columns]
+        else:
+            sides[name] = covariate_frame(side, adata.n_obs, adata.obs_names)
+    return sides
+
+
 def _storable(value: Any) -> Any:
     """A parameter in a form that H5AD can hold."""
     if isinstance(value, str | int | float | np.generic):
         return value
-    if isinstance(value, tuple | list | np.ndarray | pd.DataFrame):
+    if isinstance(value, tuple) and not all(isinstance(part, Real) for part in value):
+        return {
+            side: _storable(part)
+            for side, part in zip(("low", "high"), value, strict=True)
+            if part is not None
+        }
+    if isinstance(value, tuple | list | np.ndarray | pd.DataFrame | pd.Series):
         return np.asarray(value)
     return str(value)
 
@@ -85,6 +115,9 @@ def fit_anndata(
     layer: str | None = None,
     mask_var: Any = None,
     key_added: str = "bayesmf",
+    std: Any = None,
+    censored: Any = None,
+    covariates: Any = None,
 ) -> Any:
     """Fit a model to an AnnData object, and store the result in it.
 
@@ -107,6 +140,11 @@ def fit_anndata(
         ``"highly_variable"``. The others get weights of zero.
     key_added : str
         The name under which the result is stored.
+    std, censored : str or array-like, optional
+        As in the model's `fit`, or the name of a layer.
+    covariates : str, list of str or DataFrame, optional
+        As in the model's `fit`, or columns of ``adata.obs``. Their effects go to
+        ``adata.varm["bayesmf_effects"]``.
 
     Returns
     -------
@@ -118,7 +156,7 @@ def fit_anndata(
     mask = _feature_mask(adata, mask_var)
     names = None if is_counter(adata.var_names) else adata.var_names[mask]
     X = Named(_matrix(adata, layer, mask), None, names)
-    model.fit(X)
+    model.fit(X, **_side_data(adata, mask, std=std, censored=censored, covariates=covariates))
     if hasattr(model, "scores_"):
         scores, scores_std = model.scores_, model.scores_std_
     else:
@@ -132,6 +170,11 @@ def fit_anndata(
         weights[mask] = columns.T
         adata.obsm[f"X_{key_added}{suffix}"] = np.array(rows)
         adata.varm[f"{key_added}{suffix}"] = weights
+    adata.varm.pop(f"{key_added}_effects", None)
+    if covariates is not None:
+        effects = pd.DataFrame(0.0, adata.var_names, model.covariate_names_)
+        effects.loc[mask] = model.covariate_effects_.T
+        adata.varm[f"{key_added}_effects"] = effects
     _store_scales(adata, model, mask, f"{key_added}_noise_scale")
     settings = {**model.get_params(), "layer": layer, "mask_var": mask_var}
     if not isinstance(mask_var, str | None):
@@ -139,6 +182,7 @@ def fit_anndata(
     adata.uns[key_added] = {
         "model": type(model).__name__,
         "params": {name: _storable(value) for name, value in settings.items() if value is not None},
+        "component_names": np.array(model.component_names_, dtype=object),
         "variance_ratio": np.array(model.explained_variance_ratio_),
         "noise": {
             "family": model.noise_.family,

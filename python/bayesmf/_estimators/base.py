@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmf._estimators.knowledge import saved_knowledge
 from bayesmf._estimators.settings import matched_priors, n_jobs_of, word
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
@@ -23,11 +24,13 @@ from bayesmf._results import rows
 from bayesmf._results.factors import Fitted, deviations
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
+from bayesmf._sources.design import Design, covariate_frame
 from bayesmf._sources.dispatch import as_matrix
 from bayesmf._sources.frames import in_kind_of
 from bayesmf._sources.labels import check_same_columns, labelled
 from bayesmf._sources.memory import float_type
 from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._sources.sides import Sides, aligned
 from bayesmf._storage import migration, model_file
 from bayesmf._storage.archive import FilePath
 from bayesmf._storage.model_file import Contents
@@ -51,6 +54,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     """The base of the estimators: ``X ~ scores @ components_``."""
 
     _saved_as: ClassVar[str]
+    _side_data: ClassVar[tuple[str, ...]] = ()  # which of std, censored and covariates it takes
     _fitted: Fitted
 
     # Declared for type checkers. `_attributes` gives the values.
@@ -60,6 +64,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     n_missing_: int
     components_: np.ndarray
     components_std_: np.ndarray
+    component_names_: list[str]
     explained_variance_ratio_: np.ndarray
     noise_: Noise
     lower_bound_: float
@@ -68,7 +73,15 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     converged_: bool
 
     @on_one_fit
-    def transform(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def transform(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> Any:
         """Return the scores of these rows, as robust to outliers and holes as the fit.
 
         Parameters
@@ -77,13 +90,16 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             An array on disk is read block by block. A Dask array gives lazy Dask arrays.
         return_std : bool, default=False
             Whether to return the scores' deviations too.
+        std, censored, covariates : optional
+            As in `fit`, here and in every method that takes X. A model that was fitted with `std`
+            or `covariates` needs them.
 
         Returns
         -------
         scores : ndarray of shape (n_samples, n_components_)
         std : ndarray of the same shape, if `return_std`
         """
-        matrix = self._new_rows(X)
+        matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
         query = self._query(rows.scores_and_deviations, 2 if return_std else 1, self.n_components_)
         results = self._answers(query, matrix)
         return tuple(results) if return_std else results[0]
@@ -91,8 +107,15 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
         """Return ``fit(X).transform(X)``."""
         self.fit(X, y, **fit_params)
+        sides = {name: fit_params[name] for name in self._side_data if name in fit_params}
         with empty_rows_known():
-            return self.transform(X)
+            return self.transform(X, **sides)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return names for the scores' columns. Known components keep their own."""
+        names, known = super().get_feature_names_out(input_features), self._fitted.known_names or []
+        names[: len(known)] = known
+        return names
 
     @on_one_fit
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -111,44 +134,87 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return cells.astype(dtype, copy=False)
 
     @on_one_fit
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> float:
         """Return the rows' lower bound for each observed cell. Higher is better."""
-        matrix = self._new_rows(X)
+        matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
         total, observed = rows.total_bound(self._query(None, 0, 0), matrix)
         if observed == 0:
             raise ValueError("Every cell of X is missing, so there is nothing to score.")
         return float(total / observed)
 
-    def reconstruct(self, X: ArrayLike | None = None, return_std: bool = False) -> Any:
+    def reconstruct(
+        self,
+        X: ArrayLike | None = None,
+        return_std: bool = False,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> Any:
         """Return the low-rank part of these rows, or of the training rows if X is None.
 
         With `return_std`, also its deviation, which leaves out the noise. A DataFrame gives
         DataFrames.
         """
-        results = self._for_cells(X, rows.low_rank, 2 if return_std else 1)
+        results = self._for_cells(
+            X,
+            rows.low_rank,
+            2 if return_std else 1,
+            std=std,
+            censored=censored,
+            covariates=covariates,
+        )
         return results if return_std else results[0]
 
-    def predict_interval(self, X: ArrayLike | None = None, level: float = 0.95) -> tuple[Any, Any]:
+    def predict_interval(
+        self,
+        X: ArrayLike | None = None,
+        level: float = 0.95,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> tuple[Any, Any]:
         """Return (lower, upper): where a new observation of each cell falls, noise included.
 
-        The cells are those of X, or of the training matrix if X is None.
+        The cells are those of X, or of the training matrix if X is None. A model keeps no `std`, so
+        without X each cell is given its column's typical one.
         """
         # A lazy result would not fail until it is computed.
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
-        lower, upper = self._for_cells(X, partial(rows.interval, level=level), 2)
+        answer = partial(rows.interval, level=level)
+        lower, upper = self._for_cells(
+            X, answer, 2, std is not None, std=std, censored=censored, covariates=covariates
+        )
         return lower, upper
 
-    def impute(self, X: ArrayLike) -> Any:
-        """Return a dense X with its missing cells filled and the rest untouched."""
-        return self._for_cells(X, rows.filled, 1, needs_cells=True)[0]
+    def impute(
+        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
+    ) -> Any:
+        """Return a dense X with its missing and censored cells filled, and the rest untouched."""
+        return self._for_cells(
+            X, rows.filled, 1, True, std=std, censored=censored, covariates=covariates
+        )[0]
 
-    def outlier_probability(self, X: ArrayLike) -> Any:
+    def outlier_probability(
+        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
+    ) -> Any:
         """Return each cell's probability of not being part of the bulk of the noise.
 
         Missing cells get NaN.
         """
-        return self._for_cells(X, rows.outlier_probability, 1, needs_cells=True)[0]
+        return self._for_cells(
+            X, rows.outlier_probability, 1, True, std=std, censored=censored, covariates=covariates
+        )[0]
 
     @on_one_fit
     def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
@@ -165,6 +231,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         # The file keeps no labels of a prior, and nothing of the input but its labels.
         priors = matched_priors(self, self._fitted)
         parameters |= {name: priors[name] for name in priors if name in parameters}
+        parameters |= saved_knowledge(parameters, self.n_features_in_, self._fitted.column_labels)
         if self._fitted.unstored_missing:
             parameters["unstored"] = "missing"
         contents = Contents(self._saved_as, parameters, self._fitted, self._stream_record(), notes)
@@ -240,6 +307,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rank = int(model["n_components"])
         components = factor_of(model, "components")
         spread = deviations(components, rank, model["variance_scale"])
+        known = fitted.known_names or []
         bounds = model["lower_bounds"][0].copy()
         attributes = {
             "n_components_": rank,
@@ -248,6 +316,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             "n_missing_": int(model["data.n_missing"]),
             "components_": np.array(components["mean"][:, :rank].T, dtype, order="C"),
             "components_std_": np.array(spread.T, dtype, order="C"),
+            "component_names_": [*known, *(f"component_{k + 1}" for k in range(len(known), rank))],
             "explained_variance_ratio_": model["explained_variance_ratio"][0].astype(dtype),
             "noise_": noise_of(model),
             "lower_bound_": float(bounds[-1]),
@@ -263,20 +332,53 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _warn_of_rank(self) -> None:
         if self.n_components == "auto":
             most = min(self.n_samples_seen_, self.n_features_in_)
-            warn_of_rank(self.n_components_, self.max_components, most)
+            known = int(self._fitted.model["n_known"])
+            if self.n_components_ > known or not (known or self._fitted.design):
+                warn_of_rank(self.n_components_ - known, self.max_components, most)
 
     def _matrix(self, X: Any, unstored_missing: bool = False) -> Source:
         # In one image a row's outliers depend on the rows above and below it.
         grid = getattr(self, "outlier_grid", None)
         one_image = isinstance(grid, str) and grid == "matrix"
         unstored = word(self, "unstored", "zero", "missing")
-        return as_matrix(X, "missing" if unstored_missing else unstored, one_image)
+        matrix = as_matrix(X, "missing" if unstored_missing else unstored, one_image)
+        self._check_takes(censored=matrix.sides.censored)
+        return matrix
+
+    def _check_takes(self, **sides: Any) -> None:
+        for name, side in sides.items():
+            if side is not None and name not in self._side_data:
+                others = "RobustMF" if name == "covariates" else "RobustMF or BayesianNMF"
+                what = "censored cells" if name == "censored" else name
+                raise ValueError(f"{type(self).__name__} cannot take {what}. Use {others}.")
+
+    def _with_sides(
+        self,
+        matrix: Source,
+        design: Design | None,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> tuple[Source, Design | None]:
+        """Join side data to the matrix. Without a `design`, the covariates get a new one."""
+        self._check_takes(std=std, censored=censored, covariates=covariates)
+        where = matrix.shape, matrix.row_labels, matrix.column_labels
+        if covariates is not None:
+            frame = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)
+            design = design or Design.of(frame, self.center is not None)
+            covariates = design.coded(frame)
+        sides = Sides(
+            None if std is None else aligned(std, "std", *where),
+            matrix.sides.censored if censored is None else aligned(censored, "censored", *where),
+            covariates,
+        )
+        return matrix.with_sides(sides) if sides else matrix, design
 
     def _is_overruled(self, matrix: Source) -> bool:
         """Whether the input, a long table, says that absent cells are missing, and we do not."""
         return self.unstored == "zero" and getattr(matrix, "unstored_missing", False)
 
-    def _new_rows(self, X: Any) -> Source:
+    def _new_rows(self, X: Any, **sides: Any) -> Source:
         check_is_fitted(self)
         matrix = self._matrix(X, self._fitted.unstored_missing)
         check_same_columns(matrix.column_labels, self._fitted.column_labels)
@@ -285,7 +387,22 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return matrix
+        self._check_takes(**sides)
+        fitted = self._fitted
+        had = {
+            "std": fitted.model["frozen.deviation_units"].size > 0,
+            "covariates": bool(fitted.design),
+        }
+        for name, was_given in had.items():
+            if was_given and sides.get(name) is None:
+                raise ValueError(
+                    f"The model was fitted with {name}. Pass {name} for these rows too."
+                )
+            if not was_given and sides.get(name) is not None:
+                raise ValueError(
+                    f"The model was fitted without {name}. Fit it with {name}, or leave that out."
+                )
+        return self._with_sides(matrix, fitted.design, **sides)[0]
 
     def _training_scores(self) -> Factor:
         check_is_fitted(self)
@@ -309,16 +426,19 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         answer: Callable[..., Sequence[np.ndarray]],
         count: int,
         needs_cells: bool = False,
+        **sides: Any,
     ) -> tuple[Any, ...]:
         """Return `count` results for each cell of X, or of the training matrix if X is None."""
         check_is_fitted(self)
+        if X is None and (given := [name for name, side in sides.items() if side is not None]):
+            raise ValueError(f"{given[0]} goes with X. Pass the rows as X too.")
         query = self._query(answer, count, self.n_features_in_, needs_cells)
         source: Fitted | Source
         if X is None and not needs_cells:
             source = self._fitted
             results = rows.answers_for_scores(query, self._training_scores(), source.dtype)
         else:
-            source = self._new_rows(X)
+            source = self._new_rows(X, **sides)
             results = self._answers(query, source)
         labels = source.row_labels, source.column_labels
         return tuple(in_kind_of(X, labelled(result, *labels)) for result in results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesmf._estimators.base import Factorization, on_one_fit
+from bayesmf._estimators.knowledge import known_components
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
 from bayesmf._estimators.warnings import (
@@ -21,7 +23,7 @@ from bayesmf._estimators.warnings import (
 )
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of, with_factor
-from bayesmf._results.factors import Fitted, deviations
+from bayesmf._results.factors import Fitted, score_deviations
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._storage.checkpoint import Checkpoint
@@ -42,6 +44,10 @@ class BatchFactorization(Factorization):
         X: ArrayLike,
         y: object = None,
         callback: Callable[[Progress], object] | None = None,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
     ) -> _Self:
         """Fit the model. If that fails or is interrupted, an earlier fit stays as it was.
 
@@ -55,8 +61,18 @@ class BatchFactorization(Factorization):
         callback : callable, optional
             Called with a `Progress` after each iteration. Returning True ends the fit with what it
             has.
+        std : array-like, optional
+            Each cell's known standard deviation, broadcast against X. The noise model then
+            describes the residuals over it. Infinity makes a cell missing.
+        censored : array-like, optional
+            -1 where the true value is below the number in X, 1 where it is above, and otherwise 0.
+        covariates : array-like or DataFrame of shape (n_samples, n_covariates), optional
+            For RobustMF: known scores, such as batch or age. Text and categories become indicators.
+
+        These three are matched to X by label if both have labels, and otherwise by position.
         """
-        matrix = self._matrix(X)
+        matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
+        _, names = known_components(getattr(self, "known_components", None), matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape
         self._warn_of_cost(matrix)
@@ -66,7 +82,7 @@ class BatchFactorization(Factorization):
             fitted = self._fit(matrix, settings, reporter.for_core())
         finally:
             reporter.close(finished=fitted is not None)
-        self._adopt(fitted)
+        self._adopt(replace(fitted, known_names=names, design=design))
         self._warn(reporter.stopped)
         return self
 
@@ -122,7 +138,7 @@ class BatchFactorization(Factorization):
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         scores, rank = fitted.scores, int(fitted.model["n_components"])
-        spread = deviations(scores, rank, fitted.model["variance_scale"])
+        spread = score_deviations(fitted.model, scores)
         return {
             **super()._attributes(fitted),
             "scores_": scores["mean"][:, :rank].astype(fitted.dtype),
@@ -132,7 +148,11 @@ class BatchFactorization(Factorization):
     def _warn_of_cost(self, matrix: Source) -> None:
         if not matrix.is_sparse:
             return
-        if getattr(self, "outlier_grid", None) is not None:
+        if getattr(self, "missingness", None) == "low":
+            warn_of_cost(matrix.shape, 'missingness="low"', "Leave it out to save that.")
+        elif self.unstored == "zero" and getattr(self, "detection_limits", None) is not None:
+            warn_of_cost(matrix.shape, "detection_limits", "Leave it out to save that.")
+        elif getattr(self, "outlier_grid", None) is not None:
             warn_of_cost(matrix.shape, "outlier_grid", "Leave it out to save that.")
         elif self.unstored == "zero" and self.noise not in ("auto", "gaussian"):
             cure = 'With noise="gaussian", only the stored cells cost time.'
@@ -150,7 +170,7 @@ class BatchFactorization(Factorization):
 
     def _warn(self, stopped: bool) -> None:
         warn_of_data(self._fitted.model)
-        if self.scale == "global":
+        if self.scale == "global" and not self._fitted.model["frozen.deviation_units"].size:
             warn_of_units(self._fitted.model)
         if stopped:
             return

@@ -71,6 +71,13 @@ random_state : int, RandomState, Generator or None
     The same integer and thread count give the same bits.
 verbose : int
     Whether to show progress on standard error.
+known_components : array-like or DataFrame of shape (n_known, n_features), or None
+    Rows that lead `components_` exactly as given, under a DataFrame's names. `n_components` counts
+    them, so their number gives a pure refit. `max_components` counts only the learned ones.
+detection_limits : (low, high) or None
+    A cell at or beyond a limit is censored there. Each is None, a number, or one for each column.
+missingness : {"random", "low"}
+    With "low", a NaN is the more likely the smaller the value, by a curve that is learned.
 checkpoint : path or None
     A file in which the fit saves its state as it goes, and from which it goes on if the file
     exists. The file is kept when the fit ends. One of other data or options is refused.
@@ -80,6 +87,8 @@ _ATTRIBUTES = """\
 components_, components_std_ : ndarray of shape (n_components_, n_features)
     The posterior means and deviations, in order of explained variance.
 n_components_ : int
+component_names_ : list of str
+    Those of the known components, and "component_3" and so on for the others.
 explained_variance_ratio_ : ndarray of shape (n_components_,)
 noise_ : Noise"""
 

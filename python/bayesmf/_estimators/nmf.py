@@ -37,6 +37,7 @@ class BayesianNMF(BatchFactorization):
 
     _saved_as = "BayesianNMF"
     _core_name = "nmf"
+    _side_data = ("std", "censored")
 
     def __init__(
         self,
@@ -65,6 +66,9 @@ class BayesianNMF(BatchFactorization):
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: FilePath | None = None,
+        known_components: Any = None,
+        detection_limits: tuple[Any, Any] | None = None,
+        missingness: str = "random",
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -90,7 +94,14 @@ class BayesianNMF(BatchFactorization):
         self.random_state = random_state
         self.verbose = verbose
         self.checkpoint = checkpoint
+        self.known_components = known_components
+        self.detection_limits = detection_limits
+        self.missingness = missingness
 
     def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
-        return {**batch_settings(self), **prior_settings(self, matrix), "inference": inference}
+        return {
+            **batch_settings(self, matrix),
+            **prior_settings(self, matrix),
+            "inference": inference,
+        }

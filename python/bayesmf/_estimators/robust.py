@@ -26,6 +26,10 @@ class RobustMF(BatchFactorization):
     {batch_attributes}
     feature_offsets_, sample_offsets_ : ndarray of shape (n_features,) and (n_samples,)
         Zeros unless `center` asks for them.
+    covariate_effects_, covariate_effects_std_ : ndarray of shape (n_covariates, n_features)
+        What a unit of each covariate adds to each feature. They have no rows without covariates.
+    covariate_names_ : list of str
+        Of those rows, such as "age" and "batch=b".
 
     Examples
     --------
@@ -39,9 +43,13 @@ class RobustMF(BatchFactorization):
 
     _saved_as = "RobustMF"
     _core_name = "robust"
+    _side_data = ("std", "censored", "covariates")
 
     feature_offsets_: np.ndarray
     sample_offsets_: np.ndarray
+    covariate_effects_: np.ndarray
+    covariate_effects_std_: np.ndarray
+    covariate_names_: list[str]
 
     def __init__(
         self,
@@ -67,6 +75,9 @@ class RobustMF(BatchFactorization):
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: FilePath | None = None,
+        known_components: Any = None,
+        detection_limits: tuple[Any, Any] | None = None,
+        missingness: str = "random",
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -89,21 +100,36 @@ class RobustMF(BatchFactorization):
         self.random_state = random_state
         self.verbose = verbose
         self.checkpoint = checkpoint
+        self.known_components = known_components
+        self.detection_limits = detection_limits
+        self.missingness = missingness
 
     def _settings(self, matrix: Source) -> Settings:
         center = word(self, "center", None, "features", "both")
-        return {**batch_settings(self), "center": center, **_grid_settings(self.outlier_grid)}
+        return {
+            **batch_settings(self, matrix),
+            "center": center,
+            **_grid_settings(self.outlier_grid),
+        }
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        rank = int(fitted.model["n_components"])
+        model = fitted.model
+        rank, n_features = int(model["n_components"]), len(model["components.mean"])
+        end = rank + ("none", "features", "both").index(model["frozen.center"])
 
         def offsets(means: np.ndarray, coordinate: int) -> np.ndarray:
-            return means[:, coordinate : coordinate + 1].sum(axis=1).astype(fitted.dtype)
+            return means[:, coordinate : min(coordinate + 1, end)].sum(axis=1).astype(fitted.dtype)
+
+        def effects(name: str) -> np.ndarray:
+            return model[name].reshape(-1, n_features).astype(fitted.dtype)
 
         return {
             **super()._attributes(fitted),
-            "feature_offsets_": offsets(fitted.model["components.mean"], rank),
+            "feature_offsets_": offsets(model["components.mean"], rank),
             "sample_offsets_": offsets(fitted.scores["mean"], rank + 1),
+            "covariate_effects_": effects("covariate_effects"),
+            "covariate_effects_std_": effects("covariate_effect_deviations"),
+            "covariate_names_": fitted.design.names if fitted.design else [],
         }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from bayesmf._estimators.knowledge import knowledge_settings
 from bayesmf._native import core, thread_count
 from bayesmf._sources.frames import as_pandas
 from bayesmf._sources.labels import is_frame, matched
@@ -66,9 +67,11 @@ def common_settings(estimator: Any) -> Settings:
     }
 
 
-def batch_settings(estimator: Any) -> Settings:
+def batch_settings(estimator: Any, data: Any) -> Settings:
     return {
         **common_settings(estimator),
+        **knowledge_settings(estimator, data.shape[1], data.column_labels),
+        "missingness": word(estimator, "missingness", "random", "low"),
         "noise": word(estimator, "noise", *core.noise_families()),
         "asymmetry": number(estimator, "asymmetry", Real, "auto"),
         "n_noise_components": number(estimator, "n_noise_components", Integral),

@@ -48,7 +48,17 @@ def warn_of_empty(rows: int, columns: int = 0) -> None:
 
 def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
     """A column that is empty in one batch of a stream, and not in the `whole` data, is no news."""
-    warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) if whole else 0)
+    if not model["frozen.missing_curve.thresholds"].size:
+        warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) * whole)
+    elif count := int(model["data.empty_columns"]):
+        warn(
+            f"{count} column(s) of X are wholly missing. Their values are rough guesses."
+        )
+    if count := int(model["data.censored_columns"]):
+        warn(
+            f"{count} column(s) of X are wholly censored, so the data give only a bound for them. "
+            "Their fitted values say little more than that; consider leaving them out."
+        )
     if model["data.disconnected"]:
         warn(
             "The observed cells of X fall into groups that share too few rows and columns to tie "

@@ -12,6 +12,8 @@ from bayesmf._native.records import Factor, Record, factor_of, with_factor
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesmf._sources.design import Design
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -24,6 +26,8 @@ class Fitted:
     column_labels: pd.Index | None = None
     lazy_scores: Factor | None = None  # of a Dask array. The model's own are then empty.
     unstored_missing: bool = False  # the data said so, though the estimator's parameter did not
+    known_names: list[str] | None = None
+    design: Design | None = None  # of the covariates
 
     @property
     def scores(self) -> Factor:
@@ -47,3 +51,14 @@ def deviations(factor: Factor, rank: int, variance_scale: float) -> np.ndarray:
     k = np.arange(rank)
     variances = factor["covariance"][:, k * (k + 3) // 2 if factor["form"] == "full" else k]
     return np.sqrt(variance_scale * np.maximum(variances, zeros))
+
+
+def score_deviations(model: Record, scores: Factor) -> np.ndarray:
+    """Return those of the components' scores, as the core's function does, for lazy scores too."""
+    rank, axes = int(model["n_components"]), model["frozen.mixing_axes"]
+    spread = deviations(scores, rank, model["variance_scale"])
+    if axes.size == 0:
+        return spread
+    return np.sqrt(
+        spread**2 + (scores["mean"][:, :rank] @ axes) ** 2 @ model["frozen.mixing_variances"]
+    )

@@ -39,6 +39,7 @@ class NoiseCandidate:
 class Noise:
     """The distribution of a cell of typical scale about the low-rank part, in the data's units.
 
+    After a fit with `std`, it is that of a residual over its cell's `std`.
     The arrays have an entry for each component of the mixture, from narrow to wide.
 
     Attributes

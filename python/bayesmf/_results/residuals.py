@@ -12,9 +12,10 @@ import numpy as np
 
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
-from bayesmf._results.rows import Query, low_rank, outlier_probability
+from bayesmf._results.rows import Query, filled, low_rank, outlier_probability
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
+from bayesmf._sources.sides import at_cells
 
 _BLOCK_CELLS = 2**20
 _MAP_SHAPE = (320, 640)
@@ -28,6 +29,7 @@ CELL = np.dtype(
         ("observed", np.float64),
         ("fitted", np.float64),
         ("residual", np.float64),  # over its noise scale, so comparable across the matrix
+        ("scaled", np.float64),  # the residual over the cell's std, if there is one
         ("probability", np.float64),
     ]
 )
@@ -58,6 +60,10 @@ def has_sample_scales(model: Any) -> bool:
     return "frozen.sample_scale_prior.mean" in model._fitted.model
 
 
+def has_std(model: Any) -> bool:
+    return model._fitted.model["frozen.deviation_units"].size > 0
+
+
 def scale_owners(model: Any) -> list[str]:
     """Which of "sample" and "feature" have a noise scale of their own."""
     return ["sample"] * has_sample_scales(model) + ["feature"] * has_feature_scales(model)
@@ -66,7 +72,8 @@ def scale_owners(model: Any) -> list[str]:
 def residual_unit(model: Any) -> str:
     """The words for what residuals are divided by, to follow a name for them."""
     owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))
-    return f", over the {owners} noise scale" if owners else ""
+    parts = ["std"] * has_std(model) + [f"the {owners} noise scale"] * bool(owners)
+    return f", over {' and '.join(parts)}" if parts else ""
 
 
 def row_slices(n_rows: int, n_columns: float) -> Iterator[slice]:
@@ -87,21 +94,29 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
         found = core.stored_outlier_probability(query.model, own, table.for_core(), query.threads)
     else:
         rows, columns = np.nonzero(~np.isnan(table.values))
-        observed = table.values[rows, columns]
+        observed, known = table.values[rows, columns], (rows, columns)
         fitted = low_rank(query, scores, None)[0][rows, columns]
         found = outlier_probability(query, own, table)[0][rows, columns]
     cells = np.empty(len(rows), dtype=CELL)
     cells["row"], cells["column"] = rows.astype(np.int64) + place.start, columns
     cells["observed"], cells["fitted"], cells["probability"] = observed, fitted, found.ravel()
-    cells["residual"] = (observed - fitted) / model.noise_.feature_scales[columns]
+    if table.sides.censored is not None or query.model["data.n_censored"]:
+        observed = filled(query, scores, table)[0][
+            rows, columns
+        ]  # the best guess of the true value
+    cells["scaled"] = observed - fitted
+    if table.sides.std is not None:
+        cells["scaled"] /= at_cells(table.sides.std, table.values)[known]
+    cells["residual"] = cells["scaled"] / model.noise_.feature_scales[columns]
     if scores["noise_scales"].size:
         cells["residual"] /= np.asarray(scores["noise_scales"])[rows, 0]
+    cells = cells[~np.isnan(cells["probability"])]  # an infinite std leaves a cell out
     return ScoredRows(query, place, scores, cells, table.dtype, empty_rows)
 
 
-def blocks(model: Any, X: Any, training: bool = False) -> Iterator[ScoredRows]:
+def blocks(model: Any, X: Any, training: bool = False, **sides: Any) -> Iterator[ScoredRows]:
     """Walk down `X`. With `training`, the scores are those that the fit itself found."""
-    matrix, grid = model._new_rows(X), getattr(model, "outlier_grid", None)
+    matrix, grid = model._new_rows(X, **sides), getattr(model, "outlier_grid", None)
     for block, table in zip(matrix.runs, matrix.tables(), strict=True):
         n_rows, row_size = table.shape
         if table.is_sparse and grid is None:
@@ -121,16 +136,24 @@ class Margin:
         self.compared = np.zeros(length, dtype=np.int64)
         self.outliers = np.zeros(length, dtype=np.int64)
         self._total_residual = np.zeros(length)
+        self.q = np.zeros(length)  # the sum of squares of the residuals over their std
 
-    def add(self, positions: np.ndarray, is_outlier: np.ndarray, sizes: np.ndarray) -> None:
+    def add(self, positions: np.ndarray, is_outlier: np.ndarray, cells: np.ndarray) -> None:
         np.add.at(self.compared, positions, 1)
         np.add.at(self.outliers, positions[is_outlier], 1)
-        np.add.at(self._total_residual, positions, sizes)
+        np.add.at(self._total_residual, positions, np.abs(cells["residual"]))
+        with np.errstate(over="ignore"):
+            np.add.at(self.q, positions, cells["scaled"] ** 2)
 
     @property
     def mean_residual(self) -> np.ndarray:
         """The mean absolute residual; NaN where nothing was observed."""
         return self._total_residual / np.where(self.compared, self.compared, np.nan)
+
+    @property
+    def rms_scaled(self) -> np.ndarray:
+        """The root mean square of the residuals over their std."""
+        return np.sqrt(self.q / np.where(self.compared, self.compared, np.nan))
 
     def worst(self, count: int) -> np.ndarray:
         """The positions with the most outliers and, among equals, the largest residuals."""
@@ -156,8 +179,8 @@ class ResidualSummary:
         cells = block.cells
         self.empty_rows += block.empty_rows
         is_outlier, sizes = cells["probability"] > self.threshold, np.abs(cells["residual"])
-        self.samples.add(cells["row"], is_outlier, sizes)
-        self.features.add(cells["column"], is_outlier, sizes)
+        self.samples.add(cells["row"], is_outlier, cells)
+        self.features.add(cells["column"], is_outlier, cells)
 
         worst = np.concatenate([self.worst_cells, cells[_smallest(-sizes, _N_WORST)]])
         self.worst_cells = worst[np.argsort(-np.abs(worst["residual"]), kind="stable")[:_N_WORST]]
@@ -183,9 +206,9 @@ def _smallest(values: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(values, count)[:count] if len(values) > count else np.arange(len(values))
 
 
-def summarize_residuals(model: Any, X: Any) -> ResidualSummary:
+def summarize_residuals(model: Any, X: Any, **sides: Any) -> ResidualSummary:
     """Compare all of `X` with the model."""
     result = ResidualSummary(np.shape(named(X).values))
-    for block in blocks(model, X):
+    for block in blocks(model, X, **sides):
         result.add(block)
     return result

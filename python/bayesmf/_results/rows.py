@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmf._native import core, thread_count
 from bayesmf._native.records import Factor, rows_of
-from bayesmf._results.factors import deviations
+from bayesmf._results.factors import score_deviations
 from bayesmf._sources.memory import Table, in_block, row_runs
 from bayesmf._sources.protocol import Source, is_lazy
 
@@ -54,20 +54,23 @@ def scores_and_deviations(query: Query, scores: Factor, _: None) -> Sequence[np.
     means = scores["mean"][:, : query.width]
     if query.count == 1:
         return [means]
-    return means, deviations(scores, query.width, query.model["variance_scale"])
+    return means, score_deviations(query.model, scores)
 
 
 def low_rank(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
     return core.predict(query.model, scores, query.count == 2, query.threads)
 
 
-def interval(query: Query, scores: Factor, _: None, level: float) -> Sequence[np.ndarray]:
-    return core.predict_interval(query.model, scores, level, query.threads)
+def interval(
+    query: Query, scores: Factor, rows: Table | None, level: float
+) -> Sequence[np.ndarray]:
+    return core.predict_interval(
+        query.model, scores, rows and rows.for_core(), level, query.threads
+    )
 
 
 def filled(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
-    cells = rows.dense()
-    return [np.where(np.isnan(cells), low_rank(query, scores, None)[0], cells)]
+    return [core.impute(query.model, scores, rows.for_core(), query.threads)]
 
 
 def outlier_probability(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from bayesmf._sources.memory import Table, as_table, check_layout, float_type
 from bayesmf._sources.serial import SerialExecutor
+from bayesmf._sources.sides import Sides
 from bayesmf._sources.spool import Spool
 
 _CELLS_IN_BLOCK = 2**23
@@ -59,6 +61,7 @@ class StoredMatrix:
     """The Source of an array on disk."""
 
     row_labels = column_labels = None
+    sides = Sides()
 
     def __init__(self, X: Any, unstored: str) -> None:
         check_layout(X.shape, X.dtype)
@@ -75,7 +78,12 @@ class StoredMatrix:
         self.runs = [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
 
     def rows(self, chosen: slice) -> Table:
-        return as_table(self._source[chosen], self._unstored)
+        return as_table(self._source[chosen], self._unstored).with_sides(self.sides.rows(chosen))
+
+    def with_sides(self, sides: Sides) -> StoredMatrix:
+        other = copy(self)
+        other.sides = sides
+        return other
 
     def tables(self) -> Iterator[Table]:
         """Yield the blocks. Each is read while the caller works on the one before."""
@@ -87,4 +95,4 @@ class StoredMatrix:
             yield coming.result()
 
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
-        return SerialExecutor(self, self.is_sparse and self._unstored == "zero", threads, Spool)
+        return SerialExecutor(self, self.rows(slice(1)).implicit_zeros, threads, Spool)

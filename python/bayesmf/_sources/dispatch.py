@@ -9,6 +9,7 @@ from bayesmf._sources.disk import StoredMatrix, is_stored
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import as_table
 from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._sources.sides import Sides
 
 
 def as_matrix(X: Any, unstored: str, one_block: bool = False) -> Source:
@@ -26,7 +27,8 @@ def as_matrix(X: Any, unstored: str, one_block: bool = False) -> Source:
             return replace(source.rows(slice(None)), column_labels=parts.column_labels)
     else:
         table = as_table(values, unstored)
-        return replace(table, row_labels=parts.row_labels, column_labels=parts.column_labels)
+        table = replace(table, row_labels=parts.row_labels, column_labels=parts.column_labels)
+        return table.with_sides(Sides(censored=parts.censored))
     # Results for rows that are not in memory are arrays, so the rows need no labels.
     source.column_labels = parts.column_labels
     return source

@@ -21,6 +21,7 @@ class Named:
     row_labels: pd.Index | None = None
     column_labels: pd.Index | None = None
     unstored_missing: bool = False
+    censored: Any = None
 
 
 def _other_frame(X: Any) -> Any:
@@ -49,7 +50,7 @@ def named(X: Any) -> Named:
 
         has_labels = not all(isinstance(axis, pd.RangeIndex) for axis in (X.samples, X.features))
         rows, columns = (X.samples, X.features) if has_labels else (None, None)
-        return Named(X.values, rows, columns, X.unstored == "missing")
+        return Named(X.values, rows, columns, X.unstored == "missing", X.censored)
     if type(X).__module__.startswith("pyarrow") and hasattr(X, "schema"):
         frame = X.to_pandas()  # which tells a saved index from the columns
     elif (other := _other_frame(X)) is not None:

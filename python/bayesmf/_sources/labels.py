@@ -68,18 +68,23 @@ def positions_of(wanted: Iterable[object], found: Iterable[object]) -> np.ndarra
 
 
 def matched(side: pd.DataFrame, labels: Any, axis: int, name: str) -> pd.DataFrame:
-    """A frame that is given beside X, with `axis` in the order of X's `labels`.
+    """A frame that is given beside X, with `axis` in the order of X's `labels`."""
+    places = places_in(side.axes[axis], labels, axis, name)
+    return side.iloc[:, places] if axis else side.iloc[places]
+
+
+def places_in(own: pd.Index, labels: Any, axis: int, name: str) -> np.ndarray | slice:
+    """Where X's `labels` are among those of something that is given beside X.
 
     It stays as it is if either has no labels, or if its one value on that axis is for all of X's.
     """
-    own = side.axes[axis]
-    if labels is None or len(own) == 1 < len(labels):
-        return side
+    if labels is None or len(own) == 1 < len(labels) or own.equals(labels):
+        return slice(None)
     positions = positions_of(labels, own)
     if (positions >= 0).all():
-        return side.take(positions, axis=axis)  # type: ignore[arg-type]
+        return positions
     if is_counter(own) or is_counter(labels):
-        return side
+        return slice(None)
     absent = [plain(label) for label in labels[positions < 0]]
     raise ValueError(
         f"{name} is matched to the data by label, and lacks {len(absent)} of their "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from bayesmf._sources.labels import is_frame
 from bayesmf._sources.serial import SerialExecutor
+from bayesmf._sources.sides import Sides, at_cells
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +30,7 @@ class Table:
     unstored_missing: bool = False
     row_labels: pd.Index | None = None
     column_labels: pd.Index | None = None
+    sides: Sides = field(default_factory=Sides)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,11 +58,28 @@ class Table:
     def executor(self, threads: int, n_jobs: int | None) -> SerialExecutor:
         return SerialExecutor(self, self.implicit_zeros, threads, list)
 
+    def with_sides(self, sides: Sides) -> Table:
+        # An unstored zero has a deviation like any other cell.
+        values = self.dense() if sides.of_cells and self.implicit_zeros else self.values
+        return replace(self, values=values, sides=sides)
+
     def for_core(self) -> Any:
-        if not sparse.issparse(self.values):
-            return self.values
+        values = self._laid_out(self.values.data if self.is_sparse else self.values)
+        if not self.sides:
+            return values
+        std, censored = (
+            None if side is None else self._laid_out(at_cells(side, self.values))
+            for side in (self.sides.std, self.sides.censored)
+        )
+        covariates = self.sides.covariates
+        return {"values": values, "std": std, "censored": censored, "covariates": covariates}
+
+    def _laid_out(self, numbers: np.ndarray) -> Any:
+        """Numbers for the stored cells, as the core takes a matrix."""
+        if not self.is_sparse:
+            return numbers
         return (
-            _contiguous(self.values.data, self.dtype),
+            _contiguous(numbers, self.dtype),
             _contiguous(self.values.indices, np.int32),
             _contiguous(self.values.indptr, np.int64),
             self.shape[1],
@@ -68,7 +87,7 @@ class Table:
         )
 
     def rows(self, chosen: slice) -> Table:
-        return Table(self.values[chosen], self.unstored_missing)
+        return Table(self.values[chosen], self.unstored_missing, sides=self.sides.rows(chosen))
 
     def dense(self) -> np.ndarray:
         """Return a new array of all cells, with NaN for the missing ones."""

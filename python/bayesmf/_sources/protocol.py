@@ -33,6 +33,13 @@ class Source(Protocol):
     def runs(self) -> list[slice]:
         """The rows of each block."""
 
+    @property
+    def sides(self) -> Any:
+        """A `sides.Sides`."""
+
+    def with_sides(self, sides: Any) -> Source:
+        """The same matrix, whose blocks have their part of these."""
+
     def tables(self) -> Iterator[Any]:
         """Bring the blocks to this process, one at a time."""
 

@@ -6,6 +6,26 @@ import numpy as np
 
 from bayesmf._native.records import Record
 
+_EMPTY_BEFORE_2 = (
+    "covariate_effect_deviations",
+    "covariate_effects",
+    "frozen.detection_limits.high",
+    "frozen.detection_limits.low",
+    "frozen.deviation_units",
+    "frozen.missing_curve.thresholds",
+    "frozen.missing_curve.widths",
+    "frozen.mixing_axes",
+    "frozen.mixing_variances",
+    "frozen.typical_deviations",
+)
+_ZERO_BEFORE_2 = (
+    "data.censored_columns",
+    "data.disconnected",
+    "data.n_censored",
+    "frozen.missing_curve.random_share",
+    "n_known",
+)
+
 
 def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
     """Version 1 had no scales for rows, and stored working terms that follow from the noise."""
@@ -22,7 +42,8 @@ def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
         "noise.sample_scales": np.ones((1, len(model["scores.mean"]))),
         "frozen.feature_floors": empty,
         "frozen.prior_axes": empty,
-        "data.disconnected": 0.0,
+        **dict.fromkeys(_EMPTY_BEFORE_2, empty),
+        **dict.fromkeys(_ZERO_BEFORE_2, 0.0),
     }
     return kept | added, stream and stream | {"components.noise_scales": empty, "converged": 1.0}
 

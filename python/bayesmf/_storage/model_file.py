@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bayesmf._results.factors import Fitted
+from bayesmf._sources.design import Design
+from bayesmf._sources.labels import labelled
 from bayesmf._storage import archive, labels
 from bayesmf._storage.migration import VERSION, upgraded
 from bayesmf._version import __version__
@@ -31,7 +33,7 @@ def _storable(name: str, value: Any) -> Any:
         value = value.item()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, str | int | float) or name == "detection_limits":
         return value
     if isinstance(value, Real):
         return float(value)
@@ -51,6 +53,8 @@ def write(path: archive.FilePath, contents: Contents) -> None:
         "seed": fitted.seed,
         "row_labels": labels.encode(fitted.row_labels),
         "column_labels": labels.encode(fitted.column_labels),
+        "known_names": fitted.known_names,
+        "covariates": fitted.design and asdict(fitted.design),
         "notes": contents.notes,
     }
     parameters = {name: _storable(name, value) for name, value in contents.parameters.items()}
@@ -72,8 +76,20 @@ def read(reader: archive.Reader) -> Contents:
         for name in ("parameters", "model", "stream")
     )
     model, stream = upgraded(header["version"], model, stream)
-    if isinstance(parameters.get("outlier_grid"), list):
-        parameters["outlier_grid"] = tuple(parameters["outlier_grid"])
+    for pair in "outlier_grid", "detection_limits":
+        if isinstance(parameters.get(pair), list):
+            parameters[pair] = tuple(parameters[pair])
     rows, columns = labels.decode(header["row_labels"]), labels.decode(header["column_labels"])
-    fitted = Fitted(model, np.dtype(header["dtype"]).name, int(header["seed"]), rows, columns)
+    names, design = header.get("known_names"), header.get("covariates")
+    if names and parameters.get("known_components") is not None:
+        parameters["known_components"] = labelled(parameters["known_components"], names, columns)
+    fitted = Fitted(
+        model,
+        np.dtype(header["dtype"]).name,
+        int(header["seed"]),
+        rows,
+        columns,
+        known_names=names,
+        design=design and Design(**design),
+    )
     return Contents(header["estimator"], parameters, fitted, stream, header["notes"])

@@ -63,6 +63,7 @@ def read_gct(path: Path, options: ReadOptions) -> Matrix:
         style = NumberStyle(".", missing_words(options.na_values), False)
         others = sorted({*range(1, first), *dropped} - {0})
         layout = Layout(data[0].line, width, names, 0, numeric, others, style, column_facts=facts)
+        layout.censored = options.censored
         layout.find_decimal(data, options, "\t", may_group=False)
         body = read_body("".join(head[layout.first_line - 3 :]), file, "\t", layout, options)
     matrix = assemble(body, find_totals=False)

@@ -20,7 +20,7 @@ from ._header import (
     is_label_heading,
     is_remark,
 )
-from ._numbers import Cell, NumberStyle, find_decimal, missing_words
+from ._numbers import Cell, NumberStyle, find_decimal, missing_words, split_limit
 from ._options import ReadOptions
 from ._wording import listed, quoted
 
@@ -56,6 +56,8 @@ class Layout:
     @property
     def text_columns(self) -> list[int]:
         return [*self.keys, *self.annotations] + ([] if self.label is None else [self.label])
+
+    censored: bool = False  # whether a cell may be a limit
 
     def name(self, column: int) -> str:
         """The column's heading or, failing that, its number."""
@@ -161,6 +163,14 @@ def _holds_labels(column: list[tuple[Cell, str]], name: str | None) -> bool:
     )
 
 
+def _with_limits(column: list[tuple[Cell, str]], leftmost: bool) -> list[tuple[Cell, str]]:
+    """Limits count as numbers, unless they are the names of groups, such as ``<40`` and ``>40``."""
+    sides = {split_limit(cell)[0] for cell, kind in column if kind == TEXT}
+    if (leftmost or len(sides) > 1) and all(kind != NUMBER for _, kind in column):
+        return column
+    return [(c, NUMBER if kind == TEXT and split_limit(c)[0] else kind) for c, kind in column]
+
+
 def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions) -> None:
     """Give each column its part: labels, annotation or numbers."""
     layout.label, dropped = named_columns(options, layout.names, layout.width)
@@ -168,6 +178,7 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
     leftmost = True
     for j in range(layout.width):
         column = head.column(j, start)
+        column = _with_limits(column, leftmost) if options.censored else column
         name = layout.names[j] if layout.names else None
         if not name and not any(as_text(cell) for cell, _ in column):
             layout.numeric.append(j)  # left out later, if it stays empty
@@ -238,6 +249,7 @@ def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None =
     first = next(r for r in all_rows if r.line > rows[start - 1].line) if headers else rows[start]
     style = NumberStyle(".", head.missing, False)
     layout = Layout(first.line, len(names) if names else head.width, names, None, [], [], style)
+    layout.censored = options.censored
     layout.column_facts = [row for row in preamble if len(row.cells) == layout.width > 2]
 
     skipped = preamble + [row for i, row in enumerate(rows[:start]) if i not in headers]

@@ -24,7 +24,11 @@ def _numbered(blocks: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def from_cells(
-    row_keys: Sequence[Any], column_keys: Sequence[Any], values: np.ndarray, notes: Sequence[str]
+    row_keys: Sequence[Any],
+    column_keys: Sequence[Any],
+    values: np.ndarray,
+    notes: Sequence[str],
+    sides: np.ndarray | None = None,
 ) -> Matrix:
     """The sparse matrix whose other cells are missing. The keys come in blocks."""
     (rows, samples), (columns, features) = _numbered(row_keys), _numbered(column_keys)
@@ -35,7 +39,8 @@ def from_cells(
                 f"A ROW or COLUMN label is empty for {counted(len(lost), 'value')}, first "
                 f"{lost[0]:g}. Fill it in, or delete the line."
             )
-        return from_cells([samples[rows[named]]], [features[columns[named]]], values[named], notes)
+        keys = [samples[rows[named]]], [features[columns[named]]]
+        return from_cells(*keys, values[named], notes, None if sides is None else sides[named])
     cells = sparse.csr_array((values, (rows, columns)), shape=(len(samples), len(features)))
     if cells.nnz < len(values):  # SciPy has added them up
         repeats = pd.Index(rows.astype(np.int64) * len(features) + columns).duplicated()
@@ -45,4 +50,7 @@ def from_cells(
             f"{counted(int(repeats.sum()), 'line')} in all. Keep one line for each cell, or "
             "average them first."
         )
-    return labelled(cells, samples, features, notes=tuple(notes), unstored="missing")
+    censored = None if sides is None else sparse.csr_array((sides, (rows, columns)), cells.shape)
+    return labelled(
+        cells, samples, features, notes=tuple(notes), unstored="missing", censored=censored
+    )

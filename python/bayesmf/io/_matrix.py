@@ -57,6 +57,8 @@ class Matrix:
         What the reader left out or decided, in sentences for the user.
     unstored : {"zero", "missing"}
         What a cell is that sparse `values` do not store: "missing" for a long table.
+    censored : ndarray or CSR array of the same shape, or None
+        -1 where a cell was typed as ``<0.01``, 1 where as ``>100``, and otherwise 0.
     """
 
     values: Any
@@ -67,6 +69,7 @@ class Matrix:
     notes: tuple[str, ...] = ()
     _image: ImageLayout | None = field(default=None, repr=False)
     unstored: str = field(default="zero", kw_only=True)
+    censored: Any = field(default=None, kw_only=True, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,10 +131,14 @@ def as_annotations(frame: pd.DataFrame) -> dict[str, np.ndarray]:
 
 def transposed(matrix: Matrix) -> Matrix:
     """Swap samples and features."""
-    values = matrix.values.T
+
+    def turned(values: Any) -> Any:
+        return values.T.tocsr() if sparse.issparse(values) else values.T
+
     return replace(
         matrix,
-        values=values.tocsr() if sparse.issparse(values) else values,
+        values=turned(matrix.values),
+        censored=None if matrix.censored is None else turned(matrix.censored),
         samples=matrix.features,
         features=matrix.samples,
         sample_annotations=matrix.feature_annotations,

@@ -16,6 +16,7 @@ MISSING_WORDS += ("-nan", "+nan", "nan(ind)", "-nan(ind)", "1.#QNAN", "-1.#QNAN"
 
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+_LIMIT = re.compile(r"(?:([<\u2264\uff1c])|[>\u2265\uff1e])=?\s*(.+)")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -40,6 +41,12 @@ def _signed(text: str) -> str:
     if text[:1] == "(" and text[-1:] == ")":
         return "-" + text[1:-1]
     return "-" + text[:-1] if text[-1:] == "-" else text
+
+
+def split_limit(cell: Cell) -> tuple[int, Cell]:
+    """``<0.01`` as -1 and its number, and ``>100`` as 1 and its number. Anything else has 0."""
+    match = isinstance(cell, str) and _LIMIT.fullmatch(cell.strip())
+    return (-1 if match[1] else 1, match[2]) if match and is_number(match[2]) else (0, cell)
 
 
 def is_number(cell: Cell) -> bool:
@@ -106,7 +113,7 @@ def find_decimal(
         for line, cell in column:
             if not isinstance(cell, str):
                 continue
-            text = _signed(cell)
+            text = _signed(str(split_limit(cell)[1]))
             fits = [mark for mark, grammar in _GRAMMARS.items() if grammar.fullmatch(text)]
             if len(fits) == 1:
                 votes[fits[0]] += 1

@@ -23,6 +23,8 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     feature_type: tuple[str, ...] = ()
     bands_first: bool = False
+    censored: bool = False
+    infinite: bool = False  # whether a cell may be
     # Names in `drop` and `labels` that came with a saved model, so the file need not have them.
     optional_columns: tuple[str, ...] = ()
     # Whether to leave the matrix in its file, if the format allows. None: only if it is large.

@@ -130,7 +130,7 @@ def _columns(kept: np.ndarray, values: Any) -> Any:
     return values[:, kept]
 
 
-def _keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
+def keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
     kept = np.array(sorted(positions), dtype=np.intp)
     if matrix._image:
         raise ValueError("--drop and --columns have no meaning for images. Leave them out.")
@@ -139,6 +139,7 @@ def _keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
     return replace(
         matrix,
         values=with_step(matrix.values, partial(_columns, kept), len(kept)),
+        censored=None if matrix.censored is None else matrix.censored[:, kept],
         features=matrix.features[kept].map(str),
         feature_annotations={k: v[kept] for k, v in matrix.feature_annotations.items()},
     )
@@ -153,7 +154,7 @@ def _of_feature_types(matrix: Matrix, wanted: tuple[str, ...]) -> Matrix:
         choices = f"The types are {listed(present)}" if present else "The file gives no types"
         raise ValueError(f"--feature-type: no feature is {quoted(unknown[0])}. {choices}.")
     if wanted:
-        return _keep_features(matrix, (j for j, name in enumerate(types) if name in wanted))
+        return keep_features(matrix, (j for j, name in enumerate(types) if name in wanted))
     if len(present) > 1:
         note = f"The features are of several types, {listed(present)}; --feature-type selects."
         return with_notes(matrix, note)
@@ -181,15 +182,19 @@ def describe_cell(matrix: Matrix, position: tuple[int, int]) -> str:
     return f"sample {quoted(matrix.samples[row])}, feature {quoted(matrix.features[column])}"
 
 
-def _checked(matrix: Matrix) -> Matrix:
+def _checked(matrix: Matrix, options: ReadOptions) -> Matrix:
     if 0 in matrix.shape:
         raise ValueError(f"The matrix is empty: {matrix.shape[0]} x {matrix.shape[1]}.")
     count, first = find_cells(matrix, np.isinf)
-    if count:
+    if count and not options.infinite:
         raise ValueError(
             f"Infinity in {counted(count, 'cell')}, first at {describe_cell(matrix, first)}. "
             f"Correct that, or pass --na-values={value_at(matrix, first)} to read it as missing."
         )
+    if matrix.censored is not None:
+        below, above = ((side * matrix.censored > 0).sum() for side in (-1, 1))
+        note = f"Read as censored: {counted(below, 'cell')} below a limit, and {above} above."
+        matrix = with_notes(matrix, note)
     for axis, labels in (("sample", matrix.samples), ("feature", matrix.features)):
         if is_labelled(labels) and not labels.is_unique:
             repeats = listed(labels[labels.duplicated()].unique())
@@ -213,11 +218,11 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
         if (options.drop or options.columns) and (options.long or kind not in _TABLES):
             names = list(map(str, matrix.features))
             _, dropped = named_columns(options, names, len(names))
-            matrix = _keep_features(matrix, matching_columns(options.columns, names) - dropped)
+            matrix = keep_features(matrix, matching_columns(options.columns, names) - dropped)
         matrix = _of_feature_types(matrix, options.feature_type)
         matrix = transposed(matrix) if options.transpose else matrix
         values = with_step(matrix.values, partial(_as_floats, options.na_values))
-        matrix = _checked(replace(matrix, values=values))
+        matrix = _checked(replace(matrix, values=values), options)
         if isinstance(values, OnDisk) and options.on_disk is None:
             note = "The matrix is large, so it is read in blocks. --no-on-disk would load it."
             return with_notes(matrix, note)
@@ -247,6 +252,7 @@ def read(
     columns: str | Iterable[str] | None = None,
     feature_type: str | Iterable[str] | None = None,
     bands_first: bool = False,
+    censored: bool = False,
 ) -> Matrix:
     """Read a matrix and its labels, with samples in rows.
 
@@ -287,6 +293,8 @@ def read(
         Keep only these of 10x's types, such as ``"Gene Expression"``.
     bands_first : bool
         The bands of a 3-D array are on its first axis, not its last.
+    censored : bool
+        Read cells such as ``<0.01`` and ``>100`` as censored, unless `na_values` names them.
 
     Returns
     -------

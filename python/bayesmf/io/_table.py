@@ -10,7 +10,7 @@ from ._header import Row, as_text, is_blank
 from ._layout import Layout
 from ._long import from_cells
 from ._matrix import Matrix, labelled
-from ._numbers import Cell, is_number
+from ._numbers import Cell, is_number, split_limit
 from ._wording import counted, listed, quoted
 
 _TOTAL = re.compile(r"(grand |row |column )?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -24,6 +24,7 @@ class Body:
         self.values = np.empty((0, len(layout.numeric)))
         self.texts: dict[int, list[pd.Series]] = {j: [] for j in layout.text_columns}
         self.remarks: list[Cell] = []
+        self.limits: list[tuple[int, int, np.ndarray]] = []  # first row, column, each row's side
         self.n_blank = 0  # rows of separators at the end
 
     def add(self, frame: pd.DataFrame, lines: Sequence[int], n_blank: int = 0) -> None:
@@ -31,10 +32,22 @@ class Body:
         first = len(self.values)
         # It grows in place, where a copy would need the memory twice.
         self.values.resize((first + len(frame), self.values.shape[1]), refcheck=False)
-        self.values[first:] = _numbers(frame, lines, self.layout)
+        self.values[first:], sides = _numbers(frame, lines, self.layout)
+        self.limits += [(first, column, own) for column, own in sides.items()]
         for column, blocks in self.texts.items():
             blocks.append(frame[column].copy())
         self.n_blank = n_blank + (self.n_blank if n_blank == len(frame) else 0)
+
+    def censored(self, columns: Sequence[int]) -> np.ndarray:
+        """The side of each cell of these columns."""
+        sides, place = (
+            np.zeros((len(self.values), len(columns)), np.int8),
+            {j: k for k, j in enumerate(columns)},
+        )
+        for first, column, own in self.limits:
+            if column in place:
+                sides[first : first + len(own), place[column]] = own
+        return sides
 
 
 def fit_to_width(row: Row, width: int) -> Sequence[Cell]:
@@ -66,6 +79,8 @@ def _not_a_number(layout: Layout, line: int, column: int, cell: Cell) -> ValueEr
     cures = (
         f"pass --na-values={text} to read it as missing, or --drop {name} to leave the column out"
     )
+    if split_limit(cell)[0] and not layout.censored:
+        cures = f"pass censored=True to read it as a limit, {cures}"
     if layout.keys:
         cures = cures.partition(", or --drop")[0]
     elif layout.names is None and line == layout.first_line:
@@ -75,21 +90,33 @@ def _not_a_number(layout: Layout, line: int, column: int, cell: Cell) -> ValueEr
     return ValueError(f"{where} is not a number. Correct it, {cures}.")
 
 
-def _numbers(frame: pd.DataFrame, lines: Sequence[int], layout: Layout) -> np.ndarray:
-    """The numeric columns. What pandas left as text is read here, in every spelling we know."""
-    frame, faults = frame[layout.numeric].copy(deep=False), []
+def _numbers(
+    frame: pd.DataFrame, lines: Sequence[int], layout: Layout
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The numeric columns, and the sides of those that have censored cells.
+
+    What pandas left as text is read here, in every spelling we know.
+    """
+    frame, faults, censored = frame[layout.numeric].copy(deep=False), [], {}
     for column, dtype in zip(layout.numeric, frame.dtypes, strict=True):
         if dtype.kind not in "iuf":
             codes, found = pd.factorize(frame[column].to_numpy(object))
             cells = [str(cell) if isinstance(cell, bool) else cell for cell in found]
             numbers = list(map(layout.style.parse, cells))
+            if None in numbers and layout.censored:
+                limits = [
+                    split_limit(c) if n is None else (0, c)
+                    for c, n in zip(cells, numbers, strict=True)
+                ]
+                numbers = [layout.style.parse(number) for _, number in limits]
+                censored[column] = np.array([*(side for side, _ in limits), 0], np.int8)[codes]
             if None in numbers:
                 bad = numbers.index(None)
                 faults.append((lines[int(np.argmax(codes == bad))], column, cells[bad]))
             frame[column] = np.array([*numbers, np.nan], np.float64)[codes]  # NaN has the code -1
     if faults:
         raise _not_a_number(layout, *min(faults))
-    return frame.to_numpy(np.float64)
+    return frame.to_numpy(np.float64), censored
 
 
 def _ends_in_total(values: np.ndarray, label: str, notes: list[str], part: str) -> bool:
@@ -149,8 +176,11 @@ def _without_padding(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, li
     return values, columns
 
 
-def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """The numbers and texts, without spacers. Without labels, only those at the end are spacers."""
+def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
+    """The numbers, texts and places of the rows that are no spacers.
+
+    Without labels, only those at the end are spacers.
+    """
     layout, values = body.layout, body.values[: len(body.values) - body.n_blank]
     if body.n_blank and layout.label is None:
         layout.notes.append(f"Left out below the data: {counted(body.n_blank, 'empty row')}.")
@@ -158,13 +188,14 @@ def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         j: np.array(list(map(str.strip, np.concatenate(blocks)[: len(values)])), dtype=object)
         for j, blocks in body.texts.items()
     }
+    places = np.arange(len(values))
     if layout.label is not None:
         nameless = np.flatnonzero(texts[layout.label] == "")
         spacers = nameless[np.isnan(values[nameless]).all(axis=1)]
         if len(spacers):
-            values = np.delete(values, spacers, axis=0)
+            values, places = np.delete(values, spacers, axis=0), np.delete(places, spacers)
             texts = {j: np.delete(cells, spacers) for j, cells in texts.items()}
-    return values, texts
+    return values, texts, places
 
 
 def assemble(body: Body, find_totals: bool = True) -> Matrix:
@@ -178,8 +209,9 @@ def assemble(body: Body, find_totals: bool = True) -> Matrix:
         notes.append(f"Numbers like {quoted(example)} are read as {layout.style.parse(example)}.")
     if layout.keys:
         row_keys, column_keys = (body.texts[key] for key in layout.keys)
-        return from_cells(row_keys, column_keys, body.values[:, 0], notes)
-    values, texts = _rows_of_data(body)
+        sides = body.censored(layout.numeric)[:, 0] if body.limits else None
+        return from_cells(row_keys, column_keys, body.values[:, 0], notes, sides)
+    values, texts, places = _rows_of_data(body)
     _check_presumed_text(layout, texts)
     values, columns = _without_padding(values, layout)
     label, names = layout.label, layout.names
@@ -206,4 +238,5 @@ def assemble(body: Body, find_totals: bool = True) -> Matrix:
         sample_annotations={layout.name(j): texts[j] for j in layout.annotations},
         feature_annotations=facts,
         notes=tuple(notes),
+        censored=body.censored(columns)[places[: len(values)]] if body.limits else None,
     )

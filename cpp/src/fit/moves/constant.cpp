@@ -30,7 +30,7 @@ std::pair<Matrix, double> nearest_to_ones(const Problem& problem, const State& s
 
 // One that is near enough to a constant, and small enough, to be the noise's mean.
 std::optional<Constant> leaked_constant(const Problem& problem, const State& state) {
-  if (state.rank == 0 || problem.offsets() > 0 || symmetry_of(problem, state) != Symmetry::rotation)
+  if (state.rank == 0 || problem.fixed() > 0 || symmetry_of(problem, state) != Symmetry::rotation)
     return std::nullopt;
   const auto [a, row_share] = nearest_to_ones(problem, state, Side::rows);
   const auto [b, column_share] = nearest_to_ones(problem, state, Side::columns);

@@ -14,9 +14,12 @@ std::optional<State> extrapolate(const Occasion& now, MoveHistory& history) {
   if (std::exchange(history.failures, 0) > 0) history.momentum /= 1.5;
   if (before.empty() || before.columns() != columns.columns()) return std::nullopt;
   State state = now.state;
-  Matrix& pushed = state.columns.mean = Matrix::uninitialized(columns.rows(), columns.columns());
-  for (Index i = 0; i < columns.size(); ++i)
-    pushed[i] = std::max(columns[i] + history.momentum * (columns[i] - before[i]), 0.0);
+  Matrix& pushed = state.columns.mean = columns.clone();
+  for (Index j = 0; j < columns.rows(); ++j) {
+    for (Index k = 0; k < state.rank; ++k)
+      pushed(j, k) =
+          std::max(columns(j, k) + history.momentum * (columns(j, k) - before(j, k)), 0.0);
+  }
   history.momentum = std::min(history.momentum * 1.1, 0.95);
   return state;
 }

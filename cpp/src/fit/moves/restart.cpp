@@ -47,7 +47,8 @@ std::optional<State> restart_stuck_lines(const Occasion& now, MoveHistory& histo
   const State& state = now.state;
   const auto seed = static_cast<std::uint32_t>(now.seed + kMostRounds - history.proposals);
   if (history.exhausted || history.proposals >= kMostRounds || problem.is_sample() ||
-      problem.data.observed > kMostCells || state.columns.form != Covariance::full ||
+      problem.data.has_sides() || problem.data.observed > kMostCells ||
+      state.columns.form != Covariance::full ||
       !has_local_peaks(state.noise.terms(), state.order()))
     return std::nullopt;
   Pass pass = sweep_from(problem, state);

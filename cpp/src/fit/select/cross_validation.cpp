@@ -80,6 +80,7 @@ CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling&
   Problem sample = whole_;
   sample.executor = &fold.executor;
   sample.scaling = scaling;
+  sample.known = fold.holdout.known;
   sample.data = profile_of(fold.executor, scaling.columns, sample.threads);
   sample.noise_prior.least_variance = sample.data.least_variance;
   sample.most_rank =
@@ -121,13 +122,19 @@ void CrossValidation::score(const Problem& sample, const Run& run, const Matrix&
     const auto i = static_cast<Index>(cells(c, cell::row)),
                j = static_cast<Index>(cells(c, cell::column));
     const Moments fit = product_moments(rows, i, state.columns, j);
-    const double x = cells(c, cell::value), scale = scale_of(rows, i), unit = scale / gains[j];
+    const double x = cells(c, cell::value),
+                 deviation = listed_side(cells, c, side_array::deviation);
+    const double scale = scale_of(rows, i) *
+                         (deviation > 0 ? deviation / sample.data.deviation_units[j] : 1.0),
+                 unit = scale / gains[j];
     const double residual = std::clamp((x * gains[j] - fit.mean) / scale, -1e60, 1e60);
     const double error = unit * std::abs(residual - location);
     candidate.mean_error += error;
     // A constant column has no density either, and its errors count against its value.
     if (deviations_[j] == 0 && x == 0) continue;
-    candidate.errors.push_back(error / (deviations_[j] > 0 ? deviations_[j] : std::abs(x)));
+    candidate.errors.push_back(error / (deviation > 0        ? deviation
+                                        : deviations_[j] > 0 ? deviations_[j]
+                                                             : std::abs(x)));
     if (deviations_[j] == 0) continue;
     if (x == whole_.data.tied_value) {
       ++candidate.tied_share;

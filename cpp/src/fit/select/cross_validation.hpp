@@ -27,7 +27,7 @@ struct Candidate {
   double log_density = 0.0;  // the sum over the untied ones, for each of all
   double tied_share = 0.0;
   bool exact = false;          // a component of the noise is too narrow to matter
-  std::vector<double> errors;  // absolute, over the column's standard deviation
+  std::vector<double> errors;  // absolute, over the cell's known deviation or else its column's
   double mean_error = 0.0;     // in the data's units
 
   bool is_gaussian() const { return model.recipe.family == NoiseFamily::gaussian; }

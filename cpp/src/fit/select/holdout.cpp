@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/linalg.hpp"
+
 namespace bayesmf::detail {
 
 std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) {
@@ -22,7 +24,8 @@ std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) 
   pass.chosen_columns = stratified(data.shape.columns, shape.columns, random);
   const Index peak_row = include(pass.chosen_rows, data.peak_row);
   const Index peak_column = include(pass.chosen_columns, data.peak_column);
-  const Matrix cells = problem.executor->run(pass).statistics.cells;
+  const Statistics found = problem.executor->run(pass).statistics;
+  const Matrix& cells = found.cells;
 
   std::vector<Holdout> holdouts;
   for (Index fold = 0; fold < folds; ++fold) {
@@ -30,10 +33,13 @@ std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) 
     RowList kept(cells.columns()), aside(cells.columns());
     for (Index c = 0; c < cells.rows(); ++c) {
       const double i = cells(c, cell::row), j = cells(c, cell::column);
-      const bool held = lots.below(10) == fold && c > 0 && !(i == peak_row && j == peak_column);
+      const bool held = lots.below(10) == fold && c > 0 && !(i == peak_row && j == peak_column) &&
+                        listed_side(cells, c, side_array::censored) == 0;
       (held ? aside : kept).push(cells.row(c));
     }
-    holdouts.push_back({observations_of(kept.take(), shape), aside.take()});
+    holdouts.push_back({observations_of(kept.take(), shape), aside.take(),
+                        rows_of(problem.known, pass.chosen_columns)});
+    holdouts.back().training.covariates = found.fetched.mean;
   }
   return holdouts;
 }

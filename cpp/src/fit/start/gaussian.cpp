@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/given.hpp"
 #include "model/rotation.hpp"
 #include "model/spectrum.hpp"
 #include "model/step.hpp"
@@ -13,6 +14,7 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr Index kSpareFactors = 2;
+constexpr int kSweepsForGiven = 3;
 constexpr Index kFirstProbe = 24;        // directions
 constexpr double kLastHuberDelta = 0.1;  // of the first
 
@@ -20,26 +22,35 @@ constexpr double kLastHuberDelta = 0.1;  // of the first
 State median_state(const Problem& problem) {
   const Profile& data = problem.data;
   const double level = std::sqrt(dot(data.medians, data.medians) / data.shape.columns);
-  const Index rank = problem.offsets() == 0 && level > 0 && problem.most_rank > 0;
-  Matrix row(1, rank + problem.offsets()), columns(data.shape.columns, row.columns(), 1.0);
-  if (!row.empty()) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
-  for (Index j = 0; j < columns.rows() && !row.empty(); ++j) {
+  const Index rank =
+      !has_own_level(problem) && problem.known.empty() && level > 0 && problem.most_rank > 0;
+  Matrix row(1, rank + problem.fixed()), columns(data.shape.columns, row.columns());
+  const bool has_level = rank + problem.offsets() > 0;
+  if (has_level) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
+  for (Index j = 0; j < columns.rows() && has_level; ++j) {
     columns(j, 0) = data.medians[j] / row[0];
-    if (problem.offsets() > 1 && problem.offsets_in_common_unit)
-      columns(j, 1) = data.common_unit * data.gains[j];
+    if (problem.offsets() > 1)
+      columns(j, 1) = problem.offsets_in_common_unit ? data.common_unit * data.gains[j] : 1.0;
   }
+  place_known(problem, columns);
   State state = state_from(problem, row, columns, 1.0);
   state.rank = rank;
   // Offsets begin as uncertain as a cell, so that their learned prior does not begin shut.
   if (problem.offsets() > 0) state.column_sums.spread(0, 0) = 1.0 * data.shape.columns;
   if (problem.offsets() > 1) state.row_sums.spread(1, 1) = 1.0 * data.shape.rows;
+  // What goes with a covariate or a known component may have to make up the whole level.
+  for (Index k = rank + problem.offsets(); k < state.order(); ++k) {
+    const Side side = k < state.order() - problem.known.columns() ? Side::columns : Side::rows;
+    (side == Side::rows ? state.row_sums : state.column_sums).spread(k, k) =
+        (1 + square(level)) * problem.items(side);
+  }
   return state;
 }
 
 // At full rank nothing would be left to tell the noise by. The last factor can still grow later.
 Index most_at_first(const Problem& problem) {
   const Index full =
-      std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.offsets();
+      std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.fixed();
   return problem.fixed_rank ? problem.most_rank
                             : std::min(problem.most_rank, std::max<Index>(full - 1, 1));
 }
@@ -102,12 +113,15 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
   Pass pass;
   pass.task = Task::store;
   pass.row_start.mean = row;
+  pass.covariate_gains = data.covariate_gains();
+  pass.first_covariate = row.columns() - problem.given();
   State state;
   state.rows = problem.executor->run(pass).rows;
   state.rank = row.columns();
   state.row_sums = FactorSums(state.rank);
   state.row_sums.first = scaled(row, 1.0 * data.shape.rows);
   state.row_sums.means = inner_products(row, state.row_sums.first);
+  add_covariates(problem, row, state.row_sums);
   state.columns.mean = columns;
   state.column_sums = sums_of(state.columns, problem.threads);
   state.noise = single_gaussian(data.observed, data.observed * noise_variance, problem.noise_prior);
@@ -132,6 +146,9 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   if (attempt > 0) *state.ridge *= 0.6 + 0.7 * random.uniform();
   state.annealing.variance = 1.0;  // Huber's delta, squared, begins at the spread of a column
+  // The factors are for what the covariates and the known components leave.
+  for (int sweep = 0; sweep < kSweepsForGiven && problem.given() > 0; ++sweep)
+    state = take_step(problem, state).next;
   add_first_factors(problem, state, kSpareFactors, random);
 
   // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
@@ -160,8 +177,13 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
   state.bounded = false;
   state.learns_mean = problem.learns_mean;
   state.annealing.variance = square(start.typical);
-
-  return bounded(problem, state);
+  state = bounded(problem, state);
+  if (recipe.family != NoiseFamily::gaussian || problem.scaling.rows || state.diagonal)
+    return state;
+  // Gaussian noise needed the start only for the cells' side arrays.
+  state.weighting = constant_weighting(problem.data);
+  state.annealing.variance = 0.0;
+  return state;
 }
 
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) {

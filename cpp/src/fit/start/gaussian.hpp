@@ -13,8 +13,9 @@ struct RobustStart {
 };
 
 // With scales for rows even Gaussian noise needs it: an SVD would make a factor of each noisy row.
+// So it does with side arrays, as the most precise cells would be all that a probe saw.
 inline bool needs_robust_start(const Problem& problem, const NoiseRecipe& recipe) {
-  return recipe.family != NoiseFamily::gaussian || problem.scaling.rows;
+  return recipe.family != NoiseFamily::gaussian || problem.scaling.rows || problem.data.has_sides();
 }
 
 // `attempt` counts the restarts, each of which varies the recipe.
@@ -30,7 +31,8 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt);
 
-// A state with these columns, in which every row's mean is `row`, under Gaussian noise.
+// A state with these columns, in which every row's mean is `row` and its covariates, under Gaussian
+// noise. All its coordinates are free.
 State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
                  double noise_variance);
 

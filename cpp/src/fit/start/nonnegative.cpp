@@ -41,7 +41,7 @@ State leading_subspace(const Problem& problem, Random& random) {
 State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                  Index attempt, Monitor& monitor) {
   if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() &&
-      !problem.scaling.columns && !problem.scaling.rows) {
+      !problem.scaling.columns && !problem.scaling.rows && problem.known.empty()) {
     Random random(seed, 1000 + attempt);
     return leading_subspace(problem, random);
   }
@@ -68,7 +68,10 @@ void seed_at_random(Matrix& columns, Index k, double size, Random& random) {
 // NNDSVD.
 Matrix first_columns(const Problem& problem, const State& linear, Index rank, double size,
                      bool at_random, Random& random) {
-  Matrix columns(problem.data.shape.columns, rank);
+  const Index known = problem.known.columns();
+  Matrix columns(problem.data.shape.columns, rank + known);
+  for (Index j = 0; j < columns.rows(); ++j)
+    std::copy_n(linear.columns.mean.row(j) + linear.rank, known, columns.row(j) + rank);
   const bool guided = problem.column_prior && problem.column_prior->mean.columns() == rank &&
                       problem.column_prior->mean.rows() == columns.rows();
   for (Index k = 0; k < rank; ++k) {
@@ -108,7 +111,7 @@ State settled(const Problem& problem, const State& state, Index most, Monitor& m
 
 // The component that the others can best replace, from either side.
 Index most_redundant(const State& state) {
-  const Matrix unit = identity(state.rank), rows = solve_positive(state.row_sums.means, unit),
+  const Matrix unit = identity(state.order()), rows = solve_positive(state.row_sums.means, unit),
                columns = solve_positive(state.column_sums.means, unit);
   Index found = 0;
   for (Index k = 1; k < state.rank; ++k) {
@@ -137,7 +140,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   const double energy =
       dot(linear.row_sums.means, linear.column_sums.means) + cells * noise_variance;
   // The size of a factor's items, were all alike. A prior that wide is the point estimates' ridge.
-  const double even = std::pow(energy / (cells * std::max<Index>(rank, 1)), 0.25);
+  const double even =
+      std::pow(energy / (cells * std::max<Index>(rank + problem.known.columns(), 1)), 0.25);
   // A caller's prior sets the size of its side, and the other side makes up for it.
   const double size = problem.column_prior ? size_under(*problem.column_prior)
                       : problem.row_prior  ? square(even) / size_under(*problem.row_prior)
@@ -145,7 +149,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
 
   Random random(seed, 2000 + attempt);
   const Surrogate surrogate{settled_rows(problem, linear), linear.columns.mean, energy};
-  const Index budget = surrogate_budget(problem, linear, rank);
+  const Index budget = surrogate_budget(problem, linear, rank + problem.known.columns());
   const auto revived = [&](State state) {
     for (int sweep = 0; sweep <= kReseedingSweeps; ++sweep) {
       for (Index k = 0; k < state.rank; ++k) {
@@ -158,8 +162,9 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   };
   const auto shaped = [&](bool at_random) {
     State state =
-        state_from(problem, Matrix(1, rank),
+        state_from(problem, Matrix(1, rank + problem.known.columns()),
                    first_columns(problem, linear, rank, size, at_random, random), noise_variance);
+    state.rank = rank;
     state.nonnegative = true;
     state.ridge = 1 / square(problem.column_prior ? square(even) / size : size);
     state.weighting = Weighting::uniform;
@@ -171,8 +176,8 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
     return square(state.noise.components[0].deviation);
   };
   State state = shaped(attempt > 0);
-  for (int retry = 0;
-       retry < kMostRetries && variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells;
+  for (int retry = 0; retry < kMostRetries && rank > 0 &&
+                      variance_of(state) > 1.5 * noise_variance + 1e-5 * energy / cells;
        ++retry) {
     const bool afresh = retry % 2 == 1 || state.rank < 2;
     const State other =
@@ -193,7 +198,7 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   // These rows are new, and begin without scales.
   state.scales.row_prior.reset();
   state.scales.row_sums = {};
-  if (!robust) return problem.scaling.rows ? bounded(problem, state) : state;
+  if (!robust) return problem.scaling.rows || state.cellwise() ? bounded(problem, state) : state;
 
   // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
   state.noise = linear.noise;

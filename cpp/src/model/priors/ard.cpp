@@ -77,7 +77,7 @@ class ArdPrior : public Prior {
   // Offsets have a prior mean of their own, and so may scores. Loadings have zero.
   double mean(Side side, Index k) const {
     const double mean = state_.sums(side).first[k] / problem_.items(side);
-    if (k >= state_.rank) return mean;
+    if (k >= state_.rank) return learns_mean_beside_fixed(problem_, state_, side) ? mean : 0.0;
     return side == Side::rows && state_.learns_mean ? (1 - kMeanShrinkage) * mean : 0.0;
   }
 

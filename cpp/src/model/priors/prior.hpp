@@ -56,6 +56,13 @@ Symmetry symmetry_of(const Problem& problem, const State& state);
 // The sum over `items` items of the log of the normalising constant of the family's prior.
 double log_prior_normalizer(const FactorFamily& family, Index items);
 
+// Whether this side's prior has a learned mean in the coordinates that are fixed on the other. A
+// few items cannot tell it from their own values.
+inline bool learns_mean_beside_fixed(const Problem& problem, const State& state, Side side) {
+  constexpr Index kFewestItems = 8;
+  return !state.nonnegative && (problem.given() == 0 || problem.items(side) >= kFewestItems);
+}
+
 // The rows' sum of E[u u'] about the prior's mean, where that is learned.
 Matrix centered_scores(const State& state, const FactorSums& sums, Index rows);
 

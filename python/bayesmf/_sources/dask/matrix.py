@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import accumulate, pairwise
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import get_scheduler
@@ -15,6 +17,7 @@ from bayesmf._sources.dask.local import LocalExecutor
 from bayesmf._sources.dask.tasks import ChunkReader
 from bayesmf._sources.memory import Table, check_layout, float_type
 from bayesmf._sources.protocol import Executor
+from bayesmf._sources.sides import Sides
 
 _MOST_JOINED_CELLS = 2**25
 
@@ -23,6 +26,7 @@ class DaskMatrix:
     """The Source of a Dask array."""
 
     row_labels = column_labels = None
+    sides = Sides()
 
     def __init__(self, X: Any, unstored: str, one_block: bool) -> None:
         if np.isnan(X.shape).any():
@@ -38,6 +42,23 @@ class DaskMatrix:
             self.array = self.array.map_blocks(self.read.values, meta=meta)
         edges = accumulate(map(int, self.array.chunks[0]), initial=0)
         self.runs = [slice(*pair) for pair in pairwise(edges)]
+
+    def with_sides(self, sides: Sides) -> DaskMatrix:
+        """The chunks of the result's array are Tables."""
+        join, meta = dask.delayed(self.read.joined), np.empty((0, 0), self.dtype)
+        other = copy(self)
+        other.sides = sides
+        other.array = da.concatenate(
+            [
+                da.from_delayed(
+                    join(chunk, *sides.rows(run).arrays()),
+                    (run.stop - run.start, self.shape[1]),
+                    meta=meta,
+                )
+                for chunk, run in zip(self.chunks(), self.runs, strict=True)
+            ]
+        )
+        return other
 
     def chunks(self) -> list[Any]:
         """Return a Delayed for each block."""

@@ -12,6 +12,7 @@ import numpy as np
 from bayesmf._native import core, thread_count
 from bayesmf._native.records import Record
 from bayesmf._sources.memory import Table, as_table
+from bayesmf._sources.sides import Sides
 
 Key = tuple[Any, ...]
 
@@ -26,11 +27,16 @@ class ChunkReader:
     unstored: str
 
     def __call__(self, chunk: Any) -> Table:
+        if isinstance(chunk, Table):  # it has been joined to its side data
+            return chunk
         if hasattr(chunk, "to_scipy_sparse"):  # of the package `sparse`
             chunk = chunk.to_scipy_sparse()
         table = as_table(chunk, self.unstored)
         # An array's chunks need not have the type that it declares.
         return table if table.dtype == self.dtype else self(table.values.astype(self.dtype))
+
+    def joined(self, chunk: Any, *sides: Any) -> Table:
+        return self(chunk).with_sides(Sides(*sides))
 
     def values(self, chunk: Any) -> Any:
         return self(chunk).values

@@ -1,0 +1,24 @@
+// A coordinate that is fixed on one side can be mixed into that side's free ones, and the other
+// side can make up for it: a factor's scores take in some of a covariate, or a component some of a
+// known one. The cells cannot tell, so the priors decide how much, and how well that is known.
+#pragma once
+
+#include "model/state.hpp"
+
+namespace bayesmf::detail {
+
+// With F the fixed coordinates and X the free ones of one side, and W and Y their partners on the
+// other, X becomes X - F B, and W becomes W + Y B'.
+struct Shear {
+  Matrix shift;  // B: fixed x rank
+  // An item y of the other side has the variances (y axes)^2 variances in W, from the doubt about
+  // B.
+  Matrix axes, variances;  // rank x rank, and rank x fixed
+};
+
+// The best shear for these sums. `own_precisions` are those of the prior of X. With `fully`,
+// offsets and the effects of covariates count as having a flat prior.
+Shear best_shear(const Problem& problem, const State& state, Side side, const FactorSums& own,
+                 const FactorSums& other, const Matrix& own_precisions, bool fully);
+
+}  // namespace bayesmf::detail

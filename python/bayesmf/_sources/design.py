@@ -1,0 +1,120 @@
+"""Covariates as the columns of numbers that the core takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmf._sources.frames import as_pandas
+from bayesmf._sources.labels import is_counter, is_frame, matched, plain
+from bayesmf._sources.sides import is_series
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Design:
+    """How each covariate is coded. Text and categories get an indicator for each level.
+
+    As in R's model matrices, the first level is the baseline and has none, unless nothing else
+    gives the features a level of their own.
+    """
+
+    columns: list[str]
+    levels: list[list[str] | None]  # None for a number
+    has_baseline: list[bool]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, has_offsets: bool) -> Design:
+        levels = [_levels(column) for _, column in frame.items()]
+        before = np.cumsum([0, *(own is not None for own in levels)])[:-1]
+        return cls(list(map(str, frame.columns)), levels, [has_offsets or bool(n) for n in before])
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coded columns."""
+        return [
+            name if level is None else f"{name}={level}"
+            for name, levels, skip in zip(self.columns, self.levels, self.has_baseline, strict=True)
+            for level in ([None] if levels is None else levels[skip:])
+        ]
+
+    def coded(self, frame: pd.DataFrame) -> np.ndarray:
+        given = list(map(str, frame.columns))
+        by_name = not (is_counter(given) or is_counter(self.columns) or given == self.columns)
+        if (by_name and not {*self.columns} <= {*given}) or (
+            not by_name and len(given) != len(self.columns)
+        ):
+            raise ValueError(
+                f"The model was fitted with the covariates {self.columns}, but these are {given}. "
+                "Give the same ones."
+            )
+        parts = []
+        for place, name in enumerate(self.columns):
+            column, levels = (
+                frame.iloc[:, given.index(name) if by_name else place],
+                self.levels[place],
+            )
+            if column.isna().any():
+                raise ValueError(
+                    f"The covariate {name!r} is missing at row {plain(column.isna().idxmax())!r}. "
+                    "Fill it in, or leave that sample out."
+                )
+            coded = _number(column, name) if levels is None else _indicators(column, name, levels)
+            parts.append(coded[:, int(levels is not None and self.has_baseline[place]) :])
+        return np.ascontiguousarray(np.hstack([np.empty((len(frame), 0)), *parts]))
+
+
+def covariate_frame(given: Any, n_rows: int, row_labels: pd.Index | None) -> pd.DataFrame:
+    """Covariates in any form, with a row for each sample in the samples' order."""
+    import pandas as pd
+
+    given = as_pandas(given.compute() if hasattr(given, "compute") else given)
+    given = given.toarray() if hasattr(given, "toarray") else given
+    has_labels = is_frame(given) or is_series(given)
+    try:
+        frame = pd.DataFrame(given).infer_objects()
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"covariates must be a table with a row for each sample ({error})."
+        ) from None
+    if has_labels:
+        frame = matched(frame, row_labels, 0, "covariates")
+    if len(frame) != n_rows:
+        raise ValueError(
+            f"covariates has {len(frame)} rows, but X has {n_rows}. Give a row for each sample."
+        )
+    return frame
+
+
+def _levels(column: pd.Series) -> list[str] | None:
+    if column.dtype.kind in "biufmM":
+        return None
+    present = column.dropna().astype("category").cat.remove_unused_categories()
+    return list(dict.fromkeys(map(str, present.cat.categories)))
+
+
+def _number(column: pd.Series, name: str) -> np.ndarray:
+    if column.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The covariate {name!r} holds {column.dtype}, where a number is needed. Convert it, "
+            "or fit with it as text to give each value its own effect."
+        )
+    return column.to_numpy(np.float64)[:, None]
+
+
+def _indicators(column: pd.Series, name: str, levels: list[str]) -> np.ndarray:
+    import pandas as pd
+
+    codes = pd.Index(levels).get_indexer(pd.Index(column.map(str)))
+    if (codes < 0).any():
+        row = int(np.argmax(codes < 0))
+        raise ValueError(
+            f"The covariate {name!r} has the level {str(column.iloc[row])!r} at row "
+            f"{plain(column.index[row])!r}, which the fit did not see; it saw {levels[:10]}. "
+            "Correct it, or fit again with samples of that level."
+        )
+    return (codes[:, None] == np.arange(len(levels))).astype(np.float64)
