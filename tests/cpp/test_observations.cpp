@@ -10,25 +10,26 @@ using namespace bayesmf::detail;
 
 namespace {
 
-// Each cell of the side array is minus its value.
+// Each cell of the side array is twice its value.
 struct Example {
   explicit Example(Index every) : values(40, 30, kNaN), side(40, 30) {
-    for (Index c = 0; c < values.size(); c += every) side[c] = -(values[c] = 1.0 + c);
+    for (Index c = 0; c < values.size(); c += every) side[c] = 2 * (values[c] = 1.0 + c);
     X.values = DenseView<double>{values.data(), 40, 30};
-    X.sides = {DenseView<double>{side.data(), 40, 30}};
+    X.sides[side_array::deviation] = DenseView<double>{side.data(), 40, 30};
   }
   Matrix values, side;
   Observations X;
 };
 
 void check_aligned(const Observations& X, Index rows) {
-  REQUIRE(X.sides.size() == 1);
+  REQUIRE(X.has_sides());
   REQUIRE(shape_of(X.values).rows == rows);
   Index matched = 0, cells = 0;
   for (Index i = 0; i < rows; ++i) {
     for_each_observed(X.values, i, [&](Index j, double x) {
       ++cells;
-      for_each_observed(X.sides[0], i, [&](Index k, double y) { matched += k == j && y == -x; });
+      for_each_observed(*X.sides[side_array::deviation], i,
+                        [&](Index k, double y) { matched += k == j && y == 2 * x; });
     });
   }
   CHECK(cells > 0);

@@ -48,7 +48,8 @@ Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
               const SideData& sides = {}, int threads = 0);
 
 // The same with side data. A model that was fitted with deviations or covariates needs them for new
-// rows. An interval without them is for the column's typical deviation.
+// rows. An interval without them is for the column's typical deviation, and that of a censored cell
+// is for its unseen value.
 RobustPosterior fit(const MatrixView& X, const SideData& sides, const RobustOptions& options,
                     const Callbacks& callbacks = {});
 NmfPosterior fit(const MatrixView& X, const SideData& sides, const NmfOptions& options,

@@ -18,10 +18,12 @@ struct Limit {
   double side, residual, blur, fit_variance, missing_at_random;
 };
 
-// The mean residual beyond the limit, taking each component of the noise as Gaussian.
+// The mean residual beyond the limit, taking each component of the noise's bulk as Gaussian. The
+// outliers' components are far too wide to say where a value lies.
 double residual_beyond(const std::vector<NoiseComponent>& noise, const Limit& limit) {
   double mass = limit.missing_at_random, total = 0.0, widest = limit.residual;
   for (const NoiseComponent& c : noise) {
+    if (c.outlier) continue;
     const double own = std::hypot(c.deviation, std::sqrt(limit.fit_variance)),
                  spread = std::hypot(own, limit.blur);
     const double t = std::clamp(limit.side * (c.mean - limit.residual) / spread, -1e6, 1e6);

@@ -1,5 +1,6 @@
 // The low-rank part, and its uncertainty.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "apply/new_rows.hpp"
@@ -76,6 +77,42 @@ Matrix prior_variances(const Posterior& model, int threads) {
   return variances;
 }
 
+// Narrows the errors' distribution to what a censored cell allows.
+class CensoredErrors {
+ public:
+  CensoredErrors(const Frozen& frozen, double level)
+      : random_share_(frozen.missing_curve.random_share), tail_((1 - level) / 2) {
+    for (Index step = 0; step < kSteps; ++step) {
+      const double share = (step + 0.5) / kSteps;
+      errors_[step] =
+          error_quantile(frozen.error_quantiles, std::min(share, 1 - share), share > 0.5);
+    }
+  }
+
+  // The ends of the interval. All numbers are in deviations from the fit's mean.
+  std::pair<double, double> ends(double side, double limit, double blur) const {
+    std::array<double, kSteps> mass{};
+    double total = 0.0;
+    for (Index step = 0; step < kSteps; ++step) {
+      const double beyond = side * (errors_[step] - limit);
+      mass[step] = total +=
+          blur > 0 ? random_share_ + std::erfc(-beyond / (blur * std::sqrt(2.0))) / 2 : beyond > 0;
+    }
+    // Too few errors reach so far to show their shape.
+    if (blur == 0 && total < kFewest)
+      return std::minmax({limit, limit + side * std::max(std::abs(limit), 2.0)});
+    const auto at = [&](double share) {
+      return errors_[std::lower_bound(mass.begin(), mass.end() - 1, share * total) - mass.begin()];
+    };
+    return {at(tail_), at(1 - tail_)};
+  }
+
+ private:
+  static constexpr Index kSteps = 1000, kFewest = 20;
+  std::array<double, kSteps> errors_{};
+  double random_share_, tail_;
+};
+
 Interval interval_for(const Posterior& model, const Factor& scores, const Observations& cells,
                       double level, int threads) {
   require(level > 0 && level < 1, "level is ", level,
@@ -88,6 +125,7 @@ Interval interval_for(const Posterior& model, const Factor& scores, const Observ
                noise_variance = bulk_variance(scaled(model.noise.components, 1 / narrowest));
   const double gaussian = gaussian_quantile((1 + level) / 2);
   const Matrix prior = prior_variances(model, available_threads(threads));
+  const CensoredErrors censored(frozen, level);
   for (Index i = 0; i < lower.rows(); ++i) {
     for (Index j = 0; j < lower.columns(); ++j) {
       const double unit = narrowest * noise_scale(model, scores, cells, i, j);
@@ -100,6 +138,12 @@ Interval interval_for(const Posterior& model, const Factor& scores, const Observ
                        : 0.0;
       lower(i, j) = mean + (below - share * std::max(gaussian + below, 0.0)) * deviation;
       upper(i, j) = mean + (above + share * std::max(gaussian - above, 0.0)) * deviation;
+      const double side = cells.side(side_array::censored, i, j);
+      if (side == 0 || !std::isfinite(side * value_at(cells.values, i, j))) continue;
+      const auto [low, high] =
+          censored.ends(side, (value_at(cells.values, i, j) - mean) / deviation,
+                        cells.side(side_array::blur, i, j) / deviation);
+      lower(i, j) = mean + low * deviation, upper(i, j) = mean + high * deviation;
     }
   }
   return {lower, upper};

@@ -152,7 +152,7 @@ class Scorer {
     pass.likelihood.column_floors = {};
     pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
- pass.likelihood.tempered = true;
+    pass.likelihood.tempered = true;
     block.column_cache = &huber_cache_;
     // Working units are about the spread of a column, so that is the first delta.
     const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);

@@ -14,6 +14,7 @@
 #include "model/rotation.hpp"
 #include "result/calibration.hpp"
 #include "result/connectivity.hpp"
+#include "result/levels.hpp"
 #include "result/summary.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -83,7 +84,7 @@ Fitted result_of(const Problem& problem, const Run& run, const NoiseSelection& s
                  const Dropout& dropout) {
   State state = run.best.state;
   center_fully(problem, state);
-  place_hidden_columns(problem, dropout, state);
+  doubt_censored_levels(problem, dropout, state);
 
   auto [posterior, score_map, scale_factor] =
       summarize(problem, state, selection.model.recipe.family, run.best.variance_scale);

@@ -4,9 +4,6 @@
 #include <cmath>
 
 #include "bayesmf/special.hpp"
-#include "model/priors/prior.hpp"
-#include "model/step.hpp"
-#include "support/linalg.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
@@ -204,35 +201,6 @@ Dropout learn_dropout(Executor& executor, const Profile& data) {
   dropout.hidden_level = origin + unit * hidden.mean;
   dropout.hidden_deviation = unit * std::sqrt(hidden.variance + together.typical_variance());
   return dropout;
-}
-
-void place_hidden_columns(const Problem& problem, const Dropout& dropout, State& state) {
-  const Profile& data = problem.data;
-  if (std::isnan(dropout.hidden_level) || data.summary.empty_columns == 0) return;
-  // The loadings that come closest to a column of ones.
-  FactorFamily family = family_of(problem, state, Side::columns);
-  family.point = true, family.diagonal = false;
-  family.prior_mean = Matrix(1, state.order());
-  family.prior_precision = Matrix(1, state.order(), 1e-9);
-  family.most_sweeps = 1000, family.least_gain = family.least_share = 0.0;
-  const Matrix ones =
-      solve_columns(family, Matrix(1, state.order()), pack_symmetric(state.row_sums.second()),
-                    state.row_sums.first, 1.0, {}, 1)
-          .columns.mean;
-
-  Factor& columns = state.columns = mapped(state.columns, {}, 1);
-  const Matrix gains = state.scales.gains(data);
-  for (Index j = 0; j < data.shape.columns; ++j) {
-    if (data.counts[j] > 0) continue;
-    const double variance = square(dropout.hidden_deviation * gains[j]);
-    for (Index k = 0; k < state.order(); ++k) {
-      if (!family.is_fixed(k)) columns.mean(j, k) = dropout.hidden_level * gains[j] * ones[k];
-      if (columns.form == Covariance::diagonal)
-        columns.covariance(j, k) = variance * square(ones[k]);
-      for (Index l = 0; l <= k && columns.form == Covariance::full; ++l)
-        columns.covariance(j, packed(k, l)) = variance * ones[k] * ones[l];
-    }
-  }
 }
 
 }  // namespace bayesmf::detail

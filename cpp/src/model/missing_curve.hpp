@@ -1,7 +1,7 @@
 // Cells that go missing when they are small: the curve of that chance, learned before the fit.
 #pragma once
 
-#include "model/state.hpp"
+#include "model/profile.hpp"
 
 namespace bayesmf::detail {
 
@@ -15,8 +15,5 @@ struct Dropout {
 // Each column is taken to be Gaussian before its cells are lost. The columns get one curve in the
 // data's units, as an instrument's floor gives, or each its own threshold, whichever fits better.
 Dropout learn_dropout(Executor& executor, const Profile& data);
-
-// Gives the columns that have no cell their level, which no cell could.
-void place_hidden_columns(const Problem& problem, const Dropout& dropout, State& state);
 
 }  // namespace bayesmf::detail

@@ -55,11 +55,10 @@ Profile counted(const Shape& shape, const Statistics& found) {
   p.summary.empty_rows = found.empty_rows;
   p.summary.empty_columns = std::count(p.counts.data(), p.counts.data() + shape.columns, 0.0);
   p.covariates = found.rows;
-  for (Index j = 0; j < shape.columns; ++j) {
-    const double censored = found.column_sums(column_sum::censored, j);
-    p.summary.n_censored += static_cast<Index>(censored);
-    p.summary.censored_columns += censored > 0 && censored == p.counts[j];
-  }
+  p.censored = part(found, column_sum::censored);
+  p.summary.n_censored = static_cast<Index>(sum(p.censored));
+  for (Index j = 0; j < shape.columns; ++j)
+    p.summary.censored_columns += p.censored[j] > 0 && p.censored[j] == p.counts[j];
   const double mass = sum(part(found, column_sum::magnitude));
   if (mass > 0) p.summary.negative_share = sum(part(found, column_sum::negative)) / mass;
   return p;
@@ -245,6 +244,9 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   p.score_unit = own_units ? 1.0 : std::sqrt(common);
   for (Index j = 0; j < n; ++j) {
     if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
+    // A few values near a limit say nothing of the spread beyond it.
+    if (p.censored[j] > 0 && p.counts[j] - p.censored[j] < kFewestForSpread)
+      spreads[j] = std::max(spreads[j], std::min(common, std::abs(p.medians[j])));
     p.constant.push_back(spreads[j] == 0 && p.counts[j] >= kFewestForSpread);
   }
   // Without any other column, there is no typical noise for them to have.

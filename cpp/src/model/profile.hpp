@@ -21,6 +21,7 @@ struct Profile {
   double score_unit = 1.0;   // the scores' share of a unit; the components have the rest
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
   Matrix checksum;                 // 1 x columns, which tells this matrix from others
+  Matrix censored;                 // 1 x columns: how many of the observed cells are
 
   std::vector<bool> constant;     // for each column, to within rounding
   bool single_precision = false;  // whether float arithmetic is enough for the cells

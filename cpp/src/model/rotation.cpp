@@ -27,8 +27,7 @@ void shear(const Problem& problem, const State& state, Side side, bool fully, Ma
          &other_map = of_rows ? maps.columns : maps.rows;
   const FactorSums own_sums = mapped(of_rows ? state.row_sums : state.column_sums, own_map);
   const FactorSums other_sums = mapped(of_rows ? state.column_sums : state.row_sums, other_map);
-  const Matrix shift =
-      best_shear(problem, state, side, own_sums, other_sums, own.prior_precision, fully).shift;
+  const Matrix shift = best_shear(problem, state, side, own_sums, other_sums, fully).shift;
   Matrix take = identity(state.order()), give = identity(state.order());
   for (Index c = 0; c < shift.rows(); ++c) {
     for (Index k = 0; k < state.rank; ++k)
@@ -82,12 +81,13 @@ void orthogonalize(const Problem& problem, const State& state, Maps& maps) {
   // A factor's size includes its mean.
   const FactorSums u = mapped(state.row_sums, maps.rows),
                    v = mapped(state.column_sums, maps.columns);
-  std::vector<Index> order(rank);
+  std::vector<Index> order(state.order());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) {
+  std::stable_sort(order.begin(), order.begin() + rank, [&](Index a, Index b) {
     return u.second(a) * v.second(a) > u.second(b) * v.second(b);
   });
-  for (Matrix* map : {&maps.rows, &maps.columns}) *map = product(*map, selection(rank, order));
+  for (Matrix* map : {&maps.rows, &maps.columns})
+    *map = product(*map, selection(state.order(), order));
 }
 
 }  // namespace
@@ -121,7 +121,8 @@ void rotate(const Problem& problem, State& state) {
 }
 
 void center_fully(const Problem& problem, State& state) {
-  if (state.rank == 0 || problem.offsets() + problem.data.n_covariates() == 0) return;
+  if (state.rank == 0 || problem.fixed() == 0 || symmetry_of(problem, state) != Symmetry::rotation)
+    return;
   Maps maps(state.order());
   for (const Side side : {Side::rows, Side::columns}) shear(problem, state, side, true, maps);
   orthogonalize(problem, state, maps);

@@ -67,8 +67,7 @@ void lower_floors(Scales& scales, const Profile& data, double noise_variance) {
   for (Index j = 0; j < scales.weights.size(); ++j) {
     if (!data.constant[j]) weights.push_back(scales.weights[j]);
   }
-  const ScaleSums& rows = scales.row_sums;
-  if (rows.items > 0) noise_variance /= std::exp(rows.logs / rows.items);
+  noise_variance *= square(scales.typical_row_scale());
   scales.typical_noise = std::min(
       scales.typical_noise, std::sqrt(noise_variance) / (weights.empty() ? 1.0 : median(weights)));
 }

@@ -28,6 +28,10 @@ struct Scales {
   double typical_noise = 0.0;
 
   double weight(Index column) const { return weights.empty() ? 1.0 : weights[column]; }
+  // The geometric mean of the rows' scales.
+  double typical_row_scale() const {
+    return row_sums.items > 0 ? std::exp(-row_sums.logs / (2 * row_sums.items)) : 1.0;
+  }
   double bound() const { return column_sums.bound + row_sums.bound; }
   // 1 x columns: from the data's units to weighted working units.
   Matrix gains(const Profile& data) const;

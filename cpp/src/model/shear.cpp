@@ -22,12 +22,16 @@ Matrix second_about(const FactorSums& sums, Index items, bool learns_mean) {
 // With P and D the precisions of X and W, B solves F'F B P + D B Y'Y = F'X P - D W'Y. In the
 // eigenvectors of both whitened products, each of its entries stands alone.
 Shear best_shear(const Problem& problem, const State& state, Side side, const FactorSums& own,
-                 const FactorSums& other, const Matrix& own_precisions, bool fully) {
+                 const FactorSums& other, bool fully) {
   const Side opposite = side == Side::rows ? Side::columns : Side::rows;
   const std::vector<Index> fixed = fixed_coordinates(problem, state, side);
   const Index rank = state.rank, count = static_cast<Index>(fixed.size());
+  const Matrix own_precisions = family_of(problem, state, side).prior_precision;
   const Matrix other_precisions = family_of(problem, state, opposite).prior_precision;
-  const Matrix xx = second_about(own, problem.items(side), side == Side::rows && state.learns_mean);
+  // Components that are all positive resemble one another, which is no sign that they are mixed.
+  const Matrix xx =
+      second_about(own, problem.items(side),
+                   side == Side::rows ? state.learns_mean : fully && problem.offsets() < 2);
   const Matrix yy = second_about(other, problem.items(opposite),
                                  learns_mean_beside_fixed(problem, state, opposite));
 
@@ -36,7 +40,10 @@ Shear best_shear(const Problem& problem, const State& state, Side side, const Fa
     const bool flat = fully && fixed[c] < state.order() - problem.known.columns();
     d[c] = 1 / std::sqrt(other_precisions[fixed[c]] * (flat ? kNearlyFlat : 1.0));
   }
-  for (Index k = 0; k < rank; ++k) p[k] = 1 / std::sqrt(own_precisions[k]);
+  for (Index k = 0; k < rank; ++k) {
+    p[k] =
+        std::sqrt(fully ? std::max(xx(k, k) / problem.items(side), 1e-100) : 1 / own_precisions[k]);
+  }
   Matrix of_fixed(count, count), of_free(rank, rank), target(count, rank);
   for (Index c = 0; c < count; ++c) {
     for (Index e = 0; e < count; ++e) of_fixed(c, e) = d[c] * xx(fixed[c], fixed[e]) * d[e];

@@ -16,9 +16,9 @@ struct Shear {
   Matrix axes, variances;  // rank x rank, and rank x fixed
 };
 
-// The best shear for these sums. `own_precisions` are those of the prior of X. With `fully`,
-// offsets and the effects of covariates count as having a flat prior.
+// The best shear for these sums. `fully` is for the result: offsets and the effects of covariates
+// count as having a flat prior, and X as having the mean and the variance that its items have.
 Shear best_shear(const Problem& problem, const State& state, Side side, const FactorSums& own,
-                 const FactorSums& other, const Matrix& own_precisions, bool fully);
+                 const FactorSums& other, bool fully);
 
 }  // namespace bayesmf::detail

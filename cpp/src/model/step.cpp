@@ -233,7 +233,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.likelihood.terms = state.noise.terms();
   pass.likelihood.deviation_units = problem.data.deviation_units;
   pass.likelihood.tempered = state.point() && !state.nonnegative;
-pass.likelihood.missing_at_random = problem.censoring.curve.random_share;
+  pass.likelihood.missing_at_random = problem.censoring.curve.random_share;
 
   pass.likelihood.floor = problem.data.variance_floor + state.annealing.variance;
   pass.row_family = family_of(problem, state, Side::rows);

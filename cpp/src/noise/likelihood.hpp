@@ -23,8 +23,10 @@ struct Likelihood {
   Matrix column_floors;  // 1 x columns, or empty: and this too, before the rows' weights
   std::optional<OutlierGrid> grid;
   Matrix deviation_units;  // 1 x columns, if the cells have deviations: that of a cell of weight 1
-  bool tempered = false;   // no cell weighs more than 1, so that a start cannot cling to a few
-double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
+  // For a start: no cell weighs more than 1, or the fit would cling to a few, and a censored cell
+  // lies at its limit, or a column could drift off beyond it.
+  bool tempered = false;
+  double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
 
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }

@@ -214,16 +214,18 @@ void weigh_with_sides(const Likelihood& likelihood, const Cells<T>& given,
   const Cells<T> cells = given;
   T* const precisions = sides.deviations;  // their inverses take their place
   const bool cellwise = likelihood.cellwise();
- const Pack<T> least = splat(T(likelihood.tempered ? 1 : 1e-12));
- const auto floor = static_cast<T>(likelihood.floor);
+  const Pack<T> least = splat(T(likelihood.tempered ? 1 : 1e-12));
+  const auto floor = static_cast<T>(likelihood.floor);
   for (Index c = 0; precisions && c < cells.size; c += kLanes) {
-    const Pack<T> x = load(cells.values + c), r = x == x ? T(1) / simd::max(load(precisions + c), least) : Pack<T>{};
+    const Pack<T> x = load(cells.values + c),
+                  r = x == x ? T(1) / simd::max(load(precisions + c), least) : Pack<T>{};
     if (cellwise) {
       store(precisions + c, r);
       store(cells.values + c, r * x);
       store(cells.mean + c, r * load(cells.mean + c));
       // The floor stands for errors of the fit, which a precise cell feels the more.
-      store(cells.variance + c, r * r * load(cells.variance + c) + simd::max(r * r - T(1), Pack<T>{}) * floor);
+      store(cells.variance + c,
+            r * r * load(cells.variance + c) + simd::max(r * r - T(1), Pack<T>{}) * floor);
     } else {
       store(cells.weights + c, r * r);
       store(cells.values + c, x == x ? r * r * x : Pack<T>{});
@@ -232,7 +234,9 @@ void weigh_with_sides(const Likelihood& likelihood, const Cells<T>& given,
   if (!cellwise) return precisions ? void() : likelihood.weigh(cells, sums);
 
   const double weight_before = sums.weight, score_before = sums.squared_score;
-  const Index count = sides.censored ? gather_censored(cells, sides, likelihood.floor, scratch) : 0;
+  const Index count = sides.censored && !likelihood.tempered
+                          ? gather_censored(cells, sides, likelihood.floor, scratch)
+                          : 0;
   likelihood.weigh(cells, sums);
   if (count > 0) {
     weigh_censored(likelihood, count, scratch.numbers, sums);

@@ -3,23 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/priors/prior.hpp"
 #include "model/shear.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
-// With each free coordinate of `side` as wide as its items are.
 Shear doubt_about(const Problem& problem, const State& state, Side side) {
   const Side other = side == Side::rows ? Side::columns : Side::rows;
-  const Matrix second = side == Side::rows
-                            ? centered_scores(state, state.row_sums, problem.items(side))
-                            : state.column_sums.second();
-  Matrix precisions(1, state.rank);
-  for (Index k = 0; k < state.rank; ++k)
-    precisions[k] = problem.items(side) / std::max(second(k, k), 1e-100);
-  return best_shear(problem, state, side, state.sums(side), state.sums(other), precisions, true);
+  return best_shear(problem, state, side, state.sums(side), state.sums(other), true);
 }
 
 }  // namespace

@@ -136,8 +136,7 @@ Summary summarize(const Problem& problem, State state, NoiseFamily family, doubl
     axes = identity(state.order());
     for (Index i = 0; i < alive; ++i) std::copy_n(turn.row(i), alive, axes.row(i));
   }
-  const ScaleSums& weights = state.scales.row_sums;
-  const double row_scale = weights.items > 0 ? std::exp(-weights.logs / (2 * weights.items)) : 1.0;
+  const double row_scale = state.scales.typical_row_scale();
   Posterior posterior;
   posterior.n_known = problem.known.columns();
   posterior.n_components = posterior.n_known + state.rank;

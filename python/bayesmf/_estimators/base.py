@@ -186,14 +186,15 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Return (lower, upper): where a new observation of each cell falls, noise included.
 
         The cells are those of X, or of the training matrix if X is None. A model keeps no `std`, so
-        without X each cell is given its column's typical one.
+        without X each cell is given its column's typical one. The interval of a censored cell of X
+        is for its unseen value.
         """
         # A lazy result would not fail until it is computed.
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
         answer = partial(rows.interval, level=level)
         lower, upper = self._for_cells(
-            X, answer, 2, std is not None, std=std, censored=censored, covariates=covariates
+            X, answer, 2, X is not None, std=std, censored=censored, covariates=covariates
         )
         return lower, upper
 

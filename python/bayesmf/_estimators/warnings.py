@@ -51,9 +51,7 @@ def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
     if not model["frozen.missing_curve.thresholds"].size:
         warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) * whole)
     elif count := int(model["data.empty_columns"]):
-        warn(
-            f"{count} column(s) of X are wholly missing. Their values are rough guesses."
-        )
+        warn(f"{count} column(s) of X are wholly missing. Their values are rough guesses.")
     if count := int(model["data.censored_columns"]):
         warn(
             f"{count} column(s) of X are wholly censored, so the data give only a bound for them. "

@@ -1,0 +1,60 @@
+#include "result/levels.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/priors/prior.hpp"
+#include "model/step.hpp"
+#include "noise/density.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// The loadings that come closest to a column of ones.
+Matrix loadings_of_ones(FactorFamily family, const State& state) {
+  family.point = true, family.diagonal = false;
+  family.prior_mean = Matrix(1, state.order());
+  family.prior_precision = Matrix(1, state.order(), 1e-9);
+  family.most_sweeps = 1000, family.least_gain = family.least_share = 0.0;
+  return solve_columns(family, Matrix(1, state.order()), pack_symmetric(state.row_sums.second()),
+                       state.row_sums.first, 1.0, {}, 1)
+      .columns.mean;
+}
+
+// What censoring adds to the variance of a Gaussian sample's mean, if the spread is unknown too,
+// over the variance of one value. Up to half censored this is within 2% of the Fisher information.
+double added_by_censoring(double cells, double censored) {
+  return square(censored / cells) / std::max(cells - censored, 0.25);
+}
+
+}  // namespace
+
+void doubt_censored_levels(const Problem& problem, const Dropout& dropout, State& state) {
+  const Profile& data = problem.data;
+  if (data.summary.n_censored == 0) return;
+  const FactorFamily family = family_of(problem, state, Side::columns);
+  const Matrix ones = loadings_of_ones(family, state), gains = state.scales.gains(data);
+  const double noise_variance =
+      bulk_variance(state.noise) * square(state.scales.typical_row_scale());
+  Factor& columns = state.columns = mapped(state.columns, {}, 1);
+  for (Index j = 0; j < data.shape.columns; ++j) {
+    const bool hidden = data.counts[j] == 0 && !std::isnan(dropout.hidden_level);
+    if (!hidden && data.censored[j] == 0) continue;
+    const double variance =
+        hidden ? square(dropout.hidden_deviation * gains[j])
+               : noise_variance * added_by_censoring(data.counts[j], data.censored[j]);
+    if (hidden && !columns.covariance.empty())
+      std::fill_n(columns.covariance.row(j), columns.covariance.columns(), 0.0);
+    for (Index k = 0; k < state.order(); ++k) {
+      if (hidden && !family.is_fixed(k))
+        columns.mean(j, k) = dropout.hidden_level * gains[j] * ones[k];
+      if (columns.form == Covariance::diagonal)
+        columns.covariance(j, k) += variance * square(ones[k]);
+      for (Index l = 0; l <= k && columns.form == Covariance::full; ++l)
+        columns.covariance(j, packed(k, l)) += variance * ones[k] * ones[l];
+    }
+  }
+}
+
+}  // namespace bayesmf::detail
