@@ -1,6 +1,7 @@
 // Fits whose rows are in blocks that Python looks after: on disk, or on a Dask cluster.
 #include "convert.hpp"
 #include "fit/batch.hpp"
+#include "fit/counts/fit.hpp"
 #include "model/checks.hpp"
 #include "support/parallel.hpp"
 
@@ -114,6 +115,7 @@ py::dict add_statistics(const py::iterable& parts) {
 void bind_blocks(py::module_& module) {
   module.def("fit_robust_blocks", fit_blocks<RobustOptions>);
   module.def("fit_nmf_blocks", fit_blocks<NmfOptions>);
+  module.def("fit_counts_blocks", fit_blocks<CountOptions>);
   module.def("run_block", run_one_block);
   module.def("add_statistics", add_statistics);
 }

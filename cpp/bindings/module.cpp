@@ -5,6 +5,7 @@
 #include "apply/outliers.hpp"
 #include "bayesmf/bayesmf.hpp"
 #include "convert.hpp"
+#include "fit/counts/state.hpp"
 #include "model/checks.hpp"
 #include "stream/memory.hpp"
 #include "support/parallel.hpp"
@@ -41,7 +42,13 @@ py::dict fit_matrix(const py::object& X, const py::dict& settings, const py::obj
   const SideData sides = sides_of(X);
   const auto options = from_dict<Options>(settings);
   const Callbacks callbacks = callbacks_of(progress);
-  return dict_of<Posterior>(without_gil([&] { return fit(view, sides, options, callbacks); }));
+  return dict_of<Posterior>(without_gil([&] {
+    if constexpr (std::is_same_v<Options, CountOptions>) {
+      return fit(view, options, callbacks);
+    } else {
+      return fit(view, sides, options, callbacks);
+    }
+  }));
 }
 
 template <class Result>
@@ -83,6 +90,7 @@ py::tuple arrays_of(const Pair& pair) {
 void bind_models(py::module_& module) {
   module.def("fit_robust", fit_matrix<RobustOptions>);
   module.def("fit_nmf", fit_matrix<NmfOptions>);
+  module.def("fit_counts", fit_matrix<CountOptions>);
   module.def("check_model",
              [](const py::dict& model) { detail::check(from_dict<Posterior>(model)); });
   module.def("transform", [](const py::dict& model, const py::object& X, int threads) {

@@ -9,6 +9,7 @@ from bayesmf._version import __version__ as __version__
 
 if _TYPE_CHECKING:
     from bayesmf._estimators.anndata import fit_anndata
+    from bayesmf._estimators.counts import CountNMF
     from bayesmf._estimators.incremental import IncrementalNMF
     from bayesmf._estimators.load import load
     from bayesmf._estimators.nmf import BayesianNMF
@@ -20,6 +21,7 @@ if _TYPE_CHECKING:
 __all__ = [
     "BayesMFWarning",
     "BayesianNMF",
+    "CountNMF",
     "IncrementalNMF",
     "Noise",
     "NoiseCandidate",

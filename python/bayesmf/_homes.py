@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "BayesMFWarning": "_estimators.warnings",
     "BayesianNMF": "_estimators.nmf",
+    "CountNMF": "_estimators.counts",
     "Fitted": "_results.factors",  # not public, but in every pickle of a fitted estimator
     "IncrementalNMF": "_estimators.incremental",
     "Noise": "_results.noise",

@@ -1,6 +1,7 @@
 // The whole public interface.
 #pragma once
 
+#include "bayesmf/counts.hpp"
 #include "bayesmf/fit.hpp"
 #include "bayesmf/special.hpp"
 #include "bayesmf/stream.hpp"

@@ -106,6 +106,22 @@ struct DataSummary {
   Index censored_columns = 0;  // that have cells, but no exact one
 };
 
+// What a fit to counts has besides. But for `dispersion`, it is what `transform`
+// needs, and is described in docs/model-file.md.
+struct CountModel {
+  double dispersion = 0.0;         // d in variance = m + d m^2
+  double weight_dispersion = 0.0;  // the d by which the fit weighs cells
+  Matrix geometric;                // features x components: exp E[log v]
+  Matrix shares;                   // 1 x features: of the counts of a typical row
+  Matrix levels;                   // 1 x features: the mean of the cell that holds a typical count
+  Matrix cellwise;                 // 1 x features: 1 if each cell has its own weight, or else 0
+  Matrix prior_shape, prior_mean;  // 1 x components: of a score over its row's depth
+  double mean_depth = 1.0;
+  double depth_spread = 0.0;      // the depths' deviation over their mean
+  double fractional_share = 0.0;  // of the cells that are not zero
+  double largest_count = 0.0;
+};
+
 // X ~ scores.mean * components.mean'. The first n_components coordinates are the components,
 // ordered by explained variance. `center` adds one after them for the features' offsets (its score
 // is 1), and Center::both another for the samples' offsets. Then there is one for each covariate.
@@ -123,6 +139,7 @@ struct Posterior {
   Frozen frozen;
   Index n_known = 0;  // of the components: the first, which keep the order that they were given in
   Matrix covariate_effects = {}, covariate_effect_deviations = {};  // covariates x features
+  std::optional<CountModel> counts = {};
 };
 
 struct RobustPosterior : Posterior {};

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "apply/counts.hpp"
 #include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
@@ -71,12 +72,6 @@ constexpr double kWorkForCell = 1e3;  // multiply-adds
 
 double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
 
-MatrixView without_implicit_zeros(MatrixView X) {
-  if (auto* view = std::get_if<SparseView<double>>(&X)) view->unstored = Unstored::missing;
-  if (auto* view = std::get_if<SparseView<float>>(&X)) view->unstored = Unstored::missing;
-  return X;
-}
-
 }  // namespace
 
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
@@ -87,6 +82,7 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            const SideData& sides, int threads) {
   const Observations cells = new_rows(model, scores, X, sides);
+  if (model.counts) return count_outliers(model, scores, X, false, threads);
   const Prediction fit = predict(model, scores, true, threads);
   const CellOdds odds_of(model, scores, cells);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
@@ -104,6 +100,7 @@ Matrix outlier_probability(const Posterior& model, const Factor& scores, const M
 Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& scores,
                                           const MatrixView& X, const SideData& sides, int threads) {
   const Observations cells = new_rows(model, scores, X, sides);
+  if (model.counts) return count_outliers(model, scores, X, true, threads);
   const MatrixView stored = without_implicit_zeros(X);
   std::vector<Index> rows, columns;
   std::vector<double> values;

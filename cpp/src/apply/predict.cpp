@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "apply/counts.hpp"
 #include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
 #include "factors/factor.hpp"
@@ -117,6 +118,7 @@ Interval interval_for(const Posterior& model, const Factor& scores, const Observ
                       double level, int threads) {
   require(level > 0 && level < 1, "level is ", level,
           ", but must lie strictly between 0 and 1, as 0.95 does.");
+  if (model.counts) return count_interval(model, scores, level, threads);
   auto [lower, upper] = predict(model, scores, true, threads);
   const Frozen& frozen = model.frozen;
   const double below = error_quantile(frozen.error_quantiles, (1 - level) / 2, false);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "apply/counts.hpp"
 #include "apply/new_rows.hpp"
 #include "bayesmf/fit.hpp"
 
@@ -232,12 +233,16 @@ namespace bayesmf {
 
 Scores transform(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                  const Callbacks& callbacks) {
-  return detail::Scorer(model, detail::new_rows(model, X, sides), threads, callbacks).scores();
+  const detail::Observations cells = detail::new_rows(model, X, sides);
+  if (model.counts) return detail::count_scores(model, X, threads, callbacks);
+  return detail::Scorer(model, cells, threads, callbacks).scores();
 }
 
 RowBound row_bound(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                    const Callbacks& callbacks) {
-  return detail::Scorer(model, detail::new_rows(model, X, sides), threads, callbacks).bound();
+  const detail::Observations cells = detail::new_rows(model, X, sides);
+  if (model.counts) return detail::count_bound(model, X, threads, callbacks);
+  return detail::Scorer(model, cells, threads, callbacks).bound();
 }
 
 Scores transform(const Posterior& model, const MatrixView& X, int threads,

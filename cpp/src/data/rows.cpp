@@ -171,6 +171,12 @@ void check(const MatrixView& X) {
   std::visit([](const auto& view) { check_storage(view); }, X);
 }
 
+MatrixView without_implicit_zeros(MatrixView X) {
+  if (auto* view = std::get_if<SparseView<double>>(&X)) view->unstored = Unstored::missing;
+  if (auto* view = std::get_if<SparseView<float>>(&X)) view->unstored = Unstored::missing;
+  return X;
+}
+
 Index count_observed(const MatrixView& X, Index row) {
   return std::visit([&](const auto& view) { return observed_in(view, row); }, X);
 }

@@ -51,6 +51,27 @@ void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
   std::visit([&](const auto& view) { for_each_observed(view, row, visit); }, X);
 }
 
+// Calls visit(column, value) for the cells that are stored, whatever they hold. Returns the value
+// of the others.
+template <class Visit>
+double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
+  return std::visit(
+      [&](const auto& view) {
+        if constexpr (!kIsSparse<std::decay_t<decltype(view)>>) {
+          for (Index j = 0; j < view.columns; ++j) visit(j, view.values[row * view.columns + j]);
+          return 0.0;
+        } else {
+          for (Index c = view.offsets[row]; c < view.offsets[row + 1]; ++c)
+            visit(view.indices[c], view.values[c]);
+          return view.unstored == Unstored::zero ? 0.0 : kNaN;
+        }
+      },
+      X);
+}
+
+// The same view, in which only the stored cells are observed.
+MatrixView without_implicit_zeros(MatrixView X);
+
 Index count_observed(const MatrixView& X, Index row);
 
 // NaN if it is missing.

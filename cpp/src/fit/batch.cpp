@@ -38,17 +38,7 @@ using Starter = std::function<State(const Problem&, const NoiseRecipe&, Index at
 
 Search resumed(const Record& record, const Profile& data) {
   Search search = from_record<Search>(record);
-  bool same = search.counts.size() == data.counts.size() &&
-              search.checksum.size() == data.checksum.size() &&
-              search.energy.size() == data.energy.size();
-  for (Index j = 0; same && j < data.checksum.size(); ++j) {
-    same = search.counts[j] == data.counts[j] &&
-           std::abs(search.energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
-           std::abs(search.checksum[j] - data.checksum[j]) <=
-               1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
-  }
-  require(same,
-          "The checkpoint is of other data. Delete it, or name another file, to start afresh.");
+  require_same_data(data, search.counts, search.checksum, search.energy);
   return search;
 }
 

@@ -63,13 +63,18 @@ void check_known(const Matrix& known, Index columns, bool nonnegative) {
   }
 }
 
-void check_batch(const BatchOptions& o, const Shape& shape, bool nonnegative) {
-  const Index known = o.known_components.rows();
-  check_known(o.known_components, shape.columns, nonnegative);
+void check_rank(const CommonOptions& o, const Matrix& known_components, const Shape& shape,
+                bool nonnegative) {
+  const Index known = known_components.rows();
+  check_known(known_components, shape.columns, nonnegative);
   require(known == 0 || o.n_components.value_or(known) >= known, "n_components is ",
           o.n_components.value_or(0), ", but counts the ", known,
           " known components too. Raise it, or leave the rank to be learned.");
   check_common(o, known + std::min(shape.rows, shape.columns), shape);
+}
+
+void check_batch(const BatchOptions& o, const Shape& shape, bool nonnegative) {
+  check_rank(o, o.known_components, shape, nonnegative);
   check_limits(o.detection_limits, shape.columns);
   const double tau = o.asymmetry.value_or(0.5);
   require(tau > 0 && tau < 1, "asymmetry is ", tau, ", but must lie strictly between 0 and 1.");
@@ -103,6 +108,16 @@ void check_shape(const Matrix& m, Index rows, Index columns, const char* name) {
           m.columns(), " where ", rows, " x ", columns, " is needed.");
 }
 
+void check_counts(const CountModel& counts, Index features, Index rank) {
+  check_shape(counts.geometric, features, rank, "geometric means");
+  for (const Matrix* part : {&counts.shares, &counts.levels, &counts.cellwise})
+    check_shape(*part, 1, features, "description of the features");
+  for (const Matrix* part : {&counts.prior_shape, &counts.prior_mean})
+    check_shape(*part, 1, rank, "prior of the scores");
+  require(counts.dispersion >= 0 && counts.weight_dispersion >= 0,
+          "The model's dispersion is impossible.");
+}
+
 void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
   if (!grid || grid->whole_matrix) return;
   require(grid->height > 0 && grid->width > 0 && 1.0 * grid->height * grid->width == columns,
@@ -130,6 +145,13 @@ void check(const NmfOptions& options, const Shape& shape) {
   }
   check_prior(options.component_prior, "", shape.columns, options);
   check_prior(options.score_prior, "score_", shape.rows, options);
+}
+
+void check(const CountOptions& options, const Shape& shape) {
+  check_rank(options, options.known_components, shape, true);
+  const double dispersion = options.dispersion.value_or(0.0);
+  require(dispersion >= 0 && dispersion <= 1e6, "dispersion is ", dispersion,
+          ", but must lie between 0, which is Poisson, and 1e6.");
 }
 
 void check(const StreamOptions& options, const Shape& shape) {
@@ -187,6 +209,7 @@ void check(const Posterior& model) {
   require(components > 0 && components <= kMostNoiseComponents, "The model has ", components,
           " noise components.");
   check_grid(frozen.outlier_grid, features);
+  if (model.counts) check_counts(*model.counts, features, order);
 }
 
 void check(const Posterior& model, const Factor& scores) {

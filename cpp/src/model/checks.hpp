@@ -1,11 +1,13 @@
 // Refusals of options, and of models, that cannot work. Each throws std::invalid_argument.
 #pragma once
 
+#include "bayesmf/counts.hpp"
 #include "data/rows.hpp"
 #include "support/public_fields.hpp"
 
 namespace bayesmf::detail {
 
+void check(const CountOptions& options, const Shape& shape);
 void check(const RobustOptions& options, const Shape& shape);
 void check(const NmfOptions& options, const Shape& shape);
 void check(const StreamOptions& options, const Shape& shape);

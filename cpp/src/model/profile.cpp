@@ -48,7 +48,9 @@ Profile counted(const Shape& shape, const Statistics& found) {
   p.energy = part(found, column_sum::squares);
   p.checksum = part(found, column_sum::checksum);
   p.observed = sum(p.counts);
-  p.nonzero = sum(part(found, column_sum::nonzero));
+  p.nonzero_counts = part(found, column_sum::nonzero);
+  p.nonzero = sum(p.nonzero_counts);
+  p.peak = peak_of(found)[cell::value];
   p.single_precision = shape.single_precision;
   p.summary.n_samples = shape.rows;
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
@@ -285,6 +287,27 @@ Profile profile_in_units(Executor& executor, const Matrix& units, const Matrix& 
   p.gains = gains;
   if (!deviation_units.empty()) weigh_by_deviations(found, deviation_units, p);
   return p;
+}
+
+void require_same_data(const Profile& data, const Matrix& counts, const Matrix& checksum,
+                       const Matrix& energy) {
+  bool same = counts.size() == data.counts.size() && checksum.size() == data.checksum.size() &&
+              energy.size() == data.energy.size();
+  for (Index j = 0; same && j < data.checksum.size(); ++j) {
+    same = counts[j] == data.counts[j] &&
+           std::abs(energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
+           std::abs(checksum[j] - data.checksum[j]) <=
+               1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
+  }
+  require(same,
+          "The checkpoint is of other data. Delete it, or name another file, to start afresh.");
+}
+
+void require_countable(const Profile& data) {
+  // A double holds whole numbers up to 2^53. This leaves room for totals of such counts.
+  constexpr double kLargestCount = 0x1p64;
+  require(data.peak <= kLargestCount, "X holds ", data.peak, " at row ", data.peak_row, ", column ",
+          data.peak_column, ", which is too large for a count. Use BayesianNMF for measurements.");
 }
 
 std::vector<Index> stratified(Index n, Index count, Random& random) {

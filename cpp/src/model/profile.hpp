@@ -22,6 +22,7 @@ struct Profile {
   Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
   Matrix checksum;                 // 1 x columns, which tells this matrix from others
   Matrix censored;                 // 1 x columns: how many of the observed cells are
+  Matrix nonzero_counts;           // 1 x columns
 
   std::vector<bool> constant;     // for each column, to within rounding
   bool single_precision = false;  // whether float arithmetic is enough for the cells
@@ -31,6 +32,7 @@ struct Profile {
   double least_variance = 0.0;          // of rounding, if the values lie on a lattice
   std::optional<double> tied_value;     // a cap or a zero that many cells share
   Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
+  double peak = 0.0;                    // its size
 
   // If the cells have deviations, `energy` is weighted, and these are 1 x columns in the data's
   // units:
@@ -56,6 +58,13 @@ Profile profile_of(Executor& executor, bool own_units, int threads);
 // Only the counts and sums, in units that are given. Wholly missing rows are allowed.
 Profile profile_in_units(Executor& executor, const Matrix& units,
                          const Matrix& deviation_units = {});
+
+// Throws std::invalid_argument unless these sums, from a checkpoint, are those of `data`.
+void require_same_data(const Profile& data, const Matrix& counts, const Matrix& checksum,
+                       const Matrix& energy);
+
+// Throws std::invalid_argument if a cell is too large to be a count.
+void require_countable(const Profile& data);
 
 // `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
 std::vector<Index> stratified(Index n, Index count, Random& random);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/counts.hpp"
 #include "passes/grid.hpp"
 #include "passes/inspect.hpp"
 #include "passes/sweep.hpp"
@@ -54,12 +55,15 @@ void add(Statistics& total, const Statistics& later) {
   add(total.column_rhs, later.column_rhs);
   add(total.column_square, later.column_square);
   add(total.column_shift, later.column_shift);
+  add(total.counts, later.counts);
 }
 
 const RowState& row_state(const Handle& handle) { return static_cast<const RowState&>(*handle); }
 
 Outcome run_block(const RowBlock& block, const Pass& pass) {
   if (block.poll) block.poll();
+  if (pass.task == Task::count_survey) return {survey_counts(block, pass), nullptr};
+  if (pass.counts) return pass_over_counts(block, pass);
   if (pass.task == Task::sum_columns) return {sum_columns(block, pass), nullptr};
   if (pass.task == Task::gather) return {gather(block, pass), nullptr};
 

@@ -9,23 +9,28 @@
 #include "factors/family.hpp"
 #include "noise/likelihood.hpp"
 #include "noise/scale_prior.hpp"
+#include "passes/count_pass.hpp"
 
 namespace bayesmf::detail {
 
 enum class Task {
-  sum_columns,  // counts and sums of each column
-  gather,       // the cells at chosen rows and columns
-  residuals,    // an even sample of cells, with the fit's moments there
-  sweep,        // the local step
-  probe,        // one power iteration on the matrix of scores, w m - h
-  curvature,    // each column's sum of w (u . direction)^2, for a descent's line search
-  store,        // only applies the row map
-  fetch,        // the row posteriors themselves, of a small matrix
-  scales,       // the rows' noise scales alone
+  sum_columns,    // counts and sums of each column
+  gather,         // the cells at chosen rows and columns
+  residuals,      // an even sample of cells, with the fit's moments there
+  sweep,          // the local step
+  probe,          // one power iteration on the matrix of scores, w m - h
+  curvature,      // each column's sum of w (u . direction)^2, for a descent's line search
+  store,          // only applies the row map
+  fetch,          // the row posteriors themselves, of a small matrix
+  scales,         // the rows' noise scales alone
+  count_survey,   // the totals of counts, and their faults
+  count_sweep,    // the local step of a fit to counts
+  count_inspect,  // its deviance, and how well the data determine each score
 };
 inline auto names(Task) {
-  return std::array{"sum_columns", "gather", "residuals", "sweep", "probe",
-                    "curvature",   "store",  "fetch",     "scales"};
+  return std::array{"sum_columns", "gather",       "residuals",   "sweep",
+                    "probe",       "curvature",    "store",       "fetch",
+                    "scales",      "count_survey", "count_sweep", "count_inspect"};
 }
 
 struct Pass {
@@ -61,12 +66,14 @@ struct Pass {
   std::vector<Index> chosen_rows, chosen_columns;  // of a gather, in increasing order
   double spacing = 1.0;                            // between the cells of a sample
   std::uint32_t seed = 0;
+
+  std::optional<CountPass> counts;
 };
 BAYESMF_RECORD(Pass, s.task, s.rows, s.row_map, s.scale_factor, s.row_start, s.covariate_gains,
                s.first_covariate, s.surrogate, s.gains, s.single_precision, s.columns, s.likelihood,
                s.shared_gram, s.row_scale_prior, s.row_family, s.update_rows, s.collect_columns,
                s.collect_column_noise, s.report_row_fits, s.directions, s.chosen_rows,
-               s.chosen_columns, s.spacing, s.seed)
+               s.chosen_columns, s.spacing, s.seed, s.counts)
 
 // The rows of the table of column sums, which has a column for each of the matrix.
 namespace column_sum {
@@ -117,10 +124,11 @@ struct Statistics {
   Matrix column_rhs;     // columns x coordinates: of (w x - h) E[u]; a probe's result
   Matrix column_square;  // columns x 1, if asked for: of w s
   Matrix column_shift;   // and of h m
+  CountSums counts;
 };
 BAYESMF_RECORD(Statistics, s.column_sums, s.empty_rows, s.infinite_cells, s.cells, s.fetched,
                s.noise, s.rows, s.row_scales, s.row_fits, s.column_gram, s.column_rhs,
-               s.column_square, s.column_shift)
+               s.column_square, s.column_shift, s.counts)
 
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.
 void add(Statistics& total, const Statistics& later);
@@ -128,7 +136,8 @@ void add(Statistics& total, const Statistics& later);
 // What a block keeps between passes.
 struct RowState : Held {
   Factor factor;
-  Matrix labels;  // of an outlier grid: one byte a cell, eight to a number
+  // Of an outlier grid: one byte a cell, eight to a number. Of counts: the means before momentum.
+  Matrix labels;
 };
 BAYESMF_RECORD(RowState, s.factor, s.labels)
 

@@ -25,22 +25,4 @@ void fields(RecordReader& reader, KeptRows& kept);
 // Throws std::invalid_argument unless every row's columns increase, and are below `columns`.
 void check(const KeptRows& kept, Index columns);
 
-// Calls visit(column, value) for the cells that are stored, whatever they hold. Returns the value
-// of the others.
-template <class Visit>
-double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
-  return std::visit(
-      [&](const auto& view) {
-        if constexpr (!kIsSparse<std::decay_t<decltype(view)>>) {
-          for (Index j = 0; j < view.columns; ++j) visit(j, view.values[row * view.columns + j]);
-          return 0.0;
-        } else {
-          for (Index c = view.offsets[row]; c < view.offsets[row + 1]; ++c)
-            visit(view.indices[c], view.values[c]);
-          return view.unstored == Unstored::zero ? 0.0 : kNaN;
-        }
-      },
-      X);
-}
-
 }  // namespace bayesmf::detail

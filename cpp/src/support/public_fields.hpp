@@ -46,9 +46,12 @@ BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_pre
                s.mixing_variances)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
                s.negative_share, s.spread_ratio, s.disconnected, s.n_censored, s.censored_columns)
+BAYESMF_RECORD(CountModel, s.dispersion, s.weight_dispersion, s.geometric, s.shares, s.levels,
+               s.cellwise, s.prior_shape, s.prior_mean, s.mean_depth, s.depth_spread,
+               s.fractional_share, s.largest_count)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
                s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen,
-               s.n_known, s.covariate_effects, s.covariate_effect_deviations)
+               s.n_known, s.covariate_effects, s.covariate_effect_deviations, s.counts)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)
 
 }  // namespace bayesmf

@@ -160,18 +160,29 @@ class BatchFactorization(Factorization):
         elif self.unstored == "zero" and self.scale == "both":
             warn_of_cost(matrix.shape, 'scale="both"', 'Pass scale="features" to save that.')
         elif (
+            not self._warn_of_stored_nan(matrix)
+            and self.unstored == "zero"
+            and self.noise == "auto"
+        ):
+            warn_of_gaussian_noise(matrix.shape)
+
+    def _warn_of_stored_nan(self, matrix: Source) -> bool:
+        found = (
             isinstance(matrix, Table)
             and matrix.implicit_zeros
             and np.isnan(matrix.values.data).any()
-        ):
+        )
+        if found:
             warn_of_cost(matrix.shape, "a NaN among unstored zeros", "Store no NaN to save that.")
-        elif self.unstored == "zero" and self.noise == "auto":
-            warn_of_gaussian_noise(matrix.shape)
+        return bool(found)
+
+    def _warn_of_values(self) -> None:
+        if self.scale == "global" and not self._fitted.model["frozen.deviation_units"].size:
+            warn_of_units(self._fitted.model)
 
     def _warn(self, stopped: bool) -> None:
         warn_of_data(self._fitted.model)
-        if self.scale == "global" and not self._fitted.model["frozen.deviation_units"].size:
-            warn_of_units(self._fitted.model)
+        self._warn_of_values()
         if stopped:
             return
         self._warn_of_rank()

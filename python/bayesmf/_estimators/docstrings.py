@@ -25,6 +25,8 @@ scale : {"auto", "global", "features", "both"}
 outlier_grid : (height, width), "matrix" or None
     For images, whose outliers come in patches: the shape of the image in each row, or "matrix" if
     X is one image.
+dispersion : float or "auto"
+    The d in variance = m + d m^2. 0 is Poisson.
 unstored : {"zero", "missing"}
     What a cell is that a sparse matrix does not store.
 inference : {"variational", "map"}

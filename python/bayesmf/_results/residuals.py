@@ -71,6 +71,8 @@ def scale_owners(model: Any) -> list[str]:
 
 def residual_unit(model: Any) -> str:
     """The words for what residuals are divided by, to follow a name for them."""
+    if hasattr(model, "dispersion_"):
+        return ", scaled to a cell of the mean count"
     owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))
     parts = ["std"] * has_std(model) + [f"the {owners} noise scale"] * bool(owners)
     return f", over {' and '.join(parts)}" if parts else ""
@@ -105,6 +107,10 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
             rows, columns
         ]  # the best guess of the true value
     cells["scaled"] = observed - fitted
+    if hasattr(model, "dispersion_"):
+        # A count's noise grows with its mean. Under one count it would make every 1 look wild.
+        variance = np.maximum(fitted + model.dispersion_ * fitted**2, 1.0)
+        cells["scaled"] *= model.noise_.std / np.sqrt(variance)
     if table.sides.std is not None:
         cells["scaled"] /= at_cells(table.sides.std, table.values)[known]
     cells["residual"] = cells["scaled"] / model.noise_.feature_scales[columns]

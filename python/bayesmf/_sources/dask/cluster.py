@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 _MOST_ATTEMPTS = 8  # of one pass
 _SECONDS_WITHOUT_WORKERS = 600
-_MAKE_ROWS = ("sweep", "store")
+_MAKE_ROWS = ("sweep", "store", "count_sweep", "count_inspect")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,25 @@
+// Non-negative factors of counts. The functions of fit.hpp take the result as they take any other.
+#pragma once
+
+#include <optional>
+
+#include "bayesmf/fit.hpp"
+
+namespace bayesmf {
+
+// The Gamma priors are learned, so a0, b0, a1 and b1 play no part. `tol` is for each cell that is
+// not zero.
+struct CountOptions : CommonOptions {
+  // A row for each component that is known, and a column for each feature. They lead the result as
+  // they are given. n_components counts them, and max_components does not.
+  Matrix known_components;
+  std::optional<double> dispersion;  // d in variance = m + d m^2; unset: learned
+};
+
+// `counts` is set. Each learned component sums to 1, so its scores are in counts.
+struct CountPosterior : Posterior {};
+
+CountPosterior fit(const MatrixView& X, const CountOptions& options,
+                   const Callbacks& callbacks = {});
+
+}  // namespace bayesmf

@@ -1,0 +1,183 @@
+#include "fit/counts/fit.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/counts/dispersion.hpp"
+#include "fit/counts/search.hpp"
+#include "model/checks.hpp"
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+
+namespace bayesmf::detail {
+
+// The starts, and the one that is under way.
+struct CountStarts {
+  Matrix counts, checksum, energy;  // of the data
+  Index attempt = 0;
+  std::optional<CountSearch> search, best;
+};
+BAYESMF_RECORD(CountStarts, s.counts, s.checksum, s.energy, s.attempt, s.search, s.best)
+
+namespace {
+
+// A pass has to find the counts among a dense matrix's zeros. If at least half are zeros, a sparse
+// copy does that once, and is smaller than the matrix.
+template <class T>
+OwnedMatrix without_zeros(const DenseView<T>& X) {
+  const T* end = X.values + X.rows * X.columns;
+  const Index stored = (end - X.values) - std::count(X.values, end, T(0));
+  if (2 * stored > end - X.values) return {X, nullptr};
+  struct Storage {
+    std::vector<T> values;
+    std::vector<std::int32_t> indices;
+    std::vector<Index> offsets;
+  };
+  const auto copy = std::make_shared<Storage>();
+  copy->values.resize(stored + 1), copy->indices.resize(stored + 1), copy->offsets = {0};
+  for (Index i = 0, next = 0; i < X.rows; ++i) {
+    for (Index j = 0; j < X.columns; ++j) {
+      const T x = copy->values[next] = X.values[i * X.columns + j];
+      copy->indices[next] = static_cast<std::int32_t>(j);
+      next += x != 0;
+    }
+    copy->offsets.push_back(next);
+  }
+  return {SparseView<T>{copy->values.data(), copy->indices.data(), copy->offsets.data(), X.rows,
+                        X.columns},
+          copy};
+}
+
+template <class T>
+OwnedMatrix without_zeros(const SparseView<T>& X) {
+  return {X, nullptr};
+}
+
+double bound_of(const CountSearch& search) {
+  return search.ascent.bounds.back() + search.saturated;
+}
+
+CountSearch best_search(const CountProblem& problem, const Callbacks& callbacks,
+                        const Checkpoints& checkpoints) {
+  const Profile& data = problem.data;
+  CountStarts starts{data.counts, data.checksum, data.energy, 0, {}, {}};
+  if (checkpoints.resume) {
+    starts = from_record<CountStarts>(*checkpoints.resume);
+    require_same_data(data, starts.counts, starts.checksum, starts.energy);
+  }
+  bool stopped = false;
+  for (; starts.attempt < problem.options.n_init && !stopped; ++starts.attempt) {
+    const auto seed = problem.options.seed + static_cast<std::uint32_t>(starts.attempt);
+    if (!starts.search) starts.search = begin_search(problem, seed);
+    CountSearch& search = *starts.search;
+    while (search.phase != CountPhase::done) {
+      if (!stopped && checkpoints.due && checkpoints.due()) checkpoints.save(to_record(starts));
+      advance(problem, search, stopped);
+      const Ascent& ascent = search.ascent;
+      if (stopped || !callbacks.progress || !ascent.best || search.phase == CountPhase::done)
+        continue;
+      stopped = callbacks.progress(
+          search.phase == CountPhase::final
+              ? Progress{"fit", ascent.steps(), ascent.state.rank(), bound_of(search)}
+              : Progress{"start", search.start_steps, ascent.state.rank(), kNaN});
+    }
+    if (!starts.best || bound_of(search) > bound_of(*starts.best)) starts.best = search;
+    starts.search.reset();
+  }
+  return *starts.best;
+}
+
+// The parts of a posterior that are about Gaussian working units, set so that they change nothing.
+// The noise is that of a cell of the mean count.
+void fill_neutral(const CountProblem& problem, Posterior& posterior) {
+  const Shape& shape = problem.data.shape;
+  const double mean = problem.model.mean_depth / shape.columns;
+  NoiseComponent typical;
+  typical.deviation = std::sqrt(mean + posterior.counts->dispersion * square(mean));
+  posterior.noise.components = {typical};
+  posterior.noise.feature_scales = posterior.frozen.feature_units = Matrix(1, shape.columns, 1.0);
+  posterior.noise.sample_scales = Matrix(1, shape.rows, 1.0);
+  Frozen& frozen = posterior.frozen;
+  frozen.score_units = frozen.prior_precision = Matrix(1, posterior.n_components, 1.0);
+  frozen.prior_mean = Matrix(1, posterior.n_components);
+  frozen.nonnegative = true;
+}
+
+Fitted result_of(const CountProblem& problem, const CountSearch& search) {
+  CountState state = search.ascent.state;
+  const double fitted_with = state.dispersion;
+  const double dispersion = dispersion_of(problem, inspect(problem, state), fitted_with);
+  const Matrix fitted_cellwise = state.cellwise;
+  set_dispersion(problem, state, dispersion);
+  const Inspection found = inspect(problem, state);
+
+  // Learned components sum to 1, in order of their counts, after the known ones as they were given.
+  const Index rank = state.rank(), known = problem.n_known(), columns = problem.data.shape.columns;
+  const Matrix& given = problem.options.known_components;
+  const Matrix totals = product(Matrix(1, columns, 1.0), state.columns.mean);
+  const auto counts_of = [&](Index k) { return totals[k] * found.score_totals[k]; };
+  std::vector<Index> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin() + known, order.end(),
+                   [&](Index a, Index b) { return counts_of(a) > counts_of(b); });
+  Posterior posterior;
+  Matrix of_columns(rank, rank), of_rows(rank, rank);
+  for (Index k = 0; k < rank; ++k) {
+    of_columns(order[k], k) = k < known ? sum(given.slice(k, k + 1)) : 1 / totals[order[k]];
+    of_rows(order[k], k) = 1 / of_columns(order[k], k);
+    posterior.explained_variance_ratio.push_back(counts_of(order[k]) /
+                                                 dot(totals, found.score_totals));
+  }
+  posterior.n_components = rank;
+  posterior.n_known = known;
+  posterior.components = mapped(found.columns, of_columns, problem.threads);
+  for (Index k = 0; k < known; ++k) {
+    for (Index j = 0; j < columns; ++j) posterior.components.mean(j, k) = given(k, j);
+  }
+
+  CountModel& model = posterior.counts.emplace(model_of(problem, state));
+  model.dispersion = dispersion;
+  model.weight_dispersion = fitted_with;
+  if (fitted_with > 0) model.cellwise = fitted_cellwise;
+  model.geometric = product(model.geometric, of_columns, problem.threads);
+  model.prior_mean = product(model.prior_mean, of_rows);
+  model.prior_shape = product(model.prior_shape, selection(rank, order));
+  for (const double bound : search.ascent.bounds)
+    posterior.lower_bounds.push_back(bound + search.saturated);
+  posterior.converged = search.ascent.converged;
+  posterior.data = problem.data.summary;
+  fill_neutral(problem, posterior);
+
+  Pass pass;
+  pass.task = Task::store;
+  pass.rows = found.rows;
+  pass.row_map = of_rows;
+  return {posterior, problem.executor->run(pass).rows};
+}
+
+}  // namespace
+
+Fitted fit_batch(Executor& executor, const CountOptions& options, const Callbacks& callbacks,
+                 const Checkpoints& checkpoints) {
+  const CountProblem problem = count_problem(executor, options);
+  return result_of(problem, best_search(problem, callbacks, checkpoints));
+}
+
+}  // namespace bayesmf::detail
+
+namespace bayesmf {
+
+CountPosterior fit(const MatrixView& X, const CountOptions& options, const Callbacks& callbacks) {
+  using namespace detail;
+  check(X);
+  check(options, shape_of(X));
+  const OwnedMatrix cells = std::visit([](const auto& view) { return without_zeros(view); }, X);
+  LocalExecutor executor(cells.view, available_threads(options.threads), callbacks.poll);
+  const Fitted fitted = fit_batch(executor, options, callbacks);
+  CountPosterior result{fitted.posterior};
+  result.scores = row_state(fitted.scores).factor;
+  return result;
+}
+
+}  // namespace bayesmf

@@ -1,0 +1,184 @@
+#include "fit/counts/state.hpp"
+
+#include <cmath>
+
+#include "factors/gamma_posterior.hpp"
+#include "fit/counts/knob.hpp"
+#include "special/gamma.hpp"
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// The least loading and the least mean of a prior. Both keep products within the range of a float.
+constexpr double kLeastLoading = 1e-15, kLeastPriorMean = 1e-12;
+constexpr double kWorkForLoading = 200;  // multiply-adds
+
+// Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
+template <class Body>
+Matrix sum_over_columns(const CountProblem& problem, Index rows, Index rank, const Body& body) {
+  const Index columns = problem.data.shape.columns;
+  std::vector<Matrix> parts(threads_for(problem.threads, kWorkForLoading * columns * rank));
+  run_team(static_cast<int>(parts.size()), [&](const Team& team) {
+    body(team.share(columns), parts[team.rank] = Matrix(rows, rank));
+  });
+  for (std::size_t i = 1; i < parts.size(); ++i) add(parts[0], parts[i]);
+  return parts[0];
+}
+
+// Less the divergence of the posteriors from their priors, for the components from `first` on.
+double prior_bound(const GammaPriors& priors, const Matrix& sums, Index items, Index first) {
+  double bound = 0.0;
+  for (Index k = first; k < priors.shape.size(); ++k) {
+    bound += sums(gamma_sum::entropy, k) +
+             expected_log_prior(priors.shape[k], priors.mean[k], static_cast<double>(items),
+                                sums(gamma_sum::ratio, k), sums(gamma_sum::log_ratio, k));
+  }
+  return bound;
+}
+
+// The shape that maximises the bound solves log a - digamma(a) = gap. This is Minka's closed form
+// ("Estimating a Gamma distribution", 2002), which is within 1.5% of it.
+double best_shape(const Matrix& sums, Index k, Index items, double least, double most) {
+  const double gap = std::max(
+      std::log(sums(gamma_sum::ratio, k) / items) - sums(gamma_sum::log_ratio, k) / items, 1e-6);
+  return std::clamp((3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap), least, most);
+}
+
+GammaPriors learned(const GammaPriors& priors, const Matrix& before, const Matrix& after,
+                    Index items, bool learns_shapes, double least, double most) {
+  GammaPriors next{priors.shape.clone(), priors.mean.clone()};
+  for (Index k = 0; k < next.shape.size(); ++k) {
+    next.mean[k] = std::max(after[k] / items, kLeastPriorMean);
+    if (learns_shapes) next.shape[k] = best_shape(before, k, items, least, most);
+  }
+  return next;
+}
+
+Pass pass_of(const CountProblem& problem, const CountState& state, Task task, CountModel model) {
+  Pass pass;
+  pass.task = task;
+  pass.rows = state.rows;
+  pass.row_map = state.row_map;
+  pass.single_precision = problem.single_precision;
+  pass.columns = means_of(state.columns);
+  pass.counts = CountPass{std::move(model), state.variational};
+  return pass;
+}
+
+// Sets the columns of `next`, and returns the sum of their means over their shares.
+Matrix update_columns(const CountProblem& problem, const CountState& state, const CountSums& found,
+                      double momentum, CountState& next) {
+  const Index columns = problem.data.shape.columns, rank = state.rank(), known = problem.n_known();
+  const GammaPriors& priors = state.column_priors;
+  next.plain = Matrix::uninitialized(columns, rank);
+  next.columns = {Matrix::uninitialized(columns, rank), {}, Covariance::none};
+  if (state.variational)
+    next.columns = {next.columns.mean, Matrix(columns, rank), Covariance::diagonal};
+  return sum_over_columns(problem, 1, rank, [&](Range own, Matrix& ratios) {
+    for (Index j = own.begin; j < own.end; ++j) {
+      double *mean = next.columns.mean.row(j), *plain = next.plain.row(j);
+      const double* last = momentum > 0 ? state.plain.row(j) : plain;
+      const double inverse_share = 1 / problem.model.shares[j];
+      for (Index k = 0; k < known; ++k) mean[k] = plain[k] = problem.known(j, k);
+      for (Index k = known; k < rank; ++k) {
+        const double prior_rate = priors.shape[k] * inverse_share / priors.mean[k];
+        const double scale = 1 / (prior_rate + found.column_exposure(j, k));
+        plain[k] = (priors.shape[k] + found.column_counts(j, k)) * scale;
+        mean[k] = with_momentum(plain[k], last[k], momentum);
+        if (state.variational) next.columns.covariance(j, k) = mean[k] * scale;
+        ratios[k] += mean[k] * inverse_share;
+      }
+    }
+  });
+}
+
+}  // namespace
+
+CountModel model_of(const CountProblem& problem, const CountState& state, Matrix* column_sums) {
+  const Factor& columns = state.columns;
+  const Index rank = state.rank(), known = problem.n_known(), learned = rank - known;
+  CountModel model = problem.model;
+  model.weight_dispersion = state.dispersion;
+  model.cellwise = state.cellwise;
+  model.prior_shape = state.row_priors.shape;
+  model.prior_mean = state.row_priors.mean;
+  model.geometric = Matrix::uninitialized(columns.mean.rows(), rank);
+  const Matrix sums = sum_over_columns(problem, gamma_sum::size, rank, [&](Range own, Matrix& to) {
+    std::vector<double> logarithm(learned), entropy(learned);
+    for (Index j = own.begin; j < own.end; ++j) {
+      const double *mean = columns.mean.row(j), share = model.shares[j],
+                   log_share = std::log(share);
+      double* geometric = model.geometric.row(j);
+      for (Index k = 0; k < known; ++k) geometric[k] = std::max(mean[k], kLeastLoading);
+      gamma_terms(mean + known,
+                  columns.form == Covariance::none ? nullptr : columns.covariance.row(j) + known,
+                  learned, geometric + known, logarithm.data(), entropy.data());
+      for (Index k = known; k < rank; ++k) {
+        to(gamma_sum::ratio, k) += mean[k] / share;
+        to(gamma_sum::log_ratio, k) += logarithm[k - known] - log_share;
+        to(gamma_sum::entropy, k) += entropy[k - known];
+      }
+    }
+  });
+  if (column_sums) *column_sums = sums;
+  return model;
+}
+
+CountStep step(const CountProblem& problem, const CountState& state, double momentum) {
+  const Shape& shape = problem.data.shape;
+  Matrix column_sums;
+  Pass pass = pass_of(problem, state, Task::count_sweep, model_of(problem, state, &column_sums));
+  pass.counts->momentum = momentum;
+  const Outcome outcome = problem.executor->run(pass);
+  const CountSums& found = outcome.statistics.counts;
+
+  CountStep result{
+      -found.loss + prior_bound(state.row_priors, found.before, shape.rows, 0) +
+          prior_bound(state.column_priors, column_sums, shape.columns, problem.n_known()),
+      state};
+  CountState& next = result.next;
+  next.rows = outcome.rows;
+  next.row_map = {};
+  const Matrix ratios = update_columns(problem, state, found, momentum, next);
+  const bool has_spread = state.columns.form != Covariance::none;
+  next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows, has_spread,
+                            KNOB("AMIN", 0.05), KNOB("AMAX", 1));
+  next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns, has_spread,
+                               KNOB("BMIN", 0.05), KNOB("BMAX", 1));
+  for (Index k = 0; k < problem.n_known(); ++k) next.column_priors.shape[k] = 1;
+  return result;
+}
+
+Inspection inspect(const CountProblem& problem, const CountState& state) {
+  CountState points = state;
+  points.columns = means_of(state.columns);
+  Pass pass = pass_of(problem, points, Task::count_inspect, model_of(problem, points));
+  pass.chosen_rows = problem.sampled_rows;
+  const Outcome outcome = problem.executor->run(pass);
+  const CountSums& found = outcome.statistics.counts;
+
+  const Matrix &mean = state.columns.mean, &shares = problem.model.shares;
+  Inspection result{found.loss,
+                    found.parameters,
+                    found.score_totals,
+                    found.gram,
+                    outcome.rows,
+                    outcome.statistics.fetched,
+                    {mean, Matrix(mean.rows(), mean.columns()), Covariance::diagonal}};
+  // The share of a column that is wholly missing is unknown, and moves all its loadings together.
+  const double unknown = state.rank() * std::max(shares.size() * dot(shares, shares) - 1, 0.0);
+  for (Index j = 0; j < mean.rows(); ++j) {
+    for (Index k = problem.n_known(); k < state.rank(); ++k) {
+      const double information = found.column_counts(j, k);
+      const double inverse = 1 / (state.column_priors.shape[k] + information);
+      result.columns.covariance(j, k) =
+          square(mean(j, k)) * (inverse + (problem.data.counts[j] > 0 ? 0.0 : unknown));
+      result.parameters += information * inverse;
+    }
+  }
+  return result;
+}
+
+}  // namespace bayesmf::detail

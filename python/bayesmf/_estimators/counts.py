@@ -1,0 +1,126 @@
+"""Non-negative factors of counts."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+from bayesmf._estimators.batch import BatchFactorization
+from bayesmf._estimators.docstrings import documented
+from bayesmf._estimators.knowledge import known_components
+from bayesmf._estimators.settings import Settings, n_jobs_of, number
+from bayesmf._estimators.warnings import warn
+from bayesmf._native import thread_count
+from bayesmf._results.factors import Fitted
+from bayesmf._sources.protocol import Source
+from bayesmf._storage.archive import FilePath
+
+# Logarithms of counts stay below this: it is log2 of a thousand million.
+_LARGEST_LOGARITHM = 30
+# Rows whose totals differ by less than this share of their mean have been normalised.
+_EQUAL_DEPTHS = 1e-3
+
+
+@documented
+class CountNMF(BatchFactorization):
+    """Non-negative factorization of counts, with Poisson or negative binomial noise.
+
+    Give it raw counts: rows of very different depth need no normalising. Each learned row of
+    `components_` sums to 1, so the scores are in counts. Time and memory follow the cells that are
+    not zero. Here `tol` is for each such cell, and `explained_variance_ratio_` is each component's
+    share of all counts.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {batch_attributes}
+    dispersion_ : float
+        The d in variance = m + d m^2.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayesmf import CountNMF
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.poisson(rng.gamma(1, 2, (200, 3)) @ rng.gamma(1, 2, (3, 50)))
+    >>> CountNMF(random_state=0).fit_transform(X).shape
+    (200, 3)
+    """
+
+    _saved_as = "CountNMF"
+    _core_name = "counts"
+
+    dispersion_: float
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        known_components: Any = None,
+        dispersion: float | str = "auto",
+        max_components: int | None = None,
+        unstored: str = "zero",
+        n_init: int = 1,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        checkpoint: FilePath | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.known_components = known_components
+        self.dispersion = dispersion
+        self.max_components = max_components
+        self.unstored = unstored
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.checkpoint = checkpoint
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _settings(self, matrix: Source) -> Settings:
+        return {
+            "n_components": number(self, "n_components", Integral, "auto"),
+            "max_components": number(self, "max_components", Integral, None),
+            "threads": thread_count(n_jobs_of(self)),
+            **{name: number(self, name, Integral) for name in ("n_init", "max_iter")},
+            "tol": number(self, "tol"),
+            **dict.fromkeys(("a0", "b0", "a1", "b1"), 1.0),
+            "dispersion": number(self, "dispersion", Real, "auto"),
+            "known_components": known_components(self.known_components, matrix.column_labels)[0],
+        }
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = super()._attributes(fitted)
+        dispersion = float(fitted.model["counts.dispersion"])
+        family = "negative_binomial" if dispersion > 0 else "poisson"
+        noise = replace(attributes["noise_"], family=family)
+        return {**attributes, "noise_": noise, "dispersion_": dispersion}
+
+    def _warn_of_cost(self, matrix: Source) -> None:
+        self._warn_of_stored_nan(matrix)
+
+    def _warn_of_values(self) -> None:
+        model = self._fitted.model
+        if model["counts.fractional_share"] < 0.5:
+            return
+        if self.n_samples_seen_ > 1 and model["counts.depth_spread"] < _EQUAL_DEPTHS:
+            sign = "every row has the same total, so they look normalised"
+        elif model["counts.largest_count"] < _LARGEST_LOGARITHM:
+            sign = f"none is above {_LARGEST_LOGARITHM}, so they look logged or normalised"
+        else:
+            return
+        warn(
+            f"Most values of X are not whole numbers, and {sign}. CountNMF takes the noise from "
+            "the size of a count, so give it the raw counts, or use BayesianNMF."
+        )
