@@ -7,6 +7,7 @@
 #include "convert.hpp"
 #include "fit/counts/state.hpp"
 #include "model/checks.hpp"
+#include "result/ambiguity.hpp"
 #include "stream/memory.hpp"
 #include "support/parallel.hpp"
 
@@ -124,6 +125,14 @@ void bind_models(py::module_& module) {
   module.def("stored_outlier_probability", for_cells(detail::stored_outlier_probability));
 }
 
+void bind_rotations(py::module_& module) {
+  module.def("feasible_rotations", [](const py::dict& scores, const py::dict& components,
+                                      Index known, Index count, std::uint32_t seed) {
+    const auto u = from_dict<detail::SlackFactor>(scores), v = from_dict<detail::SlackFactor>(components);
+    return to_array(without_gil([&] { return feasible_rotations(u, v, known, count, seed); }));
+  });
+}
+
 void bind_stream(py::module_& module) {
   py::class_<Stream>(module, "Stream", py::module_local())
       .def(py::init<>())
@@ -157,6 +166,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("noise_families", [] { return names(bayesmf::NoiseFamily{}); });
   bind_models(module);
   bind_stream(module);
+  bind_rotations(module);
   bind_blocks(module);
   bind_special(module);
 }

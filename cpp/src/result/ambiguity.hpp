@@ -1,0 +1,21 @@
+// The rotational ambiguity of non-negative factors. U V' is also (U T^-1) (T V'), and that fits
+// equally well for every T under which both stay non-negative (Lawton and Sylvestre 1971).
+#pragma once
+
+#include <cstdint>
+
+#include "support/record.hpp"
+
+namespace bayesmf::detail {
+
+// One factor, with a row for each component. Noise lets an element fall to -slack.
+struct SlackFactor {
+  Matrix values, slack;
+};
+BAYESMF_RECORD(SlackFactor, s.values, s.slack)
+
+// `count` such maps T from the edge of their set, each a rank x rank block of the result's rows.
+// The values must not be below -slack to begin with. The first `known` components stay as they are.
+Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known, Index count, std::uint32_t seed);
+
+}  // namespace bayesmf::detail
