@@ -128,7 +128,8 @@ void bind_models(py::module_& module) {
 void bind_rotations(py::module_& module) {
   module.def("feasible_rotations", [](const py::dict& scores, const py::dict& components,
                                       Index known, Index count, std::uint32_t seed) {
-    const auto u = from_dict<detail::SlackFactor>(scores), v = from_dict<detail::SlackFactor>(components);
+    const auto u = from_dict<detail::SlackFactor>(scores),
+               v = from_dict<detail::SlackFactor>(components);
     return to_array(without_gil([&] { return feasible_rotations(u, v, known, count, seed); }));
   });
 }

@@ -8,6 +8,8 @@ from bayesmf import _homes
 from bayesmf._version import __version__ as __version__
 
 if _TYPE_CHECKING:
+    from bayesmf._diagnostics.ranks import compare_ranks
+    from bayesmf._diagnostics.stability import Stability, stability
     from bayesmf._estimators.anndata import fit_anndata
     from bayesmf._estimators.counts import CountNMF
     from bayesmf._estimators.incremental import IncrementalNMF
@@ -27,8 +29,11 @@ __all__ = [
     "NoiseCandidate",
     "Progress",
     "RobustMF",
+    "Stability",
+    "compare_ranks",
     "fit_anndata",
     "load",
+    "stability",
 ]
 
 _MODULES = ("datasets", "io", "plot", "special")

@@ -14,8 +14,11 @@ _HOMES = {
     "NoiseCandidate": "_results.noise",
     "Progress": "_estimators.progress",
     "RobustMF": "_estimators.robust",
+    "Stability": "_diagnostics.stability",
+    "compare_ranks": "_diagnostics.ranks",
     "fit_anndata": "_estimators.anndata",
     "load": "_estimators.load",
+    "stability": "_diagnostics.stability",
 }
 
 # A pickle names the module of each class in it. This module answers for those that have moved.

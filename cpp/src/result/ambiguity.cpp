@@ -13,11 +13,11 @@
 namespace bayesmf::detail {
 namespace {
 
-// Uniform steps gather in the middle of a set of many dimensions, and true factors often lie at its
-// edge. So each draw first wanders, and then keeps to one direction until it is near the edge.
-constexpr int kWanderingSweeps = 2, kDirectedSweeps = 5;
-// The share of the way to the edge that a directed step goes. All of it would block the others.
-constexpr double kStride = 0.5;
+// Uniform steps gather in the middle of a set of many dimensions, and true factors often lie near
+// its edge. So a draw chooses an end of each shear's interval, and goes to this share of the way
+// there from the other end, in several sweeps. Going all the way would block the other shears.
+constexpr double kReach = 0.85;
+constexpr int kSweeps = 7;
 
 struct Steps {
   double least = -kInfinity, most = kInfinity;
@@ -47,14 +47,16 @@ void add_row(Matrix& a, Index to, Index from, double t) {
 
 }  // namespace
 
-Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known, Index count, std::uint32_t seed) {
+Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known,
+                          Index count, std::uint32_t seed) {
   const Index rank = components.values.rows();
   for (const SlackFactor* factor : {&scores, &components}) {
     require(factor->values.rows() == rank && factor->slack.rows() == rank &&
                 factor->slack.columns() == factor->values.columns(),
             "Both factors and their slack must have a row for each component.");
   }
-  SlackFactor u{scores.values.clone(), scores.slack}, v{components.values.clone(), components.slack};
+  SlackFactor u{scores.values.clone(), scores.slack},
+      v{components.values.clone(), components.slack};
   Matrix map = identity(rank), maps(count * rank, rank);
   Random random(seed, 0);
   std::vector<bool> mixes(rank * rank);
@@ -62,7 +64,7 @@ Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& componen
     // Some draws make all components more alike, some less, and most do some of each.
     const double mixing = 1.5 * random.uniform() - 0.25;
     for (auto&& direction : mixes) direction = random.uniform() < mixing;
-    for (int sweep = 0; sweep < kWanderingSweeps + kDirectedSweeps; ++sweep) {
+    for (int sweep = 0; sweep < kSweeps; ++sweep) {
       for (Index step = 0, first = random.below(rank * rank); step < rank * rank; ++step) {
         const Index pair = (first + step) % (rank * rank), k = pair / rank, l = pair % rank;
         if (k == l || k < known) continue;
@@ -70,8 +72,7 @@ Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& componen
         const double least = std::max(of_v.least, -of_u.most);
         const double most = std::min(of_v.most, -of_u.least);
         if (!(most - least < kInfinity)) continue;  // a component of zeros
-        const double t = sweep < kWanderingSweeps ? least + random.uniform() * (most - least)
-                                                  : kStride * (mixes[pair] ? most : least);
+        const double t = least + (mixes[pair] ? kReach : 1 - kReach) * (most - least);
         add_row(v.values, k, l, t);
         add_row(map, k, l, t);
         add_row(u.values, l, k, -t);

@@ -14,8 +14,10 @@ struct SlackFactor {
 };
 BAYESMF_RECORD(SlackFactor, s.values, s.slack)
 
-// `count` such maps T from the edge of their set, each a rank x rank block of the result's rows.
-// The values must not be below -slack to begin with. The first `known` components stay as they are.
-Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known, Index count, std::uint32_t seed);
+// `count` such maps T from near the edge of their set, each a rank x rank block of the result's
+// rows. The values must not be below -slack to begin with. The first `known` components stay as
+// they are.
+Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known,
+                          Index count, std::uint32_t seed);
 
 }  // namespace bayesmf::detail

@@ -20,13 +20,13 @@ from bayesmf._estimators.settings import matched_priors, n_jobs_of, word
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
 from bayesmf._native.records import Factor, factor_of
-from bayesmf._results import rows
+from bayesmf._results import features, rows
 from bayesmf._results.factors import Fitted, deviations
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
 from bayesmf._sources.design import Design, covariate_frame
 from bayesmf._sources.dispatch import as_matrix
-from bayesmf._sources.frames import in_kind_of
+from bayesmf._sources.frames import in_kind_of, named
 from bayesmf._sources.labels import check_same_columns, labelled
 from bayesmf._sources.memory import float_type
 from bayesmf._sources.protocol import Source, is_lazy
@@ -216,6 +216,43 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self._for_cells(
             X, rows.outlier_probability, 1, True, std=std, censored=censored, covariates=covariates
         )[0]
+
+    @on_one_fit
+    def top_features(self, n: int = 10, by: str = "weight") -> Any:
+        """Return a DataFrame of each component's leading features, with a row for each.
+
+        Parameters
+        ----------
+        n : int, default=10
+            How many for each component.
+        by : {"weight", "specificity"}, default="weight"
+            "weight" ranks by size, over the feature's noise scale if features have their own.
+            "specificity" ranks what sets a component apart from the rest, as marker genes do.
+
+        Returns
+        -------
+        DataFrame
+            With `component` (its row of `components_`), `rank` (from 1), `feature` (its label, or
+            else its position), `weight`, `std` and `specificity` (from 0 to 1).
+        """
+        check_is_fitted(self)
+        return features.top_features(self, n, by)
+
+    @on_one_fit
+    def feature_r2(self, X: ArrayLike, **side: Any) -> Any:
+        """Return the share of each column's variance that ``reconstruct(X)`` explains.
+
+        Missing cells are left out. It is negative where the column's mean would fit better, 0 for
+        a constant column, and NaN for one with no observed cell. Labelled columns give a Series.
+        The keywords are the side arrays of `fit`, such as `std`.
+        """
+        check_is_fitted(self)
+        r2, labels = features.feature_fit(self, X, **side).r2, named(X).column_labels
+        if labels is None:
+            return r2
+        import pandas as pd
+
+        return pd.Series(r2, labels, name="r2")
 
     @on_one_fit
     def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:

@@ -31,7 +31,7 @@ class Progress:
     lower_bound: float
 
 
-class _Bar(tqdm):
+class Bar(tqdm):
     monitor_interval = 0  # or tqdm starts a thread, even for a bar that is not shown
 
 
@@ -43,7 +43,7 @@ class Reporter:
     ) -> None:
         self.stopped = False
         self._callback = callback
-        self._bar = _Bar(total=1.0, bar_format=_BAR, miniters=0, disable=not verbose)
+        self._bar = Bar(total=1.0, bar_format=_BAR, miniters=0, disable=not verbose)
         self._enough_gain = max(enough_gain, 1e-12)
         self._last_bound = self._first_gain = math.nan
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
@@ -12,6 +12,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 _DIFFERENT_UNITS = 100
 _MANY_CELLS = 10**7
 _empty_rows_known = ContextVar("empty_rows_known", default=False)
+_silenced = ContextVar("silenced", default=False)
 
 
 class BayesMFWarning(UserWarning):
@@ -24,6 +25,8 @@ class CostWarning(BayesMFWarning):
 
 def warn(message: str, category: type[Warning] = BayesMFWarning) -> None:
     """Warn, naming the first line outside this package."""
+    if _silenced.get():
+        return
     frame, level = _getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
@@ -31,13 +34,23 @@ def warn(message: str, category: type[Warning] = BayesMFWarning) -> None:
 
 
 @contextmanager
-def empty_rows_known() -> Iterator[None]:
-    """Do not repeat a fit's warning. Unlike a warning filter, this affects no other thread."""
-    token = _empty_rows_known.set(True)
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    """Unlike a warning filter, this affects no other thread."""
+    token = switch.set(True)
     try:
         yield
     finally:
-        _empty_rows_known.reset(token)
+        switch.reset(token)
+
+
+def empty_rows_known() -> AbstractContextManager[None]:
+    """Do not repeat a fit's warning."""
+    return _switched_on(_empty_rows_known)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Give no warnings, for fits that the user does not see."""
+    return _switched_on(_silenced)
 
 
 def warn_of_empty(rows: int, columns: int = 0) -> None:

@@ -45,6 +45,7 @@ class ScoredRows:
     cells: np.ndarray  # of CELL, for the observed cells in row order
     dtype: np.dtype[Any]
     empty_rows: int
+    zeros: Any = None  # the sparse rows, if what they do not store is zero
 
     def reconstruction(self, part: slice = slice(None)) -> np.ndarray:
         """The low-rank part of these rows, or of `part` of them."""
@@ -117,7 +118,8 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
     if scores["noise_scales"].size:
         cells["residual"] /= np.asarray(scores["noise_scales"])[rows, 0]
     cells = cells[~np.isnan(cells["probability"])]  # an infinite std leaves a cell out
-    return ScoredRows(query, place, scores, cells, table.dtype, empty_rows)
+    zeros = table.values if table.implicit_zeros else None
+    return ScoredRows(query, place, scores, cells, table.dtype, empty_rows, zeros)
 
 
 def blocks(model: Any, X: Any, training: bool = False, **sides: Any) -> Iterator[ScoredRows]:

@@ -1,0 +1,1 @@
+"""How far a fit can be believed, found by fitting again."""

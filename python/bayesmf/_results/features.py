@@ -1,0 +1,161 @@
+"""Which features make up a component, and how well each feature is fitted."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmf._results.residuals import ScoredRows, blocks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Z_95 = 1.96
+
+# A non-negative component that the data do not support is its half normal prior, whose mean holds
+# 2 / pi = 0.64 of its second moment. The core drops components by the same limit.
+_LEAST_CERTAINTY = 0.72
+
+# A weight under this share of a typical one is no sign of anything, however small the others are.
+_NEGLIGIBLE_WEIGHT = 0.1
+
+
+def is_nonnegative(model: Any) -> bool:
+    return bool(model._fitted.model["frozen.nonnegative"])
+
+
+def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The components and their deviations, over each feature's noise scale.
+
+    Where features are in different units, the one with the largest numbers would otherwise lead.
+    """
+    scales = model.noise_.feature_scales.astype(np.float64)
+    return model.components_ / scales, model.components_std_ / scales
+
+
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    """Euclidean lengths along the last axis, which is kept. Zeros get 1, to be divided by."""
+    peaks = np.abs(vectors).max(axis=-1, keepdims=True, initial=0)
+    scaled = vectors / np.where(peaks > 0, peaks, 1)  # squares of the raw values may overflow
+    return np.where(peaks > 0, peaks * np.sqrt((scaled**2).sum(axis=-1, keepdims=True)), 1)
+
+
+def is_supported(model: Any) -> np.ndarray:
+    """For each component, whether it is more than its prior."""
+    weights, spread = weights_in_noise_units(model)
+    certainty = (lengths(weights) / lengths(np.hstack([weights, spread])))[:, 0] ** 2
+    return weights.any(axis=1) & (certainty > _LEAST_CERTAINTY * is_nonnegative(model))
+
+
+def specificity(model: Any) -> np.ndarray:
+    """How far each feature belongs to each component alone, from 0 to 1.
+
+    With all components at one size, it is the feature's weight over the sum of that and its largest
+    weight elsewhere. Each is taken at the unfavourable end of its 95% interval, so that a rare and
+    uncertain feature does not lead by chance.
+    """
+    weights, spread = weights_in_noise_units(model)
+    weights = np.abs(weights)
+    sizes = weights.mean(axis=1, keepdims=True)
+    sizes[sizes == 0] = 1
+    own = np.maximum(weights - Z_95 * spread, 0) / sizes
+    others = (weights + Z_95 * spread) / sizes * is_supported(model)[:, None]
+    second, first = np.sort(np.vstack([others, np.zeros((2, others.shape[1]))]), axis=0)[-2:]
+    return own / (own + np.where(others == first, second, first) + _NEGLIGIBLE_WEIGHT)
+
+
+def ranked_features(model: Any, n: int, by: str) -> np.ndarray:
+    """The positions of the first `n` features, with a row for each component."""
+    if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"The number of features is {n!r}, but must be an integer of at least 1.")
+    if by not in ("weight", "specificity"):
+        raise ValueError(f"by is {by!r}, but must be 'weight' or 'specificity'.")
+    keys = [-np.abs(weights_in_noise_units(model)[0])]
+    if by == "specificity":
+        keys.append(-specificity(model))
+    return np.lexsort(keys)[:, :n]
+
+
+def top_features(model: Any, n: int, by: str) -> pd.DataFrame:
+    import pandas as pd
+
+    chosen, labels = ranked_features(model, n, by), model._fitted.column_labels
+    components, places = (index.ravel() for index in np.indices(chosen.shape))
+    features = chosen.ravel()
+    return pd.DataFrame(
+        {
+            "component": components,
+            "rank": places + 1,
+            "feature": features if labels is None else labels[features].to_flat_index(),
+            "weight": model.components_[components, features],
+            "std": model.components_std_[components, features],
+            "specificity": specificity(model)[components, features],
+        }
+    )
+
+
+class FeatureFit:
+    """Each column's squared error and its variance, gathered block by block."""
+
+    def __init__(self, n_features: int) -> None:
+        self._counts, self._errors, self._sums, self._squares = np.zeros((4, n_features))
+        # Cells are measured from one of their column's own, so that a high level costs no digits,
+        # and in a unit that keeps their squares in range.
+        self._origins, self._unit = np.zeros(n_features), 0.0
+
+    def add(self, block: ScoredRows) -> None:
+        columns, size = block.cells["column"], len(self._counts)
+        observed, fitted = block.cells["observed"], block.cells["fitted"]
+        self._unit = self._unit or np.abs(observed).max(initial=0)
+        unit = self._unit or 1.0
+        if block.zeros is None:
+            new = self._counts[columns] == 0
+            self._origins[columns[new]] = observed[new]
+        offsets = (observed - self._origins[columns]) / unit
+        self._sums += np.bincount(columns, offsets, size)
+        self._squares += np.bincount(columns, offsets**2, size)
+        self._errors += np.bincount(columns, ((observed - fitted) / unit) ** 2, size)
+        if block.zeros is None:
+            self._counts += np.bincount(columns, minlength=size)
+        else:
+            self._add_zeros(block, unit)
+
+    def _add_zeros(self, block: ScoredRows, unit: float) -> None:
+        """The squared fit at unstored cells is that at all cells, less that at the stored ones."""
+        size, stored = len(self._counts), block.zeros.tocoo()
+        holes = np.isnan(stored.data)
+        scores, loadings = block.scores["mean"], block.query.model["components.mean"]
+        triangle = np.linalg.qr(scores, mode="r") if scores.size else scores[:0]
+        at_holes = np.einsum("ck,ck->c", scores[stored.row[holes]], loadings[stored.col[holes]])
+        squares = ((loadings @ triangle.T / unit) ** 2).sum(axis=1)
+        squares -= np.bincount(block.cells["column"], (block.cells["fitted"] / unit) ** 2, size)
+        squares -= np.bincount(stored.col[holes], (at_holes / unit) ** 2, size)
+        self._errors += np.maximum(squares, 0)
+        self._counts += len(scores) - np.bincount(stored.col[holes], minlength=size)
+
+    @property
+    def _spread(self) -> np.ndarray:
+        return self._squares - self._sums**2 / np.maximum(self._counts, 1)
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Whether each column has any variance to explain."""
+        return self._spread > 1e-12 * self._squares
+
+    @property
+    def r2(self) -> np.ndarray:
+        """It is 0 for a constant column, and NaN for one that was never observed."""
+        unexplained = np.divide(
+            self._errors, self._spread, out=np.ones(len(self._errors)), where=self.varies
+        )
+        return np.where(self._counts > 0, 1 - unexplained, np.nan)
+
+
+def feature_fit(model: Any, X: Any, **side: Any) -> FeatureFit:
+    """Compare all of `X` with the model."""
+    fit = FeatureFit(model.n_features_in_)
+    for block in blocks(model, X, **side):
+        fit.add(block)
+    return fit
