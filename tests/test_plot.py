@@ -103,8 +103,12 @@ def test_every_plot_renders_for_every_model(name, kind):
     X = {"zeros": np.zeros((9, 5)), "sparse": sparse.csr_array(TRUTH)}.get(kind, DATA)
     model = getattr(bayesmf, name)(1 if kind == "one component" else "auto", random_state=0).fit(X)
     figure = Figure()
-    for function, ax in zip(plot.__all__, figure.subplots(2, 3).flat, strict=True):
-        data = [X] if function in ("noise", "outliers", "scores") else []
+    functions = set(plot.__all__) - {"image", "ranks", "stability"}  # which take no model
+    functions -= {"shares"} if name == "RobustMF" else set()
+    with_data = ("noise", "outliers", "scores", "shares", "feature_r2")
+    arguments = {"by_group": [np.arange(X.shape[0]) % 2, X], "series": [0, X]}
+    for function, ax in zip(sorted(functions), figure.subplots(3, 4).flat, strict=False):
+        data = [X] if function in with_data else arguments.get(function, [])
         assert getattr(plot, function)(model, *data, ax=ax) is ax
         assert ax.has_data() or ax.texts
     figure.draw_without_rendering()

@@ -285,6 +285,14 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns such as batch or age, whose effects are learned beside the components",
     )
+    fit.add_argument_group("checks").add_argument(
+        "--stability",
+        type=_checked(
+            lambda text: int(text) if int(text) > 1 else math.nan, "a whole number above 1"
+        ),
+        metavar="N",
+        help="refit N times (20 is usual) to find which components come back, and their intervals",
+    )
     add = fit.add_argument_group("Dask cluster").add_mutually_exclusive_group().add_argument
     add(
         "--scheduler",

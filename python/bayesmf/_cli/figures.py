@@ -4,7 +4,9 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -13,84 +15,199 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import plot
+from .._diagnostics.refit import Data
+from .._results.feature_fit import FeatureFit
+from .._results.features import is_nonnegative
 from .._results.residuals import Margin, blocks
-from ..plot._factors import draw_scores
+from ..io._matrix import ImageLayout
+from ..plot import _order as order
+from ..plot._fit import MOST_R2_BARS, draw_r2
 from ..plot._style import plain
 from .job import Job
 
-_N_PLOTTED = 8  # components; the rest are only listed
+# In inches. A page has room for two of the first side by side, or for one of the second.
+_HALF, _WHOLE = 4.6, 9.4
+_MOST_MARKERS = 50  # in all, unless there are more components than that
 
 
-def figure(draw: Callable[..., object], size: tuple[float, float] = (4.6, 3.3)) -> str:
-    """Call draw(ax=...), and embed the plot as SVG, whose text the browser sets in any alphabet."""
+@dataclass(frozen=True)
+class Layout:
+    """What the features and the samples are, which decides how they are drawn."""
+
+    feature_image: tuple[int, ...] | None  # each sample is an image of this shape
+    sample_image: tuple[int, int] | None  # the samples are the pixels of one
+    ordered_features: bool
+    ordered_samples: bool
+    groups: pd.Series | None
+
+    @classmethod
+    def of(cls, job: Job, scores: np.ndarray) -> "Layout":
+        model, matrix, image = job.model, job.matrix, job.matrix._image
+        is_measured = (
+            job.colors is not None and job.colors.dtype.kind in "iuf" and job.colors.nunique() > 10
+        )
+        groups = None if is_measured else job.colors
+        if image is not None and not image.per_row:  # its rows and its columns are both in order
+            return cls(None, None, True, True, None)
+        feature_image = image.shape if image else None
+        if image is None and order.is_counter(matrix.features):
+            feature_image = order.image_shape_of(order.leading_weights(model))
+        sample_image = _cube_shape(job)
+        if sample_image is None and feature_image is None and order.is_counter(matrix.samples):
+            sample_image = order.image_shape_of(scores[:, :5].T.astype(np.float64))
+        return cls(
+            feature_image,
+            sample_image,
+            feature_image is None and order.features_are_ordered(model, matrix.features),
+            sample_image is None and order.samples_are_ordered(scores, matrix.samples, groups),
+            groups,
+        )
+
+
+def _cube_shape(job: Job) -> tuple[int, int] | None:
+    """The height and the width of the cube that the samples were read from, if they were."""
+    y, x = (job.matrix.sample_annotations.get(name) for name in "yx")
+    if y is None or x is None or y.dtype.kind != "i" or x.dtype.kind != "i":
+        return None
+    is_grid = np.array_equal((y - 1) * x[-1] + x - 1, np.arange(y[-1] * x[-1]))
+    return (int(y[-1]), int(x[-1])) if is_grid else None
+
+
+def figure(
+    draw: Callable[..., object],
+    size: tuple[float, float] = (_HALF, 3.3),
+    margins: tuple[float, float, float, float] | None = None,
+) -> str:
+    """Call draw(ax=...), and embed the plot as SVG, whose text the browser sets in any alphabet.
+
+    `margins` are the left, bottom, right and top ones in inches. Finding them doubles the time.
+    """
     settings = {"svg.fonttype": "none", "svg.hashsalt": "bayesmf", "axes.titlesize": "medium"}
     image = io.BytesIO()
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # glyphs that only matplotlib's font lacks
-        canvas = Figure(figsize=size, layout="constrained")
+        canvas = Figure(figsize=size, layout=None if margins else "constrained")
+        if margins:
+            left, bottom, right, top = np.divide(margins, size * 2)
+            canvas.subplots_adjust(left, bottom, 1 - right, 1 - top)
         ax = canvas.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax=ax)
-        canvas.savefig(image, format="svg", dpi=200, metadata={"Date": None})
+        canvas.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _draw_samples(job: Job, scores: np.ndarray, pair: tuple[int, int], ax: Axes) -> None:
-    """The scores, with the names of the samples that lie furthest out on each side."""
-    draw_scores(ax, job.model, scores, job.colors, pair)
-    x = scores[:, pair[0]] if scores.shape[1] > 1 else np.arange(1, len(scores) + 1)
-    y = scores[:, pair[1] if scores.shape[1] > 1 else 0]
-    ax.margins(y=0.1)
-    heights: list[float] = []
-    for row in map(int, (y.argmax(), y.argmin(), x.argmax(), x.argmin())):
-        if all(abs(y[row] - height) > 0.08 * np.ptp(y) for height in heights):
-            heights.append(y[row])
-            ax.annotate(
-                plain([job.matrix.samples[row]])[0],
-                (x[row], y[row]),
-                xytext=(0, 4),
-                textcoords="offset points",
-                ha="right" if x[row] > (x.min() + x.max()) / 2 else "left",
-                fontsize="x-small",
-                in_layout=False,
-            )
+def _untitled(draw: Callable[..., Axes], ax: Axes) -> None:
+    """For a plot that stands under a heading of the page."""
+    draw(ax=ax).set_title("", loc="left")
+    if ax.get_ylabel():  # long numbers would push it off the picture
+        ax.ticklabel_format(axis="y", scilimits=(-3, 5))
 
 
-def of_samples(job: Job, scores: np.ndarray) -> list[str]:
-    rank = job.model.n_components_
+def _image_height(shape: tuple[int, ...], width: float) -> float:
+    return float(np.clip(width * shape[0] / shape[1], 0.8, 2.6))
+
+
+def of_samples(job: Job, layout: Layout, scores: np.ndarray) -> dict[str, Any]:
+    model, rank, groups = job.model, job.model.n_components_, layout.groups
     pairs = [(0, 1), (2, 3) if rank > 3 else (1, 2)][: 1 + (rank > 2)]
-    return [figure(partial(_draw_samples, job, scores, pair)) for pair in pairs]
+    names = None if layout.sample_image else job.matrix.samples
+    scatter = partial(plot.scores, model, scores=scores, color=job.colors, sample_names=names)
+
+    def draw_pair(pair: tuple[int, int], ax: Axes) -> None:
+        legend = scatter(components=pair, ax=ax).get_legend()
+        if legend and pair != pairs[-1]:  # one serves both
+            legend.remove()
+
+    found: dict[str, Any] = {"pairs": [figure(partial(draw_pair, pair)) for pair in pairs]}
+    if is_nonnegative(model) and rank > 1:
+        sort = groups is not None or not layout.ordered_samples
+        draw = partial(plot.shares, model, scores=scores, groups=groups, sort=sort)
+        found["shares"] = figure(draw, (_WHOLE, 3.0 if groups is None else 4.0))
+    if groups is not None:
+        size = _WHOLE, 1.6 + 0.2 * min(groups.nunique(), 21)
+        found["groups"] = figure(partial(plot.by_group, model, groups, scores=scores), size)
+    return found
 
 
-def of_components(job: Job) -> list[str]:
-    image = job.matrix._image
-    shape = image.shape if image and image.per_row else None
-    top, names = None if image else 12, job.matrix.features
-    draw = partial(plot.component, job.model, top=top, feature_names=names, image_shape=shape)
-    size = (2.2, 0.4 + 2 * min(shape[0] / shape[1], 2)) if shape else (4.6, 3.1)
-    count = min(job.model.n_components_, 3 * _N_PLOTTED if shape else _N_PLOTTED)
-    return [figure(partial(draw, index), size) for index in range(count)]
+def of_component(job: Job, layout: Layout, scores: np.ndarray, index: int) -> dict[str, str]:
+    """A component's weights, and its scores if the samples have an order."""
+    names = job.matrix.features
+    draw = partial(plot.component, job.model, index, feature_names=names, stability=job.stability)
+    has_scores = layout.ordered_samples or layout.sample_image is not None
+    if layout.feature_image:
+        width = _HALF if has_scores else 2.2
+        size, margins = (width, _image_height(layout.feature_image, width)), (0.0, 0.0, 0.0, 0.0)
+        draw = partial(draw, image_shape=layout.feature_image)
+    elif layout.ordered_features:
+        size, margins, draw = (_HALF, 2.4), (0.8, 0.5, 0.15, 0.2), partial(draw, top=None)
+        margins = (
+            (0.8, 0.7, 0.15, 0.2) if len(set(order.mutation_classes(names) or ())) > 10 else margins
+        )
+    else:
+        longest = min(max(len(str(name)) for name in names), 24)
+        size, margins = (_HALF, 2.8), (0.3 + 0.085 * longest, 0.5, 0.25, 0.05)
+        draw = partial(draw, top=12)
+    found = {"weights": figure(partial(_untitled, draw), size, margins)}
+    if has_scores:
+        draw = partial(
+            plot.series,
+            job.model,
+            index,
+            scores=scores,
+            sample_names=job.matrix.samples,
+            image_shape=layout.sample_image,
+        )
+        margins = (0.1, 0.1, 0.6, 0.2) if layout.sample_image else (0.8, 0.5, 0.15, 0.2)
+        found["scores"] = figure(partial(_untitled, draw), (_HALF, max(size[1], 2.0)), margins)
+    return found
 
 
-def of_worst_image(job: Job, samples: Margin) -> list[tuple[str, str]]:
+def of_markers(job: Job) -> str:
+    rank = job.model.n_components_
+    each = int(np.clip(_MOST_MARKERS // rank, 1, 5))
+    draw = partial(plot.markers, job.model, each, feature_names=job.matrix.features)
+    return figure(draw, (_WHOLE, 1.2 + 0.16 * min(each * rank, job.matrix.shape[1])))
+
+
+def of_feature_fit(job: Job, layout: Layout, fit: FeatureFit) -> str:
+    names = job.matrix.features
+    has_bars = not (layout.ordered_features or layout.feature_image) and len(names) <= MOST_R2_BARS
+    draw = partial(
+        draw_r2,
+        fit=fit,
+        labels=names,
+        is_ordered=layout.ordered_features,
+        image_shape=layout.feature_image,
+    )
+    return figure(draw, (_HALF, max(2.8, has_bars * (0.7 + 0.15 * len(names)))))
+
+
+def of_worst_image(job: Job, layout: Layout, samples: Margin) -> list[tuple[str, str]]:
     """The image with the most outliers, beside its reconstruction, each with its title."""
     image = job.matrix._image
+    if image is None and layout.feature_image and isinstance(job.matrix.values, np.ndarray):
+        image = ImageLayout(layout.feature_image, None, per_row=True)
     if image is None:
         return []
     row = int(samples.outliers.argmax())
     observed = job.matrix.values[row : row + 1] if image.per_row else job.matrix.values
     X = job.X.iloc[row : row + 1] if isinstance(job.X, pd.DataFrame) else observed
-    fitted = np.vstack([block.reconstruction() for block in blocks(job.model, X)])
-    pictures = [image.picture(job.preprocessing.undo(values)) for values in (observed, fitted)]
-    black, white = (0, image.white) if image.white == 255 else np.nanquantile(pictures[1], [0, 1])
+    sides = job.sides
+    if image.per_row:
+        own = Data.of(job.model, job.model._matrix(job.X), sides)
+        sides = own.rows(np.array([row])).keywords if sides else {}
+    fitted = np.vstack([block.reconstruction() for block in blocks(job.model, X, **sides)])
+    pictures = [job.preprocessing.undo(values) for values in (observed, fitted)]
+    limits = (0, 255) if image.white == 255 else tuple(np.nanquantile(pictures[1], [0, 1]))
 
-    def draw(title: str, picture: np.ndarray, ax: Axes) -> None:
-        shades = np.clip((picture - black) / (white - black or 1), 0, 1)
-        ax.imshow(shades, cmap="gray", vmin=0, vmax=1)
-        ax.set_title(title, loc="left")
-        ax.set_axis_off()
+    def draw(title: str, values: np.ndarray, ax: Axes) -> None:
+        planes = np.hsplit(values, image.n_planes)
+        plot.image(np.array(planes), image.shape, limits=limits, ax=ax).set_title(title, loc="left")
 
-    titles = plain([job.matrix.samples[row] if image.per_row else "Input", "Reconstruction"])
-    size = 4.6, 0.4 + min(4.4 * image.shape[0] / image.shape[1], 3.2)
+    titles = plain(
+        [f"Sample {job.matrix.samples[row]}" if image.per_row else "Input", "Reconstruction"], 36
+    )
+    size = _HALF, 0.4 + min(4.4 * image.shape[0] / image.shape[1], 3.2)
     pairs = zip(titles, pictures, strict=True)
     return [(title, figure(partial(draw, title, picture), size)) for title, picture in pairs]

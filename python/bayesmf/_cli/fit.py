@@ -44,6 +44,8 @@ def _build_model(arguments: Namespace) -> Any:
                 f"Leave it out, or pass --model {' or '.join(owners)}."
             )
         model.set_params(**{name: value})
+    if arguments.stability and arguments.model == "incremental":
+        raise ValueError("--stability refits a whole matrix. Pass --model nmf, or leave it out.")
     if arguments.long:
         if arguments.unstored == "zero":
             raise ValueError(
@@ -69,6 +71,24 @@ def _require_room_to_fit(matrix: Matrix, rank: object) -> None:
     require_memory(1.5 * data + 32.0 * sum(matrix.shape) * rank, what)
 
 
+def _stability(job: Job) -> Any:
+    """The result of --stability. Data that cannot be resampled must not cost the fit."""
+    model, console = job.model, job.console
+    console.progress("")
+    try:
+        return bayesmf.stability(
+            model,
+            job.X,
+            n_resamples=job.arguments.stability,
+            random_state=model.random_state,
+            verbose=console.shows_progress,
+            **job.sides,
+        )
+    except ValueError as error:
+        console.warnings.append(f"--stability was skipped. {error}")
+        return None
+
+
 def _notes_for_apply(job: Job, options: ReadOptions) -> dict[str, Any]:
     """What ``apply`` needs to treat a new file as this one was treated."""
     samples, features = job.matrix.samples, job.matrix.features
@@ -87,7 +107,7 @@ def _notes_for_apply(job: Job, options: ReadOptions) -> dict[str, Any]:
 def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
     options = read_options(arguments)
-    names = [*result_names(arguments.file), "model.npz"]
+    names = [*result_names(arguments.file, bool(arguments.stability)), "model.npz"]
     model = _build_model(arguments)
     beside = {name: path for name, path in model.get_params().items() if isinstance(path, Path)}
     others = [arguments.std, *(arguments.detection_limits or ())]
@@ -126,4 +146,6 @@ def run(arguments: Namespace) -> None:
     model.set_params(verbose=0)
 
     job = Job(arguments, console, model, matrix, X, preprocessing, colors, sides)
+    if arguments.stability:
+        job.stability = _stability(job)
     write_results(job, folder, _notes_for_apply(job, options))

@@ -23,6 +23,7 @@ class Job:
     preprocessing: Preprocessing
     colors: pd.Series | None
     sides: dict[str, Any] = field(default_factory=dict)  # std, censored and covariates
+    stability: Any = None  # the result of --stability
 
     @property
     def is_fit(self) -> bool:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from .._results.residuals import ScoredRows
 from ..io._matrix import ImageLayout, Matrix
-from ..plot._factors import signed_shades
+from ..plot._images import signed_shades
 
 
 def _save(path: Path, picture: np.ndarray, white: float | None) -> None:

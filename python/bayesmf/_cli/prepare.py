@@ -73,7 +73,7 @@ def count_missing(matrix: Matrix, unstored: str | None) -> int:
 def announce(matrix: Matrix, unstored: str | None, console: Console) -> None:
     """Print the shape as read, which is how a user notices a matrix the wrong way round."""
     n_samples, n_features = matrix.shape
-    missing = counted(count_missing(matrix, unstored), "cell")
+    missing = counted(count_missing(matrix, unstored), "value")
     kind = " (sparse)" if is_sparse(matrix) else ""
     console.say(f"Read {n_samples} samples x {n_features} features{kind}, {missing} missing")
     for note in matrix.notes:

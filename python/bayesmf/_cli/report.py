@@ -9,15 +9,20 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
+from .._diagnostics.stability import STABLE
+from .._results.features import is_nonnegative, is_supported, ranked_features, specificity
 from .._results.residuals import ResidualSummary, residual_unit
 from ..io._wording import counted
-from ..plot._factors import comparable_weights, top_features
+from ..plot._components import weight_name, weights_with_ends
 from ..plot._fit import draw_noise, draw_outliers
+from ..plot._style import component_title, percent
 from . import figures
-from .figures import figure
+from .figures import Layout, figure
 from .folder import RESULT_FILES
 from .job import Job
-from .summary import NOISE_NAMES, outlier_share
+from .summary import NOISE_NAMES, is_lopsided, outlier_share
+
+_N_LISTED = 15  # features for each component, by weight and again by specificity
 
 
 def _number(value: float) -> str:
@@ -31,12 +36,38 @@ def _descriptions(job: Job) -> np.ndarray | None:
     return next((texts for texts in named if len(set(texts)) > 1), None)
 
 
+def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, Any]]:
+    """What the page says of each component."""
+    model, specific = job.model, specificity(job.model)
+    heaviest, markers = (ranked_features(model, _N_LISTED, by) for by in ("weight", "specificity"))
+    return [
+        {
+            "title": component_title(model, k),
+            "share": model.explained_variance_ratio_[k],
+            "is_supported": supported,
+            "is_known": k < model._fitted.model["n_known"],
+            "stability": job.stability and job.stability.table.iloc[k].to_dict(),
+            "plots": figures.of_component(job, layout, scores, k),
+            "heaviest": zip(
+                heaviest[k],
+                (weights_with_ends(model, k, job.stability) / model.noise_.feature_scales).T[
+                    heaviest[k]
+                ],
+                strict=True,
+            ),
+            "markers": [(j, specific[k, j]) for j in markers[k] if specific[k, j] > 0],
+        }
+        for k, supported in enumerate(is_supported(model))
+    ]
+
+
 def write_report(
     path: Path, job: Job, residuals: ResidualSummary, scores: np.ndarray, summary: dict[str, Any]
 ) -> None:
     model, samples, features = job.model, job.matrix.samples, job.matrix.features
+    layout = Layout.of(job, scores)
     plots: dict[str, Any] = {
-        "worst_image": figures.of_worst_image(job, residuals.samples),
+        "worst_image": figures.of_worst_image(job, layout, residuals.samples),
         "outliers": figure(
             partial(draw_outliers, found=residuals, samples=samples, features=features), (5.2, 4.9)
         ),
@@ -44,9 +75,13 @@ def write_report(
         "convergence": figure(partial(plot.convergence, model)),
     }
     if model.n_components_:
-        plots["samples"] = figures.of_samples(job, scores)
+        plots["samples"] = figures.of_samples(job, layout, scores)
         plots["variance"] = figure(partial(plot.variance_explained, model), (4.6, 2.8))
-        plots["components"] = figures.of_components(job)
+        plots["feature_fit"] = figures.of_feature_fit(job, layout, residuals.feature_fit)
+    if model.n_components_ and job.stability:
+        plots["stability"] = figure(partial(plot.stability, job.stability), (4.6, 2.8))
+    if model.n_components_ > 1 and not (layout.feature_image or layout.ordered_features):
+        plots["markers"] = figures.of_markers(job)
     environment = Environment(
         loader=PackageLoader("bayesmf._cli"),
         autoescape=True,
@@ -54,15 +89,21 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, thousands="{:,}".format, counted=counted)
+    environment.filters.update(
+        number=_number, thousands="{:,}".format, counted=counted, percent=percent
+    )
     page = environment.get_template("report.html").render(
         job=job,
         summary=summary,
         residuals=residuals,
         plots=plots,
         descriptions=_descriptions(job),
-        weights_of=partial(comparable_weights, model),
-        top_features=top_features,
+        layout=layout,
+        components=_components(job, layout, scores),
+        weight_name=weight_name(model),
+        is_nonnegative=is_nonnegative(model),
+        is_lopsided=is_lopsided(summary),
+        stable=STABLE,
         residual_unit=residual_unit(model),
         has_gaps=np.isnan(residuals.outlier_map).any(),
         outlier_share=outlier_share(summary),

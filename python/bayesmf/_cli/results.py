@@ -34,6 +34,7 @@ from .report import write_report
 from .summary import closing_lines, summarize
 from .tables import CsvFile, write_table
 
+_STABILITY_RESULTS = ("stability.csv", "components_low.csv", "components_high.csv")
 _FRAME_RESULTS = ("reconstruction", "outliers", "components")
 _IMAGE_RESULTS = {
     "image": ("reconstruction.png", "reconstruction.tif", "outliers.png", *_FRAME_RESULTS),
@@ -42,9 +43,10 @@ _IMAGE_RESULTS = {
 }
 
 
-def result_names(source: Path) -> list[str]:
+def result_names(source: Path, with_stability: bool = False) -> list[str]:
     """What may be written for this input, besides the model."""
     common = [name for name in RESULT_FILES if name.endswith((".csv", ".json", ".html"))]
+    common = [name for name in common if with_stability or name not in _STABILITY_RESULTS]
     return [*common, *_IMAGE_RESULTS.get(find_format(source)[0], ())]
 
 
@@ -72,7 +74,7 @@ def _wants_reconstruction(job: Job) -> bool:
     n_cells = job.matrix.shape[0] * job.matrix.shape[1]
     size = f"about {n_cells * 12 / 1e9:,.1f} GB"
     if arguments.reconstruction == "always" and n_cells > MAX_RECONSTRUCTION_CELLS:
-        job.console.say(f"Writing reconstruction.csv, which has every cell and takes {size}.")
+        job.console.say(f"Writing reconstruction.csv, which has every value and takes {size}.")
     if arguments.reconstruction != "auto" or n_cells <= MAX_RECONSTRUCTION_CELLS:
         return arguments.reconstruction != "never"
     if job.is_fit:
@@ -85,7 +87,7 @@ def _wants_reconstruction(job: Job) -> bool:
 
 
 def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
-    """Write whatever has a line for each sample or cell. Also return the leading scores."""
+    """Write whatever has a line for each sample or cell. Also return the scores."""
     matrix, undo, names = job.matrix, job.preprocessing.undo, job.component_names
     samples, features = matrix.samples, matrix.features
     record, rank = job.model._fitted.model, len(names)
@@ -99,7 +101,8 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     pictures = Pictures(folder, matrix, matrix._image) if matrix._image else None
 
     residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
-    leading_scores, offsets = np.empty((len(samples), min(rank, 4))), np.empty(len(samples))
+    all_scores = np.empty((len(samples), rank), job.model.components_.dtype)
+    offsets = np.empty(len(samples))
     noise_scales = np.ones(len(samples))
     bar = tqdm(
         desc="Writing results",
@@ -126,7 +129,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
             pictures.add(block, undo(block.reconstruction()))
         residuals.add(block)
         bar.update(len(labels))
-        leading_scores[block.rows] = means[:, :4]
+        all_scores[block.rows] = means
         # The rows' offsets, if there are any, are the coordinate after the features' offsets.
         units = record["components.mean"][:, rank + 1 : rank + 2].mean(axis=0)
         offsets[block.rows] = block.scores["mean"][:, rank + 1 : rank + 2] @ units
@@ -141,7 +144,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     _write_margin(
         folder / "samples.csv", samples, matrix.sample_annotations, residuals.samples, own
     )
-    return residuals, leading_scores
+    return residuals, all_scores
 
 
 def _write_margin(
@@ -162,12 +165,15 @@ def _write_margin(
     write_table(path, texts, numbers, np.column_stack(list(numbers.values())))
 
 
-def _write_columns(job: Job, margin: Margin, folder: Path) -> None:
+def _write_columns(job: Job, residuals: ResidualSummary, folder: Path) -> None:
     model, matrix, names = job.model, job.matrix, job.component_names
-    for file, values in (
-        ("components", model.components_),
-        ("components_std", model.components_std_),
-    ):
+    tables = {"components": model.components_, "components_std": model.components_std_}
+    if found := job.stability:
+        tables |= {"components_low": found.components_low, "components_high": found.components_high}
+        write_table(
+            folder / "stability.csv", [("component", names)], found.table, found.table.to_numpy()
+        )
+    for file, values in tables.items():
         write_table(folder / f"{file}.csv", [("component", names)], matrix.features, values)
     if covariates := getattr(model, "covariate_names_", None):
         for file in "covariate_effects", "covariate_effects_std":
@@ -181,6 +187,7 @@ def _write_columns(job: Job, margin: Margin, folder: Path) -> None:
     if has_std(model):
         own |= {"q": margin.q, "rms_scaled_residual": margin.rms_scaled}
     own |= dict(zip(names, model.components_, strict=True))
+    own["r2"], margin = residuals.feature_fit.r2, residuals.features
     _write_margin(folder / "features.csv", matrix.features, matrix.feature_annotations, margin, own)
 
 
@@ -191,16 +198,16 @@ def write_results(
     console = job.console
     with output.writing() as folder:
         with console.listening_to_model():
-            residuals, leading_scores = _write_rows(job, folder)
+            residuals, all_scores = _write_rows(job, folder)
             if not job.is_fit:  # a fit has already warned about these rows
                 warn_of_empty(residuals.empty_rows)
-        _write_columns(job, residuals.features, folder)
+        _write_columns(job, residuals, folder)
         if model_notes is not None:
             job.model.save(folder / "model.npz", notes=model_notes)
         written = {"report.html", "summary.json", *(path.name for path in folder.iterdir())}
         summary = summarize(job, residuals, [name for name in RESULT_FILES if name in written])
         console.progress("Drawing the report")
-        write_report(folder / "report.html", job, residuals, leading_scores, summary)
+        write_report(folder / "report.html", job, residuals, all_scores, summary)
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     console.progress("")
     for line in closing_lines(job, summary):

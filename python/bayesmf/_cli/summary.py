@@ -7,8 +7,10 @@ import numpy as np
 
 import bayesmf
 
+from .._diagnostics.stability import STABLE
 from .._results.residuals import ResidualSummary, has_std, scale_owners
 from ..io._matrix import is_sparse
+from ..io._wording import counted
 from .job import Job
 from .prepare import count_missing
 
@@ -57,6 +59,29 @@ def _q_figures(job: Job, residuals: ResidualSummary) -> dict[str, Any]:
     }
 
 
+def _median_r2(residuals: ResidualSummary) -> float | None:
+    fit = residuals.feature_fit
+    return float(np.median(fit.r2[fit.varies])) if fit.varies.any() else None
+
+
+def is_lopsided(summary: dict[str, Any]) -> bool:
+    """Whether the share of the total variance says little of a typical feature."""
+    typical = summary["median_feature_r2"]
+    return typical is not None and typical < sum(summary["explained_variance_ratio"]) / 2
+
+
+def _stability_lines(job: Job) -> list[str]:
+    if job.stability is None or job.stability.table.empty:
+        return []
+    shares = job.stability.table["stability"].to_numpy()
+    line = (
+        f"Stability: {(shares >= STABLE).sum()} of {counted(len(shares), 'component')} came back "
+        f"in at least {STABLE:.0%} of {job.stability.n_resamples} refits"
+    )
+    others = ", ".join(str(k + 1) for k in np.flatnonzero(shares < STABLE))
+    return [f"{line} (not {others})" if others else line]
+
+
 def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[str, Any]:
     model, matrix, noise = job.model, job.matrix, job.model.noise_
     parameters = {
@@ -76,6 +101,8 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "n_components": model.n_components_,
         "component_names": model.component_names_,
         "explained_variance_ratio": model.explained_variance_ratio_,
+        "median_feature_r2": _median_r2(residuals),
+        "stability": job.stability and job.stability.table["stability"].to_numpy(),
         "noise": {
             "family": noise.family,
             "std": noise.std,
@@ -102,10 +129,10 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
 
 
 def outlier_share(summary: dict[str, Any]) -> str:
-    """``12 of 480 observed cells (2.5%)``."""
+    """``12 of 480 observed values (2.5%)``."""
     count, total = summary["n_outliers"], summary["n_compared"]
     kind = "stored" if summary["sparse"] else "observed"
-    return f"{count:,} of {total:,} {kind} cells ({100 * count / max(total, 1):.3g}%)"
+    return f"{count:,} of {total:,} {kind} values ({100 * count / max(total, 1):.3g}%)"
 
 
 def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
@@ -132,10 +159,15 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
         scales, weights = np.array(noise["scales"])[bulk], np.array(noise["weights"])[bulk]
         typical = np.hypot.reduce(scales * np.sqrt(weights / weights.sum()))
         spread += f" (about {typical:.3g} without the outliers)"
+    explained = f"{sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else "")
+    if shares and (median := summary["median_feature_r2"]) is not None:
+        explained += f" of the total, {'but' if is_lopsided(summary) else 'and'} "
+        explained += f"{max(median, 0):.1%} of the median feature's"
     return [
         f"Rank: {summary['n_components']} ({how})",
         f"Noise: {NOISE_NAMES[noise['family']]}, {spread}",
         *q_lines,
         f"Outliers: {outlier_share(summary)}",
-        f"Variance explained: {sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else ""),
+        f"Variance explained: {explained}",
+        *_stability_lines(job),
     ]

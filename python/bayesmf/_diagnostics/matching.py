@@ -41,6 +41,9 @@ def match(model: Any, scores: np.ndarray, other: Any) -> Match:
     found = other.components_ / scales
     similarities = own @ _shapes(found, other.components_std_ / scales, nonnegative).T
     similarities = np.maximum(similarities, 0) if nonnegative else np.abs(similarities)
+    n_known = int(model._fitted.model["n_known"])
+    similarities[:n_known], similarities[:, :n_known] = 0, 0
+    similarities[range(n_known), range(n_known)] = 1
     # A high power makes one close pair worth more than two loose ones.
     pairs = linear_sum_assignment(similarities**4, maximize=True)
     if nonnegative:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayesmf._diagnostics.refit import Data, refit, require_batch, run_all
 from bayesmf._diagnostics.stability import STABLE, check_resamples, resampled, threads_of
+from bayesmf._estimators.knowledge import detection_limits
 from bayesmf._estimators.settings import draw_seed
 
 _HIDDEN_SHARE = 0.1
@@ -29,6 +30,7 @@ class _Split:
     rows: np.ndarray
     columns: np.ndarray
     values: np.ndarray
+    std: np.ndarray
 
 
 def compare_ranks(
@@ -64,10 +66,10 @@ def compare_ranks(
     Returns
     -------
     DataFrame with a row for each rank, which is its index
-        ``held_out_error`` is the mean absolute error, over `std` if that is given, or else over
+        ``held_out_error`` is the mean absolute error, over `std` if that is given, and over
         each column's noise scale at the highest rank. ``standard_error`` is that
         of its difference from the least. ``stability`` and ``least_stability`` are the mean and the
-        least over the components, and ``n_stable`` counts those that come back in 80% of the refits.
+        least over the components, and ``n_stable`` counts those that come back 80% of the time.
 
     Examples
     --------
@@ -84,7 +86,7 @@ def compare_ranks(
     rng = np.random.default_rng(seed)
     data = Data.of(model, model._matrix(X), fit_params)
     data = data.rows(np.sort(rng.choice(data.matrix.shape[0], data.most_rows, replace=False)))
-    split = _split(data, rng)
+    split = _split(model, data, rng)
 
     def judge(rank: int, cancelled: Event) -> tuple[Any, pd.Series]:
         fitted = refit(model, split.training, cancelled, n_components=rank, random_state=seed)
@@ -114,8 +116,13 @@ def _checked(ranks: Any) -> list[int]:
     return sorted(set(map(int, listed)))
 
 
-def _split(data: Data, rng: np.random.Generator) -> _Split:
+def _split(model: Any, data: Data, rng: np.random.Generator) -> _Split:
     values, shape = data.X.values, data.matrix.shape
+    given = getattr(model, "detection_limits", None)
+    limits = [
+        limit[0] if limit.size else np.full(shape[1], np.nan)
+        for limit in detection_limits(given, shape[1], data.matrix.column_labels)
+    ]
     only_stored = sparse.issparse(values) and data.X.unstored_missing
     size = values.nnz if only_stored else shape[0] * shape[1]
     chosen = rng.choice(size, min(int(np.ceil(_HIDDEN_SHARE * size)), _MOST_HIDDEN), replace=False)
@@ -124,8 +131,14 @@ def _split(data: Data, rng: np.random.Generator) -> _Split:
     else:
         rows, columns = np.divmod(chosen, shape[1])
     cells = np.asarray(values[rows, columns], dtype=np.float64).ravel()
-    known = ~np.isnan(cells)
-    rows, columns, cells = rows[known], columns[known], cells[known]
+    std, censored = (
+        np.full(len(cells), absent) if side is None else np.asarray(side[rows, columns]).ravel()
+        for side, absent in zip(data.matrix.sides.arrays(), (1.0, 0.0), strict=False)
+    )
+    # Only exact cells can judge a prediction.
+    known = ~np.isnan(cells) & np.isfinite(std) & (censored == 0)
+    known &= ~(cells <= limits[0][columns]) & ~(cells >= limits[1][columns])
+    rows, columns, cells, std = rows[known], columns[known], cells[known], std[known]
     if not cells.size:
         raise ValueError("X has too few observed cells to hide any. Ranks cannot be compared.")
     if sparse.issparse(values):
@@ -136,11 +149,11 @@ def _split(data: Data, rng: np.random.Generator) -> _Split:
     else:
         training = values.copy()
         training[rows, columns] = np.nan
-    return _Split(data.with_values(training), rows, columns, cells)
+    return _Split(data.with_values(training), rows, columns, cells, std)
 
 
 def _errors(fits: tuple[Any, ...], split: _Split) -> np.ndarray:
     """The error at each hidden cell, with a row for each fit."""
     predicted = np.array([fit.predict_entries(split.rows, split.columns) for fit in fits])
     scales = fits[-1].noise_.feature_scales
-    return np.abs(predicted - split.values) / scales[split.columns]
+    return np.abs(predicted - split.values) / (scales[split.columns] * split.std)

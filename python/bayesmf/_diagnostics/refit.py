@@ -16,13 +16,16 @@ from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.progress import Bar
 from bayesmf._estimators.settings import matched_priors
 from bayesmf._estimators.warnings import silenced
-from bayesmf._sources.frames import Named, as_pandas
-from bayesmf._sources.labels import is_frame, matched
+from bayesmf._sources.design import covariate_frame
+from bayesmf._sources.frames import Named
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source
+from bayesmf._sources.sides import Sides
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+
+SIDES = ("std", "censored", "covariates")
 
 # Of a matrix that is not in memory, a refit gets at most this many cells: 256 MB in float64.
 _MOST_CELLS = 2**25
@@ -38,22 +41,23 @@ def require_batch(model: Any, function: str) -> None:
 
 @dataclass(frozen=True)
 class Data:
-    """A matrix, with the keywords of `fit` and the priors that have a row for each of its rows."""
+    """A matrix with its side arrays, and all else that may have a row for each of its rows."""
 
     matrix: Source
-    fit_params: dict[str, Any]
+    covariates: Any  # a frame, as they were given, or None
     priors: dict[str, Any]
+    other_keywords: dict[str, Any]  # of `fit`
 
     @classmethod
     def of(cls, model: Any, matrix: Source, fit_params: dict[str, Any]) -> Data:
         """Put whatever has labels in the order of the matrix, so that positions can pick rows."""
-        ordered = {}
-        for name, value in fit_params.items():
-            value = as_pandas(value)
-            if name == "covariates" and np.ndim(value) == 1:
-                value = value.to_frame() if hasattr(value, "to_frame") else np.c_[value]
-            ordered[name] = matched(value, matrix.row_labels, 0, name) if is_frame(value) else value
-        return cls(matrix, ordered, matched_priors(model, matrix))
+        others = dict(fit_params)
+        std, censored, covariates = (others.pop(name, None) for name in SIDES)
+        model._check_takes(covariates=covariates)
+        if covariates is not None:
+            covariates = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)
+        matrix = model._with_sides(matrix, None, std, censored)[0]
+        return cls(matrix, covariates, matched_priors(model, matrix), others)
 
     @property
     def most_rows(self) -> int:
@@ -63,27 +67,34 @@ class Data:
 
     def rows(self, chosen: np.ndarray) -> Data:
         """These rows, which must be in increasing order, in memory."""
-        n_rows, parts = self.matrix.shape[0], []
+        parts = []
         for run, table in zip(self.matrix.runs, self.matrix.tables(), strict=True):
             first, last = np.searchsorted(chosen, [run.start, run.stop])
-            parts.append(table.values[chosen[first:last] - run.start])
-        stack = sparse.vstack if self.matrix.is_sparse else np.vstack
-        values = stack(parts) if len(parts) > 1 else parts[0]
+            arrays, own = (table.values, table.sides.std, table.sides.censored), chosen[first:last]
+            parts.append([_rows_of(array, own - run.start) for array in arrays])
+        values, std, censored = map(_stacked, zip(*parts, strict=True))
+        labels, covariates = self.matrix.column_labels, self.covariates
+        if covariates is not None:
+            covariates = covariates.iloc[chosen]
+        priors = {
+            name: np.asarray(prior)[chosen] if "score" in name and _is_table(prior) else prior
+            for name, prior in self.priors.items()
+        }
+        matrix = Table(values, table.unstored_missing, None, labels, Sides(std, censored))
+        return Data(matrix, covariates, priors, self.other_keywords)
 
-        def picked(value: Any) -> Any:
-            if np.ndim(value) != 2 or np.shape(value)[0] != n_rows:
-                return value  # the same for all rows
-            if is_frame(value):
-                return value.iloc[chosen]
-            if sparse.issparse(value):
-                return sparse.csr_array(value)[chosen]
-            return (value if hasattr(value, "shape") else np.asarray(value))[chosen]
+    def without_lost_covariates(self, whole: Data) -> Data:
+        """A rare covariate may not vary in these rows. Then nothing can be learned of it."""
+        if self.covariates is None:
+            return self
+        varies = (self.covariates.nunique() > 1) | (whole.covariates.nunique() == 1)
+        return replace(self, covariates=self.covariates.loc[:, varies] if varies.any() else None)
 
-        return Data(
-            Table(values, table.unstored_missing, None, self.matrix.column_labels),
-            {name: picked(value) for name, value in self.fit_params.items()},
-            {name: picked(v) if "score" in name else v for name, v in self.priors.items()},
-        )
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that go with `X`."""
+        sides = zip(SIDES, (*self.matrix.sides.arrays()[:2], self.covariates), strict=True)
+        return {name: side for name, side in sides if side is not None} | self.other_keywords
 
     def with_values(self, values: Any) -> Data:
         assert isinstance(self.matrix, Table)
@@ -94,6 +105,22 @@ class Data:
         table = self.matrix
         assert isinstance(table, Table)
         return Named(table.values, None, table.column_labels, table.unstored_missing)
+
+
+def _is_table(prior: Any) -> bool:
+    return np.ndim(prior) == 2 and len(prior) > 1
+
+
+def _rows_of(array: Any, rows: np.ndarray) -> Any:
+    if array is None:
+        return None
+    return (array if sparse.issparse(array) else np.asarray(array))[rows]
+
+
+def _stacked(parts: Sequence[Any]) -> Any:
+    if len(parts) == 1 or parts[0] is None:
+        return parts[0]
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
 
 def refit(model: Any, data: Data, cancelled: Event, **changes: Any) -> Any:
@@ -107,7 +134,7 @@ def refit(model: Any, data: Data, cancelled: Event, **changes: Any) -> Any:
             raise CancelledError
 
     with silenced():
-        return other.fit(data.X, **{"callback": check, **data.fit_params})
+        return other.fit(data.X, **{"callback": check, **data.keywords})
 
 
 def run_all(

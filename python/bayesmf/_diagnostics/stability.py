@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmf._diagnostics.intervals import Rotations, intervals
 from bayesmf._diagnostics.matching import Match, match
-from bayesmf._diagnostics.refit import Data, refit, require_batch, run_all
+from bayesmf._diagnostics.refit import SIDES, Data, refit, require_batch, run_all
 from bayesmf._estimators.settings import draw_seed, n_jobs_of
 from bayesmf._native import thread_count
 from bayesmf._results.factors import deviations
@@ -43,6 +43,7 @@ class Stability:
         Non-negative models have ``rotation``: the angle in degrees by which the component can turn
         while the fit stays as good. Signed factors can turn freely, so they are compared in the
         model's own axes, and ``axis_similarity`` tells whether the refits chose that axis too.
+        Known components are not in doubt, and have a stability of 1.
     components_low, components_high : ndarray of shape (n_components_, n_features)
         The ends of the intervals, for components of the same length as those of the model.
     level : float
@@ -114,7 +115,7 @@ def stability(
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
     threads = threads_of(model, n_jobs)
-    matrix = model._new_rows(X)
+    matrix = model._new_rows(X, **{name: fit_params.get(name) for name in SIDES})
     if matrix.shape[0] != model.n_samples_seen_:
         raise ValueError(
             f"X has {matrix.shape[0]} rows, but the model was fitted on {model.n_samples_seen_}. "
@@ -178,17 +179,17 @@ def resampled(
     )
     if rank == 0:
         return Stability(table, model.components_, model.components_, level, n_resamples)
-    size, choices = _sample_size(data, rank), _choices(model)
+    size, choices = _sample_size(data, rank - int(fitted.model["n_known"])), _choices(model)
     scores = fitted.scores["mean"][:, :rank]
-    known = getattr(model, "known_components", None)
-    n_known = 0 if known is None else len(np.atleast_2d(known))
+    n_known = int(fitted.model["n_known"])
     spread = deviations(fitted.scores, rank, fitted.model["variance_scale"])
     rotations = Rotations(model, scores, spread, n_known)
 
     def resample(number: int, cancelled: Event) -> tuple[Match, np.ndarray]:
         rng = np.random.default_rng([seed, number])
         rows, start = np.sort(rng.choice(n_rows, size, replace=False)), draw_seed(rng)
-        other = refit(model, data.rows(rows), cancelled, **choices, random_state=start)
+        part = data.rows(rows).without_lost_covariates(data)
+        other = refit(model, part, cancelled, **choices, random_state=start)
         maps = rotations.draw(-(-_N_ROTATIONS // n_resamples), start)
         return match(model, scores[rows], other), maps
 
@@ -202,6 +203,7 @@ def resampled(
     low, high, angles = intervals(model, refits, np.concatenate(maps), level, sampling_factor)
     low[:n_known] = high[:n_known] = model.components_[:n_known]
     similarity = np.minimum([found.similarity for found in matches], 1)
+    similarity[:, :n_known] = 1
     table["stability"], table["similarity"] = (similarity >= _SIMILAR).mean(0), similarity.mean(0)
     unrotated = np.mean([found.unrotated_similarity for found in matches], axis=0)
     table[last] = angles if is_nonnegative(model) else np.minimum(unrotated, 1)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmf._results.residuals import ScoredRows, blocks
+from bayesmf._results.feature_fit import FeatureFit
+from bayesmf._results.residuals import blocks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,14 @@ def is_supported(model: Any) -> np.ndarray:
     return weights.any(axis=1) & (certainty > _LEAST_CERTAINTY * is_nonnegative(model))
 
 
+def relative_weights(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and their deviations in noise units, over each component's typical weight."""
+    weights, spread = weights_in_noise_units(model)
+    sizes = np.abs(weights).mean(axis=1, keepdims=True)
+    sizes[sizes == 0] = 1
+    return weights / sizes, spread / sizes
+
+
 def specificity(model: Any) -> np.ndarray:
     """How far each feature belongs to each component alone, from 0 to 1.
 
@@ -56,12 +65,11 @@ def specificity(model: Any) -> np.ndarray:
     weight elsewhere. Each is taken at the unfavourable end of its 95% interval, so that a rare and
     uncertain feature does not lead by chance.
     """
-    weights, spread = weights_in_noise_units(model)
+
+    weights, spread = relative_weights(model)
     weights = np.abs(weights)
-    sizes = weights.mean(axis=1, keepdims=True)
-    sizes[sizes == 0] = 1
-    own = np.maximum(weights - Z_95 * spread, 0) / sizes
-    others = (weights + Z_95 * spread) / sizes * is_supported(model)[:, None]
+    own = np.maximum(weights - Z_95 * spread, 0)
+    others = (weights + Z_95 * spread) * is_supported(model)[:, None]
     second, first = np.sort(np.vstack([others, np.zeros((2, others.shape[1]))]), axis=0)[-2:]
     return own / (own + np.where(others == first, second, first) + _NEGLIGIBLE_WEIGHT)
 
@@ -94,63 +102,6 @@ def top_features(model: Any, n: int, by: str) -> pd.DataFrame:
             "specificity": specificity(model)[components, features],
         }
     )
-
-
-class FeatureFit:
-    """Each column's squared error and its variance, gathered block by block."""
-
-    def __init__(self, n_features: int) -> None:
-        self._counts, self._errors, self._sums, self._squares = np.zeros((4, n_features))
-        # Cells are measured from one of their column's own, so that a high level costs no digits,
-        # and in a unit that keeps their squares in range.
-        self._origins, self._unit = np.zeros(n_features), 0.0
-
-    def add(self, block: ScoredRows) -> None:
-        columns, size = block.cells["column"], len(self._counts)
-        observed, fitted = block.cells["observed"], block.cells["fitted"]
-        self._unit = self._unit or np.abs(observed).max(initial=0)
-        unit = self._unit or 1.0
-        if block.zeros is None:
-            new = self._counts[columns] == 0
-            self._origins[columns[new]] = observed[new]
-        offsets = (observed - self._origins[columns]) / unit
-        self._sums += np.bincount(columns, offsets, size)
-        self._squares += np.bincount(columns, offsets**2, size)
-        self._errors += np.bincount(columns, ((observed - fitted) / unit) ** 2, size)
-        if block.zeros is None:
-            self._counts += np.bincount(columns, minlength=size)
-        else:
-            self._add_zeros(block, unit)
-
-    def _add_zeros(self, block: ScoredRows, unit: float) -> None:
-        """The squared fit at unstored cells is that at all cells, less that at the stored ones."""
-        size, stored = len(self._counts), block.zeros.tocoo()
-        holes = np.isnan(stored.data)
-        scores, loadings = block.scores["mean"], block.query.model["components.mean"]
-        triangle = np.linalg.qr(scores, mode="r") if scores.size else scores[:0]
-        at_holes = np.einsum("ck,ck->c", scores[stored.row[holes]], loadings[stored.col[holes]])
-        squares = ((loadings @ triangle.T / unit) ** 2).sum(axis=1)
-        squares -= np.bincount(block.cells["column"], (block.cells["fitted"] / unit) ** 2, size)
-        squares -= np.bincount(stored.col[holes], (at_holes / unit) ** 2, size)
-        self._errors += np.maximum(squares, 0)
-        self._counts += len(scores) - np.bincount(stored.col[holes], minlength=size)
-
-    @property
-    def _spread(self) -> np.ndarray:
-        return self._squares - self._sums**2 / np.maximum(self._counts, 1)
-
-    @property
-    def varies(self) -> np.ndarray:
-        """Whether each column has any variance to explain."""
-        return self._spread > 1e-12 * self._squares
-
-    @property
-    def r2(self) -> np.ndarray:
-        """It is 0 for a constant column, and NaN for one that was never observed."""
-        unexplained = np.divide(
-            self._errors, self._spread, out=np.ones(len(self._errors)), where=self.varies
-        )
-        return np.where(self._counts > 0, 1 - unexplained, np.nan)
 
 
 def feature_fit(model: Any, X: Any, **side: Any) -> FeatureFit:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
+from bayesmf._results.feature_fit import FeatureFit
 from bayesmf._results.rows import Query, filled, low_rank, outlier_probability
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
@@ -175,6 +176,7 @@ class ResidualSummary:
     def __init__(self, shape: tuple[int, int], threshold: float = 0.5) -> None:
         self.shape, self.threshold = shape, threshold
         self.samples, self.features = Margin(shape[0]), Margin(shape[1])
+        self.feature_fit = FeatureFit(shape[1])
         self.empty_rows = 0
         self.worst_cells = np.empty(0, dtype=CELL)
         self.sample = np.empty(0)  # a uniform sample of them
@@ -186,6 +188,7 @@ class ResidualSummary:
     def add(self, block: ScoredRows) -> None:
         cells = block.cells
         self.empty_rows += block.empty_rows
+        self.feature_fit.add(block)
         is_outlier, sizes = cells["probability"] > self.threshold, np.abs(cells["residual"])
         self.samples.add(cells["row"], is_outlier, cells)
         self.features.add(cells["column"], is_outlier, cells)

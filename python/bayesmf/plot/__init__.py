@@ -1,6 +1,24 @@
 """Plots of a fitted model. Each takes matplotlib axes as `ax`, or makes them, and returns them."""
 
-from ._factors import component, scores
-from ._fit import convergence, noise, outliers, variance_explained
+from ._components import component, markers
+from ._fit import convergence, feature_r2, noise, outliers, variance_explained
+from ._images import image
+from ._samples import by_group, scores, series, shares
+from ._trust import ranks, stability
 
-__all__ = ["component", "convergence", "noise", "outliers", "scores", "variance_explained"]
+__all__ = [
+    "by_group",
+    "component",
+    "convergence",
+    "feature_r2",
+    "image",
+    "markers",
+    "noise",
+    "outliers",
+    "ranks",
+    "scores",
+    "series",
+    "shares",
+    "stability",
+    "variance_explained",
+]

@@ -7,11 +7,16 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from .._results.feature_fit import FeatureFit
+from .._results.features import feature_fit
 from .._results.residuals import ResidualSummary, residual_unit, summarize_residuals
 from .._sources.frames import named
-from ._style import BLUE, GREY, NO_COMPONENTS, ORANGE, plain, say, start
+from ._images import image
+from ._order import features_are_ordered
+from ._style import BLUE, GREY, MANY_POINTS, NO_COMPONENTS, ORANGE, along, plain, say, start
 
 _MAX_TICK_LABELS = 40
+MOST_R2_BARS = 60
 
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -40,6 +45,52 @@ def variance_explained(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Component", ylabel="Variance explained", xlim=(0.4, len(shares) + 0.6))
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def feature_r2(
+    model: Any,
+    X: Any,
+    *,
+    image_shape: tuple[int, ...] | None = None,
+    ax: Axes | None = None,
+    **side: Any,
+) -> Axes:
+    """Plot the share of each feature's variance that the fit explains.
+
+    Ordered features give a curve, a few give bars, and many a histogram. Constant ones are left
+    out, and a negative share is drawn as 0. With `image_shape` it is an image. Other keywords are
+    the side arrays of `fit`.
+    """
+    ax, labels = start(model, ax), named(X).column_labels
+    fit = feature_fit(model, X, **side)
+    return draw_r2(ax, fit, labels, features_are_ordered(model, labels), image_shape)
+
+
+def draw_r2(
+    ax: Axes, fit: FeatureFit, labels: Any, is_ordered: bool, image_shape: tuple[int, ...] | None
+) -> Axes:
+    if not fit.varies.any():
+        return say(ax, "The features do not vary")
+    r2 = np.where(fit.varies, np.maximum(fit.r2, 0), np.nan)
+    quantity = "Variance explained (R\u00b2)"
+    if image_shape is not None:
+        planes = r2.reshape(image_shape[2] if len(image_shape) == 3 else 1, -1)
+        image(planes.mean(axis=0), image_shape[:2], limits=(0, 1), cmap="viridis", ax=ax)
+        ax.figure.colorbar(ax.images[-1], ax=ax, label=quantity)
+    elif is_ordered:
+        x = along(ax, labels, len(r2), "feature")
+        ax.plot(x, r2, color=BLUE, linewidth=1, rasterized=len(x) > MANY_POINTS)
+        ax.set(ylabel=quantity, ylim=(0, 1.02))
+    elif len(r2) <= MOST_R2_BARS:
+        order = np.argsort(r2, kind="stable")[: fit.varies.sum()]
+        names = order + 1 if labels is None else labels[order]
+        ax.barh(np.arange(len(order)), r2[order], color=BLUE)
+        ax.set_yticks(np.arange(len(order)), plain(names), size="small")
+        ax.set(xlabel=quantity, xlim=(0, 1), ylim=(-0.6, len(order) - 0.4))
+    else:
+        ax.stairs(*np.histogram(r2[fit.varies], 40, range=(0, 1)), fill=True, color=BLUE)
+        ax.set(xlabel=quantity, ylabel="Number of features", xlim=(0, 1))
     return ax
 
 
@@ -86,7 +137,7 @@ def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -
 
 
 def outliers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Plot each cell's outlier probability as an image, with missing cells in grey.
+    """Plot each value's outlier probability as an image, with missing values in grey.
 
     A matrix of more than 320 rows or 640 columns is shown as averages over neighbouring cells.
     The labels of a small DataFrame are put on the axes.
