@@ -167,6 +167,7 @@ def _write_margin(
 
 def _write_columns(job: Job, residuals: ResidualSummary, folder: Path) -> None:
     model, matrix, names = job.model, job.matrix, job.component_names
+    margin = residuals.features
     tables = {"components": model.components_, "components_std": model.components_std_}
     if found := job.stability:
         tables |= {"components_low": found.components_low, "components_high": found.components_high}
@@ -187,7 +188,7 @@ def _write_columns(job: Job, residuals: ResidualSummary, folder: Path) -> None:
     if has_std(model):
         own |= {"q": margin.q, "rms_scaled_residual": margin.rms_scaled}
     own |= dict(zip(names, model.components_, strict=True))
-    own["r2"], margin = residuals.feature_fit.r2, residuals.features
+    own["r2"] = residuals.feature_fit.r2
     _write_margin(folder / "features.csv", matrix.features, matrix.feature_annotations, margin, own)
 
 
