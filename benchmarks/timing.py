@@ -54,7 +54,7 @@ def ratio_row(label: str, top: Timing, bottom: Timing, target: Target | None = N
     return Row(label, top.median / bottom.median, target, f"{top} over {bottom}")
 
 
-def time_iterations(model: Any, X: Any, iterations: int = 8) -> Timing:
+def time_iterations(model: Any, X: Any, iterations: int = 8, **sides: Any) -> Timing:
     """Time iterations of the main loop, between calls of the callback. The result is the model."""
     stamps: list[float] = []
 
@@ -63,7 +63,7 @@ def time_iterations(model: Any, X: Any, iterations: int = 8) -> Timing:
             stamps.append(time.perf_counter())
         return len(stamps) > iterations
 
-    model.set_params(tol=0).fit(X, callback=record)
+    model.set_params(tol=0).fit(X, callback=record, **sides)
     if len(stamps) < 2:
         raise RuntimeError("the fit ended before a whole iteration could be timed")
     return Timing(np.diff(stamps).tolist(), model)

@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kHuberSweeps = 6;
 constexpr int kMostSteps = 50;
+constexpr double kLeastTempering = 0.03;  // of a typical deviation
 // A row whose scores have a mean square over this many times the prior's is taken at its word, or
 // the prior would pull it in and turn all its cells into outliers.
 constexpr double kReach = 25.0;
@@ -153,7 +154,7 @@ class Scorer {
     pass.likelihood.column_floors = {};
     pass.columns = means_of(pass_.columns);
     pass.row_family.point = true;
-    pass.likelihood.tempered = true;
+    pass.likelihood.temper();
     block.column_cache = &huber_cache_;
     // Working units are about the spread of a column, so that is the first delta.
     const double last = std::clamp(0.5 * std::sqrt(noise_variance_), 0.1, 1.0);
@@ -168,7 +169,11 @@ class Scorer {
     Pass sharp = pass_;
     sharp.rows = pass.rows;
     block.column_cache = &cache_;
-    return anneal(block, sharp, square(2 * last));
+    double& least = sharp.likelihood.least_deviation = frozen_.deviation_units.empty() ? 0.0 : 1.0;
+    sharp.rows = anneal(block, sharp, square(2 * last));
+    // The precise cells get their full weight step by step too.
+    while ((least *= 0.6) > kLeastTempering) sharp.rows = run_block(block, sharp).rows;
+    return sharp.rows;
   }
 
   // Each row stops on its own, so that its neighbours do not matter.

@@ -62,6 +62,8 @@ class Selection {
       for (std::size_t g = 0; g < shifts.size(); ++g) move_thresholds(g, shifts[g]);
       log_width_.climb([&](double w) { return log_chance(w, log_share_.value); },
                        std::log(kSharpest), 3.0);
+      // A column's own threshold and chance could stand in for each other.
+      if (!shared) continue;
       log_share_.climb([&](double s) { return log_chance(log_width_.value, s); },
                        std::log(kLeastShare), -0.1);
     }
@@ -188,7 +190,10 @@ Dropout learn_dropout(Executor& executor, const Profile& data) {
 
   const double empty = 1.0 * (shape.columns - seen.size());
   const Selection together(seen, rows, empty, true), apart(seen, rows, 0.0, false);
-  const bool shared = together.evidence() >= apart.evidence();
+  // One curve that leaves most of the holes to chance is not what the caller has described.
+  const double missing_share = 1 - cells.rows() / (rows * shape.columns);
+  const bool shared =
+      together.evidence() >= apart.evidence() && together.random_share() < missing_share / 2;
   const Selection& best = shared ? together : apart;
   Dropout dropout{{Matrix(1, shape.columns, kNaN), Matrix(1, shape.columns), best.random_share()}};
   for (Index j = 0, place = 0; j < shape.columns; ++j) {

@@ -232,7 +232,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.likelihood.weighting = state.weighting;
   pass.likelihood.terms = state.noise.terms();
   pass.likelihood.deviation_units = problem.data.deviation_units;
-  pass.likelihood.tempered = state.point() && !state.nonnegative;
+  if (state.point() && !state.nonnegative) pass.likelihood.temper();
   pass.likelihood.missing_at_random = problem.censoring.curve.random_share;
 
   pass.likelihood.floor = problem.data.variance_floor + state.annealing.variance;

@@ -23,11 +23,13 @@ struct Likelihood {
   Matrix column_floors;  // 1 x columns, or empty: and this too, before the rows' weights
   std::optional<OutlierGrid> grid;
   Matrix deviation_units;  // 1 x columns, if the cells have deviations: that of a cell of weight 1
-  // For a start: no cell weighs more than 1, or the fit would cling to a few, and a censored cell
-  // lies at its limit, or a column could drift off beyond it.
-  bool tempered = false;
+  // These two are for a start. With cells of any weight it would cling to a few, and beyond their
+  // limits a column could drift off.
+  double least_deviation = 0.0;  // in those units
+  bool limits_are_exact = false;
   double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
 
+  void temper() { least_deviation = 1.0, limits_are_exact = true; }
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }
   // The factor that all cells' weights lack.
@@ -41,7 +43,7 @@ struct Likelihood {
   }
 };
 BAYESMF_RECORD(Likelihood, s.weighting, s.terms, s.floor, s.column_floors, s.grid,
-               s.deviation_units, s.tempered, s.missing_at_random)
+               s.deviation_units, s.least_deviation, s.limits_are_exact, s.missing_at_random)
 
 // A variance that is added to every cell's and shrinks step by step, so that a narrow peak of the
 // noise cannot take hold of the first cells that happen to fit.

@@ -4,6 +4,7 @@
 // the moments of the noise beyond the limit.
 #include "passes/side_cells.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "factors/standard_tail.hpp"
@@ -214,7 +215,7 @@ void weigh_with_sides(const Likelihood& likelihood, const Cells<T>& given,
   const Cells<T> cells = given;
   T* const precisions = sides.deviations;  // their inverses take their place
   const bool cellwise = likelihood.cellwise();
-  const Pack<T> least = splat(T(likelihood.tempered ? 1 : 1e-12));
+  const Pack<T> least = splat(T(std::max(likelihood.least_deviation, 1e-12)));
   const auto floor = static_cast<T>(likelihood.floor);
   for (Index c = 0; precisions && c < cells.size; c += kLanes) {
     const Pack<T> x = load(cells.values + c),
@@ -234,7 +235,7 @@ void weigh_with_sides(const Likelihood& likelihood, const Cells<T>& given,
   if (!cellwise) return precisions ? void() : likelihood.weigh(cells, sums);
 
   const double weight_before = sums.weight, score_before = sums.squared_score;
-  const Index count = sides.censored && !likelihood.tempered
+  const Index count = sides.censored && !likelihood.limits_are_exact
                           ? gather_censored(cells, sides, likelihood.floor, scratch)
                           : 0;
   likelihood.weigh(cells, sums);

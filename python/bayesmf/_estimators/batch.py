@@ -72,6 +72,8 @@ class BatchFactorization(Factorization):
         These three are matched to X by label if both have labels, and otherwise by position.
         """
         matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
+        if design:
+            design.check_independent(matrix.sides.covariates, self.center is not None)
         _, names = known_components(getattr(self, "known_components", None), matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape

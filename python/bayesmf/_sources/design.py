@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_LEAST_OWN_SHARE = 1e-6  # of a column's norm, that the earlier ones do not explain
+
+
 @dataclass(frozen=True)
 class Design:
     """How each covariate is coded. Text and categories get an indicator for each level.
@@ -41,6 +44,18 @@ class Design:
             for name, levels, skip in zip(self.columns, self.levels, self.has_baseline, strict=True)
             for level in ([None] if levels is None else levels[skip:])
         ]
+
+    def check_independent(self, coded: np.ndarray, has_offsets: bool) -> None:
+        """The core checks this too, but knows no names."""
+        columns = np.column_stack([np.ones((len(coded), int(has_offsets))), np.nan_to_num(coded)])
+        own = np.abs(np.diag(np.linalg.qr(columns, "r")))
+        dependent = own <= _LEAST_OWN_SHARE * np.linalg.norm(columns, axis=0)[: len(own)]
+        if dependent.any():
+            raise ValueError(
+                f"The covariates are collinear: {self.names[dependent.argmax() - has_offsets]!r} "
+                f"follows from those before it{' and the offsets' * has_offsets}, so their effects "
+                "cannot be told apart. Leave it out."
+            )
 
     def coded(self, frame: pd.DataFrame) -> np.ndarray:
         given = list(map(str, frame.columns))

@@ -164,9 +164,9 @@ def _holds_labels(column: list[tuple[Cell, str]], name: str | None) -> bool:
 
 
 def _with_limits(column: list[tuple[Cell, str]], leftmost: bool) -> list[tuple[Cell, str]]:
-    """Limits count as numbers, unless they are the names of groups, such as ``<40`` and ``>40``."""
-    sides = {split_limit(cell)[0] for cell, kind in column if kind == TEXT}
-    if (leftmost or len(sides) > 1) and all(kind != NUMBER for _, kind in column):
+    """Limits count as numbers, unless they are among labels or words, as ``<40`` may be."""
+    has_words = any(kind == TEXT and not split_limit(cell)[0] for cell, kind in column)
+    if (leftmost or has_words) and all(kind != NUMBER for _, kind in column):
         return column
     return [(c, NUMBER if kind == TEXT and split_limit(c)[0] else kind) for c, kind in column]
 
