@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <string>
 
 #include "check.hpp"
@@ -164,6 +165,8 @@ class Case {
       while (columns_ % height != 0) --height;
       o.outlier_grid = OutlierGrid{dice_.chance(0.4), height, columns_ / height};
     }
+    if (dice_.chance(0.25)) n_covariates_ = dice_.between(0, std::min<Index>(3, rows_ - 1));
+    add_knowledge(o, true);
     fit_and_ask(o);
   }
 
@@ -173,6 +176,8 @@ class Case {
     o.inference = dice_.one_of({Inference::variational, Inference::map});
     o.component_prior = random_prior(dice_, o, columns_, std::sqrt(unit_));
     o.score_prior = random_prior(dice_, o, rows_, std::sqrt(unit_));
+    const auto is_set = [](const TruncatedPrior& p) { return p.mean.size() + p.precision.size(); };
+    add_knowledge(o, !is_set(o.component_prior) && !is_set(o.score_prior));
     fit_and_ask(o);
   }
 
@@ -200,17 +205,47 @@ class Case {
  private:
   Matrix new_matrix(Index rows) { return random_matrix(dice_, rows, columns_, unit_); }
 
-  // Dense, or sparse in either sense. It lasts until the next call.
+  Matrix filled(Index rows, Index columns, const std::function<double()>& draw) {
+    Matrix m(rows, columns);
+    std::generate_n(m.data(), m.size(), draw);
+    return m;
+  }
+
+  void add_knowledge(BatchOptions& o, bool may_know_components) {
+    has_deviations_ = dice_.chance(0.25), has_marks_ = dice_.chance(0.15);
+    if (dice_.chance(0.15)) o.detection_limits.low = Matrix(1, 1, unit_ * dice_.uniform());
+    if (dice_.chance(0.15))
+      o.detection_limits.high =
+          filled(1, columns_, [&] { return unit_ * (2 + 9 * dice_.uniform()); });
+    if (dice_.chance(0.15)) o.missingness = Missingness::low;
+    if (!may_know_components || dice_.chance(0.75)) return;
+    const double size = dice_.power_of_ten(-6, 6);
+    o.known_components =
+        filled(dice_.between(1, 5), columns_, [&] { return size * dice_.uniform(); });
+    if (o.n_components) *o.n_components += o.known_components.rows();
+  }
+
+  // Dense, or sparse in either sense. It lasts until the next call, and so does `sides_`.
   MatrixView view(const Matrix& X) {
     stored_.emplace(X, dice_.one_of({Unstored::zero, Unstored::missing}));
-    return dice_.chance(0.6) ? MatrixView(stored_->dense()) : MatrixView(stored_->sparse());
+    const auto side = [&](std::optional<Stored<T>>& kept, const std::function<double()>& draw) {
+      return kept.emplace(filled(X.rows(), columns_, draw), Unstored::missing).dense();
+    };
+    if (has_deviations_)
+      sides_.deviations = side(deviations_, [&] { return unit_ * dice_.power_of_ten(-3, 1); });
+    if (has_marks_)
+      sides_.censored = side(marks_, [&] { return dice_.one_of({-1.0, 0.0, 0.0, 1.0}); });
+    sides_.covariates =
+        filled(n_covariates_ > 0 ? X.rows() : 0, n_covariates_, [&] { return dice_.normal(); });
+    const bool dense = has_deviations_ || has_marks_ || dice_.chance(0.6);
+    return dense ? MatrixView(stored_->dense()) : MatrixView(stored_->sparse());
   }
 
   template <class Options>
   void fit_and_ask(const Options& o) {
     const Matrix X = new_matrix(rows_);
     if (is_empty(X)) {
-      CHECK_REFUSED(fit(view(X), o), "missing");
+      CHECK_REFUSED(fit(view(X), sides_, o), "missing");
       return;
     }
     Callbacks callbacks;
@@ -218,7 +253,7 @@ class Case {
       callbacks.progress = [left = dice_.between(0, 30)](const Progress&) mutable {
         return --left < 0;
       };
-    const Posterior model = fit(view(X), o, callbacks);
+    const Posterior model = fit(view(X), sides_, o, callbacks);
     ask_of_cells(model, model.scores, X, o.threads);
     ask(model, o, X);
   }
@@ -229,8 +264,8 @@ class Case {
     CHECK(finite(model.components.mean));
     if (!std::is_same_v<Options, RobustOptions>) CHECK(nonnegative(model.components.mean));
     for (const Matrix& X : {seen, new_matrix(random_length(dice_))}) {
-      ask_of_cells(model, transform(model, view(X), o.threads).scores, X, o.threads);
-      CHECK(std::isfinite(row_bound(model, view(X), o.threads).total));
+      ask_of_cells(model, transform(model, view(X), sides_, o.threads).scores, X, o.threads);
+      CHECK(std::isfinite(row_bound(model, view(X), sides_, o.threads).total));
     }
   }
 
@@ -241,8 +276,11 @@ class Case {
     REQUIRE(finite(fit.mean));
     REQUIRE(finite(fit.deviation));
     CHECK(finite(predict_entries(model, scores, {0, X.rows() - 1}, {columns_ - 1, 0}).deviation));
-    const Interval interval = predict_interval(model, scores, dice_.uniform(), threads);
-    const Matrix probability = outlier_probability(model, scores, view(X), threads);
+    const Interval interval =
+        predict_interval(model, scores, view(X), sides_, dice_.uniform(), threads);
+    CHECK(finite(impute(model, scores, view(X), sides_, threads)));
+    CHECK(finite(score_deviations(model, scores)));
+    const Matrix probability = outlier_probability(model, scores, view(X), sides_, threads);
     Index bad_intervals = 0, bad_probabilities = 0;
     for (Index cell = 0; cell < X.size(); ++cell) {
       const double width = interval.upper[cell] - interval.lower[cell], p = probability[cell];
@@ -256,7 +294,10 @@ class Case {
   Dice& dice_;
   const Index rows_ = random_length(dice_), columns_ = random_length(dice_);
   double unit_ = 1.0;
-  std::optional<Stored<T>> stored_;
+  std::optional<Stored<T>> stored_, deviations_, marks_;
+  bool has_deviations_ = false, has_marks_ = false;
+  Index n_covariates_ = 0;
+  SideData sides_;
 };
 
 template <class T>

@@ -241,7 +241,9 @@ def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None =
     preamble, rows = rows[:top], rows[top:]
     head = Head(rows, missing_words(options.na_values))
     wanted = options.header
-    if options.long and wanted is None and head.count(0, NUMBER) and not head.count(0, TEXT):
+    limits = sum(bool(split_limit(cell)[0]) for cell in head.cells(0))
+    is_data = head.count(0, NUMBER) + limits > 0 and head.count(0, TEXT) == limits
+    if options.long and wanted is None and is_data:
         wanted = False  # its columns are never named by numbers
     headers, start = find_header(head, wanted)
     names = column_names(head, headers) if headers else None
