@@ -27,6 +27,9 @@ def fitted_models():
     yield "robust-grid", images.fit(spiked[:60]), spiked[60:]
     guided = BayesianNMF(3, prior_precision=[1, 2, 3], random_state=0)
     yield "nmf", guided.fit(plain[:60].astype(np.float32)), plain[60:]
+    known = pd.DataFrame(plain[:1], ["first"], frame.columns).fillna(1)
+    options = {"known_components": known, "detection_limits": (None, 2.0), "missingness": "low"}
+    yield "robust-known", RobustMF(**options, random_state=0).fit(frame), spiked[60:]
     stream = IncrementalNMF(warm_up=30, random_state=0)
     yield "stream", stream.partial_fit(plain[:40]).partial_fit(plain[40:60]), plain[60:]
 

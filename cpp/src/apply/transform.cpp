@@ -34,7 +34,7 @@ class Scorer {
     pass_.likelihood.deviation_units = frozen_.deviation_units;
     pass_.likelihood.missing_at_random = frozen_.missing_curve.random_share;
     pass_.gains = data_.gains;
-    pass_.single_precision = data_.single_precision;
+    pass_.single_precision = data_.single_precision && model.n_known + X.covariates.columns() == 0;
     pass_.likelihood.column_floors = frozen_.feature_floors;
     pass_.columns = working_components(model, block_.threads);
     axes_ = frozen_.prior_axes.empty() ? identity(order()) : frozen_.prior_axes;

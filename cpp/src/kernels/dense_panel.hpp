@@ -12,10 +12,10 @@
 namespace bayesmf::detail {
 
 // Larger cells, after scaling, are clipped: their squares must stay finite when weighted.
-template <class T>
-BAYESMF_INLINE T bounded(T value) {
-  constexpr T kLargest = sizeof(T) == 4 ? T(1e14) : T(1e60);
-  return value > kLargest ? kLargest : value < -kLargest ? -kLargest : value;
+template <class T, class Value>
+BAYESMF_INLINE Value bounded(Value value) {
+  const Value largest = (sizeof(T) == 4 ? T(1e14) : T(1e60)) - Value{};
+  return value > largest ? largest : value < -largest ? -largest : value;
 }
 
 template <class T>
@@ -76,7 +76,7 @@ class DensePanel {
         const Range span = columns(tile);
         T* to = values(tile) + i * layout_.width;
         for (Index j = span.begin; j < span.end; ++j)
-          to[j - span.begin] = bounded(static_cast<T>(from[j]) * gains[j] * row_gain);
+          to[j - span.begin] = bounded<T>(static_cast<T>(from[j]) * gains[j] * row_gain);
         std::fill(to + span.size(), to + layout_.width, padding);
       }
     }
@@ -96,7 +96,7 @@ class DensePanel {
         std::fill(to + span.size(), to + layout_.width, padding);
         for (; c < end && X.indices[c] < span.end; ++c) {
           to[X.indices[c] - span.begin] =
-              bounded(static_cast<T>(X.values[c]) * gains[X.indices[c]] * row_gains[i]);
+              bounded<T>(static_cast<T>(X.values[c]) * gains[X.indices[c]] * row_gains[i]);
         }
       }
     }

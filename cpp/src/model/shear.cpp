@@ -9,11 +9,13 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kNearlyFlat = 1e-13;  // of a learned precision
+constexpr double kNearlyFlat = 1e-13;       // of a learned precision
+constexpr double kClearOfRounding = 1e-11;  // the least share of a sum that a difference keeps
 
 Matrix second_about(const FactorSums& sums, Index items, bool learns_mean) {
   Matrix second = sums.second();
-  if (learns_mean) add(second, inner_products(sums.first, sums.first), -1.0 / items);
+  if (learns_mean)
+    add(second, inner_products(sums.first, sums.first), (kClearOfRounding - 1) / items);
   return second;
 }
 
@@ -29,9 +31,10 @@ Shear best_shear(const Problem& problem, const State& state, Side side, const Fa
   const Matrix own_precisions = family_of(problem, state, side).prior_precision;
   const Matrix other_precisions = family_of(problem, state, opposite).prior_precision;
   // Components that are all positive resemble one another, which is no sign that they are mixed.
-  const Matrix xx =
-      second_about(own, problem.items(side),
-                   side == Side::rows ? state.learns_mean : fully && problem.offsets() < 2);
+  const Matrix xx = second_about(
+      own, problem.items(side),
+      side == Side::rows ? state.learns_mean
+                         : fully && problem.offsets() < 2 && problem.items(side) >= kFewestForMean);
   const Matrix yy = second_about(other, problem.items(opposite),
                                  learns_mean_beside_fixed(problem, state, opposite));
 
@@ -59,7 +62,7 @@ Shear best_shear(const Problem& problem, const State& state, Side side, const Fa
   Matrix turned = inner_products(left.right, product(target, right.right));
   const Matrix back = scaled_rows(left.right, d);
   Shear shear{{}, scaled_rows(right.right, p), Matrix(rank, count)};
-  const double rounding = 1e-15 * (left.values[0] + right.values[0]) + 1e-300;
+  const double rounding = kClearOfRounding * (left.values[0] + right.values[0]) + 1e-100;
   for (Index c = 0; c < count; ++c) {
     for (Index k = 0; k < rank; ++k) {
       const double precision = std::max(left.values[c] + right.values[k], rounding);

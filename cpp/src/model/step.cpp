@@ -225,7 +225,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
   pass.gains = state.scales.gains(problem.data);
   pass.single_precision =
       (problem.data.single_precision || (state.diagonal && problem.data.coarse)) &&
-      !state.surrogate;
+      !state.surrogate && problem.given() == 0;  // those may nearly cancel
   pass.likelihood.column_floors = state.scales.floors(problem.data);
   pass.row_scale_prior = state.scales.row_prior;
   pass.columns = state.columns;

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "factors/standard_tail.hpp"
+#include "kernels/dense_panel.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -16,6 +17,10 @@ using simd::load;
 using simd::Pack;
 using simd::splat;
 using simd::store;
+
+// Over a typical one. The square of its inverse must leave room in a sum.
+template <class T>
+constexpr double kLeastDeviation = sizeof(T) == 4 ? 1e-5 : 1e-12;
 
 // The rows of CensoredCells::numbers before the work, and after it.
 namespace given {
@@ -215,15 +220,15 @@ void weigh_with_sides(const Likelihood& likelihood, const Cells<T>& given,
   const Cells<T> cells = given;
   T* const precisions = sides.deviations;  // their inverses take their place
   const bool cellwise = likelihood.cellwise();
-  const Pack<T> least = splat(T(std::max(likelihood.least_deviation, 1e-12)));
+  const Pack<T> least = splat(T(std::max(likelihood.least_deviation, kLeastDeviation<T>)));
   const auto floor = static_cast<T>(likelihood.floor);
   for (Index c = 0; precisions && c < cells.size; c += kLanes) {
     const Pack<T> x = load(cells.values + c),
                   r = x == x ? T(1) / simd::max(load(precisions + c), least) : Pack<T>{};
     if (cellwise) {
       store(precisions + c, r);
-      store(cells.values + c, r * x);
-      store(cells.mean + c, r * load(cells.mean + c));
+      store(cells.values + c, bounded<T>(r * x));
+      store(cells.mean + c, bounded<T>(r * load(cells.mean + c)));
       // The floor stands for errors of the fit, which a precise cell feels the more.
       store(cells.variance + c,
             r * r * load(cells.variance + c) + simd::max(r * r - T(1), Pack<T>{}) * floor);

@@ -38,7 +38,7 @@ void doubt_censored_levels(const Problem& problem, const Dropout& dropout, State
   const double noise_variance =
       bulk_variance(state.noise) * square(state.scales.typical_row_scale());
   const double level = std::max(dropout.hidden_level, state.nonnegative ? 0.0 : -kInfinity);
-Factor& columns = state.columns = mapped(state.columns, {}, 1);
+  Factor& columns = state.columns = mapped(state.columns, {}, 1);
   for (Index j = 0; j < data.shape.columns; ++j) {
     const bool hidden = data.counts[j] == 0 && !std::isnan(dropout.hidden_level);
     if (!hidden && data.censored[j] == 0) continue;
@@ -48,8 +48,7 @@ Factor& columns = state.columns = mapped(state.columns, {}, 1);
     if (hidden && !columns.covariance.empty())
       std::fill_n(columns.covariance.row(j), columns.covariance.columns(), 0.0);
     for (Index k = 0; k < state.order(); ++k) {
-      if (hidden && !family.is_fixed(k))
-        columns.mean(j, k) = level * gains[j] * ones[k];
+      if (hidden && !family.is_fixed(k)) columns.mean(j, k) = level * gains[j] * ones[k];
       if (columns.form == Covariance::diagonal)
         columns.covariance(j, k) += variance * square(ones[k]);
       for (Index l = 0; l <= k && columns.form == Covariance::full; ++l)

@@ -94,7 +94,7 @@ def draw_r2(
     return ax
 
 
-def noise(model: Any, X: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
+def noise(model: Any, X: Any, *, log: bool = True, ax: Axes | None = None, **sides: Any) -> Axes:
     """Plot the learned noise density over the histogram of the residuals of `X`.
 
     Parameters
@@ -105,8 +105,10 @@ def noise(model: Any, X: Any, *, log: bool = True, ax: Axes | None = None) -> Ax
     log : bool
         Use a logarithmic density axis, on which the tails can be seen.
     ax : matplotlib.axes.Axes, optional
+    **sides
+        `std`, `censored` and `covariates`, as for the model's methods.
     """
-    return draw_noise(start(model, ax), model, summarize_residuals(model, X), log)
+    return draw_noise(start(model, ax), model, summarize_residuals(model, X, **sides), log)
 
 
 def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -> Axes:
@@ -136,15 +138,15 @@ def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -
     return ax
 
 
-def outliers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+def outliers(model: Any, X: Any, *, ax: Axes | None = None, **sides: Any) -> Axes:
     """Plot each value's outlier probability as an image, with missing values in grey.
 
     A matrix of more than 320 rows or 640 columns is shown as averages over neighbouring cells.
-    The labels of a small DataFrame are put on the axes.
+    The labels of a small DataFrame are put on the axes. `sides` are as for `noise`.
     """
     parts = named(X)
     labels = parts.row_labels, parts.column_labels
-    return draw_outliers(start(model, ax), summarize_residuals(model, X), *labels)
+    return draw_outliers(start(model, ax), summarize_residuals(model, X, **sides), *labels)
 
 
 def draw_outliers(ax: Axes, found: ResidualSummary, samples: Any, features: Any) -> Axes:

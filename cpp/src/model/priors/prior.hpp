@@ -56,11 +56,12 @@ Symmetry symmetry_of(const Problem& problem, const State& state);
 // The sum over `items` items of the log of the normalising constant of the family's prior.
 double log_prior_normalizer(const FactorFamily& family, Index items);
 
-// Whether this side's prior has a learned mean in the coordinates that are fixed on the other. A
-// few items cannot tell it from their own values.
+// Fewer items cannot tell a learned mean from their own values.
+inline constexpr Index kFewestForMean = 8;
+
+// Whether this side's prior has a learned mean in the coordinates that are fixed on the other.
 inline bool learns_mean_beside_fixed(const Problem& problem, const State& state, Side side) {
-  constexpr Index kFewestItems = 8;
-  return !state.nonnegative && (problem.given() == 0 || problem.items(side) >= kFewestItems);
+  return !state.nonnegative && (problem.given() == 0 || problem.items(side) >= kFewestForMean);
 }
 
 // The rows' sum of E[u u'] about the prior's mean, where that is learned.

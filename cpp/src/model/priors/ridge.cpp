@@ -7,8 +7,9 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kFlat = 1e-12;  // a precision
-constexpr double kDead = 1e-12;  // a factor's sum of squares
+constexpr double kFlat = 1e-12;       // a precision
+constexpr double kNearlyFlat = 1e-5;  // beside known components, which may be collinear
+constexpr double kDead = 1e-12;       // a factor's sum of squares
 
 class RidgePrior : public Prior {
  public:
@@ -17,7 +18,9 @@ class RidgePrior : public Prior {
   FactorFamily family() const override {
     FactorFamily family = standard_family();
     for (Index k = 0; k < state_.order(); ++k)
-      family.prior_precision[k] = k < state_.rank ? *state_.ridge : kFlat;
+      family.prior_precision[k] = k < state_.rank                        ? *state_.ridge
+                                  : k < state_.rank + problem_.offsets() ? kFlat
+                                                                         : kNearlyFlat;
     if (side_ == Side::rows && state_.learns_mean)
       family.prior_mean = scaled(state_.row_sums.first, 1.0 / problem_.items(side_));
     return family;
