@@ -10,6 +10,7 @@ namespace bayesmf {
 // The Gamma priors are learned, so a0, b0, a1 and b1 play no part. `tol` is for each cell that is
 // not zero.
 struct CountOptions : CommonOptions {
+  CountOptions() { tol = 1e-4; }
   // A row for each component that is known, and a column for each feature. They lead the result as
   // they are given. n_components counts them, and max_components does not.
   Matrix known_components;

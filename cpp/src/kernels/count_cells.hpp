@@ -15,6 +15,12 @@ namespace bayesmf::detail {
 #endif
 #endif
 
+#ifdef BAYESMF_SIMD
+#define BAYESMF_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define BAYESMF_INLINE_LAMBDA
+#endif
+
 #ifdef BAYESMF_SHUFFLE
 // The sums of neighbouring lanes: first those of a, and then those of b.
 template <class P, std::size_t... Lane>
@@ -81,7 +87,7 @@ struct CountKernel {
     const Index width = stride(items);
     const T* table = items.row(0);
     const std::int32_t* columns = cells.columns.data();
-    const auto products = [&](Index c) {
+    const auto products = [=](Index c) BAYESMF_INLINE_LAMBDA {
       const T* item = table + columns[c] * width;
       Pack total = simd::load(scores) * simd::load(item);
       for (Index k = kLanes; k < width; k += kLanes)
@@ -148,10 +154,13 @@ struct CountKernel {
     const Index width = stride(sums);
     const std::int32_t* columns = cells.columns.data();
     T* table = sums.row(0);
+    const Pack first = simd::load(scores);
+#pragma GCC unroll 4
     for (Index c = 0, size = cells.size; c < size; ++c) {
       T* to = table + columns[c] * width;
       const T factor = factors[c];
-      for (Index k = 0; k < width; k += kLanes)
+      simd::store(to, simd::load(to) + factor * first);
+      for (Index k = kLanes; k < width; k += kLanes)
         simd::store(to + k, simd::load(to + k) + factor * simd::load(scores + k));
     }
   }

@@ -14,6 +14,15 @@
 
 namespace bayesmf::detail {
 
+// Asks for memory early, so that it arrives while other work is done.
+template <class T>
+void prefetch([[maybe_unused]] const T* first, [[maybe_unused]] const T* end) {
+#ifdef __GNUC__
+  constexpr Index kCacheLine = 64 / sizeof(T);
+  for (Index c = 0; c < end - first; c += kCacheLine) __builtin_prefetch(first + c, 0, 2);
+#endif
+}
+
 // The columns' side of a pass, in the kernel's layout. All threads share it.
 template <class T>
 struct CountColumns {
@@ -157,6 +166,10 @@ class CountRow {
   bool list_complete(const SparseView<Value>& X, Index row) {
     const Index first = X.offsets[row], size = X.offsets[row + 1] - first;
     if (X.unstored == Unstored::missing && size < X.columns) return false;
+    if (row + 1 < X.rows) {
+      prefetch(X.values + first + size, X.values + X.offsets[row + 2]);
+      prefetch(X.indices + first + size, X.indices + X.offsets[row + 2]);
+    }
     if (columns_.model.weight_dispersion > 0) {
       list(X.values + first, size, [at = X.indices + first](Index c) { return at[c]; });
       return true;

@@ -64,7 +64,7 @@ class CountNMF(BatchFactorization):
         unstored: str = "zero",
         n_init: int = 1,
         max_iter: int = 500,
-        tol: float = 1e-5,
+        tol: float = 1e-4,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,

@@ -22,15 +22,10 @@ BAYESMF_RECORD(CountStarts, s.counts, s.checksum, s.energy, s.attempt, s.search,
 
 namespace {
 
-// A pass has to find the counts among a dense matrix's zeros. If at least half are zeros, a sparse
-// copy does that once, and is smaller than the matrix.
-template <class T>
-OwnedMatrix without_zeros(const DenseView<T>& X) {
-  const T* end = X.values + X.rows * X.columns;
-  const Index stored = (end - X.values) - std::count(X.values, end, T(0));
-  if (2 * stored > end - X.values) return {X, nullptr};
+template <class Value, class T>
+OwnedMatrix sparse_copy(const DenseView<T>& X, Index stored) {
   struct Storage {
-    std::vector<T> values;
+    std::vector<Value> values;
     std::vector<std::int32_t> indices;
     std::vector<Index> offsets;
   };
@@ -38,15 +33,29 @@ OwnedMatrix without_zeros(const DenseView<T>& X) {
   copy->values.resize(stored + 1), copy->indices.resize(stored + 1), copy->offsets = {0};
   for (Index i = 0, next = 0; i < X.rows; ++i) {
     for (Index j = 0; j < X.columns; ++j) {
-      const T x = copy->values[next] = X.values[i * X.columns + j];
+      const T x = X.values[i * X.columns + j];
+      copy->values[next] = static_cast<Value>(x);
       copy->indices[next] = static_cast<std::int32_t>(j);
       next += x != 0;
     }
     copy->offsets.push_back(next);
   }
-  return {SparseView<T>{copy->values.data(), copy->indices.data(), copy->offsets.data(), X.rows,
-                        X.columns},
+  return {SparseView<Value>{copy->values.data(), copy->indices.data(), copy->offsets.data(), X.rows,
+                            X.columns},
           copy};
+}
+
+// A pass has to find the counts among a dense matrix's zeros. If at least half are zeros, a sparse
+// copy does that once, and is no larger than the matrix.
+template <class T>
+OwnedMatrix without_zeros(const DenseView<T>& X) {
+  Index stored = 0, inexact = 0;
+  for (Index c = 0; c < X.rows * X.columns; ++c) {
+    stored += X.values[c] != 0;
+    inexact += static_cast<float>(X.values[c]) != X.values[c];
+  }
+  if (2 * stored > X.rows * X.columns) return {X, nullptr};
+  return inexact > 0 ? sparse_copy<T>(X, stored) : sparse_copy<float>(X, stored);
 }
 
 template <class T>
@@ -107,10 +116,11 @@ void fill_neutral(const CountProblem& problem, Posterior& posterior) {
 Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   CountState state = search.ascent.state;
   const double fitted_with = state.dispersion;
-  const double dispersion = dispersion_of(problem, inspect(problem, state), fitted_with);
+  Inspection found = inspect(problem, state);
+  const double dispersion = dispersion_of(problem, found, fitted_with);
   const Matrix fitted_cellwise = state.cellwise;
   set_dispersion(problem, state, dispersion);
-  const Inspection found = inspect(problem, state);
+  if (dispersion != fitted_with) found = inspect(problem, state);
 
   // Learned components sum to 1, in order of their counts, after the known ones as they were given.
   const Index rank = state.rank(), known = problem.n_known(), columns = problem.data.shape.columns;

@@ -4,15 +4,12 @@
 #include <cmath>
 
 #include "factors/gamma_posterior.hpp"
-#include "fit/counts/knob.hpp"
+
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
-// The share of the counts that added components begin with: enough to grow, without undoing the
-// rest.
-constexpr double kNewShare = 0.2;
 constexpr int kProjectionSweeps = 100;
 
 // `means` with more components, each the columns' shares times Gamma(3) noise of mean 1.
@@ -36,7 +33,7 @@ CountState with_columns(const CountProblem& problem, CountState state, const Mat
   const Index rank = means.columns();
   state.columns = {means, {}, Covariance::none};
   state.plain = {};
-  state.row_priors.shape = state.column_priors.shape = Matrix(1, rank, KNOB("A0", kStartShape));
+  state.row_priors.shape = state.column_priors.shape = Matrix(1, rank, kStartShape);
   state.column_priors.mean = Matrix(1, rank);
   for (Index j = 0; j < means.rows(); ++j) {
     for (Index k = 0; k < rank; ++k)
@@ -53,6 +50,13 @@ void map_scores(CountState& state, const Matrix& map) {
 struct Projection {
   std::vector<double> weights;
   double squared_distance = 0.0;
+};
+
+struct Removal {
+  double cost;
+  Index component;
+  bool by_loadings;           // whether its loadings are a sum of others', or else its scores
+  std::vector<double> heirs;  // the weights of that sum
 };
 
 // Vector k as a non-negative sum of the others from `first` on, given their inner products.
@@ -84,24 +88,10 @@ CountState first_state(const CountProblem& problem, Index learned, std::uint64_t
   return state;
 }
 
-CountState grown(const CountProblem& problem, const CountState& state, Index rank,
-                 std::uint64_t seed) {
-  const Index old = state.rank();
-  CountState result =
-      with_columns(problem, state, with_random_components(problem, state.columns.mean, rank, seed));
-  const Matrix totals = product(Matrix(1, state.columns.mean.rows(), 1.0), state.columns.mean);
-  Matrix map(old, rank);
-  for (Index k = 0; k < old; ++k) {
-    map(k, k) = 1 - kNewShare;
-    for (Index l = old; l < rank; ++l) map(k, l) = kNewShare * totals[k] / (rank - old);
-  }
-  map_scores(result, map);
-  return result;
-}
-
 // A component can go if its loadings are nearly a sum of others', or if its scores are. Either
 // costs about a chi-square, which factors into a distance on one side and a length on the other.
-CountState shrunk(const CountProblem& problem, const CountState& state, const Matrix& row_gram) {
+CountState shrunk(const CountProblem& problem, const CountState& state, const Matrix& row_gram,
+                  Index passed_over) {
   const Matrix& means = state.columns.mean;
   const CountModel& model = problem.model;
   Matrix weights(1, means.rows());
@@ -112,18 +102,17 @@ CountState shrunk(const CountProblem& problem, const CountState& state, const Ma
   const Matrix column_gram = inner_products(scaled_rows(means, weights), means, problem.threads);
 
   const Index rank = state.rank(), known = problem.n_known();
-  Index dropped = -1;
-  double least = kInfinity;
-  bool by_loadings = true;
-  std::vector<double> heirs;
+  std::vector<Removal> removals;
   for (Index k = known; k < rank; ++k) {
-    for (const bool loadings : {true, false}) {
-      Projection projection = projected(loadings ? column_gram : row_gram, k, loadings ? 0 : known);
-      const double cost = projection.squared_distance * (loadings ? row_gram : column_gram)(k, k);
-      if (dropped >= 0 && !(cost < least)) continue;
-      dropped = k, least = cost, by_loadings = loadings, heirs = std::move(projection.weights);
-    }
+    const Projection loadings = projected(column_gram, k, 0),
+                     scores = projected(row_gram, k, known);
+    const Removal first{loadings.squared_distance * row_gram(k, k), k, true, loadings.weights},
+        second{scores.squared_distance * column_gram(k, k), k, false, scores.weights};
+    removals.push_back(second.cost < first.cost ? second : first);
   }
+  std::stable_sort(removals.begin(), removals.end(),
+                   [](const Removal& a, const Removal& b) { return a.cost < b.cost; });
+  const auto& [cost, dropped, by_loadings, heirs] = removals[passed_over];
 
   std::vector<Index> kept;
   for (Index k = 0; k < rank; ++k) {

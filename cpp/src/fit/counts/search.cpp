@@ -6,8 +6,9 @@
 
 #include "factors/gamma_posterior.hpp"
 #include "fit/counts/dispersion.hpp"
-#include "fit/counts/knob.hpp"
+
 #include "fit/counts/rank.hpp"
+#include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -16,14 +17,15 @@ constexpr Index kDefaultMostRank = 50;
 constexpr Index kFirstWidth = 8;  // learned components; it doubles until some are spare
 constexpr Index kSpare = 2;
 // The steps of one ascent of the start. Few are needed where no decision rests on it.
-#define kSettleSteps Index(KNOB("SS", 30))
-#define kTrialSteps Index(KNOB("TS", 60))
-#define kMergeSteps Index(KNOB("MS", 5))
+constexpr Index kSettleSteps = 30, kTrialSteps = 60, kMergeSteps = 5;
+// The start goes to this share of `tol`, since it decides the rank by small differences.
+constexpr double kStartTolerance = 0.1;
 // Momentum makes single gains uneven, so convergence is judged over this many steps.
 constexpr Index kWindow = 5;
 // A rank has settled when the weights change by less than this, or after this many ascents.
 constexpr double kSettledWeights = 0.1;
 constexpr Index kMostRounds = 4;
+constexpr Index kMostTrials = 2;  // against one incumbent
 
 Index room(const CountProblem& problem) {
   return std::min(problem.data.shape.rows, problem.data.shape.columns);
@@ -39,7 +41,7 @@ Index most_learned(const CountProblem& problem) {
 
 Index most_width(const CountProblem& problem) {
   const Index most = most_learned(problem);
-  return most == 0 ? 0 : std::min(most + Index(KNOB("SP", kSpare)), room(problem));
+  return most == 0 ? 0 : std::min(most + kSpare, room(problem));
 }
 
 Index learned_in(const CountProblem& problem, const CountState& state) {
@@ -71,16 +73,22 @@ void climb(const CountProblem& problem, Ascent& ascent) {
 
   const Index steps = ascent.steps();
   const double enough = kWindow * problem.options.tol * std::max(problem.data.nonzero, 1.0) *
-                        (ascent.state.variational ? 1 : KNOB("ST", 1));
+                        (ascent.state.variational ? 1 : kStartTolerance);
   ascent.converged =
       steps > kWindow && ascent.bounds.back() - ascent.bounds[steps - 1 - kWindow] < enough;
 }
 
+// The d by which the final factors weigh cells. Poisson factors keep each row's and column's total,
+// and follow large counts closely. So they are kept if that can put them at most 14% off.
+double final_weighing(const CountProblem& problem, double dispersion) {
+  constexpr double kMildDispersion = 0.02;
+  return problem.options.dispersion || dispersion > kMildDispersion ? dispersion : 0.0;
+}
+
 void begin_final(const CountProblem& problem, CountSearch& search, CountState state) {
   search.incumbent.reset();
-  search.dispersion = state.dispersion;
-  if (!problem.options.dispersion && state.dispersion < KNOB("MILD", 0.02))
-    set_dispersion(problem, state, 0.0);
+
+  set_dispersion(problem, state, final_weighing(problem, state.dispersion));
   state.variational = true;
   state.row_priors.shape = state.column_priors.shape = Matrix(1, state.rank(), 1.0);
   search.saturated = saturated_likelihood(problem, state.dispersion);
@@ -89,65 +97,80 @@ void begin_final(const CountProblem& problem, CountSearch& search, CountState st
         problem.options.max_iter);
 }
 
-// The rank can go no lower. If nearly all components were needed there may be more to find.
+// If nearly all components were needed, there may be more to find.
+bool must_widen(const CountProblem& problem, const CountSearch& search, const CountState& state) {
+  return learned_in(problem, state) + kSpare > search.widest && search.widest < most_width(problem);
+}
+
+// A wider search starts afresh, because components that are added to a settled fit wither.
 void grow_or_finish(const CountProblem& problem, CountSearch& search, const CountState& state) {
-  const Index learned = learned_in(problem, state);
-  if (learned + kSpare <= search.widest || search.widest == most_width(problem))
-    return begin_final(problem, search, state);
+  if (!must_widen(problem, search, state)) return begin_final(problem, search, state);
   search.widest = std::min(2 * search.widest, most_width(problem));
   search.rounds = 0;
   search.incumbent.reset();
   const std::uint64_t seed = search.seed + (static_cast<std::uint64_t>(search.widest) << 32);
-  begin(problem, search, CountPhase::settle,
-        grown(problem, state, problem.n_known() + search.widest, seed), kTrialSteps);
+  begin(problem, search, CountPhase::settle, first_state(problem, search.widest, seed),
+        kSettleSteps);
 }
 
-// Whether the cell that holds a typical count would be weighed much as before.
+// The mean of the cell that holds a typical count.
+double typical_level(const CountProblem& problem) {
+  return dot(problem.model.shares, problem.model.levels);
+}
+
+// Whether that cell would be weighed much as before.
 bool is_settled(const CountProblem& problem, double before, double after) {
-  double level = 0.0;
-  const CountModel& model = problem.model;
-  for (Index j = 0; j < model.levels.size(); ++j) level += model.shares[j] * model.levels[j];
+  const double level = typical_level(problem);
   return std::abs(std::log((1 + after * level) / (1 + before * level))) < kSettledWeights;
 }
 
+void try_fewer(const CountProblem& problem, CountSearch& search, const CountState& state,
+               const Inspection& found) {
+  if (learned_in(problem, state) == 0 || state.rank() == 1)
+    return begin_final(problem, search, state);
+  search.incumbent = state;
+  search.rounds = 0;
+  begin(problem, search, CountPhase::trial, shrunk(problem, state, found.row_gram), kTrialSteps);
+}
+
+// Settles again if the dispersion has moved, and otherwise goes on to a lower rank or to the end.
 void after_settling(const CountProblem& problem, CountSearch& search, CountState state,
                     const Inspection& found) {
-  const double dispersion = dispersion_of(problem, found, state.dispersion);
-  const Index learned = learned_in(problem, state), most = most_learned(problem);
   const bool fixed = problem.options.n_components.has_value();
-  if (KNOB("V", 0))
-    std::printf("settle K %ld steps %ld/%ld d %.4f -> %.4f\n", state.rank(), search.ascent.steps(),
-                search.start_steps, state.dispersion, dispersion);
+  double dispersion = dispersion_of(problem, found, state.dispersion);
+  if (fixed) dispersion = final_weighing(problem, dispersion);
   const bool settled = is_settled(problem, state.dispersion, dispersion) &&
                        (fixed || search.ascent.converged || search.rounds > 0);
   if (!settled && ++search.rounds < kMostRounds) {
     set_dispersion(problem, state, dispersion);
-    if (!fixed || learned == most || search.rounds == 1)
-      return begin(problem, search, CountPhase::settle, state, fixed ? kSettleSteps : kTrialSteps);
+    return begin(problem, search, CountPhase::settle, state, fixed ? kSettleSteps : kTrialSteps);
   }
-  if (learned > most) {
+  const Index surplus = learned_in(problem, state) - most_learned(problem);
+  if (surplus > 0) {
     return begin(problem, search, CountPhase::settle, shrunk(problem, state, found.row_gram),
-                 fixed || learned > most + 1 ? kMergeSteps : kTrialSteps);
+                 fixed || surplus > 1 ? kMergeSteps : kTrialSteps);
   }
-  if (fixed || learned == 0 || state.rank() == 1) return begin_final(problem, search, state);
-  search.incumbent = Incumbent{state, found.loss, found.parameters};
-  begin(problem, search, CountPhase::trial, shrunk(problem, state, found.row_gram), kTrialSteps);
+  if (fixed) return begin_final(problem, search, state);
+  try_fewer(problem, search, state, found);
 }
 
 // By Akaike's criterion a component must gain a nat for each effective parameter. The best
-// component of pure noise gains nearly that, give or take half the root of it, so there is a
-// margin. A component with few parameters has chosen its rows and columns among many, hence the
-// floor.
-bool is_needed(const CountProblem& problem, const Incumbent& with, const Inspection& without) {
-  const Shape& shape = problem.data.shape;
-  const double lines =
-      static_cast<double>(shape.rows + shape.columns - problem.data.summary.empty_rows -
-                          problem.data.summary.empty_columns);
-  const double cost = std::max(with.parameters - without.parameters, lines * KNOB("FL", 0.25));
-  if (KNOB("V", 0))
-    std::printf("  trial K %ld gain %.1f dof %.1f cost %.1f\n", with.state.rank(),
-                without.loss - with.loss, with.parameters - without.parameters, cost);
-  return without.loss - with.loss > cost * KNOB("CO", 1) + KNOB("MA", 1) * std::sqrt(cost);
+// component of pure noise gains about that, give or take half the root of it. It gains up to a
+// third more where the prior holds most of it, as it has then chosen its rows and columns among
+// many. The floor and the surcharge cover that: see docs/counts.md.
+bool is_needed(const CountProblem& problem, const Inspection& with, const Inspection& without,
+               double dispersion) {
+  constexpr double kLeastShare = 0.25, kSurcharge = 0.45;
+  const Profile& data = problem.data;
+  const auto lines = static_cast<double>(data.shape.rows + data.shape.columns -
+                                         data.summary.empty_rows - data.summary.empty_columns);
+  const double cost = std::max(with.parameters - without.parameters, kLeastShare * lines);
+  const double gain = without.loss - with.loss;
+  // A dispersion of a few per cent in large counts is more often many weak components than noise,
+  // and the final factors will not be weighed by it. A doubtful component is then kept.
+  if (final_weighing(problem, dispersion) == 0 && dispersion * typical_level(problem) > 1)
+    return gain > cost;
+  return gain > cost * (1 + kSurcharge * std::max(1 - cost / lines, 0.0)) + std::sqrt(cost);
 }
 
 void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) {
@@ -163,13 +186,29 @@ void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) 
     state = shrunk(problem, state, inspect(problem, state).row_gram);
   if (hurry) return begin_final(problem, search, state);
 
-  const Inspection found = inspect(problem, state);
-  if (search.phase == CountPhase::trial) {
-    if (is_needed(problem, *search.incumbent, found))
-      return grow_or_finish(problem, search, CountState(search.incumbent->state));
-    search.rounds = 1;
+  Inspection found = inspect(problem, state);
+  if (search.phase == CountPhase::settle) return after_settling(problem, search, state, found);
+
+  // A component that fits noise makes the dispersion look smaller, and so its own gain larger. Both
+  // fits are therefore judged by the dispersion that is left without it.
+  const double dispersion = dispersion_of(problem, found, state.dispersion);
+  if (dispersion != state.dispersion) {
+    set_dispersion(problem, state, dispersion);
+    found = inspect(problem, state);
   }
-  after_settling(problem, search, state, found);
+  CountState larger = *search.incumbent;
+  set_dispersion(problem, larger, dispersion);
+  const Inspection of_larger = inspect(problem, larger);
+  if (!is_needed(problem, of_larger, found, dispersion))
+    return try_fewer(problem, search, state, found);
+  larger = *search.incumbent;
+  // The cheapest removal is only an estimate, so the next gets a trial too, unless the search will
+  // widen.
+  if (++search.rounds >= std::min(kMostTrials, learned_in(problem, larger)) ||
+      must_widen(problem, search, larger))
+    return grow_or_finish(problem, search, larger);
+  begin(problem, search, CountPhase::trial,
+        shrunk(problem, larger, of_larger.row_gram, search.rounds), kTrialSteps);
 }
 
 }  // namespace

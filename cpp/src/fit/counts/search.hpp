@@ -34,27 +34,19 @@ enum class CountPhase {
 };
 inline auto names(CountPhase) { return std::array{"settle", "trial", "final", "done"}; }
 
-// The state that a trial must come close to.
-struct Incumbent {
-  CountState state;
-  double loss = 0.0, parameters = 0.0;
-};
-BAYESMF_RECORD(Incumbent, s.state, s.loss, s.parameters)
-
 // All that one start knows, so saving it is a checkpoint.
 struct CountSearch {
   std::uint32_t seed = 0;
   CountPhase phase = CountPhase::settle;
   Ascent ascent;
-  std::optional<Incumbent> incumbent;
-  Index widest = 0;         // the most learned components that it has had
-  Index rounds = 0;         // of settling at this rank
-  Index start_steps = 0;    // before the final phase
-  double saturated = 0.0;   // what makes the final phase's bounds absolute
-  double dispersion = 0.0;  // at the end of the start
+  std::optional<CountState> incumbent;  // what a trial must come close to
+  Index widest = 0;                     // the most learned components that it has had
+  Index rounds = 0;        // of settling at this rank, or of trials against this incumbent
+  Index start_steps = 0;   // before the final phase
+  double saturated = 0.0;  // what makes the final phase's bounds absolute
 };
 BAYESMF_RECORD(CountSearch, s.seed, s.phase, s.ascent, s.incumbent, s.widest, s.rounds,
-               s.start_steps, s.saturated, s.dispersion)
+               s.start_steps, s.saturated)
 
 CountSearch begin_search(const CountProblem& problem, std::uint32_t seed);
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "factors/gamma_posterior.hpp"
-#include "fit/counts/knob.hpp"
+
 #include "special/gamma.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -14,6 +14,9 @@ namespace {
 // The least loading and the least mean of a prior. Both keep products within the range of a float.
 constexpr double kLeastLoading = 1e-15, kLeastPriorMean = 1e-12;
 constexpr double kWorkForLoading = 200;  // multiply-adds
+// Mean-field posteriors are too narrow, so a shape above 1 feeds on its own shrinkage until the
+// component is lost. At the lower limit an unsupported item is already as good as zero.
+constexpr double kLeastShape = 0.05, kMostShape = 1.0;
 
 // Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
 template <class Body>
@@ -40,19 +43,20 @@ double prior_bound(const GammaPriors& priors, const Matrix& sums, Index items, I
 
 // The shape that maximises the bound solves log a - digamma(a) = gap. This is Minka's closed form
 // ("Estimating a Gamma distribution", 2002), which is within 1.5% of it.
-double best_shape(const Matrix& sums, Index k, Index items, double least, double most) {
+double best_shape(const Matrix& sums, Index k, Index items) {
   const double gap = std::max(
       std::log(sums(gamma_sum::ratio, k) / items) - sums(gamma_sum::log_ratio, k) / items, 1e-6);
-  return std::clamp((3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap), least, most);
+  return std::clamp((3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap), kLeastShape,
+                    kMostShape);
 }
 
+// Learns every mean, and the shapes of the components in `shaped`.
 GammaPriors learned(const GammaPriors& priors, const Matrix& before, const Matrix& after,
-                    Index items, bool learns_shapes, double least, double most) {
+                    Index items, Range shaped) {
   GammaPriors next{priors.shape.clone(), priors.mean.clone()};
-  for (Index k = 0; k < next.shape.size(); ++k) {
+  for (Index k = 0; k < next.mean.size(); ++k)
     next.mean[k] = std::max(after[k] / items, kLeastPriorMean);
-    if (learns_shapes) next.shape[k] = best_shape(before, k, items, least, most);
-  }
+  for (Index k = shaped.begin; k < shaped.end; ++k) next.shape[k] = best_shape(before, k, items);
   return next;
 }
 
@@ -142,12 +146,15 @@ CountStep step(const CountProblem& problem, const CountState& state, double mome
   next.rows = outcome.rows;
   next.row_map = {};
   const Matrix ratios = update_columns(problem, state, found, momentum, next);
+  // Each component learns one shape: a known one its scores', and any other its loadings'. With
+  // both free, single cells lose their small scores, and with them the differences between close
+  // types.
   const bool has_spread = state.columns.form != Covariance::none;
-  next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows, has_spread,
-                            KNOB("AMIN", 0.05), KNOB("AMAX", 1));
-  next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns, has_spread,
-                               KNOB("BMIN", 0.05), KNOB("BMAX", 1));
-  for (Index k = 0; k < problem.n_known(); ++k) next.column_priors.shape[k] = 1;
+  const Index known = problem.n_known();
+  next.row_priors =
+      learned(state.row_priors, found.before, found.after, shape.rows, {0, has_spread ? known : 0});
+  next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns,
+                               {known, has_spread ? state.rank() : known});
   return result;
 }
 
