@@ -24,6 +24,7 @@ _VARIANTS = {
     "nmf": (BayesianNMF, {}),
     **{f"nmf-{family}": (BayesianNMF, {"noise": family}) for family in ["auto", *FAMILIES[1:]]},
     "nmf-map": (BayesianNMF, {"inference": "map"}),
+    "nmf-fractions": (BayesianNMF, {"fractions": True}),
     "nmf-scaled": (BayesianNMF, {"scale": "features"}),
     "nmf-scaled-both": (BayesianNMF, {"scale": "both"}),
     "nmf-scaled-auto": (BayesianNMF, {"scale": "auto"}),

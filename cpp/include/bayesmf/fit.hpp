@@ -40,6 +40,9 @@ Interval predict_interval(const Posterior& model, const Factor& scores, double l
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            int threads = 0);
 
+// The scores of a fit with NmfOptions::fractions, taken apart.
+Fractions fractions_of(const Posterior& model, const Factor& scores);
+
 // The calibrated deviations of the components' scores.
 Matrix score_deviations(const Posterior& model, const Factor& scores);
 

@@ -90,6 +90,9 @@ struct NmfOptions : BatchOptions {
   Inference inference = Inference::variational;
   TruncatedPrior component_prior;
   TruncatedPrior score_prior;
+  // Each row is a brightness times fractions that sum to 1, and the components are the tightest set
+  // that holds the rows. The scores are that product, which fractions_of takes apart.
+  bool fractions = false;
 };
 
 struct StreamOptions : CommonOptions {

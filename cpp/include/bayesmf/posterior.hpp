@@ -67,6 +67,12 @@ struct MissingCurve {
   double random_share = 0.0;
 };
 
+// A row's brightness, the sum of its scores, has Student's t distribution.
+struct BrightnessPrior {
+  double mean = 1.0;       // in the data's units
+  double deviation = 1.0;  // as a share of the mean
+};
+
 // What `transform` and the intervals need besides, in working units. Described in
 // docs/model-file.md; not meant to be read or set by callers.
 struct Frozen {
@@ -90,6 +96,7 @@ struct Frozen {
   // A learned component can take in some of a known one. That doubt adds
   // (scores mixing_axes)^2 mixing_variances to the variances of the known ones' scores.
   Matrix mixing_axes = {}, mixing_variances = {};
+  std::optional<BrightnessPrior> brightness = {};  // of a fit of fractions
 };
 
 // Facts about the input that a caller may want to warn of.
@@ -149,6 +156,11 @@ struct NmfPosterior : Posterior {};
 struct Scores {
   Factor scores;
   Index empty_rows = 0;  // with no observed cell, which get the prior
+};
+
+struct Fractions {
+  Matrix fractions;   // rows x components; each row sums to 1
+  Matrix brightness;  // rows x 1
 };
 
 struct RowBound {

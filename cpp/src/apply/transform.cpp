@@ -55,6 +55,8 @@ class Scorer {
               {}};
     if (frozen_.center != Center::none) family.fixed = {model.n_components};
     family.diagonal = !frozen_.nonnegative && pass_.columns.form == Covariance::diagonal;
+    if (const auto& prior = frozen_.brightness)
+      family.brightness = {scaled(frozen_.score_units, 1 / prior->mean), prior->deviation};
     family.rounding = data_.rounding();
     family.most_sweeps = 1000;
     family.least_gain = 1e-7;

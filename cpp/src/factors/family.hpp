@@ -5,6 +5,13 @@
 
 namespace bayesmf::detail {
 
+// A prior on a weighted sum of an item's coordinates, about 1. See factors/fractions.cpp.
+struct Brightness {
+  Matrix sizes;  // 1 x coordinates
+  double deviation = 1.0;
+};
+BAYESMF_RECORD(Brightness, s.sizes, s.deviation)
+
 struct FactorFamily {
   bool nonnegative = false;  // truncated Gaussian, else Gaussian
   bool point = false;        // the mode, with no covariance
@@ -25,7 +32,8 @@ struct FactorFamily {
   // widened until it does not, which gives the prior heavy tails. Zero for never.
   double reach = 0.0;
 
-  bool diagonal = false;  // Gaussian items as in descent.hpp, for a high rank
+  bool diagonal = false;                      // Gaussian items as in descent.hpp, for a high rank
+  std::optional<Brightness> brightness = {};  // of non-negative items
 
   bool is_fixed(Index k) const { return std::find(fixed.begin(), fixed.end(), k) != fixed.end(); }
   // Whether items with one Gram matrix have one covariance.
@@ -37,6 +45,7 @@ struct FactorFamily {
   }
 };
 BAYESMF_RECORD(FactorFamily, s.nonnegative, s.point, s.prior_mean, s.prior_precision, s.fixed,
-               s.rounding, s.most_sweeps, s.least_gain, s.least_share, s.reach, s.diagonal)
+               s.rounding, s.most_sweeps, s.least_gain, s.least_share, s.reach, s.diagonal,
+               s.brightness)
 
 }  // namespace bayesmf::detail

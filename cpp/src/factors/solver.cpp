@@ -42,14 +42,20 @@ Solver::Solver(const FactorFamily& family, Index order)
       batch_(order),
       first_(order),
       means_(packed_size(order)),
-      spread_(covariance_size(family.form(), order)) {}
+      spread_(covariance_size(family.form(), order)) {
+  if (family.brightness) fractions_.emplace(family, order);
+}
 
 void Solver::solve(const Systems& systems, Range items, Index prior_offset, Factor& factor) {
   for (Index first = items.begin; first < items.end; first += kBatchSize) {
     const Range part{first, std::min(first + kBatchSize, items.end)};
     const Index from = first - items.begin;
     load(systems, from, part, prior_offset, factor);
-    (family_.nonnegative ? solve_truncated_gaussian : solve_gaussian)(family_, batch_);
+    if (fractions_) {
+      fractions_->solve(batch_);
+    } else {
+      (family_.nonnegative ? solve_truncated_gaussian : solve_gaussian)(family_, batch_);
+    }
     store(part, factor);
     if (systems.fits) store_fits(systems, from, part.size());
     if (systems.locations) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "factors/batch.hpp"
+#include "factors/fractions.hpp"
 #include "factors/systems.hpp"
 
 namespace bayesmf::detail {
@@ -29,6 +30,7 @@ class Solver {
 
   FactorFamily family_;
   Batch batch_;
+  std::optional<FractionKernel> fractions_;
   Packs first_, means_, spread_;
   Lanes entropy_{}, penalty_{};
 };

@@ -5,6 +5,7 @@
 
 #include "bayesmf/fit.hpp"
 #include "fit/select/noise_selection.hpp"
+#include "fit/start/fractions.hpp"
 #include "fit/start/gaussian.hpp"
 #include "fit/start/nonnegative.hpp"
 #include "model/checks.hpp"
@@ -213,7 +214,8 @@ Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks&
   };
   Monitor monitor(callbacks);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
-    return nonnegative_start(problem, recipe, options.inference, options.seed, attempt, monitor);
+    const auto begin = options.fractions ? fractions_start : nonnegative_start;
+    return begin(problem, recipe, options.inference, options.seed, attempt, monitor);
   };
   return fit_problem(problem, dropout, options, finish, start, monitor, checkpoints);
 }

@@ -143,6 +143,11 @@ void check(const NmfOptions& options, const Shape& shape) {
             "known_components cannot go with priors that are set. Leave the priors to be learned, "
             "or give the known ones as a narrow prior.");
   }
+  for (const TruncatedPrior* prior : {&options.component_prior, &options.score_prior}) {
+    require(!options.fractions || (prior->precision.empty() && dot(prior->mean, prior->mean) == 0),
+            "fractions has priors of its own. Leave the priors out, and give what is known as "
+            "known_components.");
+  }
   check_prior(options.component_prior, "", shape.columns, options);
   check_prior(options.score_prior, "score_", shape.rows, options);
 }
@@ -208,6 +213,11 @@ void check(const Posterior& model) {
   const auto components = static_cast<Index>(model.noise.components.size());
   require(components > 0 && components <= kMostNoiseComponents, "The model has ", components,
           " noise components.");
+  if (const auto& prior = frozen.brightness) {
+    require(frozen.nonnegative && order == model.n_components && prior->mean > 0 &&
+                prior->deviation > 0,
+            "The model's brightness does not suit its factors.");
+  }
   check_grid(frozen.outlier_grid, features);
   if (model.counts) check_counts(*model.counts, features, order);
 }

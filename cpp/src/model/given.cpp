@@ -86,7 +86,7 @@ void add_covariates(const Problem& problem, const Matrix& row, FactorSums& sums)
 
 Matrix score_units_of(const Problem& problem, const State& state) {
   const Profile& data = problem.data;
-  Matrix units(1, state.order(), data.score_unit);
+  Matrix units(1, state.order(), state.simplex ? state.simplex->mean_brightness : data.score_unit);
   Index k = state.rank;
   if (problem.offsets() > 0) units[k++] = 1.0;
   if (problem.offsets() > 1) units[k++] = problem.offsets_in_common_unit ? data.common_unit : 1.0;

@@ -5,6 +5,7 @@
 
 #include "model/profile.hpp"
 #include "model/scales.hpp"
+#include "model/simplex.hpp"
 #include "noise/mixture.hpp"
 
 namespace bayesmf::detail {
@@ -73,6 +74,7 @@ struct State {
   bool learns_mean = false;
   bool diagonal = false;        // Gaussian factors that are updated by descent
   std::optional<double> ridge;  // the prior precision of point estimates
+  std::optional<Simplex> simplex;
 
   Mixture noise;
   Scales scales;
@@ -90,7 +92,7 @@ struct State {
 };
 BAYESMF_RECORD(State, s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s.rank, s.bounded,
                s.nonnegative, s.learns_mean, s.diagonal, s.ridge, s.noise, s.scales, s.weighting,
-               s.annealing, s.noise_frozen, s.noise_only_steps, s.surrogate)
+               s.annealing, s.noise_frozen, s.noise_only_steps, s.surrogate, s.simplex)
 
 inline std::vector<Index> fixed_coordinates(const Problem& problem, const State& state, Side side) {
   std::vector<Index> coordinates;

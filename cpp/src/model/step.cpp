@@ -111,6 +111,8 @@ Matrix update_factors(const Problem& problem, const Pass& pass, const Outcome& o
   const Matrix rhs = state.surrogate
                          ? product(state.surrogate->columns, found.column_rhs, problem.threads)
                          : found.column_rhs;
+  if (state.simplex)
+    return hold_columns(problem, state, gram, rhs, pass.likelihood.precision(), energy);
   const SolvedColumns solved =
       solve_columns(family_of(problem, state, Side::columns), state.columns.mean, gram, rhs,
                     pass.likelihood.precision(), energy, problem.threads);

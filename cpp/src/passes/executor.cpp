@@ -34,6 +34,16 @@ Factor incoming_rows(const RowBlock& block, const Pass& pass) {
   return {mean, start.covariance.clone(), start.form};
 }
 
+// Those of the rows that are chosen, by their places in the whole matrix; or all, if none are.
+Factor chosen_of(const Factor& rows, const std::vector<Index>& chosen, Index first_row) {
+  if (chosen.empty()) return rows;
+  std::vector<Index> own;
+  for (const Index row : chosen) {
+    if (row >= first_row && row < first_row + rows.mean.rows()) own.push_back(row - first_row);
+  }
+  return own.empty() ? Factor() : items_of(with_covariance(rows, rows.form, false), own);
+}
+
 }  // namespace
 
 void add(Statistics& total, const Statistics& later) {
@@ -80,7 +90,7 @@ Outcome run_block(const RowBlock& block, const Pass& pass) {
   if (pass.row_scale_prior && scales.empty()) scales = Matrix(rows->factor.mean.rows(), 1, 1.0);
   if (pass.task == Task::store) return {{}, rows};
   if (pass.task == Task::fetch) {
-    outcome.statistics.fetched = rows->factor;
+    outcome.statistics.fetched = chosen_of(rows->factor, pass.chosen_rows, block.first_row);
     return outcome;
   }
   if (pass.task == Task::residuals) return {sample_residuals(block, pass, rows->factor), nullptr};

@@ -21,7 +21,7 @@ enum class Task {
   probe,          // one power iteration on the matrix of scores, w m - h
   curvature,      // each column's sum of w (u . direction)^2, for a descent's line search
   store,          // only applies the row map
-  fetch,          // the row posteriors themselves, of a small matrix
+  fetch,          // the row posteriors themselves, of a small matrix or of chosen rows
   scales,         // the rows' noise scales alone
   count_survey,   // the totals of counts, and their faults
   count_sweep,    // the local step of a fit to counts
@@ -63,7 +63,7 @@ struct Pass {
   bool report_row_fits = false;
   Matrix directions;  // a row for each column: of a probe, or of a descent
 
-  std::vector<Index> chosen_rows, chosen_columns;  // of a gather, in increasing order
+  std::vector<Index> chosen_rows, chosen_columns;  // of a gather or a fetch, in increasing order
   double spacing = 1.0;                            // between the cells of a sample
   std::uint32_t seed = 0;
 

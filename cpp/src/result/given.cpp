@@ -22,7 +22,7 @@ void report_known(const Problem& problem, const State& state, const Matrix& map,
   // Exactly as given, without the rounding of the units.
   for (Index j = 0; j < problem.known.rows(); ++j)
     std::copy_n(problem.known.row(j), known, posterior.components.mean.row(j));
-  if (known == 0 || state.rank == 0 || state.point()) return;
+  if (known == 0 || state.rank == 0 || state.point() || state.simplex) return;
 
   const Shear doubt = doubt_about(problem, state, Side::columns);
   Frozen& frozen = posterior.frozen;

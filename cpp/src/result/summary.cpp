@@ -101,6 +101,8 @@ Frozen frozen_from(const Problem& problem, const State& state, const Matrix& map
   frozen.feature_floors = state.scales.floors(data);
   frozen.sample_scale_prior = state.scales.row_prior;
   frozen.nonnegative = state.nonnegative;
+  if (const auto& simplex = state.simplex)
+    frozen.brightness = {simplex->mean_brightness, simplex->brightness.deviation};
   frozen.center = problem.center;
   frozen.deviation_units = data.deviation_units;
   frozen.typical_deviations = data.typical_deviations;

@@ -28,7 +28,8 @@ BAYESMF_DERIVED_RECORD(BatchOptions, CommonOptions, s.noise, s.asymmetry, s.n_no
 BAYESMF_RECORD(OutlierGrid, s.whole_matrix, s.height, s.width)
 BAYESMF_DERIVED_RECORD(RobustOptions, BatchOptions, s.center, s.outlier_grid)
 BAYESMF_RECORD(TruncatedPrior, s.mean, s.precision)
-BAYESMF_DERIVED_RECORD(NmfOptions, BatchOptions, s.inference, s.component_prior, s.score_prior)
+BAYESMF_DERIVED_RECORD(NmfOptions, BatchOptions, s.inference, s.component_prior, s.score_prior,
+                       s.fractions)
 BAYESMF_DERIVED_RECORD(StreamOptions, CommonOptions, s.update, s.forgetting, s.warm_up,
                        s.component_prior, s.score_prior)
 
@@ -39,11 +40,12 @@ BAYESMF_RECORD(NoiseCandidate, s.family, s.asymmetry, s.held_out_error, s.lower_
 BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates, s.sample_scales)
 BAYESMF_RECORD(ScalePrior, s.degrees_of_freedom, s.mean)
 BAYESMF_RECORD(MissingCurve, s.thresholds, s.widths, s.random_share)
+BAYESMF_RECORD(BrightnessPrior, s.mean, s.deviation)
 BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_precision,
                s.prior_axes, s.error_quantiles, s.variance_floor, s.feature_floors,
                s.sample_scale_prior, s.nonnegative, s.center, s.outlier_grid, s.deviation_units,
                s.typical_deviations, s.detection_limits, s.missing_curve, s.mixing_axes,
-               s.mixing_variances)
+               s.mixing_variances, s.brightness)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
                s.negative_share, s.spread_ratio, s.disconnected, s.n_censored, s.censored_columns)
 BAYESMF_RECORD(CountModel, s.dispersion, s.weight_dispersion, s.geometric, s.shares, s.levels,

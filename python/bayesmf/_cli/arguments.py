@@ -112,6 +112,11 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"choices": ("random", "low")},
     ),
     "inference": ("--inference", "'map' gives exact zeros", {"choices": ("variational", "map")}),
+    "fractions": (
+        "--fractions",
+        "for spectra and other mixtures: nmf whose scores sum to 1",
+        {"action": "store_const", "const": True},
+    ),
     "prior_mean": ("--prior-mean", "of NMF's components", _PRIOR),
     "prior_precision": ("--prior-precision", "of NMF's components", _PRIOR),
     "score_prior_mean": ("--score-prior-mean", "of NMF's scores", _PRIOR),

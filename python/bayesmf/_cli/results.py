@@ -13,7 +13,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from .._estimators.warnings import warn_of_empty
-from .._results.factors import score_deviations
+from .._results.factors import score_deviations, score_means
+from .._results.fractions import has_fractions
 from .._results.residuals import (
     Margin,
     ResidualSummary,
@@ -102,7 +103,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
 
     residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
     all_scores = np.empty((len(samples), rank), job.model.components_.dtype)
-    offsets = np.empty(len(samples))
+    offsets, brightness = np.empty((2, len(samples)))
     noise_scales = np.ones(len(samples))
     bar = tqdm(
         desc="Writing results",
@@ -112,7 +113,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     )
     for block in blocks(job.model, job.X, training=job.is_fit, **job.sides):
         labels = samples[block.rows]
-        means = block.scores["mean"][:, :rank].astype(block.dtype)
+        means = score_means(record, block.scores).astype(block.dtype)
         spread = score_deviations(record, block.scores)
         scores.append([labels], means)
         scores_std.append([labels], spread.astype(block.dtype))
@@ -130,6 +131,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
         residuals.add(block)
         bar.update(len(labels))
         all_scores[block.rows] = means
+        brightness[block.rows] = block.scores["mean"].sum(axis=1)
         # The rows' offsets, if there are any, are the coordinate after the features' offsets.
         units = record["components.mean"][:, rank + 1 : rank + 2].mean(axis=0)
         offsets[block.rows] = block.scores["mean"][:, rank + 1 : rank + 2] @ units
@@ -139,6 +141,8 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     if pictures:
         pictures.add_components(names, job.model.components_)
     own = {"offset": offsets} if getattr(job.model, "center", None) == "both" else {}
+    if has_fractions(record):
+        own["brightness"] = brightness
     if has_sample_scales(job.model):
         own["noise_scale"] = noise_scales
     _write_margin(

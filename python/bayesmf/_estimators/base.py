@@ -332,7 +332,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Take on a fit, with all its attributes at once."""
         attributes = self._attributes(fitted)
         self.__dict__.update(attributes, _fitted=fitted, **more)
-        for stale in {"feature_names_in_", "notes_"} - {*attributes, *more}:
+        for stale in {"feature_names_in_", "brightness_", "notes_"} - {*attributes, *more}:
             self.__dict__.pop(stale, None)
 
     def _bring_home(self, row_labels: Any, column_labels: Any) -> None:

@@ -23,7 +23,7 @@ from bayesmf._estimators.warnings import (
 )
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of, with_factor
-from bayesmf._results.factors import Fitted, score_deviations
+from bayesmf._results.factors import Fitted, score_deviations, score_means
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._storage.checkpoint import Checkpoint
@@ -139,11 +139,11 @@ class BatchFactorization(Factorization):
         raise NotImplementedError
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scores, rank = fitted.scores, int(fitted.model["n_components"])
+        scores = fitted.scores
         spread = score_deviations(fitted.model, scores)
         return {
             **super()._attributes(fitted),
-            "scores_": scores["mean"][:, :rank].astype(fitted.dtype),
+            "scores_": score_means(fitted.model, scores).astype(fitted.dtype),
             "scores_std_": spread.astype(fitted.dtype),
         }
 

@@ -31,6 +31,9 @@ unstored : {"zero", "missing"}
     What a cell is that a sparse matrix does not store.
 inference : {"variational", "map"}
     "map" gives point estimates with exact zeros, and no deviations.
+fractions : bool
+    For spectra and other mixtures. Each row is its own brightness times fractions that sum to 1,
+    and the components are the tightest set that holds the rows. The scores are the fractions.
 update : {"statistics", "posterior"}
     "posterior" is TG-INMF's rule: the components' posterior is the next batch's prior.
     "statistics" keeps the sums over all rows, with the terms between components.
@@ -88,6 +91,8 @@ checkpoint : path or None
 _ATTRIBUTES = """\
 components_, components_std_ : ndarray of shape (n_components_, n_features)
     The posterior means and deviations, in order of explained variance.
+    The deviations hold all else still. They leave out the rotations that fit equally well, and
+    whether the component would come back with other samples: `bayesmf.stability` has both.
 n_components_ : int
 component_names_ : list of str
     Those of the known components, and "component_3" and so on for the others.

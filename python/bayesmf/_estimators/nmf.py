@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.settings import Settings, batch_settings, prior_settings, word
+from bayesmf._results.factors import Fitted
+from bayesmf._results.fractions import has_fractions
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
 
@@ -25,6 +28,9 @@ class BayesianNMF(BatchFactorization):
     Attributes
     ----------
     {batch_attributes}
+    brightness_ : ndarray of shape (n_samples,)
+        With `fractions`: the reconstruction is ``brightness_[:, None] * (scores_ @ components_)``.
+        Its mean is about 1, unless known components set the unit.
 
     Examples
     --------
@@ -38,6 +44,8 @@ class BayesianNMF(BatchFactorization):
     _saved_as = "BayesianNMF"
     _core_name = "nmf"
     _side_data = ("std", "censored")
+
+    brightness_: np.ndarray
 
     def __init__(
         self,
@@ -69,6 +77,7 @@ class BayesianNMF(BatchFactorization):
         known_components: Any = None,
         detection_limits: tuple[Any, Any] | None = None,
         missingness: str = "random",
+        fractions: bool = False,
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -97,11 +106,21 @@ class BayesianNMF(BatchFactorization):
         self.known_components = known_components
         self.detection_limits = detection_limits
         self.missingness = missingness
+        self.fractions = fractions
 
     def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
+        if not isinstance(self.fractions, bool | np.bool_):
+            raise ValueError(f"fractions is {self.fractions!r}, but must be True or False.")
         return {
             **batch_settings(self, matrix),
             **prior_settings(self, matrix),
             "inference": inference,
+            "fractions": bool(self.fractions),
         }
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = super()._attributes(fitted)
+        if has_fractions(fitted.model):
+            attributes["brightness_"] = fitted.scores["mean"].sum(axis=1).astype(fitted.dtype)
+        return attributes

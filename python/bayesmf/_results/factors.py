@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmf._native.records import Factor, Record, factor_of, with_factor
+from bayesmf._results.fractions import fraction_deviations, fractions_of, has_fractions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,10 +54,18 @@ def deviations(factor: Factor, rank: int, variance_scale: float) -> np.ndarray:
     return np.sqrt(variance_scale * np.maximum(variances, zeros))
 
 
+def score_means(model: Record, scores: Factor) -> np.ndarray:
+    """Return the components' scores, as users get them."""
+    means = scores["mean"][:, : int(model["n_components"])]
+    return fractions_of(means) if has_fractions(model) else means
+
+
 def score_deviations(model: Record, scores: Factor) -> np.ndarray:
     """Return those of the components' scores, as the core's function does, for lazy scores too."""
     rank, axes = int(model["n_components"]), model["frozen.mixing_axes"]
     spread = deviations(scores, rank, model["variance_scale"])
+    if has_fractions(model) and rank:
+        return fraction_deviations(model, scores["mean"], spread)
     if axes.size == 0:
         return spread
     return np.sqrt(

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmf._native import core, thread_count
 from bayesmf._native.records import Factor, rows_of
-from bayesmf._results.factors import score_deviations
+from bayesmf._results.factors import score_deviations, score_means
 from bayesmf._sources.memory import Table, in_block, row_runs
 from bayesmf._sources.protocol import Source, is_lazy
 
@@ -51,7 +51,7 @@ class Query:
 
 
 def scores_and_deviations(query: Query, scores: Factor, _: None) -> Sequence[np.ndarray]:
-    means = scores["mean"][:, : query.width]
+    means = score_means(query.model, scores)
     if query.count == 1:
         return [means]
     return means, score_deviations(query.model, scores)

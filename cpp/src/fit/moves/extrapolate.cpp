@@ -8,7 +8,7 @@
 namespace bayesmf::detail {
 
 std::optional<State> extrapolate(const Occasion& now, MoveHistory& history) {
-  if (!now.state.nonnegative || now.state.cellwise()) return std::nullopt;
+  if (!now.state.nonnegative || now.state.cellwise() || now.state.simplex) return std::nullopt;
   const Matrix columns = now.state.columns.mean,
                before = std::exchange(history.last_columns, columns);
   if (std::exchange(history.failures, 0) > 0) history.momentum /= 1.5;

@@ -45,11 +45,7 @@ State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_
     Random random(seed, 1000 + attempt);
     return leading_subspace(problem, random);
   }
-  Problem loose = problem;
-  loose.tol = std::max(problem.tol, 1e-4);
-  Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
-  converge(loose, run, kMostLinearIterations, "start", monitor);
-  return run.best.state;
+  return converged_linear_fit(problem, recipe, seed, attempt, monitor);
 }
 
 // The root mean square of the items that a prior expects.
@@ -129,6 +125,15 @@ State without(const Problem& problem, State state, Index k) {
 }
 
 }  // namespace
+
+State converged_linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                           Index attempt, Monitor& monitor) {
+  Problem loose = problem;
+  loose.tol = std::max(problem.tol, 1e-4);
+  Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
+  converge(loose, run, kMostLinearIterations, "start", monitor);
+  return run.best.state;
+}
 
 State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Inference inference,
                         std::uint32_t seed, Index attempt, Monitor& monitor) {

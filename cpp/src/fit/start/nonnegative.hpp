@@ -10,4 +10,8 @@ namespace bayesmf::detail {
 State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Inference inference,
                         std::uint32_t seed, Index attempt, Monitor& monitor);
 
+// Gaussian factors, near enough to their optimum to begin from.
+State converged_linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                           Index attempt, Monitor& monitor);
+
 }  // namespace bayesmf::detail

@@ -6,6 +6,7 @@
 namespace bayesmf::detail {
 
 std::unique_ptr<Prior> prior_of(const Problem& problem, const State& state, Side side) {
+  if (state.simplex) return simplex_prior(problem, state, side);
   const auto learned = state.point()       ? ridge_prior
                        : state.nonnegative ? half_normal_prior
                                            : ard_prior;

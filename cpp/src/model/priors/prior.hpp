@@ -41,6 +41,7 @@ std::unique_ptr<Prior> prior_of(const Problem& problem, const State& state, Side
 std::unique_ptr<Prior> ard_prior(const Problem& problem, const State& state, Side side);
 std::unique_ptr<Prior> half_normal_prior(const Problem& problem, const State& state, Side side);
 std::unique_ptr<Prior> ridge_prior(const Problem& problem, const State& state, Side side);
+std::unique_ptr<Prior> simplex_prior(const Problem& problem, const State& state, Side side);
 // The caller's, in place of `learned`.
 std::unique_ptr<Prior> given_prior(const Problem& problem, const State& state, Side side,
                                    std::unique_ptr<Prior> learned);
@@ -70,6 +71,11 @@ Matrix centered_scores(const State& state, const FactorSums& sums, Index rows);
 // The best factor to move from the columns to the rows, for a coordinate whose sum of squares is
 // `size` on both sides.
 double balance(const Problem& problem, const State& state, double size);
+
+// The global step under a simplex, which finds only the columns' variances. Its arguments are those
+// of solve_columns, and it returns the errors.
+Matrix hold_columns(const Problem& problem, State& state, const Matrix& gram, const Matrix& rhs,
+                    double precision, const Matrix& energy);
 
 // A caller's prior in working units, where item i has the unit units[i] (or units[0] for all).
 // Nothing if it is to be learned.

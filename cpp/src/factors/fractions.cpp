@@ -1,0 +1,96 @@
+// An item u has the brightness b = sizes . u, whose prior is Student's t about 1. That is a
+// Gaussian whose precision falls as b strays, so it adds a term of rank one to the item's
+// equations. Components of mixtures are often much alike, and sweeps from afar would hardly move.
+// So the mode is found exactly, and the truncated Gaussians' sweeps begin there.
+#include "factors/fractions.hpp"
+
+#include <cmath>
+
+namespace bayesmf::detail {
+namespace {
+
+// The tails let a row be far brighter than any before it, and keep its fractions.
+constexpr double kDegreesOfFreedom = 4.0;
+constexpr double kDensityAtCentre = 0.375;  // of that t distribution
+constexpr int kReweightings = 3;
+constexpr Index kSweepsFromMode = 8;
+
+double& lane_of(Lanes& pack, Index lane) { return reinterpret_cast<double*>(&pack)[lane]; }
+double lane_of(const Lanes& pack, Index lane) {
+  return reinterpret_cast<const double*>(&pack)[lane];
+}
+
+}  // namespace
+
+FractionKernel::FractionKernel(const FactorFamily& family, Index order)
+    : family_(family),
+      inner_(order),
+      solver_(order),
+      gram_(packed_size(order)),
+      rhs_(order),
+      mode_(order) {
+  inner_.gram_weight = inner_.rhs_weight = simd::splat(1.0);
+  // The same number for every item, whatever it began from, so that new rows get what the fit's
+  // did.
+  family_.most_sweeps = family.point ? 0 : kSweepsFromMode;
+  family_.least_gain = family_.least_share = 0.0;
+}
+
+double FractionKernel::find_mode(Index lane) {
+  const Index n = inner_.order;
+  const Brightness& prior = *family_.brightness;
+  const double* sizes = prior.sizes.data();
+  double precision = 0.0;
+  for (Index k = 0; k < n; ++k) mode_[k] = 1.0;
+  for (int round = 0;; ++round) {
+    for (Index k = 0, p = 0; k < n; ++k) {
+      for (Index l = 0; l <= k; ++l, ++p)
+        gram_[p] = lane_of(inner_.gram[p], lane) + precision * sizes[k] * sizes[l];
+      const double own = lane_of(inner_.prior_precision[k], lane);
+      gram_[p - 1] += own;
+      rhs_[k] = lane_of(inner_.rhs[k], lane) + precision * sizes[k] +
+                own * lane_of(inner_.prior_mean[k], lane);
+    }
+    solver_.solve(gram_.data(), rhs_.data(), mode_.data());
+    if (round == kReweightings) break;
+    double excess = -1.0;
+    for (Index k = 0; k < n; ++k) excess += sizes[k] * mode_[k];
+    precision =
+        (kDegreesOfFreedom + 1) / (kDegreesOfFreedom * square(prior.deviation) + square(excess));
+  }
+  for (Index k = 0; k < n; ++k) lane_of(inner_.mean[k], lane) = mode_[k];
+  return precision;
+}
+
+void FractionKernel::solve(Batch& batch) {
+  const Index n = batch.order;
+  const Brightness& prior = *family_.brightness;
+  for (Index p = 0; p < packed_size(n); ++p) inner_.gram[p] = batch.gram_weight * batch.gram[p];
+  for (Index k = 0; k < n; ++k) {
+    inner_.rhs[k] = batch.rhs_weight * batch.rhs[k];
+    inner_.prior_mean[k] = batch.prior_mean[k];
+    inner_.prior_precision[k] = batch.prior_precision[k];
+  }
+  Lanes precision{};
+  for (Index lane = 0; lane < kBatchSize; ++lane) lane_of(precision, lane) = find_mode(lane);
+  for (Index k = 0; k < n; ++k) {
+    inner_.rhs[k] += precision * prior.sizes[k];
+    for (Index l = 0; l <= k; ++l)
+      inner_.gram[packed(k, l)] += precision * (prior.sizes[k] * prior.sizes[l]);
+  }
+  solve_truncated_gaussian(family_, inner_);
+
+  Lanes excess = simd::splat(-1.0);
+  for (Index k = 0; k < n; ++k) {
+    excess += prior.sizes[k] * (batch.mean[k] = inner_.mean[k]);
+    // A known sum would pin each coordinate if the others stood still, but they can trade.
+    const Lanes own = batch.gram_weight * batch.gram[packed(k, k)] + batch.prior_precision[k];
+    batch.covariance[k] = inner_.covariance[k] * (1.0 + precision * square(prior.sizes[k]) / own);
+  }
+  // The brightness's log density goes with the entropy, since both are summed over the items.
+  const Lanes distance = excess * excess / (kDegreesOfFreedom * square(prior.deviation));
+  batch.entropy = inner_.entropy + std::log(kDensityAtCentre / prior.deviation) -
+                  (kDegreesOfFreedom + 1) / 2 * simd::log<double>(1.0 + distance);
+}
+
+}  // namespace bayesmf::detail
