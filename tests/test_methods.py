@@ -55,13 +55,13 @@ def test_explained_variance_is_that_of_the_singular_values():
     np.testing.assert_allclose(shares, squares[:3] / squares.sum(), rtol=0.02)
 
 
-@variants_but("robust-centered")
+@variants_but("robust-centered", "nmf-fractions")
 def test_fit_transform_gives_scores_that_span_the_planted_ones(name):
     scores = make(name).fit_transform(HOLED)
     assert rms(scores @ np.linalg.lstsq(scores, TRUTH, rcond=None)[0] - TRUTH) < NOISE
 
 
-@variants_but("robust-centered")
+@variants_but("robust-centered", "nmf-fractions")
 def test_inverse_transform_of_the_scores_is_the_reconstruction(name):
     model = make(name).fit(HOLED)
     np.testing.assert_allclose(model.inverse_transform(model.transform(X)), model.reconstruct(X))
@@ -74,6 +74,7 @@ def test_the_reconstruction_is_made_of_the_attributes(name):
     model = make(name).fit(HOLED)
     offsets = np.reshape(getattr(model, "sample_offsets_", 0), (-1, 1))
     cells = model.scores_ @ model.components_ + offsets + getattr(model, "feature_offsets_", 0)
+    cells *= np.reshape(getattr(model, "brightness_", 1), (-1, 1))
     np.testing.assert_allclose(model.reconstruct(), cells, atol=1e-12)
 
 

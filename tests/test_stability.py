@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import NotFittedError
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, compare_ranks, stability
+from bayesmf import BayesianNMF, CountNMF, IncrementalNMF, RobustMF, compare_ranks, stability
 from bayesmf._diagnostics import refit
 from bayesmf._native import core
 
@@ -82,6 +82,21 @@ def test_true_components_come_back_and_spare_ones_do_not(name):
     shares = stability(model, data, n_resamples=10, random_state=0).table["stability"]
     assert shares[:5].min() > 0.8
     assert shares[5:].max() < 0.5
+
+
+def test_counts():
+    _, scores, components = problem(with_zeros, 3)
+    data = np.random.default_rng(0).poisson(5 * scores @ components)
+    model = CountNMF(5, random_state=0).fit(data)
+    found = stability(model, data, n_resamples=10, random_state=0)
+    assert found.table["stability"][:3].min() > 0.8
+    assert found.table["stability"][3:].max() < 0.5
+    truth = components / components.sum(axis=1, keepdims=True)
+    truth = truth[linear_sum_assignment(-model.components_[:3] @ truth.T)[1]]
+    low, high = found.components_low[:3], found.components_high[:3]
+    assert np.mean((low <= truth) & (truth <= high)) > 0.88
+    errors = compare_ranks(model, sparse.csr_array(data), [2, 3], n_resamples=2)["held_out_error"]
+    assert errors[3] < 1.3 < errors[2]
 
 
 def test_a_small_or_a_flat_component_is_as_stable_as_any():

@@ -6,7 +6,13 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from bayesmf._native import core
-from bayesmf._results.features import is_nonnegative, is_supported, lengths, weights_in_noise_units
+from bayesmf._results.features import (
+    is_nonnegative,
+    is_of_counts,
+    is_supported,
+    lengths,
+    weights_in_noise_units,
+)
 
 # A rotation may take an element this many deviations below zero. Noise scatters true zeros, and the
 # lowest of some hundreds, whose means the prior has also lifted, belongs about this far down.
@@ -49,12 +55,21 @@ def _reach(deviations: np.ndarray, level: float) -> np.ndarray:
     return np.maximum([-low, high], 0)
 
 
-def _rotated(shapes: np.ndarray, maps: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+def _to_totals(draws: np.ndarray, totals: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Draws that have these totals, scaled to those of the shapes."""
+    return draws * (shapes.sum(axis=1) / np.where(totals > 0, totals, np.inf))[..., None]
+
+
+def _rotated(
+    shapes: np.ndarray, maps: np.ndarray, level: float, by_total: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The reach of the rotated components, and the widest angle that each turns by, in degrees."""
     reach, gram = np.zeros((2, *shapes.shape)), shapes @ shapes.T
     sizes = np.sqrt(np.maximum(((maps @ gram) * maps).sum(axis=2, keepdims=True), 0))
     maps = maps / np.where(sizes > 0, sizes, 1)
     cosines = np.where(shapes.any(axis=1), (maps * gram).sum(axis=2), 1)
+    if by_total:
+        maps = _to_totals(maps, maps @ shapes.sum(axis=1), shapes)
     for k in np.flatnonzero(cosines.min(axis=0) < 1 - 1e-12):
         for first in range(0, shapes.shape[1], _FEATURES_AT_ONCE):
             part = slice(first, first + _FEATURES_AT_ONCE)
@@ -73,6 +88,8 @@ def intervals(
     weights, spread = weights_in_noise_units(model)
     sizes = lengths(weights)
     shapes, nonnegative = weights / sizes, is_nonnegative(model)
+    if is_of_counts(model):  # whose components sum to 1
+        refits = _to_totals(refits, refits.sum(axis=2), shapes)
     deviations = sampling_factor * (refits - shapes)
     scatter = deviations
     if nonnegative:
@@ -84,7 +101,7 @@ def intervals(
         stdtrit(len(refits), tail) * np.sqrt((scatter**2).mean(axis=0)),
         ndtri(tail) * spread / sizes,
     )
-    turned, angles = _rotated(shapes, maps, level)
+    turned, angles = _rotated(shapes, maps, level, is_of_counts(model))
     # Refits may also have found quite another optimum, which no rotation leads to.
     below, above = np.maximum(np.hypot(noise, turned), _reach(deviations, level))
     units = sizes * model.noise_.feature_scales

@@ -11,6 +11,9 @@ from bayesmf._results.features import is_nonnegative, lengths, weights_in_noise_
 # Any two positive vectors have a high cosine, so most of each one's mean is taken off first. A
 # little is left, or a flat component, such as a baseline, would not even resemble itself.
 _MEAN_REMOVED = 0.8
+# The share of its deviations that counts in a component's length. A weak component's noise already
+# lowers its similarity, and all of them would count that twice.
+_DOUBT = 0.4
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ def _shapes(weights: np.ndarray, spread: np.ndarray, nonnegative: bool) -> np.nd
     if not nonnegative:
         return weights / lengths(weights)
     centred = weights - _MEAN_REMOVED * weights.mean(axis=1, keepdims=True)
-    return centred / lengths(np.hstack([centred, spread]))
+    return centred / lengths(np.hstack([centred, _DOUBT * spread]))
 
 
 def match(model: Any, scores: np.ndarray, other: Any) -> Match:

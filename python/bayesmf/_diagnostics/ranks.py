@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import kl_div
 
 from bayesmf._diagnostics.refit import Data, refit, require_batch, run_all
 from bayesmf._diagnostics.stability import STABLE, check_resamples, resampled, threads_of
 from bayesmf._estimators.knowledge import detection_limits
 from bayesmf._estimators.settings import draw_seed
+from bayesmf._results.features import is_of_counts
 
 _HIDDEN_SHARE = 0.1
 # Enough to tell ranks apart. More would only fill up a large sparse matrix.
 _MOST_HIDDEN = 200_000
+_LEAST_MEAN = 1e-12  # of a count, which keeps its deviance finite
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,10 @@ def compare_ranks(
     -------
     DataFrame with a row for each rank, which is its index
         ``held_out_error`` is the mean absolute error, over `std` if that is given, and over
-        each column's noise scale at the highest rank. ``standard_error`` is that
-        of its difference from the least. ``stability`` and ``least_stability`` are the mean and the
-        least over the components, and ``n_stable`` counts those that come back 80% of the time.
+        each column's noise scale at the highest rank. For counts it is the mean Poisson deviance.
+        ``standard_error`` is that of its difference from the least. ``stability`` and
+        ``least_stability`` are the mean and the least over the components, and
+        ``n_stable`` counts those that come back 80% of the time.
 
     Examples
     --------
@@ -155,5 +159,7 @@ def _split(model: Any, data: Data, rng: np.random.Generator) -> _Split:
 def _errors(fits: tuple[Any, ...], split: _Split) -> np.ndarray:
     """The error at each hidden cell, with a row for each fit."""
     predicted = np.array([fit.predict_entries(split.rows, split.columns) for fit in fits])
+    if is_of_counts(fits[0]):
+        return 2 * kl_div(split.values, np.maximum(predicted, _LEAST_MEAN))
     scales = fits[-1].noise_.feature_scales
     return np.abs(predicted - split.values) / (scales[split.columns] * split.std)

@@ -45,7 +45,8 @@ class Stability:
         model's own axes, and ``axis_similarity`` tells whether the refits chose that axis too.
         Known components are not in doubt, and have a stability of 1.
     components_low, components_high : ndarray of shape (n_components_, n_features)
-        The ends of the intervals, for components of the same length as those of the model.
+        The ends of the intervals, for components of the same length as the model's, or with the
+        same sum if they are of counts.
     level : float
     n_resamples : int
     """
@@ -141,6 +142,8 @@ def _choices(model: Any) -> dict[str, Any]:
     if getattr(model, "scale", None) == "auto":
         columns = "features" if has_feature_scales(model) else "global"
         choices["scale"] = "both" if has_sample_scales(model) else columns
+    if hasattr(model, "dispersion_"):
+        choices["dispersion"] = model.dispersion_
     if getattr(model, "outlier_grid", None) == "matrix":
         choices["outlier_grid"] = None  # rows that were neighbours no longer are
     return choices

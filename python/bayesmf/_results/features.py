@@ -27,6 +27,10 @@ def is_nonnegative(model: Any) -> bool:
     return bool(model._fitted.model["frozen.nonnegative"])
 
 
+def is_of_counts(model: Any) -> bool:
+    return "counts.dispersion" in model._fitted.model
+
+
 def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:
     """The components and their deviations, over each feature's noise scale.
 
