@@ -24,8 +24,10 @@ constexpr double kWorthComplexity = 0.004, kWorthSkew = 0.06;
 bool beats(const Candidate& challenger, const Candidate& incumbent) {
   double gain = challenger.log_density - incumbent.log_density;
   // The ELBO has seen all the cells, a lone outlier among them. But ties and exact cells inflate it
-  // without limit.
-  if (incumbent.tied_share == 0 && !incumbent.exact) gain += challenger.bound - incumbent.bound;
+  // without limit, and beside ALAMF's it is looser for Laplace noise at a sharp edge.
+  const NoiseFamily family = incumbent.model.recipe.family;
+  if (incumbent.tied_share == 0 && !incumbent.exact && family != NoiseFamily::alamf)
+    gain += challenger.bound - incumbent.bound;
   if (const int sign = compare_errors(challenger, incumbent)) {
     // Errors that are much larger cost as much as a density that is that much wider.
     const double ratio = mean(challenger.errors) / mean(incumbent.errors);
@@ -33,7 +35,6 @@ bool beats(const Candidate& challenger, const Candidate& incumbent) {
                           kTiedCell * incumbent.tied_share) >
            0;
   }
-  const NoiseFamily family = incumbent.model.recipe.family;
   const bool skews =
       family == NoiseFamily::gaussian_mixture && challenger.model.recipe.family != family;
   return gain > (skews ? kWorthSkew : kWorthComplexity);
