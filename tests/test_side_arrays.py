@@ -75,6 +75,7 @@ def test_a_common_factor_in_std_moves_only_the_noise(kind):
     np.testing.assert_allclose(other.reconstruct(), one.reconstruct(), atol=1e-7)
     assert other.noise_.std == pytest.approx(one.noise_.std / 1000)
     assert other.lower_bound_ == pytest.approx(one.lower_bound_)
+    assert np.all(other.noise_.feature_scales == 1)
 
 
 def test_an_infinite_std_is_a_hole():

@@ -33,10 +33,15 @@ std::vector<double> explained_variance(const Problem& problem, const State& stat
       shares[k] += (state.row_sums.means(k, l) + state.row_sums.spread(k, l)) * column_means(k, l);
     shares[k] = std::max(shares[k], 0.0);
   }
-  const double total = std::accumulate(
-      shares.begin(), shares.end(),
-      noise_variance * problem.data.shape.rows * dot(inverse_weights, inverse_weights));
-  for (double& share : shares) share /= total;
+  const double noise =
+      noise_variance * problem.data.shape.rows * dot(inverse_weights, inverse_weights);
+  const double total = std::accumulate(shares.begin(), shares.end(), noise);
+  // As in PCA, a component also explains the noise that lies along it: as much as its scores are
+  // uncertain, and no more than one of the matrix's directions holds.
+  const double most = noise / std::max<double>(problem.data.shape.columns, components.size());
+  for (const Index k : components)
+    shares[k] =
+        (shares[k] + std::min(state.row_sums.spread(k, k) * column_means(k, k), most)) / total;
   return shares;
 }
 
@@ -158,8 +163,9 @@ Summary summarize(const Problem& problem, State state, NoiseFamily family, doubl
 
   // The noise is reported for a cell whose row and column are of typical scale.
   Matrix noise_units = frozen.feature_units.clone();
+  // Those of deviations are in proportion to the columns' own, so that only the weights differ.
   for (Index j = 0; j < frozen.deviation_units.size(); ++j)
-    noise_units[j] /= frozen.deviation_units[j];
+    noise_units[j] = problem.data.units[0] / frozen.deviation_units[0] / state.scales.weight(j);
   const double unit = typical_unit(problem.data, noise_units);
   posterior.noise.family = family;
   posterior.noise.sample_scales = Matrix(1, 0);
