@@ -15,6 +15,9 @@ namespace {
 
 constexpr int kPowerIterations = 3;
 constexpr double kGap = 0.4;  // a ratio of singular values
+// So many singular values within this ratio are the noise's.
+constexpr Index kShortestPlateau = 8;
+constexpr double kPlateau = 0.7;
 
 // An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
 // rounding has swamped are left out.
@@ -54,8 +57,11 @@ Index Spectrum::clear_by(double margin) const {
                                        [&](double height) { return height > margin; });
 }
 
-Index Spectrum::as_large_as(double size) const {
-  return std::count_if(sizes.begin(), sizes.end(), [&](double own) { return own > kGap * size; });
+Index Spectrum::up_to_gap(Index count) const {
+  const auto rest = static_cast<Index>(sizes.size()) - count;
+  if (rest >= kShortestPlateau && sizes.back() > kPlateau * sizes[count]) return count;
+  return std::count_if(sizes.begin(), sizes.end(),
+                       [&](double own) { return own > kGap * sizes[count - 1]; });
 }
 
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {

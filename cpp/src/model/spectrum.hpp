@@ -17,8 +17,9 @@ struct Spectrum {
 
   // How many directions there are up to the last whose height exceeds `margin`.
   Index clear_by(double margin) const;
-  // How many there are that no gap sets apart from a factor of this size.
-  Index as_large_as(double size) const;
+  // How many there are that no gap sets apart from the first `count`, which is above 0. A
+  // plateau after those does not count.
+  Index up_to_gap(Index count) const;
 };
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random);
 

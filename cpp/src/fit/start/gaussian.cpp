@@ -71,9 +71,7 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   const Index clear = spectrum.clear_by(margin);
   // Real spectra fall smoothly. It is easier to drop a weak factor later than to find it.
   const Index unbroken =
-      clear > 0 && !state.point()
-          ? std::min(kFirstProbe, spectrum.as_large_as(spectrum.sizes[clear - 1]))
-          : 0;
+      clear > 0 && !state.point() ? std::min(kFirstProbe, spectrum.up_to_gap(clear)) : 0;
   const Index count =
       problem.fixed_rank
           ? problem.most_rank
