@@ -49,7 +49,7 @@ def footprint(function: Callable[..., Any], *arguments: Any) -> Footprint:
 
 
 def _measure(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Footprint:
-    for name in ("RobustMF", "BayesianNMF", "IncrementalNMF"):  # Imported on first use.
+    for name in ("RobustMF", "BayesianNMF", "CountNMF", "IncrementalNMF"):  # Imported on first use.
         getattr(bayesmf, name)
     imports = _megabytes("VmRSS")
     with threadpool_limits(1):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF
+from bayesmf import BayesianNMF, CountNMF, IncrementalNMF, RobustMF
 
 FAMILIES = ["gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"]
 
@@ -28,15 +28,20 @@ _VARIANTS = {
     "nmf-scaled": (BayesianNMF, {"scale": "features"}),
     "nmf-scaled-both": (BayesianNMF, {"scale": "both"}),
     "nmf-scaled-auto": (BayesianNMF, {"scale": "auto"}),
+    "counts": (CountNMF, {}),
     "stream": (IncrementalNMF, {"warm_up": 30}),
     "stream-posterior": (IncrementalNMF, {"warm_up": 30, "update": "posterior"}),
 }
 DEFAULTS = ["robust", "nmf", "stream"]
 VARIANTS = list(_VARIANTS)
 
-each_estimator = pytest.mark.parametrize("name", DEFAULTS)
-each_batch_estimator = pytest.mark.parametrize("name", DEFAULTS[:2])
+each_estimator = pytest.mark.parametrize("name", [*DEFAULTS, "counts"])
+each_batch_estimator = pytest.mark.parametrize("name", [*DEFAULTS[:2], "counts"])
 each_variant = pytest.mark.parametrize("name", VARIANTS)
+# For tests of signs, units or small Gaussian noise, which counts do not have. See test_counts.py.
+each_continuous_estimator = pytest.mark.parametrize("name", DEFAULTS)
+each_continuous_batch_estimator = pytest.mark.parametrize("name", DEFAULTS[:2])
+each_continuous_variant = pytest.mark.parametrize("name", [n for n in VARIANTS if n != "counts"])
 
 # Our own warnings are tested where they are meant. Any other is a failure.
 no_stray_warnings = pytest.mark.filterwarnings(
@@ -62,6 +67,16 @@ def planted(rows=40, columns=12, rank=3, seed=0):
     components[np.arange(columns) % rank, np.arange(columns)] += 1
     truth = rng.exponential(size=(rows, rank)) @ components
     return truth + NOISE * rng.standard_normal(truth.shape), truth
+
+
+def planted_counts(rows=90, columns=30, rank=3, dispersion=0.0, level=10.0, seed=0):
+    """Return (counts, means): rows whose depths span 30 times, and a mean count of `level`."""
+    rng = np.random.default_rng(seed)
+    shares = rng.dirichlet(np.full(rank, 0.5), rows) * 30 ** rng.random((rows, 1))
+    means = shares @ rng.dirichlet(np.full(columns, 0.5), rank)
+    means *= level / means.mean()
+    rates = means * rng.gamma(1 / dispersion, dispersion, means.shape) if dispersion else means
+    return rng.poisson(rates).astype(float), means
 
 
 def with_holes(X, share=0.1, seed=1):

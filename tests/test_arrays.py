@@ -6,7 +6,7 @@ import pytest
 from estimators import (
     NOISE,
     assert_same,
-    each_batch_estimator,
+    each_continuous_batch_estimator,
     each_estimator,
     each_variant,
     make,
@@ -116,7 +116,7 @@ def test_a_frame_gives_labelled_results(name):
     assert not hasattr(model.fit(X), "feature_names_in_")
 
 
-@each_batch_estimator
+@each_continuous_batch_estimator
 def test_the_training_rows_keep_their_labels(name):
     clean = make(name).fit(FRAME).reconstruct()
     pd.testing.assert_frame_equal(clean, FRAME, check_exact=False, atol=5 * NOISE)

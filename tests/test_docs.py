@@ -81,13 +81,13 @@ def test_the_readme_lists_every_page():
     assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in prose_of(README)] == []
 
 
-@pytest.mark.parametrize("name", ["RobustMF", "BayesianNMF", "IncrementalNMF"])
+@pytest.mark.parametrize("name", ["RobustMF", "BayesianNMF", "CountNMF", "IncrementalNMF"])
 def test_the_reference_names_every_parameter(name):
     reference = prose_of(ROOT / "docs" / "python.md")
     assert [p for p in getattr(bayesmf, name)().get_params() if f"`{p}`" not in reference] == []
 
 
-@pytest.mark.parametrize("name", ["RobustMF", "BayesianNMF", "IncrementalNMF"])
+@pytest.mark.parametrize("name", ["RobustMF", "BayesianNMF", "CountNMF", "IncrementalNMF"])
 def test_help_describes_exactly_the_parameters_and_its_example_runs(name):
     estimator = getattr(bayesmf, name)
     described = dict(re.findall(r"^(\w+) : .*, default=(.*)\n    \S", estimator.__doc__, re.M))

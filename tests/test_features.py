@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import each_estimator, make, no_stray_warnings, planted, with_holes
+from estimators import (
+    each_continuous_estimator,
+    make,
+    no_stray_warnings,
+    planted,
+    with_holes,
+)
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -17,7 +23,7 @@ def direct_r2(cells, fitted):
     return 1 - np.nanmean((cells - fitted) ** 2, axis=0) / np.nanvar(cells, axis=0)
 
 
-@each_estimator
+@each_continuous_estimator
 @pytest.mark.parametrize("form", ["holes", "level", "huge", "zeros", "unstored holes"])
 def test_r2_is_that_of_the_reconstruction(name, form, monkeypatch):
     monkeypatch.setattr(residuals, "_BLOCK_CELLS", 100)
@@ -52,7 +58,7 @@ def test_weight_finds_the_common_feature_and_specificity_the_markers():
     assert markers["specificity"].min() > 0.7 > heaviest["specificity"].max()
 
 
-@each_estimator
+@each_continuous_estimator
 def test_top_features_are_positions_by_size_and_at_most_all(name):
     model = make(name).fit(X)
     table = model.top_features(99)

@@ -10,6 +10,7 @@ from estimators import (
     NOISE,
     assert_finite,
     assert_same,
+    each_continuous_variant,
     each_estimator,
     each_variant,
     make,
@@ -66,7 +67,7 @@ def test_a_mask_works_over_any_dtype(name, dtype):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
-@each_variant
+@each_continuous_variant
 def test_impute_fills_the_holes_and_leaves_the_rest(name):
     given = HOLED.copy()
     filled = make(name).fit(given).impute(given)
@@ -82,7 +83,7 @@ def messages_of(action):
     return result, [str(warning.message) for warning in caught if "missing" in str(warning.message)]
 
 
-@variants_but("nmf-map")
+@variants_but("counts", "nmf-map")
 def test_an_empty_row_or_column_gets_the_prior_and_one_warning(name):
     given = X.copy()
     given[5] = given[:, 2] = np.nan
@@ -94,7 +95,7 @@ def test_an_empty_row_or_column_gets_the_prior_and_one_warning(name):
     assert min(std[5].mean(), std[:, 2].mean()) > 5 * np.median(std)
 
 
-@variants_but("nmf-map")
+@variants_but("counts", "nmf-map")
 def test_an_empty_new_row_gets_the_prior_and_one_warning(name):
     model, given = make(name).fit(X), X.copy()
     given[5] = np.nan

@@ -28,6 +28,8 @@ FORMS = ["complete", "holes", "sparse zeros", "sparse holes"]
 def problem(name, form, shape, dtype="float64", rank=3):
     """Return an estimator and its matrix. No size here is a multiple of a vector's length."""
     X = planted(*shape, rank)[0].astype(dtype)
+    if name == "counts":
+        X = np.abs(20 * X).round()
     if form != "complete":
         X = with_holes(X)
     if form == "sparse zeros":
@@ -107,6 +109,7 @@ def test_float32_agrees_with_float64(name, here):
         ("robust-scaled", "sparse zeros"),
         ("robust-grid", "holes"),
         ("nmf-asymmetric_laplace", "complete"),
+        ("counts", "sparse zeros"),
         ("stream", "holes"),
     ],
 )

@@ -7,8 +7,8 @@ from estimators import (
     NOISE,
     assert_same,
     each_batch_estimator,
+    each_continuous_variant,
     each_estimator,
-    each_variant,
     make,
     no_stray_warnings,
     outputs,
@@ -31,7 +31,7 @@ HOLED = with_holes(X)
 each_batch_variant = variants_but("stream", "stream-posterior")
 
 
-@each_variant
+@each_continuous_variant
 def test_attributes_describe_the_fit(name):
     model = make(name).fit(HOLED)
     assert (model.n_samples_seen_, model.n_features_in_) == X.shape
@@ -55,7 +55,7 @@ def test_explained_variance_is_that_of_the_singular_values():
     np.testing.assert_allclose(shares, squares[:3] / squares.sum(), rtol=0.02)
 
 
-@variants_but("robust-centered", "nmf-fractions")
+@variants_but("counts", "robust-centered", "nmf-fractions")
 def test_fit_transform_gives_scores_that_span_the_planted_ones(name):
     scores = make(name).fit_transform(HOLED)
     assert rms(scores @ np.linalg.lstsq(scores, TRUTH, rcond=None)[0] - TRUTH) < NOISE
@@ -113,7 +113,7 @@ def test_predict_entries_refuses_what_is_no_cell(name, rows, columns, message):
         make(name).fit(X).predict_entries(rows, columns)
 
 
-@each_variant
+@each_continuous_variant
 def test_intervals_are_nested(name):
     model = make(name).fit(HOLED)
     (low, high), (lower, higher) = (model.predict_interval(X, level) for level in (0.5, 0.99))
@@ -127,7 +127,7 @@ def test_a_bad_level_is_an_error(name, level):
         make(name).fit(X).predict_interval(X, level)
 
 
-@variants_but("robust-grid")
+@variants_but("counts", "robust-grid")
 def test_score_is_a_mean_over_observed_cells_and_prefers_the_models_own_rows(name):
     model = make(name).fit(X)
     parts = X[:10], HOLED[10:]

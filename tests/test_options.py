@@ -48,7 +48,12 @@ BAD = {
 
 @pytest.mark.parametrize(
     ("name", "option"),
-    [(name, option) for name in DEFAULTS for option in BAD if option in make(name).get_params()],
+    [
+        (name, option)
+        for name in [*DEFAULTS, "counts"]
+        for option in BAD
+        if option in make(name).get_params()
+    ],
 )
 def test_a_bad_option_is_named_and_the_earlier_fit_stays(name, option):
     model = make(name).fit(X)

@@ -49,7 +49,7 @@ def test_fits_in_several_python_threads_do_not_disturb_each_other(name):
 @each_estimator
 def test_the_gil_is_released(name):
     # With switches between threads put off, this one can only run while the other is in the core.
-    model, matrix = make(name, n_components=3), with_holes(planted(3000, 200)[0])
+    model, matrix = make(name, n_components=3), abs(with_holes(planted(3000, 200)[0]))
     worker, inside = threading.Thread(target=model.fit, args=[matrix]), set()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
@@ -245,8 +245,8 @@ def test_ctrl_c_ends_an_endless_fit_and_the_earlier_model_is_intact():
         import signal, time
         from estimators import *
         signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-        small, large = planted(40, 400)[0], with_holes(planted(4000, 400, rank=20)[0])
-        for name in DEFAULTS:
+        small, large = abs(planted(40, 400)[0]), abs(with_holes(planted(4000, 400, rank=20)[0]))
+        for name in [*DEFAULTS, "counts"]:
             model = make(name).fit(small)
             expected = outputs(model, small)
             model.set_params(n_init=10**9, n_jobs=1)
@@ -259,7 +259,7 @@ def test_ctrl_c_ends_an_endless_fit_and_the_earlier_model_is_intact():
                     print(time.process_time() - began < 0.2 + 1)
                 assert_same(outputs(model, small), expected)
     """
-    assert run_python(script, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 4
+    assert run_python(script, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 5
 
 
 LIMITING_MEMORY = """

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from estimators import (
     assert_same,
+    each_continuous_estimator,
     each_estimator,
     each_variant,
     make,
@@ -23,7 +24,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF
+from bayesmf import BayesianNMF, CountNMF, IncrementalNMF, RobustMF
 
 X, TRUTH = planted(90)
 HOLED = with_holes(X)
@@ -32,13 +33,13 @@ HOLED = with_holes(X)
 @pytest.mark.filterwarnings(
     "ignore::bayesmf.BayesMFWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
 )
-@parametrize_with_checks([RobustMF(), BayesianNMF(), IncrementalNMF()])
+@parametrize_with_checks([RobustMF(), BayesianNMF(), CountNMF(), IncrementalNMF()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
 @no_stray_warnings
-@each_estimator
+@each_continuous_estimator
 def test_a_pipeline_classifies_rows_with_holes(name):
     classes = TRUTH[:, 0] > TRUTH[:, 1]
     pipeline = make_pipeline(make(name), LogisticRegression(C=100))

@@ -5,7 +5,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import each_batch_estimator, make, no_stray_warnings, planted, with_holes
+from estimators import (
+    each_batch_estimator,
+    each_continuous_batch_estimator,
+    make,
+    no_stray_warnings,
+    planted,
+    with_holes,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
@@ -75,7 +82,7 @@ def test_drawn_rotations_are_feasible_and_nearly_span_the_exact_range():
     assert_array_equal(held[:, 0], [[1, 0]] * 5)
 
 
-@each_batch_estimator
+@each_continuous_batch_estimator
 def test_true_components_come_back_and_spare_ones_do_not(name):
     data = problem(with_zeros, 5)[0]
     model = make(name, n_components=8, noise="gaussian", scale="global").fit(data)
@@ -195,7 +202,7 @@ def test_the_bar_counts_the_resamples(capsys):
     assert "3/3" in capsys.readouterr().err
 
 
-@each_batch_estimator
+@each_continuous_batch_estimator
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_comparing_ranks_finds_the_planted_one(name, form):
     model = make(name, noise="gaussian", scale="global")

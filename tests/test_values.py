@@ -7,6 +7,7 @@ from estimators import (
     NOISE,
     assert_finite,
     assert_same,
+    each_continuous_variant,
     each_estimator,
     each_variant,
     make,
@@ -32,7 +33,7 @@ def replaced(where, value):
     return changed
 
 
-@each_variant
+@each_continuous_variant
 @pytest.mark.parametrize(
     ("dtype", "factor"),
     [("float64", 1e-150), ("float64", 1e150), ("float32", 1e-30), ("float32", 1e30)],
@@ -97,7 +98,7 @@ DEGENERATE = {
 }
 
 
-@each_variant
+@each_continuous_variant
 @pytest.mark.parametrize("kind", DEGENERATE)
 def test_degenerate_matrices_give_finite_results(name, kind):
     for dtype in "float64", "float32":
@@ -112,7 +113,7 @@ def test_a_constant_matrix_is_reproduced(name, value):
     np.testing.assert_allclose(make(name).fit(constant).reconstruct(constant), value, atol=1e-2)
 
 
-@each_variant
+@each_continuous_variant
 def test_a_matrix_without_noise_is_reproduced(name):
     assert relative_error(make(name).fit(TRUTH).reconstruct(TRUTH), TRUTH) < 1e-2
 
@@ -144,7 +145,7 @@ def test_an_impossible_rank_is_an_error(name):
         make(name, n_components=13).fit(X)
 
 
-@each_variant
+@each_continuous_variant
 def test_pure_noise_has_rank_zero_and_every_method_works(name, tmp_path):
     noise = np.random.default_rng(0).standard_normal((60, 30))
     with pytest.warns(BayesMFWarning, match="rank 0"):
@@ -188,7 +189,7 @@ def test_a_fit_that_overflows_stops_and_names_the_iteration(name):
         make(name).fit(replaced((7, 5), 1e300))
 
 
-@each_variant
+@each_continuous_variant
 @pytest.mark.parametrize(("dtype", "value"), [("float64", 1e300), ("float32", 3e38)])
 def test_the_largest_numbers_never_give_a_silent_nan(name, dtype, value):
     huge = replaced((7, 5), value).astype(dtype)

@@ -31,8 +31,9 @@ double surveyed(const Posterior& model, const MatrixView& X, int threads, bool w
   pass.task = Task::count_survey;
   if (with_likelihood) pass.counts.emplace().model.weight_dispersion = model.counts->dispersion;
   const Statistics found = executor.run(pass).statistics;
+  const Profile data = profile_in_units(executor, model.frozen.feature_units);
   require_no_negative(found);
-  require_countable(profile_in_units(executor, model.frozen.feature_units));
+  require_countable(data);
   return found.counts.totals[count_total::saturated];
 }
 

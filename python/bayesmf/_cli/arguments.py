@@ -8,7 +8,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-MODELS = {"robust": "RobustMF", "nmf": "BayesianNMF", "incremental": "IncrementalNMF"}
+MODELS = {
+    "robust": "RobustMF",
+    "nmf": "BayesianNMF",
+    "counts": "CountNMF",
+    "incremental": "IncrementalNMF",
+}
 MAX_RECONSTRUCTION_CELLS = 10_000_000
 
 
@@ -70,6 +75,11 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "asymmetry": (
         "--asymmetry",
         "skew of the noise, between 0 and 1; below 0.5 the right tail is heavier",
+        {"type": _checked(float, "a number or 'auto'", "auto"), "metavar": "X"},
+    ),
+    "dispersion": (
+        "--dispersion",
+        "of counts: the d in variance = m + d m^2; 0 is Poisson (default: found from the data)",
         {"type": _checked(float, "a number or 'auto'", "auto"), "metavar": "X"},
     ),
     "center": ("--center", "learn offsets", {"choices": ("features", "both")}),
@@ -277,7 +287,7 @@ def build_parser() -> argparse.ArgumentParser:
         choices=MODELS,
         default="robust",
         help="robust (default): any sign, with outliers; nmf: non-negative parts; "
-        "incremental: nmf in one pass over the rows",
+        "counts: nmf of raw counts; incremental: nmf in one pass over the rows",
     )
     for name in MODEL_FLAGS:
         _add_model_flag(model, name)

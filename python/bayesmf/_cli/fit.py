@@ -15,6 +15,7 @@ from ..io._resources import require_memory
 from .arguments import MODEL_FLAGS, MODELS
 from .cluster import connected, spread
 from .console import Console
+from .counts import check_counts, note_counts
 from .folder import OutputFolder
 from .job import Job
 from .knowledge import read_known, read_limits, read_std, side_data, split_covariates
@@ -46,6 +47,8 @@ def _build_model(arguments: Namespace) -> Any:
         model.set_params(**{name: value})
     if arguments.stability and arguments.model == "incremental":
         raise ValueError("--stability refits a whole matrix. Pass --model nmf, or leave it out.")
+    if arguments.log and arguments.model == "counts":
+        raise ValueError("--model counts needs the counts themselves. Leave out --log.")
     if arguments.long:
         if arguments.unstored == "zero":
             raise ValueError(
@@ -119,6 +122,8 @@ def run(arguments: Namespace) -> None:
     console.progress("")
     matrix, covariates = split_covariates(matrix, arguments.covariates, console)
     announce(matrix, model.unstored, console)
+    if arguments.model != "counts":
+        note_counts(matrix, console)
     if known := beside.pop("known_components", None):
         model.set_params(known_components=read_known(known, matrix, options))
     for name, path in beside.items():  # priors for each element
@@ -128,6 +133,8 @@ def run(arguments: Namespace) -> None:
     colors = sample_colors(matrix, arguments.color_by)
     preprocessing = Preprocessing(arguments.floor, arguments.log)
     matrix = preprocessing.apply(matrix, model.unstored)
+    if arguments.model == "counts":
+        check_counts(matrix)
     sides = side_data(matrix, read_std(arguments, matrix, options), covariates, preprocessing)
     model._check_takes(**sides)
     if given := arguments.detection_limits:

@@ -19,6 +19,8 @@ NOISE_NAMES = {
     "gaussian_mixture": "Gaussian mixture",
     "alamf": "skewed mixture (ALAMF)",
     "asymmetric_laplace": "asymmetric Laplace mixture",
+    "poisson": "Poisson",
+    "negative_binomial": "negative binomial",
 }
 
 
@@ -106,6 +108,7 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "noise": {
             "family": noise.family,
             "std": noise.std,
+            "dispersion": getattr(model, "dispersion_", None),
             "weights": noise.weights,
             "scales": noise.scales,
             "asymmetries": noise.asymmetries,
@@ -159,6 +162,12 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
         scales, weights = np.array(noise["scales"])[bulk], np.array(noise["weights"])[bulk]
         typical = np.hypot.reduce(scales * np.sqrt(weights / weights.sum()))
         spread += f" (about {typical:.3g} without the outliers)"
+    if noise["dispersion"] is not None:
+        spread = (
+            "variance m"
+            + (f" + {noise['dispersion']:.3g} m^2" if noise["dispersion"] else "")
+            + " for a count of mean m"
+        )
     explained = f"{sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else "")
     if shares and (median := summary["median_feature_r2"]) is not None:
         explained += f" of the total, {'but' if is_lopsided(summary) else 'and'} "

@@ -188,6 +188,7 @@ def fit_anndata(
             "family": model.noise_.family,
             "weights": np.array(model.noise_.weights),
             "scales": np.array(model.noise_.scales),
+            **({"dispersion": model.dispersion_} if hasattr(model, "dispersion_") else {}),
         },
     }
     return model

@@ -26,8 +26,8 @@ class CountNMF(BatchFactorization):
 
     Give it raw counts: rows of very different depth need no normalising. Each learned row of
     `components_` sums to 1, so the scores are in counts. Time and memory follow the cells that are
-    not zero. Here `tol` is for each such cell, and `explained_variance_ratio_` is each component's
-    share of all counts.
+    not zero. Here `tol` is for each such cell, and the components share the explained variance as
+    they share the counts.
 
     Parameters
     ----------

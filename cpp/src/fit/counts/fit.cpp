@@ -131,12 +131,17 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin() + known, order.end(),
                    [&](Index a, Index b) { return counts_of(a) > counts_of(b); });
+  // E[x^2] = m + (1 + d) m^2, and the m^2 is what the fit explains. Components share it as they do
+  // the counts.
+  const double squares = sum(problem.data.energy);
+  const double explained =
+      squares > problem.total ? (1 - problem.total / squares) / (1 + dispersion) : 0.0;
   Posterior posterior;
   Matrix of_columns(rank, rank), of_rows(rank, rank);
   for (Index k = 0; k < rank; ++k) {
     of_columns(order[k], k) = k < known ? sum(given.slice(k, k + 1)) : 1 / totals[order[k]];
     of_rows(order[k], k) = 1 / of_columns(order[k], k);
-    posterior.explained_variance_ratio.push_back(counts_of(order[k]) /
+    posterior.explained_variance_ratio.push_back(explained * counts_of(order[k]) /
                                                  dot(totals, found.score_totals));
   }
   posterior.n_components = rank;

@@ -81,10 +81,11 @@ CountProblem count_problem(Executor& executor, const CountOptions& options) {
   problem.options = options;
   problem.threads = available_threads(options.threads);
   const Statistics found = survey(executor);
-  require_no_negative(found);
+
   const Shape shape = executor.shape();
   const Profile& data = problem.data = profile_in_units(executor, Matrix(1, shape.columns, 1.0));
   require(data.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
+  require_no_negative(found);
   require_countable(data);
 
   problem.total = sum(found.counts.column_counts);
@@ -116,7 +117,8 @@ void set_dispersion(const CountProblem& problem, CountState& state, double dispe
   const Matrix& levels = problem.model.levels;
   std::vector<Index> order;
   for (Index j = 0; j < levels.size(); ++j) {
-    if (dispersion * levels[j] > kNegligibleExcess) order.push_back(j);
+    if (dispersion * levels[j] > kNegligibleExcess || data.observed - data.nonzero <= kFreeZeros)
+      order.push_back(j);
   }
   std::stable_sort(order.begin(), order.end(),
                    [&](Index a, Index b) { return levels[a] > levels[b]; });

@@ -16,6 +16,7 @@ namespace {
 constexpr Index kDefaultMostRank = 50;
 constexpr Index kFirstWidth = 8;  // learned components; it doubles until some are spare
 constexpr Index kSpare = 2;
+constexpr Index kSurplus = 4;  // the components that a start may have beyond the final rank
 // The steps of one ascent of the start. Few are needed where no decision rests on it.
 constexpr Index kSettleSteps = 30, kTrialSteps = 60, kMergeSteps = 5;
 // The start goes to this share of `tol`, since it decides the rank by small differences.
@@ -25,7 +26,8 @@ constexpr Index kWindow = 5;
 // A rank has settled when the weights change by less than this, or after this many ascents.
 constexpr double kSettledWeights = 0.1;
 constexpr Index kMostRounds = 4;
-constexpr Index kMostTrials = 2;  // against one incumbent
+constexpr Index kMostTrials = 2;   // against one incumbent
+constexpr double kPatience = 200;  // steps
 
 Index room(const CountProblem& problem) {
   return std::min(problem.data.shape.rows, problem.data.shape.columns);
@@ -41,7 +43,7 @@ Index most_learned(const CountProblem& problem) {
 
 Index most_width(const CountProblem& problem) {
   const Index most = most_learned(problem);
-  return most == 0 ? 0 : std::min(most + kSpare, room(problem));
+  return most == 0 ? 0 : std::min(most + kSurplus, room(problem));
 }
 
 Index learned_in(const CountProblem& problem, const CountState& state) {
@@ -54,6 +56,12 @@ void begin(const CountProblem& problem, CountSearch& search, CountPhase phase, C
   search.ascent = {};
   search.ascent.state = std::move(state);
   search.ascent.most_steps = std::min(steps, problem.options.max_iter);
+}
+
+double recent_gain(const Ascent& ascent) {
+  return ascent.steps() > kWindow
+             ? ascent.bounds.back() - ascent.bounds[ascent.steps() - 1 - kWindow]
+             : kInfinity;
 }
 
 void climb(const CountProblem& problem, Ascent& ascent) {
@@ -71,18 +79,16 @@ void climb(const CountProblem& problem, Ascent& ascent) {
   ascent.bounds.push_back(is_best ? taken.bound : ascent.bounds.back());
   ascent.state = std::move(taken.next);
 
-  const Index steps = ascent.steps();
   const double enough = kWindow * problem.options.tol * std::max(problem.data.nonzero, 1.0) *
                         (ascent.state.variational ? 1 : kStartTolerance);
-  ascent.converged =
-      steps > kWindow && ascent.bounds.back() - ascent.bounds[steps - 1 - kWindow] < enough;
+  ascent.converged = recent_gain(ascent) < enough;
 }
 
 // The d by which the final factors weigh cells. Poisson factors keep each row's and column's total,
 // and follow large counts closely. So they are kept if that can put them at most 14% off.
 double final_weighing(const CountProblem& problem, double dispersion) {
   constexpr double kMildDispersion = 0.02;
-  return problem.options.dispersion || dispersion > kMildDispersion ? dispersion : 0.0;
+  return problem.options.dispersion.value_or(dispersion > kMildDispersion ? dispersion : 0.0);
 }
 
 void begin_final(const CountProblem& problem, CountSearch& search, CountState state) {
@@ -118,6 +124,13 @@ double typical_level(const CountProblem& problem) {
   return dot(problem.model.shares, problem.model.levels);
 }
 
+// A trial ends before its fit is within 0.3% of every cell. Huge counts have less noise than that,
+// and a spare component would be kept for mending the rest.
+double least_dispersion(const CountProblem& problem) {
+  constexpr double kUnfinished = 1e-5;
+  return kUnfinished * typical_level(problem) > kSettledWeights ? kUnfinished : 0.0;
+}
+
 // Whether that cell would be weighed much as before.
 bool is_settled(const CountProblem& problem, double before, double after) {
   const double level = typical_level(problem);
@@ -135,7 +148,7 @@ void try_fewer(const CountProblem& problem, CountSearch& search, const CountStat
 
 // Settles again if the dispersion has moved, and otherwise goes on to a lower rank or to the end.
 void after_settling(const CountProblem& problem, CountSearch& search, CountState state,
-                    const Inspection& found) {
+                    Inspection found) {
   const bool fixed = problem.options.n_components.has_value();
   double dispersion = dispersion_of(problem, found, state.dispersion);
   if (fixed) dispersion = final_weighing(problem, dispersion);
@@ -168,30 +181,18 @@ bool is_needed(const CountProblem& problem, const Inspection& with, const Inspec
   const double gain = without.loss - with.loss;
   // A dispersion of a few per cent in large counts is more often many weak components than noise,
   // and the final factors will not be weighed by it. A doubtful component is then kept.
-  if (final_weighing(problem, dispersion) == 0 && dispersion * typical_level(problem) > 1)
+  if (final_weighing(problem, dispersion) == 0 && dispersion > least_dispersion(problem) &&
+      dispersion * typical_level(problem) > 1)
     return gain > cost;
   return gain > cost * (1 + kSurcharge * std::max(1 - cost / lines, 0.0)) + std::sqrt(cost);
 }
 
-void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) {
-  if (search.phase == CountPhase::final) {
-    search.phase = CountPhase::done;
-    search.ascent.state = *search.ascent.best;
-    return;
-  }
-  CountState state = *search.ascent.best;
-  search.ascent.best.reset();
-  search.ascent.state = {};
-  while (hurry && learned_in(problem, state) > most_learned(problem))
-    state = shrunk(problem, state, inspect(problem, state).row_gram);
-  if (hurry) return begin_final(problem, search, state);
-
-  Inspection found = inspect(problem, state);
-  if (search.phase == CountPhase::settle) return after_settling(problem, search, state, found);
-
+void after_trial(const CountProblem& problem, CountSearch& search, CountState state,
+                 Inspection found) {
   // A component that fits noise makes the dispersion look smaller, and so its own gain larger. Both
   // fits are therefore judged by the dispersion that is left without it.
-  const double dispersion = dispersion_of(problem, found, state.dispersion);
+  const double dispersion =
+      std::max(dispersion_of(problem, found, state.dispersion), least_dispersion(problem));
   if (dispersion != state.dispersion) {
     set_dispersion(problem, state, dispersion);
     found = inspect(problem, state);
@@ -201,6 +202,13 @@ void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) 
   const Inspection of_larger = inspect(problem, larger);
   if (!is_needed(problem, of_larger, found, dispersion))
     return try_fewer(problem, search, state, found);
+  // A trial that would draw level at its present pace gets more time.
+  Ascent& ascent = search.ascent;
+  if (!ascent.converged && ascent.steps() < problem.options.max_iter &&
+      recent_gain(ascent) / kWindow * kPatience > found.loss - of_larger.loss) {
+    ascent.most_steps = std::min(ascent.steps() + kTrialSteps, problem.options.max_iter);
+    return;
+  }
   larger = *search.incumbent;
   // The cheapest removal is only an estimate, so the next gets a trial too, unless the search will
   // widen.
@@ -209,6 +217,21 @@ void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) 
     return grow_or_finish(problem, search, larger);
   begin(problem, search, CountPhase::trial,
         shrunk(problem, larger, of_larger.row_gram, search.rounds), kTrialSteps);
+}
+
+void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) {
+  if (search.phase == CountPhase::final) {
+    search.phase = CountPhase::done;
+    search.ascent.state = *search.ascent.best;
+    return;
+  }
+  CountState state = *search.ascent.best;
+  while (hurry && learned_in(problem, state) > most_learned(problem))
+    state = shrunk(problem, state, inspect(problem, state).row_gram);
+  if (hurry) return begin_final(problem, search, state);
+
+  (search.phase == CountPhase::settle ? after_settling : after_trial)(problem, search, state,
+                                                                      inspect(problem, state));
 }
 
 }  // namespace

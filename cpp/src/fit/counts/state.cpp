@@ -17,6 +17,9 @@ constexpr double kWorkForLoading = 200;  // multiply-adds
 // Mean-field posteriors are too narrow, so a shape above 1 feeds on its own shrinkage until the
 // component is lost. At the lower limit an unsupported item is already as good as zero.
 constexpr double kLeastShape = 0.05, kMostShape = 1.0;
+// Under a shape of a half, small scores go to zero. That is wanted for known components. For
+// learned ones it erases the differences between close types of single cells.
+constexpr double kLeastScoreShape = 0.6;
 
 // Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
 template <class Body>
@@ -146,13 +149,12 @@ CountStep step(const CountProblem& problem, const CountState& state, double mome
   next.rows = outcome.rows;
   next.row_map = {};
   const Matrix ratios = update_columns(problem, state, found, momentum, next);
-  // Each component learns one shape: a known one its scores', and any other its loadings'. With
-  // both free, single cells lose their small scores, and with them the differences between close
-  // types.
   const bool has_spread = state.columns.form != Covariance::none;
   const Index known = problem.n_known();
-  next.row_priors =
-      learned(state.row_priors, found.before, found.after, shape.rows, {0, has_spread ? known : 0});
+  next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows,
+                            {0, has_spread ? state.rank() : 0});
+  for (Index k = known; k < state.rank(); ++k)
+    next.row_priors.shape[k] = std::max(next.row_priors.shape[k], kLeastScoreShape);
   next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns,
                                {known, has_spread ? state.rank() : known});
   return result;
