@@ -14,6 +14,7 @@
 namespace bayesmf::bindings {
 
 void bind_blocks(py::module_& module);
+void bind_imputer(py::module_& module);
 void bind_special(py::module_& module);
 
 namespace {
@@ -169,5 +170,6 @@ PYBIND11_MODULE(_core, module) {
   bind_stream(module);
   bind_rotations(module);
   bind_blocks(module);
+  bind_imputer(module);
   bind_special(module);
 }

@@ -12,7 +12,8 @@ set(BAYESMF_KERNEL_SOURCES
     factors/descent.cpp factors/factor.cpp factors/gaussian.cpp factors/solver.cpp factors/standard_tail.cpp
     factors/fractions.cpp factors/truncated_gaussian.cpp noise/cells.cpp passes/inspect.cpp passes/side_cells.cpp passes/sweep.cpp
     support/linalg.cpp kernels/tile_product.cpp
-    factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp)
+    factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp
+    impute/conditional.cpp impute/neighbours.cpp)
 list(TRANSFORM BAYESMF_KERNEL_SOURCES PREPEND ${source_dir}/)
 # A kernel that has moved to another folder is found by its name, if no other source has that name.
 foreach(kernel IN LISTS BAYESMF_KERNEL_SOURCES)

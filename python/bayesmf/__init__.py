@@ -12,6 +12,7 @@ if _TYPE_CHECKING:
     from bayesmf._diagnostics.stability import Stability, stability
     from bayesmf._estimators.anndata import fit_anndata
     from bayesmf._estimators.counts import CountNMF
+    from bayesmf._estimators.imputer import BayesianImputer
     from bayesmf._estimators.incremental import IncrementalNMF
     from bayesmf._estimators.load import load
     from bayesmf._estimators.nmf import BayesianNMF
@@ -22,6 +23,7 @@ if _TYPE_CHECKING:
 
 __all__ = [
     "BayesMFWarning",
+    "BayesianImputer",
     "BayesianNMF",
     "CountNMF",
     "IncrementalNMF",

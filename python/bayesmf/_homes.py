@@ -6,6 +6,7 @@ from typing import Any
 
 _HOMES = {
     "BayesMFWarning": "_estimators.warnings",
+    "BayesianImputer": "_estimators.imputer",
     "BayesianNMF": "_estimators.nmf",
     "CountNMF": "_estimators.counts",
     "Fitted": "_results.factors",  # not public, but in every pickle of a fitted estimator

@@ -33,19 +33,6 @@ void check_common(const CommonOptions& o, Index most_rank, const Shape& shape) {
   check_positive("b1", o.b1);
 }
 
-void check_limits(const DetectionLimits& limits, Index columns) {
-  for (const Matrix* limit : {&limits.low, &limits.high}) {
-    require(limit->size() <= 1 || limit->size() == columns, "detection_limits has ", limit->size(),
-            " values, but X has ", columns, " columns. Give one limit, or one for each column.");
-  }
-  for (Index j = 0; j < columns && !limits.low.empty() && !limits.high.empty(); ++j) {
-    const double low = limits.low[j % limits.low.size()],
-                 high = limits.high[j % limits.high.size()];
-    require(!(low >= high), "detection_limits cross in column ", j, ": the low one is ", low,
-            " and the high one ", high, ". Give them as (low, high).");
-  }
-}
-
 void check_known(const Matrix& known, Index columns, bool nonnegative) {
   require(known.rows() == 0 || known.columns() == columns, "known_components has ", known.columns(),
           " columns, but X has ", columns, ". Give a row for each component, as in components_.");
@@ -126,6 +113,19 @@ void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
 }
 
 }  // namespace
+
+void check_limits(const DetectionLimits& limits, Index columns) {
+  for (const Matrix* limit : {&limits.low, &limits.high}) {
+    require(limit->size() <= 1 || limit->size() == columns, "detection_limits has ", limit->size(),
+            " values, but X has ", columns, " columns. Give one limit, or one for each column.");
+  }
+  for (Index j = 0; j < columns && !limits.low.empty() && !limits.high.empty(); ++j) {
+    const double low = limits.low[j % limits.low.size()],
+                 high = limits.high[j % limits.high.size()];
+    require(!(low >= high), "detection_limits cross in column ", j, ": the low one is ", low,
+            " and the high one ", high, ". Give them as (low, high).");
+  }
+}
 
 void check(const RobustOptions& options, const Shape& shape) {
   check_batch(options, shape, false);

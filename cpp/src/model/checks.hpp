@@ -12,6 +12,8 @@ void check(const RobustOptions& options, const Shape& shape);
 void check(const NmfOptions& options, const Shape& shape);
 void check(const StreamOptions& options, const Shape& shape);
 
+void check_limits(const DetectionLimits& limits, Index columns);
+
 // That its arrays fit together, so that using it reads nothing out of bounds.
 void check(const Posterior& model);
 void check(const Posterior& model, const Factor& scores);

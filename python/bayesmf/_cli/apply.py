@@ -17,7 +17,8 @@ from ..io._options import ReadOptions
 from ..io._read import find_format, read_with
 from ..io._wording import counted, listed
 from .console import Console
-from .folder import OutputFolder
+from .folder import IMPUTE_FILES, OutputFolder
+from .impute import Source, write_imputed
 from .job import Job
 from .knowledge import read_std, side_data, split_covariates
 from .prepare import Preprocessing, announce, file_identity, model_input, read_options
@@ -112,7 +113,7 @@ def _match_features(
             f"Left out {counted(len(extra), 'feature')} new to the model: {listed(extra)}."
         )
     is_in_order = np.array_equal(positions, np.arange(matrix.shape[1]))
-    select = partial(_select, positions=positions, unstored=model.unstored)
+    select = partial(_select, positions=positions, unstored=getattr(model, "unstored", "zero"))
     return replace(
         matrix,
         values=matrix.values if is_in_order else with_step(matrix.values, select, n_features),
@@ -134,20 +135,56 @@ def _check_images(matrix: Matrix, fitted_shape: list[int] | None) -> None:
             )
 
 
+def _fill(
+    model: Any,
+    notes: dict[str, Any],
+    source: Source,
+    folder: OutputFolder,
+    arguments: Namespace,
+    console: Console,
+) -> None:
+    """Fill the holes of a file with a saved imputer."""
+    if arguments.std is not None:
+        raise ValueError("The imputer takes no --std. Leave it out.")
+    names = getattr(model, "feature_names_in_", None)
+    wanted = notes.get("features") if names is None else list(names)
+    matrix = _match_features(source.copy(), model, wanted, arguments, console)
+    own = source.matrix.features
+    positions = positions_of(wanted, own) if wanted and is_labelled(own) else np.arange(len(own))
+    preprocessing = Preprocessing(**notes.get("preprocessing", {}))
+    matrix = preprocessing.apply(matrix, None)
+    write_imputed(
+        Job(arguments, console, model, matrix, matrix.values, preprocessing, None),
+        source,
+        positions,
+        folder,
+    )
+
+
 def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
     model_file = arguments.model_file
     if model_file.is_dir():
         model_file /= "model.npz"
     inputs = [model_file, arguments.file]
-    folder = OutputFolder(arguments.output, result_names(arguments.file), arguments.force, inputs)
-    model = bayesmf.load(model_file).set_params(n_jobs=arguments.n_jobs, verbose=0)
+    model: Any = bayesmf.load(model_file).set_params(n_jobs=arguments.n_jobs)
     # A model saved from Python has no notes of ours.
     notes = model.notes_ if {"command", "reading"} <= set(model.notes_ or ()) else {}
 
     options = _inherit(arguments, notes)
     if options.columns and not arguments.columns:
         console.note(f"--columns {listed(options.columns)} carries over from the fit.")
+    if isinstance(model, bayesmf.BayesianImputer):
+        folder = OutputFolder(
+            arguments.output, IMPUTE_FILES.keys() - {"model.npz"}, arguments.force, inputs
+        )
+        return _fill(
+            model, notes, Source.read(arguments.file, options, console), folder, arguments, console
+        )
+    if arguments.draws:
+        raise ValueError("--draws needs the model of 'bayesmf impute'. Leave it out.")
+    folder = OutputFolder(arguments.output, result_names(arguments.file), arguments.force, inputs)
+    model.set_params(verbose=0)
     matrix = read_with(arguments.file, options)
     if matrix.unstored == "missing":
         model.set_params(unstored="missing")

@@ -215,10 +215,13 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_writing(parser: argparse.ArgumentParser) -> None:
+def _add_writing(parser: argparse.ArgumentParser, of_factors: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="folder for the results")
     add("--force", action="store_true", help="replace an earlier result in that folder")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    if not of_factors:
+        return
     add(
         "--reconstruction",
         choices=("auto", "always", "never"),
@@ -233,7 +236,22 @@ def _add_writing(parser: argparse.ArgumentParser) -> None:
         help="list the cells whose outlier probability is above this (default: 0.5)",
     )
     add("--color-by", metavar="COLUMN", help="colour the report's samples by this annotation")
-    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+
+
+def _add_filling(group: Any) -> None:
+    group.add_argument(
+        "--level",
+        type=_checked(lambda text: _probability(text) or math.nan, "between 0 and 1, as 0.95 is"),
+        default=0.95,
+        metavar="P",
+        help="the chance that a hole's interval holds its value (default: 0.95)",
+    )
+    group.add_argument(
+        "--draws",
+        type=_checked(_positive, "a whole number above 0"),
+        metavar="N",
+        help="also write N tables with random fills, for multiple imputation",
+    )
 
 
 def _add_std(group: Any) -> None:
@@ -322,6 +340,17 @@ def build_parser() -> argparse.ArgumentParser:
         help="start N worker processes, which listen on loopback only",
     )
 
+    impute = command("impute", "Fill a table's holes, with intervals.", "FILE -o DIR [options]")
+    _add_writing(impute, of_factors=False)
+    _add_reading(impute)
+    filling = impute.add_argument_group("filling")
+    _add_filling(filling)
+    filling.add_argument(
+        "--log", action="store_true", help="model log(1 + x); write the file's units"
+    )
+    for name in "detection_limits", "missingness", "n_jobs", "random_state":
+        _add_model_flag(filling, name)
+
     apply = command("apply", "Apply a saved model to new samples.", "MODEL FILE -o DIR [options]")
     apply.add_argument("model_file", type=Path, metavar="MODEL", help="the model.npz of a fit")
     _add_writing(apply)
@@ -331,6 +360,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_std(apply)
     _add_model_flag(apply, "n_jobs")
+    _add_filling(apply.add_argument_group("with the model of 'bayesmf impute'"))
     return parser
 
 

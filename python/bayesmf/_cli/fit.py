@@ -1,7 +1,6 @@
 """``bayesmf fit``."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +8,18 @@ import bayesmf
 
 from ..io._matrix import Matrix, is_labelled, is_sparse
 from ..io._on_disk import OnDisk
-from ..io._options import ReadOptions
-from ..io._read import find_format, read_with
+from ..io._read import read_with
 from ..io._resources import require_memory
 from .arguments import MODEL_FLAGS, MODELS
 from .cluster import connected, spread
 from .console import Console
 from .counts import check_counts, note_counts
 from .folder import OutputFolder
-from .job import Job
+from .job import Job, notes_for_apply
 from .knowledge import read_known, read_limits, read_std, side_data, split_covariates
 from .prepare import (
     Preprocessing,
     announce,
-    file_identity,
     model_input,
     read_beside,
     read_options,
@@ -92,21 +89,6 @@ def _stability(job: Job) -> Any:
         return None
 
 
-def _notes_for_apply(job: Job, options: ReadOptions) -> dict[str, Any]:
-    """What ``apply`` needs to treat a new file as this one was treated."""
-    samples, features = job.matrix.samples, job.matrix.features
-    return {
-        "command": job.arguments.command_line,
-        "file": file_identity(job.arguments.file),
-        "format": find_format(job.arguments.file)[0],
-        "reading": asdict(options),
-        "preprocessing": asdict(job.preprocessing),
-        "samples": list(samples) if is_labelled(samples) else None,
-        "features": list(features) if is_labelled(features) else None,
-        "image_shape": job.matrix.image_shape,
-    }
-
-
 def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
     options = read_options(arguments)
@@ -155,4 +137,4 @@ def run(arguments: Namespace) -> None:
     job = Job(arguments, console, model, matrix, X, preprocessing, colors, sides)
     if arguments.stability:
         job.stability = _stability(job)
-    write_results(job, folder, _notes_for_apply(job, options))
+    write_results(job, folder, notes_for_apply(job, options))

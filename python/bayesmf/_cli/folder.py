@@ -38,11 +38,28 @@ RESULT_FILES = {
 }
 
 
+IMPUTE_FILES = {
+    "report.html": "this page",
+    **{
+        name + suffix: text
+        for name, text in {
+            "imputed": "the table, with its holes filled",
+            "lower": "the table, with the lower end of each hole's interval",
+            "upper": "the table, with the upper end of each hole's interval",
+        }.items()
+        for suffix in (".csv", ".tsv")
+    },
+    "draws": "copies of the table with random fills, for multiple imputation",
+    "features.csv": "a row for each feature: its filled cells and held-out errors",
+    **{name: RESULT_FILES[name] for name in ("summary.json", "model.npz")},
+}
+
+
 def _earlier_result(folder: Path) -> set[str]:
     """The names that an earlier run says it wrote."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-        return set(summary["files"]) & RESULT_FILES.keys()
+        return set(summary["files"]) & {*RESULT_FILES, *IMPUTE_FILES}
     return set()
 
 

@@ -61,6 +61,20 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     ]
 
 
+def render_page(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("bayesmf._cli"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=_number, thousands="{:,}".format, counted=counted, percent=percent
+    )
+    return environment.get_template(template).render(values)
+
+
 def write_report(
     path: Path, job: Job, residuals: ResidualSummary, scores: np.ndarray, summary: dict[str, Any]
 ) -> None:
@@ -82,17 +96,8 @@ def write_report(
         plots["stability"] = figure(partial(plot.stability, job.stability), (4.6, 2.8))
     if model.n_components_ > 1 and not (layout.feature_image or layout.ordered_features):
         plots["markers"] = figures.of_markers(job)
-    environment = Environment(
-        loader=PackageLoader("bayesmf._cli"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        number=_number, thousands="{:,}".format, counted=counted, percent=percent
-    )
-    page = environment.get_template("report.html").render(
+    page = render_page(
+        "report.html",
         job=job,
         summary=summary,
         residuals=residuals,

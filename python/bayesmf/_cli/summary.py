@@ -27,14 +27,14 @@ NOISE_NAMES = {
 _N_FEATURES_LISTED = 100  # features.csv has them all
 
 
-def _plain(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
     """`value` in JSON's types, with null for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_json(item) for item in value]
     if isinstance(value, float):
         return value if np.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)
@@ -128,7 +128,7 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "warnings": job.console.warnings,
         "files": files,
     }
-    return _plain(summary)
+    return plain_json(summary)
 
 
 def outlier_share(summary: dict[str, Any]) -> str:

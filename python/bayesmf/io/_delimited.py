@@ -246,4 +246,4 @@ def read_delimited(path: Path, options: ReadOptions) -> Matrix:
         sep = sep or _find_separator(head)
         layout = find_layout(list(split_rows(head, first, sep, file)), options, sep)
         start = "".join(head[layout.first_line - first :])
-        return assemble(read_body(start, file, sep, layout, options))
+        return assemble(read_body(start, file, sep, layout, options), sep=sep)

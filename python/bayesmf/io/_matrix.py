@@ -42,6 +42,18 @@ class ImageLayout:
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a matrix's cells are in the table that it was read from."""
+
+    lines: np.ndarray  # on which the table's rows of data begin
+    columns: np.ndarray  # of the table's numbers, from 0
+    sep: str = ","
+    decimal: str = "."
+    sheet: str | None = None  # of a workbook
+    is_transposed: bool = False  # the matrix's samples are the table's columns
+
+
+@dataclass(frozen=True, eq=False)
 class Matrix:
     """A matrix read from a file, with samples in rows.
 
@@ -70,6 +82,7 @@ class Matrix:
     _image: ImageLayout | None = field(default=None, repr=False)
     unstored: str = field(default="zero", kw_only=True)
     censored: Any = field(default=None, kw_only=True, repr=False)
+    _origin: Origin | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -135,9 +148,11 @@ def transposed(matrix: Matrix) -> Matrix:
     def turned(values: Any) -> Any:
         return values.T.tocsr() if sparse.issparse(values) else values.T
 
+    origin = matrix._origin
     return replace(
         matrix,
         values=turned(matrix.values),
+        _origin=origin and replace(origin, is_transposed=not origin.is_transposed),
         censored=None if matrix.censored is None else turned(matrix.censored),
         samples=matrix.features,
         features=matrix.samples,

@@ -141,6 +141,7 @@ def keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
         values=with_step(matrix.values, partial(_columns, kept), len(kept)),
         censored=None if matrix.censored is None else matrix.censored[:, kept],
         features=matrix.features[kept].map(str),
+        _origin=None,
         feature_annotations={k: v[kept] for k, v in matrix.feature_annotations.items()},
     )
 

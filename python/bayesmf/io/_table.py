@@ -9,7 +9,7 @@ import pandas as pd
 from ._header import Row, as_text, is_blank
 from ._layout import Layout
 from ._long import from_cells
-from ._matrix import Matrix, labelled
+from ._matrix import Matrix, Origin, labelled
 from ._numbers import Cell, is_number, split_limit
 from ._wording import counted, listed, quoted
 
@@ -23,6 +23,7 @@ class Body:
         self.layout = layout
         self.values = np.empty((0, len(layout.numeric)))
         self.texts: dict[int, list[pd.Series]] = {j: [] for j in layout.text_columns}
+        self.lines: list[Sequence[int]] = []  # of each block's rows
         self.remarks: list[Cell] = []
         self.limits: list[tuple[int, int, np.ndarray]] = []  # first row, column, each row's side
         self.n_blank = 0  # rows of separators at the end
@@ -30,6 +31,7 @@ class Body:
     def add(self, frame: pd.DataFrame, lines: Sequence[int], n_blank: int = 0) -> None:
         """Append rows that have all the table's columns, and of which `n_blank` end it so far."""
         first = len(self.values)
+        self.lines.append(lines)
         # It grows in place, where a copy would need the memory twice.
         self.values.resize((first + len(frame), self.values.shape[1]), refcheck=False)
         self.values[first:], sides = _numbers(frame, lines, self.layout)
@@ -198,7 +200,9 @@ def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray], np.nda
     return values, texts, places
 
 
-def assemble(body: Body, find_totals: bool = True) -> Matrix:
+def assemble(
+    body: Body, find_totals: bool = True, sep: str = ",", sheet: str | None = None
+) -> Matrix:
     """Label the table's body, and leave out what is not part of the matrix."""
     layout, notes = body.layout, body.layout.notes
     if len(body.values) == body.n_blank:
@@ -231,6 +235,8 @@ def assemble(body: Body, find_totals: bool = True) -> Matrix:
         name = as_text(row.cells[0]).removeprefix("!")
         name = f"{name} ({row.line})" if name in facts else name
         facts[name] = np.array(fit_to_width(row, layout.width), dtype=object)[columns]
+    lines = np.concatenate(body.lines)[places[: len(values)]]
+    decimal = layout.style.decimal if sheet is None else "."
     return labelled(
         values,
         None if label is None else texts[label],
@@ -238,5 +244,6 @@ def assemble(body: Body, find_totals: bool = True) -> Matrix:
         sample_annotations={layout.name(j): texts[j] for j in layout.annotations},
         feature_annotations=facts,
         notes=tuple(notes),
+        _origin=Origin(lines, np.array(columns), sep, decimal, sheet),
         censored=body.censored(columns)[places[: len(values)]] if body.limits else None,
     )

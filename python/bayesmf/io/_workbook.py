@@ -64,6 +64,11 @@ def _read_sheets(path: Path, options: ReadOptions, formulas: bool) -> dict[str, 
             return {name: _read_sheet(book[name], options.skip_rows) for name in names}
 
 
+def rows_of_sheet(path: Path, name: str) -> list[Row]:
+    """All of a sheet, with the results of its formulas."""
+    return _read_sheets(path, ReadOptions(sheet=name), formulas=False)[name][0]
+
+
 def _choose_sheet(sheets: dict[str, list[Row]]) -> str:
     """The one sheet that holds a table of numbers."""
     counts = {
@@ -110,4 +115,4 @@ def read_workbook(path: Path, options: ReadOptions) -> Matrix:
         frame[column] = frame[column].map(as_text)
     body = Body(layout)
     body.add(frame, [row.line for row in rows])
-    return with_notes(assemble(body), *notes)
+    return with_notes(assemble(body, sheet=name), *notes)

@@ -1,0 +1,279 @@
+#include "impute/conditional.hpp"
+
+#include <algorithm>
+
+#include "impute/truncation.hpp"
+#include "kernels/simd.hpp"
+
+namespace bayesmf::detail::imputer {
+namespace {
+
+using Floats = simd::Pack<float>;
+constexpr Index kLanes = simd::kLanes<float>;
+constexpr float kImpossible = -1e30f;  // the log weight of a lane that holds no component
+
+float* lanes_of(Floats& pack) { return reinterpret_cast<float*>(&pack); }
+const float* lanes_of(const Floats& pack) { return reinterpret_cast<const float*>(&pack); }
+
+// Turns a packed positive definite matrix into the inverse of its Cholesky factor. Returns the
+// matrix's log determinant.
+Floats invert_factor(Floats* a, Index order) {
+  constexpr float kLeastPivot = 1e-6f;  // of its diagonal entry: what rounding leaves of a float
+  Floats log_determinant{}, pivots = simd::splat(1.0f);
+  for (Index i = 0; i < order; ++i) {
+    Floats* row = a + packed_size(i);
+    Floats pivot = row[i];
+    for (Index j = 0; j < i; ++j) {
+      const Floats* above = a + packed_size(j);
+      Floats entry = row[j];
+      for (Index k = 0; k < j; ++k) entry -= row[k] * above[k];
+      row[j] = entry * above[j];
+      pivot -= row[j] * row[j];
+    }
+    pivot = simd::max(pivot, row[i] * kLeastPivot);
+    row[i] = 1.0f / simd::sqrt<float>(pivot);
+    pivots *= pivot;
+    if (i % 4 == 3 || i + 1 == order) {  // four pivots cannot overflow
+      log_determinant += simd::log<float>(pivots);
+      pivots = simd::splat(1.0f);
+    }
+  }
+  for (Index i = 1; i < order; ++i) {
+    Floats* row = a + packed_size(i);
+    for (Index j = 0; j < i; ++j) {
+      Floats entry{};
+      for (Index k = j, at = packed(j, j); k < i; at += ++k) entry -= row[k] * a[at];
+      row[j] = entry * row[i];
+    }
+  }
+  return log_determinant;
+}
+
+// Turns the result of invert_factor into the matrix's inverse.
+void finish_inverse(Floats* a, Index order) {
+  for (Index i = 0; i < order; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      Floats entry{};
+      for (Index k = i, at = packed_size(i); k < order; at += ++k) entry += a[at + i] * a[at + j];
+      a[packed_size(i) + j] = entry;
+    }
+  }
+}
+
+}  // namespace
+
+struct PreparedMixture::Packs {
+  Index order, components, batches;
+  float degrees_of_freedom;
+  std::vector<Floats> means, precisions;  // batch after batch
+  std::vector<Floats> constants;          // log weight - log det(covariance) / 2
+};
+
+PreparedMixture::PreparedMixture(const LocalMixture& mixture) {
+  const auto p = std::make_shared<Packs>();
+  const Index order = p->order = mixture.means.columns(), size = packed_size(order);
+  p->components = mixture.means.rows();
+  p->batches = divide_up(p->components, kLanes);
+  p->degrees_of_freedom = static_cast<float>(mixture.degrees_of_freedom);
+  p->means.resize(p->batches * order);
+  p->precisions.resize(p->batches * size);
+  p->constants.resize(p->batches);
+  for (Index b = 0; b < p->batches; ++b) {
+    Floats *means = &p->means[b * order], *matrix = &p->precisions[b * size];
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      const Index wanted = b * kLanes + lane, k = std::min(wanted, p->components - 1);
+      for (Index j = 0; j < order; ++j) lanes_of(means[j])[lane] = mixture.means(k, j);
+      for (Index e = 0; e < size; ++e) lanes_of(matrix[e])[lane] = mixture.covariances(k, e);
+      lanes_of(p->constants[b])[lane] = k == wanted ? std::log(mixture.weights[k]) : kImpossible;
+    }
+    p->constants[b] -= 0.5f * invert_factor(matrix, order);
+    finish_inverse(matrix, order);
+  }
+  packs_ = p;
+}
+
+double PreparedMixture::precision(Index component, Index i, Index j) const {
+  const Index first = component / kLanes * packed_size(packs_->order);
+  return lanes_of(packs_->precisions[first + packed(i, j)])[component % kLanes];
+}
+
+struct Conditional::Work {
+  explicit Work(std::shared_ptr<const PreparedMixture::Packs> packs)
+      : mixture(std::move(packs)),
+        residuals(mixture->order),
+        pulls(mixture->order),
+        means(mixture->means.size()),
+        matrices(mixture->precisions.size()),
+        densities(mixture->batches),
+        distances(mixture->batches) {}
+
+  Floats* means_of(Index batch) { return &means[batch * mixture->order]; }
+  Floats* matrix_of(Index batch) { return &matrices[batch * packed_size(mixture->order)]; }
+  Floats scales_of(Index batch) const {
+    const float freedom = mixture->degrees_of_freedom;
+    return (freedom + distances[batch]) / (freedom + static_cast<float>(observed.size()));
+  }
+
+  // The log density of the observed cells. It leaves the holes' inverse factor and whitened pull.
+  void weigh(Index batch, const std::vector<Index>& holes) {
+    const Index order = mixture->order, n = observed.size(), m = holes.size();
+    const Floats* precision = &mixture->precisions[batch * packed_size(order)];
+    const Floats* center = &mixture->means[batch * order];
+    const Index* seen = observed.data();
+    Floats *r = residuals.data(), *factor = matrix_of(batch), *whitened = means_of(batch);
+    for (Index a = 0; a < n; ++a) r[a] = values[a] - center[seen[a]];
+
+    // Two rows at a time, which halves the loads and hides the latency of the sums.
+    Floats half{};
+    if (n % 2 == 1) half = 0.5f * precision[packed(seen[0], seen[0])] * r[0] * r[0];
+    for (Index a = n % 2; a < n; a += 2) {
+      const Floats* upper = precision + packed_size(seen[a]);
+      const Floats* lower = precision + packed_size(seen[a + 1]);
+      Floats first = 0.5f * upper[seen[a]] * r[a];
+      Floats second = 0.5f * lower[seen[a + 1]] * r[a + 1] + lower[seen[a]] * r[a];
+      for (Index b = 0; b < a; ++b) {
+        first += upper[seen[b]] * r[b];
+        second += lower[seen[b]] * r[b];
+      }
+      half += first * r[a] + second * r[a + 1];
+    }
+
+    for (Index a = 0; a < m; ++a) {
+      const Index hole = holes[a], before = hole - a;
+      const Floats* row = precision + packed_size(hole);
+      Floats pull{};
+      for (Index b = 0; b < before; ++b) pull += row[seen[b]] * r[b];
+      for (Index b = before; b < n; ++b) pull += precision[starts[b] + hole] * r[b];
+      pulls[a] = pull;
+      for (Index b = 0; b <= a; ++b) factor[packed_size(a) + b] = row[holes[b]];
+    }
+    const Floats log_determinant = invert_factor(factor, m);
+    Floats distance = 2.0f * half;
+    for (Index a = 0; a < m; ++a) {
+      Floats entry{};
+      for (Index b = 0; b <= a; ++b) entry += factor[packed_size(a) + b] * pulls[b];
+      whitened[a] = entry;
+      distance -= entry * entry;
+    }
+    const float freedom = mixture->degrees_of_freedom;
+    distances[batch] = simd::max(distance, Floats{});
+    densities[batch] = mixture->constants[batch] - 0.5f * log_determinant -
+                       0.5f * (freedom + n) * simd::log<float>(1.0f + distances[batch] / freedom);
+  }
+
+  // After `weigh`: the holes' means and covariance.
+  void solve(Index batch, const std::vector<Index>& holes) {
+    const Index m = holes.size();
+    Floats *factor = matrix_of(batch), *mean = means_of(batch);
+    for (Index a = 0; a < m; ++a) {
+      Floats entry = mixture->means[batch * mixture->order + holes[a]];
+      for (Index b = a; b < m; ++b) entry -= factor[packed_size(b) + a] * mean[b];
+      mean[a] = entry;
+    }
+    finish_inverse(factor, m);
+  }
+
+  // After `solve`: takes in a bound on one hole, and keeps the first two moments of them all
+  // (assumed density filtering).
+  void censor(Index batch, Index m, Index hole, const Bound& bound) {
+    Floats *covariance = matrix_of(batch), *mean = means_of(batch);
+    const Floats scales = scales_of(batch);
+    Floats shift{}, shrinkage{};
+    for (Index lane = 0; lane < std::min(kLanes, mixture->components - batch * kLanes); ++lane) {
+      const double scale = lanes_of(scales)[lane];
+      const Truncation cut =
+          truncation(lanes_of(mean[hole])[lane],
+                     scale * lanes_of(covariance[packed(hole, hole)])[lane], bound);
+      lanes_of(densities[batch])[lane] += cut.log_probability;
+      lanes_of(shift)[lane] = scale * cut.shift;
+      lanes_of(shrinkage)[lane] = scale * cut.shrinkage;
+    }
+    for (Index a = 0; a < m; ++a) pulls[a] = covariance[packed(a, hole)];
+    for (Index a = 0; a < m; ++a) {
+      mean[a] += shift * pulls[a];
+      for (Index b = 0; b <= a; ++b) covariance[packed(a, b)] -= shrinkage * pulls[a] * pulls[b];
+    }
+  }
+
+  // Turns the log densities into responsibilities.
+  void normalize() {
+    Floats tops = densities[0];
+    for (const Floats& density : densities) tops = simd::max(tops, density);
+    const float top = *std::max_element(lanes_of(tops), lanes_of(tops) + kLanes);
+    Floats total{};
+    for (Floats& density : densities)
+      total += density = simd::exp_nonpositive<float>(density - top);
+    const auto inverse = static_cast<float>(1 / simd::sum<float>(total));
+    for (Floats& density : densities) density *= inverse;
+  }
+
+  std::shared_ptr<const PreparedMixture::Packs> mixture;
+  std::vector<Index> observed,
+      starts;  // the columns, and where their rows of a packed matrix begin
+  std::vector<float> values;
+  std::vector<Floats> residuals, pulls, means, matrices, densities, distances;
+};
+
+Conditional::Conditional(const PreparedMixture& mixture)
+    : work_(std::make_unique<Work>(mixture.packs_)) {}
+Conditional::~Conditional() = default;
+
+const std::vector<ComponentPosterior>& Conditional::given(const double* row, const Bound* bounds,
+                                                          double least_responsibility) {
+  Work& work = *work_;
+  const auto& mixture = *work.mixture;
+  for (auto* list : {&holes_, &work.observed, &work.starts}) list->clear();
+  work.values.clear();
+  bool censored = false;
+  for (Index j = 0; j < mixture.order; ++j) {
+    if (is_hole(row[j])) {
+      holes_.push_back(j);
+      censored = censored || (bounds && bounds[j].side != 0);
+    } else {
+      work.observed.push_back(j);
+      work.starts.push_back(packed_size(j));
+      work.values.push_back(static_cast<float>(row[j]));
+    }
+  }
+  const Index m = holes_.size();
+  for (Index b = 0; b < mixture.batches; ++b) {
+    work.weigh(b, holes_);
+    if (!censored) continue;
+    work.solve(b, holes_);
+    for (Index a = 0; a < m; ++a) {
+      if (bounds[holes_[a]].side != 0) work.censor(b, m, a, bounds[holes_[a]]);
+    }
+  }
+  work.normalize();
+
+  posteriors_.clear();
+  for (Index b = 0; b < mixture.batches; ++b) {
+    const std::size_t before = posteriors_.size();
+    const Floats scales = work.scales_of(b);
+    for (Index lane = 0; lane < std::min(kLanes, mixture.components - b * kLanes); ++lane) {
+      const float responsibility = lanes_of(work.densities[b])[lane];
+      if (responsibility < least_responsibility) continue;
+      posteriors_.push_back({b * kLanes + lane, responsibility, lanes_of(work.distances[b])[lane],
+                             lanes_of(scales)[lane], lanes_of(*work.means_of(b)) + lane,
+                             lanes_of(*work.matrix_of(b)) + lane, kLanes});
+    }
+    if (!censored && posteriors_.size() > before) work.solve(b, holes_);
+  }
+  return posteriors_;
+}
+
+Scatter::Scatter(Index order)
+    : order_(order), stride_(padded(order)), products_((order + 1) * stride_) {}
+
+void Scatter::add(const float* residuals, float weight) {
+  const Index order = order_, stride = stride_;
+  for (Index j = 0; j < order; j += kLanes) {
+    const Floats weighted = weight * simd::load(residuals + j);
+    float* at = products_.data() + j * stride + j;
+    for (Index i = j; i < order; ++i, at += stride)
+      simd::store(at, simd::load(at) + residuals[i] * weighted);
+    simd::store(at, simd::load(at) + weighted);
+  }
+}
+
+}  // namespace bayesmf::detail::imputer

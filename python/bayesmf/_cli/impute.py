@@ -1,0 +1,170 @@
+"""``bayesmf impute``, and ``bayesmf apply`` with its model."""
+
+import json
+import warnings
+from argparse import Namespace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bayesmf
+
+from .._sources.dense import dense_table
+from ..io._cells import cells_of
+from ..io._matrix import Matrix, is_labelled, is_sparse
+from ..io._options import ReadOptions
+from ..io._read import read_with
+from ..io._resources import require_dense
+from ..io._wording import counted, listed
+from .console import Console
+from .filled_table import FilledTable
+from .folder import IMPUTE_FILES, OutputFolder
+from .job import Job, notes_for_apply
+from .knowledge import read_limits
+from .prepare import Preprocessing, announce, read_options
+from .report import render_page
+from .summary import plain_json
+from .tables import write_table
+
+_BYTES_FOR_CELL = 120  # the table's cells as Python's strings, and the results
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and the dense matrix in it."""
+
+    path: Path
+    options: ReadOptions
+    matrix: Matrix
+
+    @classmethod
+    def read(cls, path: Path, options: ReadOptions, console: Console) -> "Source":
+        if options.on_disk:
+            raise ValueError("The imputer works in memory. Leave out --on-disk.")
+        matrix = read_with(path, replace(options, on_disk=False))
+        if is_sparse(matrix) and matrix.unstored != "missing":
+            raise ValueError(
+                f"{path} is sparse, but the imputer needs a dense table with holes. If its absent "
+                "cells are missing, use 'bayesmf fit --unstored missing'."
+            )
+        require_dense(matrix.shape, bytes_per_cell=_BYTES_FOR_CELL)
+        if is_sparse(matrix):
+            marks = None if matrix.censored is None else matrix.censored.toarray()
+            matrix = replace(matrix, values=dense_table(matrix).values, censored=marks)
+        announce(matrix, None, console)
+        return cls(path, options, matrix)
+
+    def copy(self) -> Matrix:
+        """The matrix, with values that preprocessing may change."""
+        return replace(self.matrix, values=self.matrix.values.copy())
+
+
+def run(arguments: Namespace) -> None:
+    console = Console(arguments.quiet)
+    limits = arguments.detection_limits or []
+    inputs = [arguments.file, *(limit for limit in limits if isinstance(limit, Path))]
+    folder = OutputFolder(arguments.output, IMPUTE_FILES, arguments.force, inputs)
+    source = Source.read(arguments.file, read_options(arguments), console)
+    preprocessing = Preprocessing(log=arguments.log)
+    matrix = preprocessing.apply(source.copy(), None)
+    model = bayesmf.BayesianImputer(
+        keep_empty_features=True,
+        detection_limits=read_limits(limits, matrix, source.options, preprocessing)
+        if limits
+        else None,
+        missingness=arguments.missingness or "random",
+        n_jobs=arguments.n_jobs,
+        random_state=arguments.random_state or 0,
+    )
+    X = matrix.to_frame() if is_labelled(matrix.features) else matrix.values
+    console.progress("Fitting")
+    with console.listening_to_model():
+        # Its one warning is of empty columns, which are treated differently here.
+        warnings.simplefilter("ignore", bayesmf.BayesMFWarning)
+        model.fit(X, censored=matrix.censored)
+    job = Job(arguments, console, model, matrix, matrix.values, preprocessing, None)
+    write_imputed(job, source, np.arange(matrix.shape[1]), folder)
+
+
+def write_imputed(job: Job, source: Source, positions: np.ndarray, folder: OutputFolder) -> None:
+    """`positions` says where each of the model's features is in the source, or is -1."""
+    arguments, console, model = job.arguments, job.console, job.model
+    model.set_params(keep_empty_features=True, add_indicator=False, sample_posterior=False)
+    X, marks = job.matrix.values, job.matrix.censored
+    if not (known := model.n_observed_ > 0).all():
+        empty = listed(job.matrix.features[~known])
+        console.warnings.append(f"Left empty, as the model has seen no value of them: {empty}.")
+    is_written = known & (positions >= 0)
+
+    def is_changed(result: np.ndarray) -> np.ndarray:
+        return ((result != X) | (False if marks is None else marks != 0)) & is_written
+
+    def write(name: Path, result: np.ndarray) -> None:
+        values = np.full(source.matrix.shape, np.nan)
+        changes = np.where(is_changed(result), job.preprocessing.undo(result), np.nan)
+        values[:, positions[is_written]] = changes[:, is_written]
+        table.write(name.with_suffix(table.suffix), values)
+
+    console.progress("Filling")
+    table = FilledTable(*cells_of(source.path, source.options, source.matrix))
+    with folder.writing() as out, console.listening_to_model():
+        write(out / "imputed", filled := model.transform(X, censored=marks))
+        lower, upper = model.predict_interval(X, arguments.level, censored=marks)
+        write(out / "lower", lower)
+        write(out / "upper", upper)
+        if arguments.draws:
+            (out / "draws").mkdir()
+            for k, draw in enumerate(model.sample(X, arguments.draws, censored=marks), 1):
+                write(out / "draws" / f"draw_{k:0{len(str(arguments.draws))}}", draw)
+        if arguments.command == "impute":
+            model.save(out / "model.npz", notes=notes_for_apply(job, source.options))
+        summary = _write_report(out, job, (is_changed(lower) | is_changed(filled)).sum(axis=0))
+    console.progress("")
+    console.say(f"Filled: {counted(summary['n_filled'], 'cell')}")
+    if (ratio := summary["median_error_ratio"]) is not None:
+        console.say(f"Held-out error: {ratio:.2f} times that of the column's mean (median column)")
+    console.print_warnings()
+    console.say(
+        f"Wrote {arguments.output / ('imputed' + table.suffix)}, its intervals and report.html"
+    )
+
+
+def _write_report(out: Path, job: Job, n_filled: np.ndarray) -> dict[str, Any]:
+    """Write the errors by column, the page and the summary, and return the summary."""
+    model, features = job.model, job.matrix.features
+    errors, of_mean = model.held_out_error_, model.held_out_error_of_mean_
+    ratios = errors / np.where(of_mean > 0, of_mean, np.nan)
+    columns = {
+        "filled": n_filled,
+        "held_out_error": errors,
+        "held_out_error_of_mean": of_mean,
+        "error_ratio": ratios,
+    }
+    numbers = np.column_stack(list(columns.values()))
+    write_table(out / "features.csv", [("feature", features)], columns, numbers)
+    written = {"report.html", "summary.json", *(path.name for path in out.iterdir())}
+    summary = plain_json(
+        {
+            "version": bayesmf.__version__,
+            "command": job.arguments.command_line,
+            "model": type(model).__name__,
+            "n_samples": job.matrix.shape[0],
+            "n_features": job.matrix.shape[1],
+            "n_filled": n_filled.sum(),
+            "level": job.arguments.level,
+            "median_error_ratio": np.nanmedian(ratios) if np.isfinite(ratios).any() else None,
+            "weights": model.weights_,
+            "preprocessing": asdict(job.preprocessing),
+            "parameters": model.get_params(),
+            "notes": job.console.notes,
+            "warnings": job.console.warnings,
+            "files": [name for name in IMPUTE_FILES if name in written],
+        }
+    )
+    rows = list(zip(features, plain_json(numbers), strict=True))
+    page = render_page("imputed.html", job=job, summary=summary, rows=rows, files=IMPUTE_FILES)
+    (out / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    return summary

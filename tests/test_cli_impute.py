@@ -1,0 +1,125 @@
+"""``bayesmf impute``, and ``apply`` with its model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import run, summary, table
+from imputation import gaussian, holed, imputer
+from scipy import sparse
+
+import bayesmf
+
+NAMES = ["height", "width", "depth", "mass"]
+TRUTH = pd.DataFrame(10 + gaussian(80, 4, 0.9)[0], [f"s{i}" for i in range(80)], NAMES).round(3)
+DATA = pd.DataFrame(holed(TRUTH.to_numpy(), 0.15), TRUTH.index, NAMES)
+HOLES = DATA.isna().to_numpy()
+FILLED = imputer().fit_transform(DATA)
+
+
+def fields(path, sep=","):
+    return [line.split(sep) for line in path.read_text("utf-8-sig").splitlines()]
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ","), ("\t", ".")])
+def test_only_the_holes_of_the_file_change(tmp_path, sep, decimal):
+    frame = DATA.copy()
+    frame.insert(2, "site", ["Zürich", "Bern"] * 40)
+    frame.insert(4, "batch", [f"00{i % 3}" for i in range(80)])
+    text = frame.to_csv(
+        sep=sep, decimal=decimal, na_rep="NA", float_format="%.4f", index_label="id"
+    )
+    (source := tmp_path / "data.txt").write_text("Measured in May\n\n" + text, "utf-8")
+    assert run("impute", source, "-o", tmp_path / "out", "--drop", "batch") == 0
+    before, after = fields(source, sep), fields(next(tmp_path.glob("out/imputed.*")), sep)
+    pairs = [pair for a, b in zip(before, after, strict=True) for pair in zip(a, b, strict=True)]
+    assert all(old == new for old, new in pairs if old != "NA")
+    fills = [float(new.replace(decimal, ".")) for old, new in pairs if old == "NA"]
+    np.testing.assert_allclose(fills, FILLED[HOLES], rtol=1e-6)
+
+
+def test_intervals_draws_report_and_model_agree_with_python(tmp_path, capsys):
+    DATA.to_csv(source := tmp_path / "data.csv")
+    out = tmp_path / "out"
+    assert run("impute", source, "-o", out, "--level", 0.8, "--draws", 2) == 0
+    assert f"Filled: {HOLES.sum()} cells" in capsys.readouterr().out
+    model = bayesmf.load(out / "model.npz")
+    expected = [*model.predict_interval(DATA, 0.8), *model.sample(DATA, 2)]
+    names = "lower.csv", "upper.csv", "draws/draw_1.csv", "draws/draw_2.csv"
+    for name, frame in zip(names, expected, strict=True):
+        pd.testing.assert_frame_equal(table(out / name), frame, rtol=1e-8)
+    features = table(out / "features.csv")
+    np.testing.assert_array_equal(features.filled, HOLES.sum(axis=0))
+    np.testing.assert_allclose(features.held_out_error, model.held_out_error_)
+    assert (features.held_out_error < 0.7 * features.held_out_error_of_mean).all()
+    assert f"{model.held_out_error_of_mean_[0]:.4g}" in (out / "report.html").read_text()
+
+    assert run("impute", source, "-o", out) == 2
+    assert run("impute", source, "-o", out, "--force") == 0
+    assert sorted(summary(out)["files"]) == sorted(path.name for path in out.iterdir())
+    assert not (out / "draws").exists()
+
+
+def test_a_saved_imputer_fills_a_file_with_its_columns_in_another_order(tmp_path):
+    DATA.to_csv(tmp_path / "data.csv")
+    DATA[NAMES[::-1]].assign(extra=np.nan).head(20).to_csv(tmp_path / "new.csv")
+    assert run("impute", tmp_path / "data.csv", "-o", tmp_path / "fit") == 0
+    assert run("apply", tmp_path / "fit", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
+    result = table(tmp_path / "out" / "imputed.csv")
+    assert list(result) == [*NAMES[::-1], "extra"]
+    assert result.extra.isna().all()
+    np.testing.assert_allclose(result[NAMES], FILLED[:20], rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["transposed", "xlsx", "npy", "long"])
+def test_other_layouts(tmp_path, kind):
+    source, flags = tmp_path / f"data.{kind if kind in ('xlsx', 'npy') else 'csv'}", []
+    if kind == "transposed":
+        DATA.T.to_csv(source)
+        flags = ["--transpose"]
+    elif kind == "xlsx":
+        pytest.importorskip("openpyxl")
+        DATA.to_excel(source)
+    elif kind == "npy":
+        np.save(source, DATA)
+    else:
+        cells = DATA.reset_index(names="id").melt("id")
+        cells.to_csv(source, index=False)
+        flags = ["--long", "id", "variable", "value"]
+    assert run("impute", source, "-o", tmp_path / "out", *flags) == 0
+    result = pd.read_csv(tmp_path / "out" / "imputed.csv", index_col=None if kind == "npy" else 0)
+    np.testing.assert_allclose(result.T if kind == "transposed" else result, FILLED, rtol=1e-6)
+
+
+@pytest.mark.parametrize("flags", [[], ["--log"]])
+def test_censored_cells_are_filled_in_the_files_units(tmp_path, flags):
+    TRUTH.astype(object).mask(TRUTH < 9, "<9").to_csv(source := tmp_path / "data.csv")
+    assert (
+        run("impute", source, "-o", tmp_path / "out", "--detection-limits", "none", 11, *flags) == 0
+    )
+    result = table(tmp_path / "out" / "imputed.csv").to_numpy()
+    truth = TRUTH.to_numpy()
+    exact = (truth >= 9) & (truth < 11)
+    np.testing.assert_array_equal(result[exact], truth[exact])
+    assert result[truth < 9].max() < 9
+    assert result[truth >= 11].min() > 11
+    assert np.sqrt(np.mean((result - truth)[~exact] ** 2)) < 0.7 * np.sqrt(
+        np.mean((truth.clip(9, 11) - truth)[~exact] ** 2)
+    )
+
+
+def test_labels_stay_text_and_an_empty_column_stays_empty(tmp_path, capsys):
+    frame = DATA.rename(index={"s1": "=1+1"}, columns={"mass": "<script>"}).assign(lost=np.nan)
+    frame.to_csv(source := tmp_path / "data.csv")
+    assert run("impute", source, "-o", tmp_path / "out") == 0
+    result = table(tmp_path / "out" / "imputed.csv")
+    assert result.index[1] == "'=1+1"
+    assert result.isna().sum().tolist() == [0, 0, 0, 0, 80]
+    assert "Left empty" in capsys.readouterr().err
+    assert "<script>" not in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_sparse_file_is_refused_with_the_cure(tmp_path, capsys):
+    sparse.save_npz(source := tmp_path / "data.npz", sparse.csr_matrix(np.eye(5)))
+    assert run("impute", source, "-o", tmp_path / "out") == 2
+    assert "--unstored missing" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
