@@ -81,9 +81,9 @@ struct Imputer {
   std::vector<Index> n_observed;
   std::vector<double> held_out_error;
   std::vector<double> held_out_error_of_mean;
-  // The blend: of the linear fit, the plain mixtures, the logarithmic mixtures, near duplicates,
-  // and rough and smooth kriging among neighbours. They sum to 1.
-  std::vector<double> weights;
+  // A row for each column, with the shares of the linear fit, the plain mixtures, the logarithmic
+  // mixtures, near duplicates, and rough and smooth kriging among neighbours.
+  Matrix weights;
 
   // The rows that were learned from, which are a sample of a long table, and their cells by column.
   Index n_rows_learned = 0;

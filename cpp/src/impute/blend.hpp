@@ -20,14 +20,18 @@ struct HeldOutCell {
 Opinions opinions_at(const Forecasts& forecasts, Index cell);
 
 // The moments of the weighted mixture of the opinions, with its mean inside the column's limits.
-Moment blended(const Opinions& opinions, const std::vector<double>& weights, const Columns& columns,
+Moment blended(const Opinions& opinions, const Matrix& weights, const Columns& columns,
                Index column);
 
-// Weights that are not negative and sum to 1.
-std::vector<double> blend_weights(const std::vector<HeldOutCell>& cells, const Columns& columns);
+// A row for each column, of weights that are not negative and sum to 1.
+Matrix blend_weights(const std::vector<HeldOutCell>& cells, const Columns& columns,
+                     const std::vector<bool>& is_rare);
 
-// Each cell's absolute error under one predictor, in deviations of its column.
-std::vector<double> absolute_errors(const std::vector<HeldOutCell>& cells, const Columns& columns,
-                                    std::size_t predictor);
+// Over the columns.
+double mean_weight(const Matrix& weights, std::size_t predictor);
+
+// In deviations of the cells' columns. Outliers among the cells shift it alike for all predictors.
+double mean_absolute_error(const std::vector<HeldOutCell>& cells, const Columns& columns,
+                           std::size_t predictor);
 
 }  // namespace bayesmf::detail::imputer

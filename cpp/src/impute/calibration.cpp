@@ -81,7 +81,7 @@ double loss_of(const Calibration& calibration, const std::vector<Error>& errors,
 
 }  // namespace
 
-Calibration calibrate(const std::vector<HeldOutCell>& cells, const std::vector<double>& weights,
+Calibration calibrate(const std::vector<HeldOutCell>& cells, const Matrix& weights,
                       const Columns& columns) {
   std::vector<Error> errors;
   for (const HeldOutCell& cell : cells) {

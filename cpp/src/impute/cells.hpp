@@ -49,6 +49,9 @@ inline Index count_holes(const Cells& cells) {
   return std::count_if(cells.values.data(), cells.values.data() + cells.values.size(), is_hole);
 }
 
+// A rare column has this many times fewer cells than the fullest.
+inline constexpr Index kRare = 3;
+
 // The purposes for which random numbers are drawn, so that no two share a stream.
 enum class Purpose : std::uint64_t { rows, holdout, groups, clusters, donors, parameters };
 inline std::uint64_t key_of(Purpose purpose, Index index = 0) {

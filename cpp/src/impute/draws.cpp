@@ -82,13 +82,17 @@ Source source_of(const Imputer& model, std::size_t g, Index draw, std::uint32_t 
     earlier += count;
   }
   Random random(seed, key_of(Purpose::parameters, draw * model.groups.size() + g));
-  const std::vector<double>& weights = model.weights;
-  const double lot = random.uniform() * (weights[predictor::linear] + weights[predictor::plain] +
-                                         weights[predictor::logarithmic]);
-  const View view = lot < weights[predictor::logarithmic] ? View::logarithmic : View::plain;
+  const Matrix of_group = detail::rows_of(model.weights, group.columns);
+  // Neighbours begin from both views.
+  const double of_linear = mean_weight(of_group, predictor::linear);
+  const double of_logarithms = (1 - of_linear - mean_weight(of_group, predictor::plain) +
+                                mean_weight(of_group, predictor::logarithmic)) /
+                               2;
+  const double lot = random.uniform();
+  const View view =
+      lot < of_logarithms && !group.plain.local.empty() ? View::logarithmic : View::plain;
   const std::vector<LocalMixture>& local = ensemble_of(group, view).local;
-  const bool linear =
-      local.empty() || lot > weights[predictor::logarithmic] + weights[predictor::plain];
+  const bool linear = local.empty() || lot > 1 - of_linear;
   const PreparedMixture mixture(linear ? group.plain.global : local[random.below(local.size())]);
   return {group.columns,
           cells,

@@ -28,12 +28,6 @@ void put(const Forecast& part, Index first_row, Forecast& whole) {
   std::copy_n(part.variance.data(), part.variance.size(), whole.variance.row(first_row));
 }
 
-// The mean absolute error, which outliers among the cells shift alike for every predictor.
-double typical_error(const std::vector<HeldOutCell>& cells, const Columns& columns,
-                     std::size_t which) {
-  return mean(absolute_errors(cells, columns, which));
-}
-
 class Fitter {
  public:
   Fitter(const Cells& sample, std::uint32_t seed, Workers workers)
@@ -50,18 +44,18 @@ class Fitter {
     for (const std::vector<Index>& held : folds_.cells) trials_.push_back(trial_of(held));
     const LinearKind kind = try_linear_fits();
     const std::vector<HeldOutCell> cells = held_out_cells(trials_.size());
-    model_.weights = blend_weights(cells, model_.columns);
+    model_.weights = blend_weights(cells, model_.columns, rare_columns());
     model_.calibration = calibrate(cells, model_.weights, model_.columns);
     record_errors(cells);
 
-    if (model_.weights[predictor::linear] < 1) {
+    if (mean_weight(model_.weights, predictor::linear) < 1) {
       model_.donors = donors();
     } else {
       for (ColumnGroup& group : model_.groups) group.plain.local = group.logarithmic.local = {};
     }
     trials_.clear();
     refine_mixtures(model_, screened_, workers_);
-    if (model_.weights[predictor::linear] > 0)
+    if (mean_weight(model_.weights, predictor::linear) > 0)
       model_.linear = fit_linear(screened_, kind, seed_, workers_);
     return model_;
   }
@@ -82,6 +76,18 @@ class Fitter {
     model_.n_learned.assign(sample_.columns(), 0);
     for (Index cell = 0; cell < sample_.values.size(); ++cell)
       model_.n_learned[cell % sample_.columns()] += !is_hole(sample_.values[cell]);
+  }
+
+  // In a table wider than it is long, the mixtures have too few rows to do better for such a
+  // column.
+  std::vector<bool> rare_columns() const {
+    const std::vector<Index>& counts = model_.n_learned;
+    const Index least = sample_.rows() > sample_.columns()
+                            ? *std::max_element(counts.begin(), counts.end()) / kRare
+                            : 0;
+    std::vector<bool> is_rare;
+    for (const Index count : counts) is_rare.push_back(count > 0 && count < least);
+    return is_rare;
   }
 
   // Calls job(rows, their cells) for runs of the judged rows.
@@ -141,7 +147,7 @@ class Fitter {
   LinearKind try_linear_fits() {
     constexpr double kProbeHandicap = 1.02;  // since it has not converged
     const auto error_of = [&](std::size_t which) {
-      return typical_error(held_out_cells(1), model_.columns, which);
+      return mean_absolute_error(held_out_cells(1), model_.columns, which);
     };
     try_linear(trials_[0], LinearKind::probe);
     const double of_probe = error_of(predictor::linear);

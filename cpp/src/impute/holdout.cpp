@@ -46,7 +46,17 @@ Folds folds_of(const Cells& cells, std::uint32_t seed) {
   Folds folds{indices({0, cells.rows()}), std::vector<std::vector<Index>>(kParts)};
   if (cells.rows() > kDonors.rows(cells.columns())) {
     shuffle(folds.rows, random);
-    folds.rows.resize(kDonors.rows(cells.columns()));
+    // First come the rows that rare columns need, and then any.
+    std::vector<Index> counts(cells.columns()), needed, others;
+    for (const Index i : folds.rows) {
+      bool is_needed = false;
+      for (Index j = 0; j < cells.columns(); ++j) {
+        if (!is_hole(cells.values(i, j)) && counts[j]++ < kLeastCellsOfColumn) is_needed = true;
+      }
+      (is_needed ? needed : others).push_back(i);
+    }
+    needed.insert(needed.end(), others.begin(), others.end());
+    folds.rows.assign(needed.begin(), needed.begin() + kDonors.rows(cells.columns()));
   }
   Index dealt = 0;
   for (Index j = 0; j < cells.columns(); ++j) {

@@ -67,7 +67,9 @@ void check(const Imputer& model) {
                 c.fence[j] >= 0,
             "The description of column ", j, " is out of range.");
   }
-  require(model.weights.size() == predictor::count && model.calibration.error_quantiles.size() > 1,
+  require(model.weights.rows() == static_cast<Index>(width) &&
+              model.weights.columns() == predictor::count &&
+              model.calibration.error_quantiles.size() > 1,
           "The imputer lacks its weights or its quantiles.");
   const Donors& donors = model.donors;
   const bool has_local = donors.values.rows() > 0;

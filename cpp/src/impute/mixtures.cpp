@@ -230,7 +230,6 @@ Forecast completed(const LocalMixture& global, const Cells& cells) {
 }
 
 LocalMixture with_rare_columns_refitted(const LocalMixture& global, const Cells& cells) {
-  constexpr std::size_t kRare = 3;  // times fewer cells than the first column has
   const Index order = cells.columns();
   std::vector<std::vector<Index>> having(order);  // a censored cell is no unknown one
   for (Index cell = 0; cell < cells.values.size(); ++cell) {
@@ -238,7 +237,7 @@ LocalMixture with_rare_columns_refitted(const LocalMixture& global, const Cells&
       having[cell % order].push_back(cell / order);
   }
   const auto is_rare = [&](const std::vector<Index>& rows) {
-    return rows.size() > 2 && kRare * rows.size() < having[0].size();
+    return rows.size() > 2 && rows.size() < having[0].size() / kRare;
   };
   if (std::none_of(having.begin(), having.end(), is_rare)) return global;
 

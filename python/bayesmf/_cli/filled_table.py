@@ -1,6 +1,7 @@
 """Writing a table as it came, with other numbers in some of its cells."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ class FilledTable:
                         fields[origin.columns[k]] = self._quoted(number)
                 file.write(origin.sep.join(fields) + "\n")
 
-    def _fields(self, cells: list[Cell], numeric: set[int]) -> list[str]:
+    def _fields(self, cells: Sequence[Cell], numeric: set[int]) -> list[str]:
         return [
             self._quoted(text)
             if j in numeric or is_number(text)

@@ -61,7 +61,7 @@ class BayesianImputer(TransformerMixin, BaseEstimator):
         Each column's root mean square error on held-out cells, and that of filling in its mean.
         NaN for a column with too few cells.
     weights_ : dict
-        The share of each predictor in the blend.
+        The share of each predictor in the blend, as a mean over the columns.
     n_observed_ : ndarray of shape (n_features_in_,)
         The number of cells of each column that were not NaN.
     n_features_in_, n_samples_seen_ : int
@@ -221,7 +221,7 @@ class BayesianImputer(TransformerMixin, BaseEstimator):
         self.n_samples_seen_ = int(model["n_samples"])
         self.held_out_error_ = model["held_out_error"][0].copy()
         self.held_out_error_of_mean_ = model["held_out_error_of_mean"][0].copy()
-        self.weights_ = dict(zip(_PREDICTORS, model["weights"][0].tolist(), strict=True))
+        self.weights_ = dict(zip(_PREDICTORS, model["weights"].mean(axis=0).tolist(), strict=True))
         if labels is not None and all(isinstance(label, str) for label in labels):
             self.feature_names_in_ = np.array(labels, dtype=object)
 
