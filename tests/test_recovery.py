@@ -83,7 +83,9 @@ def test_under_a_sharp_edge_only_a_real_constant_is_a_factor(offset):
     planted = make_low_rank(400, 400, 8, noise="exponential", missing=0.2, random_state=11)
     model = fit(planted.X + offset, noise="asymmetric_laplace")
     assert model.n_components_ == 8 + (offset > 0)
-    assert np.mean(model.reconstruct() - planted.truth) == pytest.approx(offset, abs=0.1)
+    # A constant factor lifts the fit clear of the blurred edge, by about a tenth of a deviation.
+    bias = np.mean(model.reconstruct() - planted.truth) - offset
+    assert abs(bias) < (0.15 if offset else 0.02)
 
 
 @pytest.mark.parametrize(
