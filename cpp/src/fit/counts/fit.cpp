@@ -113,6 +113,21 @@ void fill_neutral(const CountProblem& problem, Posterior& posterior) {
   frozen.nonnegative = true;
 }
 
+// The known components, and then the others by their counts. An automatic rank leaves out any that
+// the variational updates have emptied.
+std::vector<Index> arranged(const CountProblem& problem, const Matrix& counts) {
+  constexpr double kFewestCounts = 3;
+  std::vector<Index> order(counts.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin() + problem.n_known(), order.end(),
+                   [&](Index a, Index b) { return counts[a] > counts[b]; });
+  const auto fewest = static_cast<std::size_t>(std::max<Index>(problem.n_known(), 1));
+  while (!problem.options.n_components && order.size() > fewest &&
+         counts[order.back()] < kFewestCounts)
+    order.pop_back();
+  return order;
+}
+
 Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   CountState state = search.ascent.state;
   const double fitted_with = state.dispersion;
@@ -122,27 +137,24 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   set_dispersion(problem, state, dispersion);
   if (dispersion != fitted_with) found = inspect(problem, state);
 
-  // Learned components sum to 1, in order of their counts, after the known ones as they were given.
-  const Index rank = state.rank(), known = problem.n_known(), columns = problem.data.shape.columns;
+  // Learned components sum to 1, and known ones are as they were given.
+  const Matrix counts = counts_of(state, found);
+  const std::vector<Index> order = arranged(problem, counts);
+  const Index rank = static_cast<Index>(order.size()), known = problem.n_known(),
+              columns = problem.data.shape.columns;
   const Matrix& given = problem.options.known_components;
-  const Matrix totals = product(Matrix(1, columns, 1.0), state.columns.mean);
-  const auto counts_of = [&](Index k) { return totals[k] * found.score_totals[k]; };
-  std::vector<Index> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin() + known, order.end(),
-                   [&](Index a, Index b) { return counts_of(a) > counts_of(b); });
   // E[x^2] = m + (1 + d) m^2, and the m^2 is what the fit explains. Components share it as they do
   // the counts.
   const double squares = sum(problem.data.energy);
   const double explained =
       squares > problem.total ? (1 - problem.total / squares) / (1 + dispersion) : 0.0;
   Posterior posterior;
-  Matrix of_columns(rank, rank), of_rows(rank, rank);
+  Matrix of_columns(state.rank(), rank), of_rows(state.rank(), rank);
   for (Index k = 0; k < rank; ++k) {
-    of_columns(order[k], k) = k < known ? sum(given.slice(k, k + 1)) : 1 / totals[order[k]];
+    of_columns(order[k], k) =
+        k < known ? sum(given.slice(k, k + 1)) : found.score_totals[order[k]] / counts[order[k]];
     of_rows(order[k], k) = 1 / of_columns(order[k], k);
-    posterior.explained_variance_ratio.push_back(explained * counts_of(order[k]) /
-                                                 dot(totals, found.score_totals));
+    posterior.explained_variance_ratio.push_back(explained * counts[order[k]] / sum(counts));
   }
   posterior.n_components = rank;
   posterior.n_known = known;
@@ -157,7 +169,7 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   if (fitted_with > 0) model.cellwise = fitted_cellwise;
   model.geometric = product(model.geometric, of_columns, problem.threads);
   model.prior_mean = product(model.prior_mean, of_rows);
-  model.prior_shape = product(model.prior_shape, selection(rank, order));
+  model.prior_shape = product(model.prior_shape, selection(state.rank(), order));
   for (const double bound : search.ascent.bounds)
     posterior.lower_bounds.push_back(bound + search.saturated);
   posterior.converged = search.ascent.converged;

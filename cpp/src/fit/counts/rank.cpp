@@ -90,9 +90,9 @@ CountState first_state(const CountProblem& problem, Index learned, std::uint64_t
 
 // A component can go if its loadings are nearly a sum of others', or if its scores are. Either
 // costs about a chi-square, which factors into a distance on one side and a length on the other.
-CountState shrunk(const CountProblem& problem, const CountState& state, const Matrix& row_gram,
-                  Index passed_over) {
-  const Matrix& means = state.columns.mean;
+CountState shrunk(const CountProblem& problem, const CountState& state, const Inspection& found,
+                  bool second_choice) {
+  const Matrix &means = state.columns.mean, &row_gram = found.row_gram;
   const CountModel& model = problem.model;
   Matrix weights(1, means.rows());
   for (Index j = 0; j < means.rows(); ++j) {
@@ -102,6 +102,7 @@ CountState shrunk(const CountProblem& problem, const CountState& state, const Ma
   const Matrix column_gram = inner_products(scaled_rows(means, weights), means, problem.threads);
 
   const Index rank = state.rank(), known = problem.n_known();
+
   std::vector<Removal> removals;
   for (Index k = known; k < rank; ++k) {
     const Projection loadings = projected(column_gram, k, 0),
@@ -110,9 +111,18 @@ CountState shrunk(const CountProblem& problem, const CountState& state, const Ma
         second{scores.squared_distance * column_gram(k, k), k, false, scores.weights};
     removals.push_back(second.cost < first.cost ? second : first);
   }
-  std::stable_sort(removals.begin(), removals.end(),
-                   [](const Removal& a, const Removal& b) { return a.cost < b.cost; });
-  const auto& [cost, dropped, by_loadings, heirs] = removals[passed_over];
+  auto chosen =
+      std::min_element(removals.begin(), removals.end(),
+                       [](const Removal& a, const Removal& b) { return a.cost < b.cost; });
+  if (second_choice) {
+    removals.erase(chosen);
+    const Matrix counts = counts_of(state, found);
+    chosen =
+        std::min_element(removals.begin(), removals.end(), [&](const Removal& a, const Removal& b) {
+          return counts[a.component] < counts[b.component];
+        });
+  }
+  const auto& [cost, dropped, by_loadings, heirs] = *chosen;
 
   std::vector<Index> kept;
   for (Index k = 0; k < rank; ++k) {

@@ -9,8 +9,9 @@ namespace bayesmf::detail {
 CountState first_state(const CountProblem& problem, Index learned, std::uint64_t seed);
 
 // Without the learned component that the others can best stand in for, which take over its counts.
-// `passed_over` such components are spared first.
-CountState shrunk(const CountProblem& problem, const CountState& state, const Matrix& row_gram,
-                  Index passed_over = 0);
+// That is only an estimate, so there is a `second_choice`: of the rest, the one with the fewest
+// counts.
+CountState shrunk(const CountProblem& problem, const CountState& state, const Inspection& found,
+                  bool second_choice = false);
 
 }  // namespace bayesmf::detail

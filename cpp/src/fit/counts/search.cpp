@@ -26,7 +26,7 @@ constexpr Index kWindow = 5;
 // A rank has settled when the weights change by less than this, or after this many ascents.
 constexpr double kSettledWeights = 0.1;
 constexpr Index kMostRounds = 4;
-constexpr Index kMostTrials = 2;   // against one incumbent
+
 constexpr double kPatience = 200;  // steps
 
 Index room(const CountProblem& problem) {
@@ -143,7 +143,7 @@ void try_fewer(const CountProblem& problem, CountSearch& search, const CountStat
     return begin_final(problem, search, state);
   search.incumbent = state;
   search.rounds = 0;
-  begin(problem, search, CountPhase::trial, shrunk(problem, state, found.row_gram), kTrialSteps);
+  begin(problem, search, CountPhase::trial, shrunk(problem, state, found), kTrialSteps);
 }
 
 // Settles again if the dispersion has moved, and otherwise goes on to a lower rank or to the end.
@@ -160,7 +160,7 @@ void after_settling(const CountProblem& problem, CountSearch& search, CountState
   }
   const Index surplus = learned_in(problem, state) - most_learned(problem);
   if (surplus > 0) {
-    return begin(problem, search, CountPhase::settle, shrunk(problem, state, found.row_gram),
+    return begin(problem, search, CountPhase::settle, shrunk(problem, state, found),
                  fixed || surplus > 1 ? kMergeSteps : kTrialSteps);
   }
   if (fixed) return begin_final(problem, search, state);
@@ -210,13 +210,10 @@ void after_trial(const CountProblem& problem, CountSearch& search, CountState st
     return;
   }
   larger = *search.incumbent;
-  // The cheapest removal is only an estimate, so the next gets a trial too, unless the search will
-  // widen.
-  if (++search.rounds >= std::min(kMostTrials, learned_in(problem, larger)) ||
+  if (++search.rounds > 1 || learned_in(problem, larger) == 1 ||
       must_widen(problem, search, larger))
     return grow_or_finish(problem, search, larger);
-  begin(problem, search, CountPhase::trial,
-        shrunk(problem, larger, of_larger.row_gram, search.rounds), kTrialSteps);
+  begin(problem, search, CountPhase::trial, shrunk(problem, larger, of_larger, true), kTrialSteps);
 }
 
 void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) {
@@ -227,7 +224,7 @@ void after_ascent(const CountProblem& problem, CountSearch& search, bool hurry) 
   }
   CountState state = *search.ascent.best;
   while (hurry && learned_in(problem, state) > most_learned(problem))
-    state = shrunk(problem, state, inspect(problem, state).row_gram);
+    state = shrunk(problem, state, inspect(problem, state));
   if (hurry) return begin_final(problem, search, state);
 
   (search.phase == CountPhase::settle ? after_settling : after_trial)(problem, search, state,

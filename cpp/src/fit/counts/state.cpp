@@ -160,6 +160,12 @@ CountStep step(const CountProblem& problem, const CountState& state, double mome
   return result;
 }
 
+Matrix counts_of(const CountState& state, const Inspection& found) {
+  Matrix counts = product(Matrix(1, state.columns.mean.rows(), 1.0), state.columns.mean);
+  for (Index k = 0; k < counts.size(); ++k) counts[k] *= found.score_totals[k];
+  return counts;
+}
+
 Inspection inspect(const CountProblem& problem, const CountState& state) {
   CountState points = state;
   points.columns = means_of(state.columns);

@@ -76,6 +76,9 @@ struct Inspection {
 };
 Inspection inspect(const CountProblem& problem, const CountState& state);
 
+// 1 x components: how many counts each explains.
+Matrix counts_of(const CountState& state, const Inspection& found);
+
 // The log likelihood of the model that fits every cell exactly.
 double saturated_likelihood(const CountProblem& problem, double dispersion);
 
