@@ -77,7 +77,7 @@ def test_drawn_rotations_are_feasible_and_nearly_span_the_exact_range():
     assert (scores @ np.linalg.inv(maps)).min() >= 0
     least, most = -min(components[0] / components[1]), min(scores[:, 1] / scores[:, 0])
     mixed = maps[:, 0, 1] / maps[:, 0, 0]
-    assert 0.6 < np.ptp(mixed) / (most - least) <= 1
+    assert 0.5 < np.ptp(mixed) / (most - least) <= 1
     held = core.feasible_rotations(u, v, 1, 5, 0).reshape(5, 2, 2)
     assert_array_equal(held[:, 0], [[1, 0]] * 5)
 

@@ -16,7 +16,7 @@ namespace {
 // Uniform steps gather in the middle of a set of many dimensions, and true factors often lie near
 // its edge. So a draw chooses an end of each shear's interval, and goes to this share of the way
 // there from the other end, in several sweeps. Going all the way would block the other shears.
-constexpr double kReach = 0.85;
+constexpr double kReach = 0.8;
 constexpr int kSweeps = 7;
 
 struct Steps {

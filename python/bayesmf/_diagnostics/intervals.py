@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtri, stdtrit
 
 from bayesmf._native import core
@@ -38,6 +39,15 @@ class Rotations:
         slack = _SLACK * spread + np.maximum(-values, 0)
         return {"values": values[self._turning], "slack": slack[self._turning]}
 
+    def _in_order(self, maps: np.ndarray) -> np.ndarray:
+        """Where there is much room, components can turn until they have changed places."""
+        shapes = self._components["values"]
+        products = maps @ (shapes @ shapes.T)
+        cosines = products / np.sqrt((products * maps).sum(axis=2, keepdims=True))
+        for draw in np.flatnonzero((cosines.argmax(axis=2) != np.arange(len(shapes))).any(axis=1)):
+            maps[draw] = maps[draw, linear_sum_assignment(cosines[draw].T, maximize=True)[1]]
+        return maps
+
     def draw(self, count: int, seed: int) -> np.ndarray:
         """Return `count` maps, for components of length 1 in noise units."""
         maps, size = np.tile(np.eye(self._rank), (count, 1, 1)), len(self._turning)
@@ -45,7 +55,7 @@ class Rotations:
             drawn = core.feasible_rotations(
                 self._scores, self._components, self._n_known, count, seed
             )
-            maps[:, self._turning[:, None], self._turning] = drawn.reshape(count, size, size)
+            maps[:, self._turning[:, None], self._turning] = self._in_order(drawn.reshape(count, size, size))
         return maps
 
 

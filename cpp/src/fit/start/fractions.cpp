@@ -39,7 +39,7 @@ struct Sample {
   Matrix scores;
   Matrix root;                    // scores * root have round noise
   std::vector<double> variances;  // of that noise, for each row
-  Matrix weights;                 // 1 x rows: below 1 for rows with less than the usual to go on
+  Matrix weights;                 // 1 x rows, summing to 1: lower for rows with little to go on
 };
 
 Sample sample_of(const Problem& problem, const State& linear, Random& random) {
@@ -61,6 +61,7 @@ Sample sample_of(const Problem& problem, const State& linear, Random& random) {
   std::vector<double> reordered = sample.variances;
   const double usual = median(reordered);
   for (Index i = 0; i < size; ++i) sample.weights[i] = std::min(usual / sample.variances[i], 1.0);
+  sample.weights = scaled(sample.weights, 1 / sum(sample.weights));
   return sample;
 }
 
@@ -86,7 +87,7 @@ Matrix brightness_plane(const State& linear, const Sample& sample, const Matrix&
   for (Index k = rank; k < order; ++k)
     safe[rank] = std::max(safe[rank], totals[k] / known_units[k - rank] / (order - rank));
   const auto normalized = [&](const Matrix& plane) {
-    const double mean = sum(product(weighted, plane)) / sum(sample.weights);
+    const double mean = sum(product(weighted, plane));
     return std::abs(mean) > 1e-100 ? scaled(plane, 1 / mean) : plane;
   };
   Matrix plane = normalized(fitted);
@@ -167,7 +168,7 @@ std::pair<Matrix, Simplex> find_simplex(const Problem& problem, const State& lin
                 robust,
                 product_transposed(linear.columns.mean, unwhiten)};
   for (Index i = 0; i < brightness.size(); ++i)
-    data.spread += sample.weights[i] * square(brightness[i] - 1) / sum(sample.weights);
+    data.spread += sample.weights[i] * square(brightness[i] - 1);
   data.spread = std::max(std::sqrt(data.spread), kLeastSpread);
   // Round noise of variance 1 is what cells of this precision would give.
   data.stiffness = order / (dot(data.spectra, data.spectra) + 1e-100);
@@ -189,7 +190,7 @@ std::pair<Matrix, Simplex> find_simplex(const Problem& problem, const State& lin
   // A row with no cells gets the mean fractions, and a deviation as wide as all that they can be.
   const Matrix mean = product(product(sample.weights, sample.scores), inverse_of(map));
   for (Index k = 0; k < order; ++k) {
-    simplex.score_mean[k] = std::max(mean[k] / sum(sample.weights), 0.0);
+    simplex.score_mean[k] = std::max(mean[k], 0.0);
     simplex.score_precision[k] = square(simplex.brightness.sizes[k]) / (0.25 + square(data.spread));
   }
   return {map, simplex};
