@@ -123,7 +123,7 @@ def unit(rows: Matrix) -> Matrix:
 
 def feasible_range(scores: Matrix, components: Matrix) -> float:
     """The mean range of an entry over the exact non-negative factorizations, for components of
-    length 1. A random walk finds many, and SLSQP pushes some entries on to their ends. Whatever they
+    length 1. A random walk finds many, and SLSQP pushes some entries on to their ends. What they
     miss makes the range shorter than it is.
     """
     rank, rng = len(components), np.random.default_rng(0)

@@ -101,7 +101,7 @@ def test_intervals_hold_in_quiet_and_in_loud_rows(spoiled):
     holed = with_holes(X, 0.3)
     inside = covered(model.predict_interval(holed, level=0.8), X)
     for rows in quiet_and_loud_rows(noise):
-        # The prior of the scales draws the quietest rows up, so their intervals err on the wide side.
+        # The scales' prior draws the quietest rows up, so their intervals err on the wide side.
         assert 0.75 < inside[rows][np.isnan(holed[rows])].mean() < 0.9
 
 

@@ -43,7 +43,8 @@ def split_covariates(
         [n for n, own in zip(design.columns, design.levels, strict=True) if own] if design else []
     )
     table = pd.DataFrame({name: _typed(annotations[name], name in as_text) for name in names})
-    for name, column in table.items():
+    for name in table.columns:
+        column = table[name]
         if design is None and column.dtype.kind == "f" and 2 < column.nunique() <= 12:
             console.note(
                 f"The covariate {quoted(name)} is taken as a quantity. If its numbers are only "

@@ -55,7 +55,9 @@ class Rotations:
             drawn = core.feasible_rotations(
                 self._scores, self._components, self._n_known, count, seed
             )
-            maps[:, self._turning[:, None], self._turning] = self._in_order(drawn.reshape(count, size, size))
+            maps[:, self._turning[:, None], self._turning] = self._in_order(
+                drawn.reshape(count, size, size)
+            )
         return maps
 
 
