@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from estimators import outputs, planted, with_holes
 
-from bayesmf import BayesianNMF, IncrementalNMF, RobustMF
+from bayesmf import BayesianImputer, BayesianNMF, CountNMF, IncrementalNMF, RobustMF
 from bayesmf._storage import model_file
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -30,8 +30,28 @@ def fitted_models():
     known = pd.DataFrame(plain[:1], ["first"], frame.columns).fillna(1)
     options = {"known_components": known, "detection_limits": (None, 2.0), "missingness": "low"}
     yield "robust-known", RobustMF(**options, random_state=0).fit(frame), spiked[60:]
+    yield (
+        "nmf-fractions",
+        BayesianNMF(3, fractions=True, random_state=0).fit(plain[:60]),
+        plain[60:],
+    )
+    counts = np.round(20 * plain.clip(0))
+    yield "counts", CountNMF(dispersion=0.05, random_state=0).fit(counts[:60]), counts[60:]
     stream = IncrementalNMF(warm_up=30, random_state=0)
     yield "stream", stream.partial_fit(plain[:40]).partial_fit(plain[40:60]), plain[60:]
+
+
+def fitted_imputer():
+    """Return (model, new rows). Its columns are skewed and curved, so each predictor has a part."""
+    rng = np.random.default_rng(0)
+    X = with_holes(np.exp(np.sin(rng.normal(size=(130, 2)) @ rng.normal(size=(2, 4))) * 2))
+    return BayesianImputer(random_state=0).fit(X[:120]), X[120:]
+
+
+def imputer_outputs(model, X):
+    lower, upper = model.predict_interval(X)
+    errors = model.held_out_error_
+    return {"filled": model.transform(X), "lower": lower, "upper": upper, "errors": errors}
 
 
 def write_fixtures(folder):
@@ -42,6 +62,9 @@ def write_fixtures(folder):
         if hasattr(model, "partial_fit"):
             expected["after_next_batch"] = model.partial_fit(X).reconstruct(X)
         np.savez_compressed(folder / f"{name}.expected.npz", **expected)
+    model, X = fitted_imputer()
+    model.save(folder / "imputer.npz")
+    np.savez_compressed(folder / "imputer.expected.npz", X=X, **imputer_outputs(model, X))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from estimators import NOISE, assert_same, no_stray_warnings, outputs, rms
-from saved_models import FIXTURES, fitted_models
+from saved_models import FIXTURES, fitted_imputer, fitted_models, imputer_outputs
 
 import bayesmf
 from bayesmf._storage import model_file
 
 pytestmark = no_stray_warnings
-SAVED = sorted(path for path in FIXTURES.glob("version-*/*.npz") if "expected" not in path.name)
+IMPUTERS = sorted(FIXTURES.glob("version-*/imputer.npz"))
+SAVED = sorted(
+    {*FIXTURES.glob("version-*/*.npz")} - {*FIXTURES.glob("*/*.expected.npz"), *IMPUTERS}
+)
 CURRENT = [path for path in SAVED if path.parent.name == f"version-{model_file.VERSION}"]
 STORED = "components components_std explained_variance_ratio lower_bound"
 
@@ -48,10 +51,20 @@ def test_a_saved_model_gives_the_outputs_that_it_gave(path):
         assert rms(model.partial_fit(X).reconstruct(X) - after_next_batch) < 0.1 * NOISE
 
 
+@pytest.mark.parametrize("path", IMPUTERS, ids=lambda path: path.parent.name)
+def test_a_saved_imputer_fills_as_it_did(path):
+    with np.load(path.with_suffix(".expected.npz")) as file:
+        expected = dict(file)
+    X = expected.pop("X")
+    assert_same(imputer_outputs(bayesmf.load(path), X), expected, 0.01)
+
+
 def test_the_keys_change_only_with_the_version(tmp_path):
     for name, model, _ in fitted_models():
         model.save(tmp_path / name)
     assert keys_of(tmp_path.iterdir()) == keys_of(CURRENT)
+    fitted_imputer()[0].save(tmp_path / "imputer")
+    assert keys_of([tmp_path / "imputer"]) == keys_of(IMPUTERS[-1:])
 
 
 def test_the_manual_names_every_key():

@@ -15,20 +15,6 @@ set(BAYESMF_KERNEL_SOURCES
     factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp
     impute/conditional.cpp impute/neighbours.cpp)
 list(TRANSFORM BAYESMF_KERNEL_SOURCES PREPEND ${source_dir}/)
-# A kernel that has moved to another folder is found by its name, if no other source has that name.
-foreach(kernel IN LISTS BAYESMF_KERNEL_SOURCES)
-  if(NOT EXISTS ${kernel})
-    cmake_path(GET kernel FILENAME name)
-    file(GLOB_RECURSE found ${source_dir}/${name})
-    list(LENGTH found count)
-    if(NOT count EQUAL 1)
-      message(FATAL_ERROR "There is no ${kernel}. Correct BAYESMF_KERNEL_SOURCES.")
-    endif()
-    message(WARNING "Taking ${found} for ${kernel}. Correct BAYESMF_KERNEL_SOURCES.")
-    list(REMOVE_ITEM BAYESMF_KERNEL_SOURCES ${kernel})
-    list(APPEND BAYESMF_KERNEL_SOURCES ${found})
-  endif()
-endforeach()
 list(REMOVE_ITEM BAYESMF_COMMON_SOURCES ${BAYESMF_KERNEL_SOURCES})
 
 # The settings of any target that compiles part of the core. Further arguments are compiler flags.
