@@ -55,6 +55,8 @@ def test_recovers_the_planted_table(data, out, capsys):
 @pytest.mark.parametrize("unstored", ["zero", "missing"])
 def test_sparse_file_gives_the_dense_result(tmp_path, model, unstored):
     values = TRUTH.to_numpy() + np.random.default_rng(0).normal(0, 0.1, TRUTH.shape)
+    if model == "counts":
+        values = np.ceil(abs(10 * values))
     absent = np.random.default_rng(1).random(values.shape) < 0.1
     sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(np.where(absent, 0, values)))
     np.save(tmp_path / "b.npy", np.where(absent, 0 if unstored == "zero" else np.nan, values))
@@ -67,7 +69,7 @@ def test_sparse_file_gives_the_dense_result(tmp_path, model, unstored):
     assert summary(tmp_path / "a")["n_missing"] == absent.sum() * (unstored == "missing")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "counts"])
 def test_rank_zero_is_a_result(tmp_path, out, capsys, model):
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(40, 12)))
     assert run("fit", tmp_path / "noise.npy", "-o", out, "--model", model) == 0

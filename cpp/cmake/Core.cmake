@@ -25,6 +25,9 @@ function(bayesmf_configure target)
   target_compile_features(${target} PUBLIC cxx_std_17)
   # Renaming Eigen's namespace keeps our instantiations apart from those of a host program.
   target_compile_definitions(${target} PRIVATE Eigen=bayesmf_eigen EIGEN_DONT_PARALLELIZE)
+  # Most sources are short, and these would take a third of their time.
+  target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory>
+    <numeric> <optional> <sstream> <string> <variant> <vector>)
   target_compile_options(${target} PRIVATE ${ARGN})
   if(NOT MSVC)
     # Neither changes a result: they let loops with a square root or a condition be vectorised.

@@ -8,6 +8,8 @@
 #include <functional>
 #include <string>
 
+#include "bayesmf/counts.hpp"
+#include "bayesmf/imputer.hpp"
 #include "check.hpp"
 #include "planted.hpp"
 
@@ -202,8 +204,50 @@ class Case {
     if (model.data.n_samples > 0) ask(model, o, X);
   }
 
+  void fractions() {
+    NmfOptions o;
+    choose_batch(dice_, o, std::min(rows_, columns_));
+    if (o.n_components == 0) o.n_components = 1;
+    o.inference = dice_.one_of({Inference::variational, Inference::map});
+    o.fractions = true;
+    add_knowledge(o, true);
+    fit_and_ask(o);
+  }
+
+  void counts() {
+    CountOptions o;
+    choose_common(dice_, o, std::min(rows_, columns_));
+    if (o.n_components == 0) o.n_components = 1;
+    if (dice_.chance(0.3)) o.dispersion = dice_.one_of({0.0, 1e-6, 0.3, 50.0});
+    if (dice_.chance(0.25)) add_known_components(o);
+    are_counts_ = true, unit_ = dice_.power_of_ten(-1, dice_.one_of({1, 1, 8}));
+    fit_and_ask(o);
+  }
+
+  void imputer() {
+    ImputerOptions o{dice_.one_of({1, 2, 3}), static_cast<std::uint32_t>(dice_.between(0, 1000))};
+    add_limits(o);
+    has_marks_ = dice_.chance(0.15), is_dense_ = true;
+    const Matrix seen = new_matrix(rows_);
+    if (is_empty(seen)) return;
+    const Imputer model = fit(view(seen), sides_, o);
+    for (const Matrix& X : {seen, new_matrix(random_length(dice_))}) {
+      const MatrixView table = view(X);
+      CHECK(finite(impute(model, table, sides_, o.threads)));
+      CHECK(finite(sample(model, table, 2, o.seed, sides_, o.threads)));
+      const Interval interval = predict_interval(model, table, dice_.uniform(), sides_, o.threads);
+      CHECK(std::equal(interval.lower.data(), interval.lower.data() + X.size(),
+                       interval.upper.data(), std::less_equal<>()));
+    }
+  }
+
  private:
-  Matrix new_matrix(Index rows) { return random_matrix(dice_, rows, columns_, unit_); }
+  Matrix new_matrix(Index rows) {
+    Matrix X = random_matrix(dice_, rows, columns_, unit_);
+    for (Index cell = 0; are_counts_ && cell < X.size(); ++cell)
+      X[cell] = std::min(std::round(std::abs(X[cell])), 0x1p53);
+    return X;
+  }
 
   Matrix filled(Index rows, Index columns, const std::function<double()>& draw) {
     Matrix m(rows, columns);
@@ -213,12 +257,21 @@ class Case {
 
   void add_knowledge(BatchOptions& o, bool may_know_components) {
     has_deviations_ = dice_.chance(0.25), has_marks_ = dice_.chance(0.15);
+    add_limits(o);
+    if (may_know_components && !dice_.chance(0.75)) add_known_components(o);
+  }
+
+  template <class Options>
+  void add_limits(Options& o) {
     if (dice_.chance(0.15)) o.detection_limits.low = Matrix(1, 1, unit_ * dice_.uniform());
     if (dice_.chance(0.15))
       o.detection_limits.high =
           filled(1, columns_, [&] { return unit_ * (2 + 9 * dice_.uniform()); });
     if (dice_.chance(0.15)) o.missingness = Missingness::low;
-    if (!may_know_components || dice_.chance(0.75)) return;
+  }
+
+  template <class Options>
+  void add_known_components(Options& o) {
     const double size = dice_.power_of_ten(-6, 6);
     o.known_components =
         filled(dice_.between(1, 5), columns_, [&] { return size * dice_.uniform(); });
@@ -237,15 +290,24 @@ class Case {
       sides_.censored = side(marks_, [&] { return dice_.one_of({-1.0, 0.0, 0.0, 1.0}); });
     sides_.covariates =
         filled(n_covariates_ > 0 ? X.rows() : 0, n_covariates_, [&] { return dice_.normal(); });
-    const bool dense = has_deviations_ || has_marks_ || dice_.chance(0.6);
+    const bool dense = is_dense_ || has_deviations_ || has_marks_ || dice_.chance(0.6);
     return dense ? MatrixView(stored_->dense()) : MatrixView(stored_->sparse());
+  }
+
+  template <class Options>
+  Posterior fitted(const Matrix& X, const Options& o, const Callbacks& callbacks) {
+    if constexpr (std::is_same_v<Options, CountOptions>) {
+      return fit(view(X), o, callbacks);
+    } else {
+      return fit(view(X), sides_, o, callbacks);
+    }
   }
 
   template <class Options>
   void fit_and_ask(const Options& o) {
     const Matrix X = new_matrix(rows_);
     if (is_empty(X)) {
-      CHECK_REFUSED(fit(view(X), sides_, o), "missing");
+      CHECK_REFUSED(fitted(X, o, {}), "missing");
       return;
     }
     Callbacks callbacks;
@@ -253,7 +315,7 @@ class Case {
       callbacks.progress = [left = dice_.between(0, 30)](const Progress&) mutable {
         return --left < 0;
       };
-    const Posterior model = fit(view(X), sides_, o, callbacks);
+    const Posterior model = fitted(X, o, callbacks);
     ask_of_cells(model, model.scores, X, o.threads);
     ask(model, o, X);
   }
@@ -295,7 +357,7 @@ class Case {
   const Index rows_ = random_length(dice_), columns_ = random_length(dice_);
   double unit_ = 1.0;
   std::optional<Stored<T>> stored_, deviations_, marks_;
-  bool has_deviations_ = false, has_marks_ = false;
+  bool has_deviations_ = false, has_marks_ = false, are_counts_ = false, is_dense_ = false;
   Index n_covariates_ = 0;
   SideData sides_;
 };
@@ -304,7 +366,8 @@ template <class T>
 void run_case(Dice& dice) {
   using C = Case<T>;
   C one(dice);
-  (one.*dice.one_of({&C::robust, &C::robust, &C::nmf, &C::nmf, &C::stream}))();
+  (one.*dice.one_of({&C::robust, &C::robust, &C::nmf, &C::nmf, &C::stream, &C::fractions,
+                     &C::counts, &C::imputer}))();
 }
 
 std::uint32_t setting(const char* name, std::uint32_t otherwise) {

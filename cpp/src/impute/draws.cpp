@@ -73,12 +73,14 @@ struct Source {
 Source source_of(const Imputer& model, std::size_t g, Index draw, std::uint32_t seed) {
   const ColumnGroup& group = model.groups[g];
   const Index order = group.columns.size();
-  // A regression learns less from a row whose predictors have holes.
+  // A regression learns less from a row whose predictors have holes. The prior makes up for fewer
+  // rows than columns, from which a drawn covariance would be singular.
   std::vector<double> cells;
   double earlier = 0.0;
   for (Index j = 0; j < order; ++j) {
     const double count = model.n_learned[group.columns[j]];
-    cells.push_back(1 + count * (j == 0 ? 1.0 : earlier / j / model.n_rows_learned));
+    const double share = j == 0 ? 1.0 : earlier / j / model.n_rows_learned;
+    cells.push_back(1 + std::max<double>(count * share, order));
     earlier += count;
   }
   Random random(seed, key_of(Purpose::parameters, draw * model.groups.size() + g));

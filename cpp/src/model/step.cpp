@@ -245,7 +245,7 @@ Pass sweep_from(const Problem& problem, const State& state) {
   }
   if (state.surrogate) {
     pass.surrogate = state.surrogate->rows;
-    pass.gains = {};
+    pass.gains = pass.likelihood.deviation_units = pass.likelihood.column_floors = {};
     pass.columns = {inner_products(state.surrogate->columns, state.columns.mean, problem.threads),
                     {},
                     Covariance::none};

@@ -104,8 +104,10 @@ class CountRow {
     for (Index k = 0; k < columns_.rank; ++k) {
       counts[k] = geometric[k] * shared[k];
       exposure[k] = exposed[k] + (complete ? columns_.exposure[k] : 0.0);
-      loss += mean[k] * exposure[k];
     }
+    // A loop with stores is compiled twice, with and without fused multiply-adds, and the arrays'
+    // addresses pick the version. Apart from them, this sum always has the same last bit.
+    for (Index k = 0; k < columns_.rank; ++k) loss += mean[k] * exposure[k];
     return loss;
   }
 
