@@ -111,6 +111,19 @@ def test_pooled_draws_give_a_slope_its_true_uncertainty():
     assert np.mean(pooled) / np.mean(of_complete_rows) == pytest.approx(1, abs=0.17)
 
 
+def test_draws_keep_the_relations_that_a_low_rank_fit_drops():
+    losses = []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        Z = rng.normal(size=(300, 4)) + rng.normal(size=(300, 1))
+        truth = np.column_stack([Z, Z @ [1, 0.5, -0.5, 0] + 1.4 * rng.normal(size=300)])
+        table = holed(truth, 0.3)
+        tables = [truth, *imputer().fit(table).sample(table, 10)]
+        slopes = [np.linalg.lstsq(t[:, :4], t[:, 4], rcond=None)[0][0] for t in tables]
+        losses.append(slopes[0] - np.mean(slopes[1:]))
+    assert abs(np.mean(losses)) < 0.07
+
+
 def test_fills_respect_what_a_column_plainly_is():
     z = gaussian(500, 6)[0]
     share = 1 / (1 + np.exp(-3 * z[:, 2]))
@@ -212,3 +225,13 @@ def test_cells_that_are_missing_because_they_are_low():
     assert error(filled, truth, holes) < 0.5 * error(imputer().fit_transform(table), truth, holes)
     assert abs(np.mean((filled - truth)[holes])) < 0.15
     assert 0.88 < coverage(model.predict_interval(table), truth, holes) < 0.99
+
+
+def test_a_column_that_is_nearly_all_lost_is_filled_near_its_threshold():
+    rng = np.random.default_rng(0)
+    truth = np.linspace(19, 25, 120) + rng.normal(0, 0.4, (20, 120))
+    table = np.where(truth + rng.normal(0, 0.2, truth.shape) < 20, np.nan, truth)
+    seen = np.isfinite(table).sum(axis=0)
+    truth, table, seen = truth[:, seen > 0], table[:, seen > 0], seen[seen > 0]
+    assert (seen == 1).any()
+    assert abs(imputer(missingness="low").fit_transform(table) - truth)[:, seen < 3].max() < 2

@@ -205,6 +205,12 @@ Columns described(const Cells& sample) {
       bounds.push_back(sample.bounds[cell]);
       if (bounds.back().is_hard()) values.push_back(bounds.back().limit);
     }
+    // A few cells do not show a column's spread. The curve under which the rest were lost does.
+    if (!values.empty() && values.size() < kEnoughCells && !bounds.empty() &&
+        !bounds[0].is_hard()) {
+      for (const double side : {-1.0, 1.0})
+        values.push_back(bounds[0].limit + side * bounds[0].softness);
+    }
     if (values.empty()) {
       c.floor[j] = c.ceiling[j] = 0.0;
     } else {

@@ -129,12 +129,20 @@ std::vector<double> own_errors(const Columns& columns, const Source& source,
   return errors;
 }
 
-double drawn_value(const Fills& fills, Index cell, double error) {
+// A low-rank fit drops weak relations between columns, which costs a fill little but biases a
+// regression on the draws. So where one covariance spans the table, it takes over that fit's share.
+double shift_of_mean(const Fills& fills, Index cell, double of_global) {
+  if (fills.linear.empty() || fills.model.groups.size() > 1) return 0.0;
+  return fills.model.weights(cell % fills.cells.columns(), predictor::linear) *
+         (of_global - fills.linear[cell]);
+}
+
+double drawn_value(const Fills& fills, Index cell, double shift, double error) {
   if (fills.is_skewed(cell)) return fills.skewed_value(cell, error);
   const Imputer& model = fills.model;
   const Index j = cell % fills.cells.columns();
   const double unit = error_unit(model.calibration, model.columns, j, fills.blend.variance[cell]);
-  const double x = fills.value(cell, model.calibration.error_deviation * unit * error);
+  const double x = fills.value(cell, shift + model.calibration.error_deviation * unit * error);
   return model.columns.whole[j] != 0 ? std::round(x) + 0.0 : x;  // the sum makes -0 into 0
 }
 
@@ -162,7 +170,8 @@ void draw_group(const Fills& fills, const Source& source, std::vector<Random>& r
           std::sqrt(usual.covariance(a, a));
       // The calibrated deviation already holds the parameters' share of the variance.
       const double share = (1.0 + plain.columns() - holes.size()) / source.cells[holes[a]];
-      out[cell] = drawn_value(fills, cell, error / std::sqrt(1 + share));
+      out[cell] = drawn_value(fills, cell, shift_of_mean(fills, cell, usual.mean(a)),
+                              error / std::sqrt(1 + share));
     }
   }
 }

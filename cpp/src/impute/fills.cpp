@@ -66,11 +66,12 @@ void for_each_run(const Imputer& model, const Observations& X, const Workers& wo
   workers.run(divide_up(shape.rows, run), 4e3 * run * shape.columns, [&](Index r) {
     const Cells cells =
         cells_of(slice(X, {r * run, std::min(shape.rows, (r + 1) * run)}), censoring);
-    Fills fills{model, r * run, cells, cells, {cells.rows(), cells.columns()}};
+    Fills fills{model, r * run, cells, cells, {cells.rows(), cells.columns()}, {}};
     const double* values = cells.values.data();
     if (std::none_of(values, values + cells.values.size(), is_hole)) return use(fills);
     fills.screened = predictors.screened(cells);
     const Forecasts forecasts = predictors.forecasts(fills.screened);
+    fills.linear = forecasts[predictor::linear].mean;
     for (Index cell = 0; cell < cells.values.size(); ++cell) {
       if (!is_hole(values[cell])) continue;
       const Moment blend =

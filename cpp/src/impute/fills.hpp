@@ -16,6 +16,7 @@ struct Fills {
   Cells cells;     // as they came
   Cells screened;  // without the wild ones
   Forecast blend;
+  Matrix linear;  // that predictor's means, if the model has it
 
   bool is_empty(Index row) const;
   // A hole's value in the data's units, inside its column's limits and its own bound, that lies

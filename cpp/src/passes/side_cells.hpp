@@ -18,8 +18,7 @@ struct CellSides {
 
 // The censored cells of one tile, gathered so that whole packs of them can be worked on.
 struct CensoredCells {
-  explicit CensoredCells(Index most)
-      : places(most + 1), numbers(most > 0 ? 5 : 0, most + kWidestPack) {}
+  explicit CensoredCells(Index most) : places(most + 1), numbers(5, most + kWidestPack) {}
   std::vector<std::int32_t> places;
   Matrix numbers;
 };
