@@ -68,6 +68,8 @@ struct Source {
   PreparedMixture global, drawn_global;
   View view;  // of the mixture
   PreparedMixture mixture;
+  // Whether this draw is the global model's own, and owes nothing to the blend.
+  bool is_global;
 };
 
 Source source_of(const Imputer& model, std::size_t g, Index draw, std::uint32_t seed) {
@@ -101,7 +103,8 @@ Source source_of(const Imputer& model, std::size_t g, Index draw, std::uint32_t 
           PreparedMixture(group.plain.global),
           PreparedMixture(perturbed(group.plain.global, cells, random)),
           view,
-          mixture};
+          mixture,
+          linear && model.groups.size() == 1};
 }
 
 // The row's own errors, each with a mean of 0 and a variance of about 1.
@@ -137,13 +140,11 @@ double shift_of_mean(const Fills& fills, Index cell, double of_global) {
          (of_global - fills.linear[cell]);
 }
 
-double drawn_value(const Fills& fills, Index cell, double shift, double error) {
-  if (fills.is_skewed(cell)) return fills.skewed_value(cell, error);
+double calibrated(const Fills& fills, Index cell, double error) {
   const Imputer& model = fills.model;
-  const Index j = cell % fills.cells.columns();
-  const double unit = error_unit(model.calibration, model.columns, j, fills.blend.variance[cell]);
-  const double x = fills.value(cell, shift + model.calibration.error_deviation * unit * error);
-  return model.columns.whole[j] != 0 ? std::round(x) + 0.0 : x;  // the sum makes -0 into 0
+  return model.calibration.error_deviation * error *
+         error_unit(model.calibration, model.columns, cell % fills.cells.columns(),
+                    fills.blend.variance[cell]);
 }
 
 void draw_group(const Fills& fills, const Source& source, std::vector<Random>& randoms,
@@ -163,15 +164,23 @@ void draw_group(const Fills& fills, const Source& source, std::vector<Random>& r
     const std::vector<double> own = own_errors(
         columns, source, holes, mixture.given(seen.values.row(i), seen.bounds_of(i)), randoms[i]);
     for (std::size_t a = 0; a < holes.size(); ++a) {
-      const Index cell = i * fills.cells.columns() + source.group[holes[a]];
+      const Index j = source.group[holes[a]], cell = i * fills.cells.columns() + j;
       if (!is_hole(fills.cells.values[cell])) continue;
-      const double error =
-          (drawn.mean(a) - usual.mean(a) + own[a] * std::sqrt(drawn.covariance(a, a))) /
-          std::sqrt(usual.covariance(a, a));
+      const double spread = std::sqrt(drawn.scale * drawn.covariance(a, a)),
+                   z = drawn.mean(a) + own[a] * spread;
       // The calibrated deviation already holds the parameters' share of the variance.
       const double share = (1.0 + plain.columns() - holes.size()) / source.cells[holes[a]];
-      out[cell] = drawn_value(fills, cell, shift_of_mean(fills, cell, usual.mean(a)),
-                              error / std::sqrt(1 + share));
+      const double error =
+          (z - usual.mean(a)) / std::sqrt(usual.scale * usual.covariance(a, a) * (1 + share));
+      if (fills.is_skewed(cell)) {
+        out[cell] = fills.skewed_value(cell, error);
+        continue;
+      }
+      const double x = fills.value(
+          cell, source.is_global
+                    ? z - fills.blend.mean[cell]
+                    : shift_of_mean(fills, cell, usual.mean(a)) + calibrated(fills, cell, error));
+      out[cell] = columns.whole[j] != 0 ? std::round(x) + 0.0 : x;  // the sum makes -0 into 0
     }
   }
 }

@@ -14,8 +14,8 @@ namespace {
 constexpr double kGlobalFreedom = 30.0, kLocalFreedom = 8.0;
 // Added to every variance, in a view's units. It keeps duplicate and constant columns invertible.
 constexpr double kLeastVariance = 2e-4;
-// What the priors are worth, in rows for each column.
-constexpr double kGlobalPriorRows = 1.0;
+// In rows for each column: from where the global prior fades, and what the local one is worth.
+constexpr double kEnoughRows = 10.0;
 constexpr double kLocalPriorRows = 0.4;
 // The local prior's covariance has these shares of the components' mean one and of the global one.
 constexpr double kPooledShare = 0.8, kGlobalShare = 0.05;
@@ -209,7 +209,9 @@ LocalMixture improved_global(const LocalMixture& global, const Cells& cells) {
   // relation that is nearly exact.
   Matrix prior(1, global.covariances.size());
   for (Index j = 0; j < cells.columns(); ++j) prior[packed(j, j)] = 1 / prepared.precision(0, j, j);
-  const double prior_rows = kGlobalPriorRows * cells.columns();
+  // It also weakens every slope, so it gives way where the rows are enough without it.
+  const double rows = (cells.values.size() - count_holes(cells) + 1.0) / cells.columns();
+  const double prior_rows = cells.columns() * std::min(1.0, kEnoughRows * cells.columns() / rows);
   shrink(sums, 0, prior, 1.0, prior_rows);
   return sums;
 }
