@@ -60,6 +60,7 @@ def test_order_is_seen_in_the_values_but_not_in_noise_or_in_sorted_groups():
     noise, groups = rng.normal(size=(600, 3)), np.repeat([0, 5, 9], 200)
     assert order.samples_are_ordered(noise.cumsum(axis=0), None)
     assert not order.samples_are_ordered(noise, None)
+    assert not order.samples_are_ordered(np.vstack([noise[:40], [[5] * 3, [99] * 3]]), None)
     assert not order.samples_are_ordered(noise + groups[:, None], None, groups)
     images = gaussian_filter(rng.normal(size=(3, 20, 30)), (0, 2, 2))
     assert order.image_shape_of(images.reshape(3, -1)) == (20, 30)
@@ -136,6 +137,26 @@ def test_one_loud_column_does_not_make_a_poor_fit_look_good(tmp_path, capsys):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "far less well than the total" in page
     assert "has not been checked" in page
+
+
+def test_a_large_total_with_a_huge_std_does_not_decide_what_is_believed(tmp_path):
+    data = DATA.assign(total=100 * DATA.sum(axis=1))
+    data.to_csv(tmp_path / "in.csv")
+    (0 * data + 0.01).assign(total=1e5).to_csv(tmp_path / "std.csv")
+    flags = ["--model", "nmf", "--rank", 3, "--std", tmp_path / "std.csv"]
+    assert run("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
+    assert "not supported" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    heaviest = bayesmf.load(tmp_path / "out/model.npz").top_features(1)
+    assert sorted(heaviest["feature"]) == ["450 nm", "550 nm", "650 nm"]
+
+
+def test_unlabelled_frames_are_drawn_as_images_though_most_components_are_flicker(tmp_path):
+    rng = np.random.default_rng(0)
+    scene = 9 + 30 * gaussian_filter(rng.normal(size=(20, 30)), 2).ravel()
+    flicker = rng.normal(0, 0.1, (40, 3)) @ rng.normal(size=(3, 600))
+    np.save(tmp_path / "in.npy", rng.normal(scene + flicker, 0.01))
+    assert run("fit", tmp_path / "in.npy", "-o", tmp_path / "out", "--rank", 4) == 0
+    assert "Red is positive" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_stability_of_a_stream_is_refused_before_any_work(tmp_path, capsys):

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from .. import plot
 from .._diagnostics.refit import Data
 from .._results.feature_fit import FeatureFit
-from .._results.features import is_nonnegative
+from .._results.features import is_nonnegative, is_of_counts
 from .._results.residuals import Margin, blocks
 from ..io._matrix import ImageLayout
 from ..plot import _order as order
@@ -51,7 +51,8 @@ class Layout:
             return cls(None, None, True, True, None)
         feature_image = image.shape if image else None
         if image is None and order.is_counter(matrix.features):
-            feature_image = order.image_shape_of(order.leading_weights(model))
+            # Only the first: in a still camera's video, the others are flicker.
+            feature_image = order.image_shape_of(order.leading_weights(model)[:1])
         sample_image = _cube_shape(job)
         if sample_image is None and feature_image is None and order.is_counter(matrix.samples):
             sample_image = order.image_shape_of(scores[:, :5].T.astype(np.float64))
@@ -112,7 +113,11 @@ def of_samples(job: Job, layout: Layout, scores: np.ndarray) -> dict[str, Any]:
     model, rank, groups = job.model, job.model.n_components_, layout.groups
     pairs = [(0, 1), (2, 3) if rank > 3 else (1, 2)][: 1 + (rank > 2)]
     names = None if layout.sample_image else job.matrix.samples
-    scatter = partial(plot.scores, model, scores=scores, color=job.colors, sample_names=names)
+    points = scores
+    if is_of_counts(model):  # a sample's depth would otherwise spread it along every axis
+        totals = scores.sum(axis=1, keepdims=True)
+        points = scores / np.where(totals > 0, totals, 1)
+    scatter = partial(plot.scores, model, scores=points, color=job.colors, sample_names=names)
 
     def draw_pair(pair: tuple[int, int], ax: Axes) -> None:
         legend = scatter(components=pair, ax=ax).get_legend()

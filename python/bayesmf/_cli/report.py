@@ -10,7 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
 from .._diagnostics.stability import STABLE
-from .._results.features import is_nonnegative, is_supported, ranked_features, specificity
+from .._results.features import (
+    is_nonnegative,
+    is_supported,
+    noise_units,
+    ranked_features,
+    specificity,
+)
 from .._results.residuals import ResidualSummary, residual_unit
 from ..io._wording import counted
 from ..plot._components import weight_name, weights_with_ends
@@ -50,9 +56,7 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
             "plots": figures.of_component(job, layout, scores, k),
             "heaviest": zip(
                 heaviest[k],
-                (weights_with_ends(model, k, job.stability) / model.noise_.feature_scales).T[
-                    heaviest[k]
-                ],
+                (weights_with_ends(model, k, job.stability) / noise_units(model)).T[heaviest[k]],
                 strict=True,
             ),
             "markers": [(j, specific[k, j]) for j in markers[k] if specific[k, j] > 0],

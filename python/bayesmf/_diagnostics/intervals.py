@@ -12,6 +12,7 @@ from bayesmf._results.features import (
     is_of_counts,
     is_supported,
     lengths,
+    noise_units,
     weights_in_noise_units,
 )
 
@@ -116,6 +117,6 @@ def intervals(
     turned, angles = _rotated(shapes, maps, level, is_of_counts(model))
     # Refits may also have found quite another optimum, which no rotation leads to.
     below, above = np.maximum(np.hypot(noise, turned), _reach(deviations, level))
-    units = sizes * model.noise_.feature_scales
+    units = sizes * noise_units(model)
     low, high = model.components_ - below * units, model.components_ + above * units
     return np.maximum(low, 0) if nonnegative else low, high, angles

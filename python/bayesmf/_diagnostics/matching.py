@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmf._results.features import is_nonnegative, lengths, weights_in_noise_units
+from bayesmf._results.features import is_nonnegative, lengths, noise_units, weights_in_noise_units
 
 # Any two positive vectors have a high cosine, so most of each one's mean is taken off first. A
 # little is left, or a flat component, such as a baseline, would not even resemble itself.
@@ -39,7 +39,7 @@ def _shapes(weights: np.ndarray, spread: np.ndarray, nonnegative: bool) -> np.nd
 
 def match(model: Any, scores: np.ndarray, other: Any) -> Match:
     """Pair the components of `other` with the model's. `scores` are the model's, of its rows."""
-    nonnegative, scales = is_nonnegative(model), model.noise_.feature_scales.astype(np.float64)
+    nonnegative, scales = is_nonnegative(model), noise_units(model)
     own = _shapes(*weights_in_noise_units(model), nonnegative)
     found = other.components_ / scales
     similarities = own @ _shapes(found, other.components_std_ / scales, nonnegative).T

@@ -226,7 +226,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         n : int, default=10
             How many for each component.
         by : {"weight", "specificity"}, default="weight"
-            "weight" ranks by size, over the feature's noise scale if features have their own.
+            "weight" ranks by size, over any noise scale and typical `std` of the feature.
             "specificity" ranks what sets a component apart from the rest, as marker genes do.
 
         Returns

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmf._results.feature_fit import FeatureFit
-from bayesmf._results.residuals import blocks
+from bayesmf._results.residuals import blocks, has_std
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,13 +31,21 @@ def is_of_counts(model: Any) -> bool:
     return "counts.dispersion" in model._fitted.model
 
 
+def noise_units(model: Any) -> np.ndarray:
+    """Each feature's noise scale, times its typical `std` if the fit was given those."""
+    scales = model.noise_.feature_scales.astype(np.float64)
+    if not has_std(model):
+        return scales
+    return scales * model._fitted.model["frozen.typical_deviations"][0]
+
+
 def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The components and their deviations, over each feature's noise scale.
+    """The components and their deviations, over each feature's noise unit.
 
     Where features are in different units, the one with the largest numbers would otherwise lead.
     """
-    scales = model.noise_.feature_scales.astype(np.float64)
-    return model.components_ / scales, model.components_std_ / scales
+    units = noise_units(model)
+    return model.components_ / units, model.components_std_ / units
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:

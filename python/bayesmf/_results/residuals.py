@@ -74,7 +74,7 @@ def scale_owners(model: Any) -> list[str]:
 def residual_unit(model: Any) -> str:
     """The words for what residuals are divided by, to follow a name for them."""
     if hasattr(model, "dispersion_"):
-        return ", scaled to a cell of the mean count"
+        return ", scaled to the noise of an average count"
     owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))
     parts = ["std"] * has_std(model) + [f"the {owners} noise scale"] * bool(owners)
     return f", over {' and '.join(parts)}" if parts else ""

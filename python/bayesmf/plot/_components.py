@@ -9,8 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from .._results.features import Z_95, is_supported, ranked_features, relative_weights, specificity
-from .._results.residuals import has_feature_scales
+from .._results.features import (
+    Z_95,
+    is_supported,
+    noise_units,
+    ranked_features,
+    relative_weights,
+    specificity,
+)
 from ._images import image, signed_shades
 from ._order import mutation_classes
 from ._style import (
@@ -56,7 +62,7 @@ def weights_with_ends(model: Any, index: int, stability: Any = None) -> np.ndarr
 
 def weight_name(model: Any) -> str:
     """The name of weights that are made comparable across features."""
-    return "Weight / noise scale" if has_feature_scales(model) else "Weight"
+    return "Weight / noise scale" if np.any(noise_units(model) != 1) else "Weight"
 
 
 def _names(model: Any, given: Any) -> pd.Index:
@@ -110,7 +116,7 @@ def component(
     if top is not None:
         chosen = ranked_features(model, top, by)[index]
         ax.set_xlabel(weight_name(model))
-        return _draw_top(ax, (ends / model.noise_.feature_scales)[:, chosen], names[chosen])
+        return _draw_top(ax, (ends / noise_units(model))[:, chosen], names[chosen])
     ax.set_ylabel("Weight")
     if classes := mutation_classes(names):
         return _draw_channels(ax, ends, classes)

@@ -84,7 +84,8 @@ def _roughness(profiles: np.ndarray, lag: int) -> float:
     """The squared difference of items `lag` apart, over that of any two. Each row has one vote."""
     centred = profiles - profiles.mean(axis=1, keepdims=True)
     centred /= lengths(centred)
-    steps = ((centred[:, lag:] - centred[:, :-lag]) ** 2).mean(axis=1) * profiles.shape[1] / 2
+    # The ends are joined. Otherwise one huge last item, such as a total, would pass for smooth.
+    steps = ((centred - np.roll(centred, lag, axis=1)) ** 2).sum(axis=1) / 2
     return float(np.median(np.where(centred.any(axis=1), steps, 1)))
 
 

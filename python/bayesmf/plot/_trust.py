@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._diagnostics.stability import STABLE
@@ -17,14 +18,21 @@ def stability(result: Any, *, ax: Axes | None = None) -> Axes:
     if table.empty:
         return say(ax, NO_COMPONENTS)
     numbers, shares = np.arange(1, len(table) + 1), table["stability"].to_numpy()
-    bars = ax.bar(numbers, shares, color=np.where(shares >= STABLE, BLUE, GREY))
+    ax.bar(numbers, shares, color=np.where(shares >= STABLE, BLUE, GREY))
     (dots,) = ax.plot(numbers, table["similarity"].to_numpy(), ".", color=ORANGE, clip_on=False)
     ax.axhline(STABLE, color=INK, linewidth=0.6, linestyle=":")
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Component", ylabel="Stability", xlim=(0.4, len(table) + 0.6), ylim=(0, 1))
     labels = ["Came back", "Mean similarity"]
-    ax.legend([bars, dots], labels, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    ax.legend(
+        [Patch(color=BLUE), dots],
+        labels,
+        frameon=False,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+    )
     return ax
 
 
