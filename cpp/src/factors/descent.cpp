@@ -10,12 +10,17 @@ namespace {
 
 // Leaves out zeros, which are the variances of fixed coordinates.
 double sum_of_logs(const Matrix& values) {
-  constexpr Index kLanes = simd::kLanes<double>;
+  constexpr Index kLanes = simd::kLanes<double>, kRun = 4 * kLanes;
+  constexpr double kLeast = 1e-75;  // so that a product of four cannot vanish
   simd::Pack<double> packs{};
   Index i = 0;
-  for (; i + kLanes <= values.size(); i += kLanes) {
-    const auto pack = simd::load(values.data() + i);
-    packs += simd::log<double>(pack > 0.0 ? pack : simd::splat(1.0));
+  for (; i + kRun <= values.size(); i += kRun) {
+    auto product = simd::splat(1.0);
+    for (Index at = i; at < i + kRun; at += kLanes) {
+      const auto pack = simd::load(values.data() + at);
+      product *= pack > 0.0 ? simd::max(pack, simd::splat(kLeast)) : simd::splat(1.0);
+    }
+    packs += simd::log<double>(product);
   }
   double total = simd::sum<double>(packs);
   for (; i < values.size(); ++i) total += std::log(values[i] > 0 ? values[i] : 1.0);

@@ -15,6 +15,14 @@ constexpr float kImpossible = -1e30f;  // the log weight of a lane that holds no
 float* lanes_of(Floats& pack) { return reinterpret_cast<float*>(&pack); }
 const float* lanes_of(const Floats& pack) { return reinterpret_cast<const float*>(&pack); }
 
+// Two sums side by side, since one would wait on each addition.
+template <class Term>
+BAYESMF_INLINE Floats sum_over(Index begin, Index end, const Term& term) {
+  Floats even{}, odd{};
+  for (; begin + 2 <= end; begin += 2) even += term(begin), odd += term(begin + 1);
+  return begin < end ? even + odd + term(begin) : even + odd;
+}
+
 // Turns a packed positive definite matrix into the inverse of its Cholesky factor. Returns the
 // matrix's log determinant.
 Floats invert_factor(Floats* a, Index order) {
@@ -141,10 +149,8 @@ struct Conditional::Work {
     for (Index a = 0; a < m; ++a) {
       const Index hole = holes[a], before = hole - a;
       const Floats* row = precision + packed_size(hole);
-      Floats pull{};
-      for (Index b = 0; b < before; ++b) pull += row[seen[b]] * r[b];
-      for (Index b = before; b < n; ++b) pull += precision[starts[b] + hole] * r[b];
-      pulls[a] = pull;
+      pulls[a] = sum_over(0, before, [&](Index b) { return row[seen[b]] * r[b]; }) +
+                 sum_over(before, n, [&](Index b) { return precision[starts[b] + hole] * r[b]; });
       for (Index b = 0; b <= a; ++b) factor[packed_size(a) + b] = row[holes[b]];
     }
     const Floats log_determinant = invert_factor(factor, m);

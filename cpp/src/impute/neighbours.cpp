@@ -16,6 +16,7 @@ constexpr Index kNeighbours = 32;
 constexpr float kFilledWeight = 0.15f;
 // A donor at this mean square distance weighs as much as the mixtures.
 constexpr double kDuplicateDistance = 0.02;
+constexpr double kRounding = 1e-4;  // of a row that was fitted as doubles and comes as floats
 
 // Kriging's covariance is 1 plus a Matern function of order 1/2 or 3/2. Its range is in units of
 // the neighbours' distance from the row, and its nugget is the variance of noise.
@@ -68,7 +69,6 @@ Neighbours::Neighbours(const Donors& donors)
 }
 
 bool Neighbours::is_same(const double* row, Index donor) const {
-  constexpr double kRounding = 1e-4;  // of a row that was fitted as doubles and comes as floats
   for (Index j = 0; j < donors_.values.columns(); ++j) {
     const bool has = donors_.observed(donor, j) != 0;
     if (has == is_hole(row[j]) || (has && std::abs(row[j] - donors_.values(donor, j)) > kRounding))
@@ -102,7 +102,8 @@ std::vector<Neighbours::Near> Neighbours::nearest(const double* row) const {
     for (Index p = 0; p < kPacksAtOnce; ++p)
       simd::store(distances + p * kLanes, squares[p] / totals[p]);
     for (Index t = 0; t < std::min(kTile, donors_.values.rows() - first); ++t) {
-      if (distances[t] >= furthest || is_same(row, first + t)) continue;
+      if (distances[t] >= furthest) continue;
+      if (distances[t] < 4 * square(kRounding) && is_same(row, first + t)) continue;
       const Near found{distances[t], first + t};
       near.insert(std::upper_bound(near.begin(), near.end(), found), found);
       if (near.size() > kNeighbours) near.pop_back();

@@ -38,6 +38,10 @@ class DensePanel {
       return table.row(column / width * (table.rows() / tiles)) + column % width;
     }
     Index predictor_stride() const { return width; }
+    // Only the last tile has any.
+    void clear_padding(AlignedMatrix<T>& table) const {
+      if (tiles > 0) table.clear({table.rows() / tiles * (tiles - 1), table.rows()});
+    }
   };
 
   // Enough rows to repay the reading of each column's features, and more if rows are short.

@@ -20,6 +20,7 @@ class SparsePanel {
     AlignedMatrix<T> predictors(Index depth) const { return {columns, depth}; }
     T* predictor(AlignedMatrix<T>& table, Index column) const { return table.row(column); }
     Index predictor_stride() const { return 1; }
+    void clear_padding(AlignedMatrix<T>& table) const { table.clear(); }
   };
 
   static std::vector<Range> cut(const MatrixView& view) {

@@ -21,16 +21,18 @@ Matrix reweigh(const Problem& problem, State& state, std::vector<ScaleObjective>
   const Index free = state.order() - static_cast<Index>(family.fixed.size());
   // A learned prior is in the weighted unit, so it and the entropy have a say.
   if (prior_of(problem, state, Side::columns)->symmetry() != Symmetry::none) {
+    Matrix precisions = family.prior_precision.clone();
+    for (const Index k : family.fixed) precisions[k] = 0.0;
     for_each_index(state.columns.mean.rows(), problem.threads, 40.0 * free, [&](Index j) {
-      ScaleObjective objective = objectives[j];
-      objective.count += state.point() ? 0 : free;
-      for_each_marginal(
-          state.columns, j, state.order(), [&](Index k, double mean, double variance) {
-            if (k >= state.rank && family.is_fixed(k)) return;
-            objective.squares += family.prior_precision[k] * (square(mean) + variance);
-            objective.shifts += family.prior_precision[k] * family.prior_mean[k] * mean;
-          });
-      objectives[j] = objective;
+      double squares = 0.0, shifts = 0.0;
+      for_each_marginal(state.columns, j, state.order(),
+                        [&](Index k, double mean, double variance) {
+                          squares += precisions[k] * (square(mean) + variance);
+                          shifts += precisions[k] * family.prior_mean[k] * mean;
+                        });
+      objectives[j].count += state.point() ? 0 : free;
+      objectives[j].squares += squares;
+      objectives[j].shifts += shifts;
     });
   }
   const Matrix factors = reweigh_columns(state.scales, objectives, problem.data);

@@ -57,11 +57,10 @@ struct ColumnFeatures {
         mean(layout.predictors(plan.mean)),
         variance(layout.predictors(plan.variance)),
         direction(layout.predictors(plan.curvature ? plan.order : 0)) {
+    for (AlignedMatrix<T>* table : {&mean, &variance, &direction}) layout.clear_padding(*table);
     run_team(threads_for(threads, 16.0 * layout.columns * plan.cost()), [&](const Team& team) {
       const Range own = team.share(layout.columns);
-      for (AlignedMatrix<T>* table : {&mean, &variance, &direction})
-        table->clear(team.share(table->rows()));
-      team.barrier();
+
       for (Index j = own.begin; j < own.end; ++j) describe(pass, plan, layout, j);
     });
   }

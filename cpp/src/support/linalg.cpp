@@ -14,6 +14,8 @@ namespace {
 
 using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+constexpr Index kLeastSymmetric = 24;  // the order from which half a product is quicker
+
 Eigen::Map<RowMajor> view(Matrix& a) { return {a.data(), a.rows(), a.columns()}; }
 Eigen::Map<const RowMajor> view(const Matrix& a) { return {a.data(), a.rows(), a.columns()}; }
 
@@ -64,9 +66,15 @@ Matrix inner_products(const Matrix& a, const Matrix& b, int threads) {
   std::vector<Matrix> parts(threads);
   run_team(threads, [&](const Team& team) {
     const Range rows = team.share(a.rows());
-    parts[team.rank] = Matrix::uninitialized(a.columns(), b.columns());
-    view(parts[team.rank]).noalias() = view(a).middleRows(rows.begin, rows.size()).transpose() *
-                                       view(b).middleRows(rows.begin, rows.size());
+    Matrix& part = parts[team.rank] = Matrix::uninitialized(a.columns(), b.columns());
+    const auto left = view(a).middleRows(rows.begin, rows.size()).transpose();
+    const auto right = view(b).middleRows(rows.begin, rows.size());
+    if (a.data() != b.data() || a.columns() != b.columns() || a.columns() < kLeastSymmetric) {
+      view(part).noalias() = left * right;
+      return;
+    }
+    view(part).triangularView<Eigen::Lower>() = left * right;
+    view(part).triangularView<Eigen::StrictlyUpper>() = view(part).transpose();
   });
   for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
   return parts[0];
