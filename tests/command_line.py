@@ -1,6 +1,7 @@
 """Shared by the tests of the command line, the report and the plots."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,14 @@ def planted():
     return data, truth
 
 
-def run(*arguments):
+def run_rendered(*arguments):
     return main([str(argument) for argument in arguments])
+
+
+def run(*arguments):
+    """Plots are drawn but not rendered, which would take most of the time."""
+    with mock.patch("matplotlib.figure.Figure.savefig"):
+        return run_rendered(*arguments)
 
 
 def table(path):

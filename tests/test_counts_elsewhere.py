@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run, summary, table
+from command_line import run_rendered, summary, table
 from estimators import assert_same, no_stray_warnings, outputs, planted_counts, with_holes
 from scipy import sparse
 
@@ -90,12 +90,12 @@ def test_stability_finds_the_planted_components_stable():
 
 def test_the_command_line_fits_and_applies(tmp_path, capsys):
     FRAME.to_csv(path := tmp_path / "counts.csv")
-    assert run("fit", path, "-o", tmp_path / "fit", "--model", "counts") == 0
+    assert run_rendered("fit", path, "-o", tmp_path / "fit", "--model", "counts") == 0
     assert "Noise: negative binomial, variance m + 0." in capsys.readouterr().out
     expected = model().fit(X)
     assert summary(tmp_path / "fit")["noise"]["dispersion"] == pytest.approx(expected.dispersion_)
     assert "negative binomial" in (tmp_path / "fit" / "report.html").read_text()
-    assert run("apply", tmp_path / "fit" / "model.npz", path, "-o", tmp_path / "new") == 0
+    assert run_rendered("apply", tmp_path / "fit" / "model.npz", path, "-o", tmp_path / "new") == 0
     np.testing.assert_allclose(
         table(tmp_path / "new" / "scores.csv"), expected.transform(X), rtol=1e-4
     )
@@ -104,7 +104,7 @@ def test_the_command_line_fits_and_applies(tmp_path, capsys):
 def test_the_command_line_refuses_logarithms_and_names_a_negative_cell(tmp_path, capsys):
     FRAME.assign(g4=-1).to_csv(path := tmp_path / "counts.csv")
     for flags, message in (["--log"], "Leave out --log"), ([], "'g4'"):
-        assert run("fit", path, "-o", tmp_path / "fit", "--model", "counts", *flags) != 0
+        assert run_rendered("fit", path, "-o", tmp_path / "fit", "--model", "counts", *flags) != 0
         assert message in capsys.readouterr().err
 
 
@@ -113,5 +113,5 @@ def test_the_command_line_refuses_logarithms_and_names_a_negative_cell(tmp_path,
 )
 def test_another_models_summary_names_this_one_for_counts(tmp_path, frame, are_counts):
     frame.to_csv(path := tmp_path / "table.csv")
-    assert run("fit", path, "-o", tmp_path / "fit", "--model", "nmf", "--rank", 0) == 0
+    assert run_rendered("fit", path, "-o", tmp_path / "fit", "--model", "nmf", "--rank", 0) == 0
     assert any("CountNMF" in note for note in summary(tmp_path / "fit")["notes"]) == are_counts

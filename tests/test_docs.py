@@ -10,7 +10,7 @@ from ast import literal_eval
 from pathlib import Path
 
 import pytest
-from command_line import run
+from command_line import run_rendered
 
 import bayesmf
 
@@ -63,7 +63,7 @@ def test_the_readme_works_as_written(tmp_path, monkeypatch):
     assert run_python(README, tmp_path).strip() == promised
     monkeypatch.chdir(tmp_path)
     for arguments in re.findall(r"^bayesmf (.*)", code_of(README, "sh"), re.MULTILINE):
-        assert run(*shlex.split(arguments)) == 0
+        assert run_rendered(*shlex.split(arguments)) == 0
     assert (tmp_path / "out" / "report.html").exists()
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run, table
+from command_line import run_rendered, table
 from estimators import no_stray_warnings, rms, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment, nnls
@@ -151,7 +151,7 @@ def test_blocks_give_the_same_fit():
 def test_from_a_shell(tmp_path):
     pd.DataFrame(X).add_prefix("band").to_csv(tmp_path / "in.csv", index=False)
     flags = ["--model", "nmf", "--fractions", "--rank", 3, "--stability", 3]
-    assert run("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
+    assert run_rendered("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
     assert_allclose(table(tmp_path / "out/scores.csv").sum(axis=1), 1)
     assert_allclose(table(tmp_path / "out/samples.csv")["brightness"], 1, atol=0.02)
     assert table(tmp_path / "out/stability.csv")["stability"].min() == 1

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from command_line import planted, run
+from command_line import planted, run_rendered
 
 import bayesmf
 from bayesmf._cli.tables import write_table
@@ -34,7 +34,7 @@ def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     data = planted()[0].rename(index={"s7": SAMPLE}).set_axis(FEATURES, axis=1)
     data.assign(tissue=["_liver", "=lung"] * 20).to_csv(folder / "<b>.csv")
-    assert run("fit", folder / "<b>.csv", "-o", folder / "out", "--seed", 3) == 0
+    assert run_rendered("fit", folder / "<b>.csv", "-o", folder / "out", "--seed", 3) == 0
     return folder / "out"
 
 
@@ -83,7 +83,7 @@ def test_labels_are_exact_in_the_model_and_match_our_own_tables(out, tmp_path):
     model = bayesmf.load(out / "model.npz")
     assert list(model.feature_names_in_) == FEATURES
     assert model.reconstruct().index[7] == SAMPLE
-    assert run("apply", out / "model.npz", out / "reconstruction.csv", "-o", tmp_path) == 0
+    assert run_rendered("apply", out / "model.npz", out / "reconstruction.csv", "-o", tmp_path) == 0
 
 
 def test_apply_warns_once_of_all_the_empty_samples(out, tmp_path, monkeypatch, capsys):
@@ -91,5 +91,7 @@ def test_apply_warns_once_of_all_the_empty_samples(out, tmp_path, monkeypatch, c
     data = planted()[0].set_axis(FEATURES, axis=1)
     data.iloc[[1, 30]] = np.nan
     data.to_csv(tmp_path / "new.csv", na_rep="NA")
-    assert run("apply", out / "model.npz", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
+    assert (
+        run_rendered("apply", out / "model.npz", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
+    )
     assert capsys.readouterr().err.count("2 row(s) of X are wholly missing") == 1

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run, summary, table
+from command_line import run_rendered, summary, table
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
@@ -115,7 +115,7 @@ def test_ranks_shows_the_error_and_the_stability(model, ax):
 def test_every_component_is_reported_with_its_stability(tmp_path, capsys):
     DATA.to_csv(tmp_path / "in.csv")
     flags = ["--model", "nmf", "--rank", 9, "--stability", 4]
-    assert run("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
+    assert run_rendered("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
     assert "Stability: 3 of 9 components came back" in capsys.readouterr().out
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert page.count('alt="The weights of') == page.count('alt="The scores of') == 9
@@ -130,7 +130,7 @@ def test_one_loud_column_does_not_make_a_poor_fit_look_good(tmp_path, capsys):
     np.save(
         tmp_path / "in.npy", np.random.default_rng(0).normal(size=(80, 10)) + 30 * np.eye(10)[0]
     )
-    assert run("fit", tmp_path / "in.npy", "-o", tmp_path / "out", "--rank", 1) == 0
+    assert run_rendered("fit", tmp_path / "in.npy", "-o", tmp_path / "out", "--rank", 1) == 0
     assert "of the total, but " in capsys.readouterr().out
     assert summary(tmp_path / "out")["median_feature_r2"] < 0.1
     assert table(tmp_path / "out/features.csv")["r2"].median() < 0.1
@@ -144,7 +144,7 @@ def test_a_large_total_with_a_huge_std_does_not_decide_what_is_believed(tmp_path
     data.to_csv(tmp_path / "in.csv")
     (0 * data + 0.01).assign(total=1e5).to_csv(tmp_path / "std.csv")
     flags = ["--model", "nmf", "--rank", 3, "--std", tmp_path / "std.csv"]
-    assert run("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
+    assert run_rendered("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
     assert "not supported" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     heaviest = bayesmf.load(tmp_path / "out/model.npz").top_features(1)
     assert sorted(heaviest["feature"]) == ["450 nm", "550 nm", "650 nm"]
@@ -155,14 +155,16 @@ def test_unlabelled_frames_are_drawn_as_images_though_most_components_are_flicke
     scene = 9 + 30 * gaussian_filter(rng.normal(size=(20, 30)), 2).ravel()
     flicker = rng.normal(0, 0.1, (40, 3)) @ rng.normal(size=(3, 600))
     np.save(tmp_path / "in.npy", rng.normal(scene + flicker, 0.01))
-    assert run("fit", tmp_path / "in.npy", "-o", tmp_path / "out", "--rank", 4) == 0
+    assert run_rendered("fit", tmp_path / "in.npy", "-o", tmp_path / "out", "--rank", 4) == 0
     assert "Red is positive" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_stability_of_a_stream_is_refused_before_any_work(tmp_path, capsys):
     (tmp_path / "in.csv").touch()
     assert (
-        run("fit", tmp_path / "in.csv", "-o", tmp_path, "--model", "incremental", "--stability", 5)
+        run_rendered(
+            "fit", tmp_path / "in.csv", "-o", tmp_path, "--model", "incremental", "--stability", 5
+        )
         != 0
     )
     assert "--model nmf" in capsys.readouterr().err
