@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -199,22 +200,24 @@ def signature_refit(run: Run) -> Iterator[Row]:
 
 @benchmark
 def count_speed(run: Run) -> Iterator[Row]:
-    """All of `pbmc_facs_1k`, thinned to 80%, at rank 10: the whole default fit against 300
-    iterations of scikit-learn's KL NMF on a dense array, where it is fastest.
+    """All of `pbmc_facs_1k`, thinned to 80%, at rank 10, against 300 iterations of scikit-learn's
+    KL NMF on a dense array, where it is fastest. Ours is the whole default fit, and then one with
+    the least `max_iter` that reaches the peer's held-out deviance.
     """
     train, held_out = thinned(run.load("pbmc_facs_1k")["X"][: run.size(None, quick=100)], 0)
     for dtype in np.float64, np.float32:
-        X = train.astype(dtype)
-        ours, peer = race(
-            {"ours": lambda X=X: count_nmf(10).fit(X), "peer": lambda X=X: kl_nmf(X, 10)},
-            turns=run.size(2, quick=1),
-        ).values()
-        name = np.dtype(dtype).name
-        yield ratio_row(f"{name}: times faster", peer, ours, at_least(10))
-        target = at_most(deviance(held_out, peer.result))
-        yield Row(
-            f"{name}: held-out deviance", deviance(held_out, ours.result.reconstruct()), target
-        )
+        X, name = train.astype(dtype), np.dtype(dtype).name
+        fits = {"ours": partial(count_nmf(10).fit, X), "peer": partial(kl_nmf, X, 10)}
+        ours, peer = race(fits, turns=run.size(2, quick=1)).values()
+        yield ratio_row(f"{name}: times faster, the whole fit", peer, ours, at_least(10))
+        goal = deviance(held_out, peer.result)
+        reached = deviance(held_out, ours.result.reconstruct())
+        yield Row(f"{name}: held-out deviance", reached, at_most(goal))
+        for most in range(4, 41, 4):
+            brief = race({"ours": partial(count_nmf(10, max_iter=most).fit, X)}, 3)["ours"]
+            if deviance(held_out, brief.result.reconstruct()) <= goal:
+                yield ratio_row(f"{name}: times faster, max_iter={most}", peer, brief, at_least(10))
+                break
 
 
 def sparse_counts(rows: int, columns: int, rank: int = 20) -> Any:
