@@ -80,19 +80,24 @@ def rank_cost(run: Run) -> Iterator[Row]:
     yield ratio_row("Rank 50 over rank 10", high, low, at_most(6))
 
 
-def longest_wait(columns: int) -> tuple[float, str]:
+def longest_wait(columns: int, noise: str) -> tuple[float, str]:
     X = make_low_rank(100, columns, 45, random_state=0).X
     stamps = [time.perf_counter()]
-    model = robust_mf().fit(X, callback=lambda _: stamps.append(time.perf_counter()))
+    model = robust_mf(noise=noise)
+    model.fit(X, callback=lambda _: stamps.append(time.perf_counter()))
     return np.diff([*stamps, time.perf_counter()]).max(), describe_fit(model)
 
 
 @benchmark
 def wide_high_rank(run: Run) -> Iterator[Row]:
-    """`RobustMF()` on 100 x 50,000 of rank 45 with outliers, in a fresh process."""
-    memory = footprint(longest_wait, run.size(50_000, quick=200))
-    yield Row("Peak memory, MB", memory.peak, at_most(800), memory.result[1])
-    yield Row("Longest wait between callbacks, seconds", memory.result[0], at_most(2))
+    """`RobustMF` on 100 x 50,000 of rank 45 with outliers, in a fresh process. The default keeps
+    Gaussian noise at so high a rank, so the dearer mixture is measured too.
+    """
+    for noise in ("auto", "gaussian_mixture"):
+        memory = footprint(longest_wait, run.size(50_000, quick=200), noise)
+        wait, fit = memory.result
+        yield Row(f"{noise}: peak memory, MB", memory.peak, at_most(800), fit)
+        yield Row(f"{noise}: longest wait between callbacks, seconds", wait, at_most(2))
 
 
 @benchmark
