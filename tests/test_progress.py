@@ -37,6 +37,14 @@ def test_the_callback_hears_of_every_iteration_and_changes_nothing(name):
     assert_same(outputs(model, X), outputs(make(name).fit(X), X))
 
 
+def test_a_robust_start_reports_its_sweeps_and_does_not_count_them_as_iterations():
+    reports = reports_of(make("robust", noise="gaussian_mixture", scale="global"))
+    sweeps = [report for report in reports if report.stage == "start"]
+    assert len(sweeps) >= 3
+    assert all(sweep.iteration == 0 and np.isnan(sweep.lower_bound) for sweep in sweeps)
+    assert reports[len(sweeps)].iteration == 1
+
+
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 @variants_but("stream", "stream-posterior")
 def test_a_fit_that_is_stopped_at_any_stage_is_usable(name):

@@ -199,7 +199,7 @@ Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbac
   problem.learns_mean = !has_own_level(problem);
   Monitor monitor(callbacks);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
-    return linear_start(problem, recipe, options.seed, attempt);
+    return linear_start(problem, recipe, options.seed, attempt, monitor);
   };
   return fit_problem(problem, dropout, options, {}, start, monitor, checkpoints);
 }

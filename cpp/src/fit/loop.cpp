@@ -159,9 +159,14 @@ double lead_over(const Problem& problem, const Evaluated& one, const Evaluated& 
 }
 
 void Monitor::report(const char* stage, const Problem& problem, const Run& run) {
-  if (!callbacks_.progress || stopped_) return;
   const double bound = std::isfinite(run.bound) ? run.bound + problem.data.log_jacobian() : kNaN;
-  stopped_ = callbacks_.progress({stage, run.iterations(), run.state.rank, bound});
+  tell({stage, run.iterations(), run.state.rank, bound});
+}
+
+void Monitor::report(const char* stage, const State& state) { tell({stage, 0, state.rank, kNaN}); }
+
+void Monitor::tell(const Progress& progress) {
+  if (callbacks_.progress && !stopped_) stopped_ = callbacks_.progress(progress);
 }
 
 void converge(const Problem& problem, Run& run, Index most, const char* stage, Monitor& monitor) {

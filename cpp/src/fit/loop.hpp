@@ -51,8 +51,12 @@ class Monitor {
   const Callbacks& callbacks() const { return callbacks_; }
   bool stopped() const { return stopped_; }
   void report(const char* stage, const Problem& problem, const Run& run);
+  // For a sweep that comes before a run's first iteration.
+  void report(const char* stage, const State& state);
 
  private:
+  void tell(const Progress& progress);
+
   Callbacks callbacks_;
   bool stopped_ = false;
 };

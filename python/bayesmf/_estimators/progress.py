@@ -19,7 +19,7 @@ class Progress:
     stage : str
         "noise" while noise models are compared on a sample, "start", then "fit" for the main loop.
     iteration : int
-        Within the stage, or the restart.
+        Within the stage, or the restart. It is 0 for the sweeps that find a robust start.
     n_components : int
     lower_bound : float
         Of the state that is being tried, or NaN where it has none yet.

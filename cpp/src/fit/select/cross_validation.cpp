@@ -95,7 +95,7 @@ Run& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const 
     return found->second;
   const Problem& sample = setting.problem;
   const bool robust = needs_robust_start(sample, recipe);
-  if (robust && !setting.start) setting.start = robust_start(sample, 0, 0);
+  if (robust && !setting.start) setting.start = robust_start(sample, 0, 0, "noise", monitor_);
   Run run = run_from(
       robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
 

@@ -129,7 +129,8 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
 
 // Principal component pursuit in factored form: reweighted sweeps of sqrt(m^2 + delta^2) with a
 // shrinking delta, and a ridge on both factors.
-RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt) {
+RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt,
+                         const char* stage, Monitor& monitor) {
   const Profile& data = problem.data;
   Random random(seed, 1000 + attempt);
   State state = median_state(problem);
@@ -148,6 +149,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   for (int sweep = 0; sweep < kSweepsForGiven && problem.given() > 0; ++sweep)
     state = take_step(problem, state).next;
   add_first_factors(problem, state, kSpareFactors, random);
+  monitor.report(stage, state);
 
   // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
   const int sweeps = static_cast<int>(
@@ -159,6 +161,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
     const Step step = take_step(problem, state);
     state = step.next;
     cells = step.cells;
+    monitor.report(stage, state);
   }
   keep_to_most_rank(problem, state);
   state.annealing.rate = std::clamp(5 * parameters_per_cell(problem, state.rank), 0.2, 0.9);
@@ -200,9 +203,9 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
 }
 
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
-                   Index attempt) {
+                   Index attempt, Monitor& monitor) {
   if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
-  return with_noise(problem, robust_start(problem, seed, attempt), recipe);
+  return with_noise(problem, robust_start(problem, seed, attempt, "start", monitor), recipe);
 }
 
 }  // namespace bayesmf::detail

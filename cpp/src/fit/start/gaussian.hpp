@@ -1,6 +1,7 @@
 // Where fits of Gaussian factors begin.
 #pragma once
 
+#include "fit/loop.hpp"
 #include "model/state.hpp"
 
 namespace bayesmf::detail {
@@ -19,7 +20,8 @@ inline bool needs_robust_start(const Problem& problem, const NoiseRecipe& recipe
 }
 
 // `attempt` counts the restarts, each of which varies the recipe.
-RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt);
+RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt,
+                         const char* stage, Monitor& monitor);
 
 // Gives the state the scales that the problem asks for, and steps until it has an ELBO.
 State bounded(const Problem& problem, State state);
@@ -29,7 +31,7 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
 
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
-                   Index attempt);
+                   Index attempt, Monitor& monitor);
 
 // A state with these columns, in which every row's mean is `row` and its covariates, under Gaussian
 // noise. All its coordinates are free.

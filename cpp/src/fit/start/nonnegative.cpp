@@ -130,7 +130,7 @@ State converged_linear_fit(const Problem& problem, const NoiseRecipe& recipe, st
                            Index attempt, Monitor& monitor) {
   Problem loose = problem;
   loose.tol = std::max(problem.tol, 1e-4);
-  Run run = run_from(linear_start(loose, recipe, seed, attempt), seed);
+  Run run = run_from(linear_start(loose, recipe, seed, attempt, monitor), seed);
   converge(loose, run, kMostLinearIterations, "start", monitor);
   return run.best.state;
 }
