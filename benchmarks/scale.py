@@ -23,7 +23,7 @@ from benchmarks.timing import race, ratio_row, take_turns, time_iterations
 RANK = 10
 STRIKE = ("fit", 4)
 CELL_WORK = 100  # weighing a cell, in multiply-adds
-# Rows, columns and rank; and blocks. At higher ranks a fit turns to descent, which has another cost.
+# Rows, columns and rank; and blocks. Higher ranks use descent, which has another cost.
 WORK_CASES = [(5000, 1000, 10), (20_000, 1000, 10), (5000, 4000, 10), (5000, 1000, 15)]
 TRAFFIC_CASES = [(400, 2000, 10, 2), (1600, 2000, 10, 2), (400, 2000, 15, 2), (1600, 2000, 10, 8)]
 
