@@ -9,11 +9,11 @@ import pandas as pd
 from bayesmf._cli import main
 
 SPIKE = ("s7", "g3")
-HOLE = ("s2", "g5")
+MISSING = ("s2", "g5")
 
 
 def planted():
-    """A positive 40 x 12 table of rank 2 with one spike and one hole, and its clean form."""
+    """A positive 40 x 12 table of rank 2 with a spike and a missing value, and its clean form."""
     rng = np.random.default_rng(0)
     truth = pd.DataFrame(
         rng.exponential(size=(40, 2)) @ (0.2 + rng.exponential(size=(2, 12))),
@@ -22,7 +22,7 @@ def planted():
     )
     data = (truth + rng.normal(0, 0.02, truth.shape)).clip(lower=0).round(4)
     data.loc[SPIKE] += 9
-    data.loc[HOLE] = np.nan
+    data.loc[MISSING] = np.nan
     return data, truth
 
 

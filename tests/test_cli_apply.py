@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayesmf
-from bayesmf._cli.apply import _select
+from bayesmf._cli.matching import _select
 
 DATA, TRUTH = planted()
 RAW = np.expm1(DATA)
@@ -73,7 +73,7 @@ def test_arguments_in_the_wrong_order(fitted, tmp_path, capsys):
     assert "data.csv" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("unstored", "hole"), [("zero", np.nan), ("missing", 0)])
-def test_absent_columns_of_a_sparse_matrix_are_missing(unstored, hole):
+@pytest.mark.parametrize(("unstored", "absent"), [("zero", np.nan), ("missing", 0)])
+def test_absent_columns_of_a_sparse_matrix_are_missing(unstored, absent):
     selected = _select(sparse.csr_array([[1.0, 2], [0, 3]]), np.array([1, -1, 0]), unstored)
-    assert_allclose(selected.toarray(), [[2, hole, 1], [3, hole, 0]])
+    assert_allclose(selected.toarray(), [[2, absent, 1], [3, absent, 0]])

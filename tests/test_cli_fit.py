@@ -6,15 +6,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import HOLE, SPIKE, contents, planted, run, summary, table
+from command_line import MISSING, SPIKE, planted, run, summary, table
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import sparse
 
 import bayesmf
 from bayesmf._cli import results
-from bayesmf._cli.arguments import MODEL_FLAGS, MODELS
-from bayesmf._cli.folder import OutputFolder
+from bayesmf._cli.model_flags import MODEL_FLAGS, MODELS, in_flags
 from bayesmf._results import residuals
 
 DATA, TRUTH = planted()
@@ -46,9 +45,9 @@ def test_recovers_the_planted_table(data, out, capsys):
     assert_allclose(table(out / "scores.csv") @ table(out / "components.csv"), reconstruction, 1e-7)
     outliers = pd.read_csv(out / "outliers.csv", index_col=[0, 1])
     assert outliers.loc[SPIKE, "residual"] == pytest.approx(9, abs=0.1)
-    assert HOLE not in outliers.index
+    assert MISSING not in outliers.index
     assert table(out / "samples.csv").loc[SPIKE[0], "n_outliers"] >= 1
-    assert table(out / "features.csv").loc[HOLE[1], "n_observed"] == 39
+    assert table(out / "features.csv").loc[MISSING[1], "n_observed"] == 39
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -125,52 +124,6 @@ def test_large_reconstruction_is_skipped_with_a_command_that_works(
     assert_allclose(table(tmp_path / "DIR" / "reconstruction.csv"), TRUTH, atol=0.1)
 
 
-def test_an_earlier_result_is_replaced_only_when_forced_and_whole(data, out, monkeypatch, capsys):
-    assert run("fit", data, "-o", out, "--noise", "gaussian") == 0
-    (out / "mine.txt").write_text("keep")
-    before = contents(out)
-    assert run("fit", data, "-o", out) == 2
-    assert "--force" in capsys.readouterr().err
-    assert run("fit", out / "reconstruction.csv", "-o", out, "--force") == 2
-    assert "is an input" in capsys.readouterr().err
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(results, "write_report", interrupt)
-        assert run("fit", data, "-o", out, "--force", "--rank", 1) == 130
-        assert run("fit", data, "-o", out / "new" / "deeper", "--rank", 1) == 130
-    assert contents(out) == before
-    assert len(list(out.iterdir())) == len(before)
-
-    assert run("fit", data, "-o", out, "--force", "--reconstruction", "never") == 0
-    assert not (out / "reconstruction.csv").exists()
-    assert (out / "mine.txt").read_text() == "keep"
-
-
-def test_a_failure_while_publishing_restores_the_earlier_result(tmp_path, monkeypatch):
-    for name in "ab":
-        (tmp_path / name).write_text("old")
-    before, rename, calls = contents(tmp_path), type(tmp_path).rename, []
-
-    def fail_once(source, target):
-        calls.append(source)
-        if len(calls) == 4:
-            raise OSError("busy")
-        return rename(source, target)
-
-    def write():
-        with OutputFolder(tmp_path, "ab", force=True).writing() as folder:
-            for name in "ab":
-                (folder / name).write_text("new")
-
-    monkeypatch.setattr(type(tmp_path), "rename", fail_once)
-    with pytest.raises(OSError, match="busy"):
-        write()
-    assert contents(tmp_path) == before
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -206,26 +159,28 @@ def test_every_model_option_has_a_flag(name):
     assert set(getattr(bayesmf, name)().get_params()) - set(MODEL_FLAGS) == {"verbose"}
 
 
+@pytest.mark.parametrize(
+    ("message", "spelled"),
+    [
+        ("forgetting is 2, but must be at most 1.", "--forgetting is 2, but must be at most 1."),
+        ("Raise max_iter or tol.", "Raise --max-iter or --tol."),
+        ('The noise differs. Pass scale="features".', "The noise differs. Pass --scale features."),
+        ("The labels 'n_init', 'scale=2' repeat.", "The labels 'n_init', 'scale=2' repeat."),
+    ],
+)
+def test_messages_name_flags_and_leave_other_words_alone(message, spelled):
+    assert in_flags(message) == spelled
+
+
+def test_values_far_from_zero_keep_their_digits(tmp_path, out):
+    hertz = 1_700_000_000_000
+    (DATA.drop(SPIKE[0]) + hertz).to_csv(tmp_path / "data.csv")
+    assert run("fit", tmp_path / "data.csv", "-o", out, "--center", "features") == 0
+    assert_allclose(table(out / "reconstruction.csv") - hertz, TRUTH.drop(SPIKE[0]), atol=0.2)
+
+
 def test_help_imports_no_numerical_library():
     command = [sys.executable, "-X", "importtime", "-m", "bayesmf", "fit", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--transpose" in result.stdout
     assert "numpy" not in result.stderr
-
-
-def test_a_rerun_clears_what_a_killed_run_left_and_spares_a_running_one(tmp_path):
-    writer = (
-        "import pathlib, sys; from bayesmf._cli.folder import OutputFolder\n"
-        "with OutputFolder(pathlib.Path(sys.argv[1]), [], False).writing():\n"
-        "    print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    planted()[0].to_csv(tmp_path / "table.csv")
-    flags = tmp_path / "table.csv", "--rank", 1, "-o", tmp_path / "result", "--force"
-    with subprocess.Popen([sys.executable, "-c", writer, tmp_path / "other"], **pipes) as other:
-        other.stdout.readline()
-        assert run("fit", *flags) == 0
-        assert list(tmp_path.glob(".bayesmf-*/new"))
-        other.kill()
-    assert run("fit", *flags) == 0
-    assert not list(tmp_path.rglob(".bayesmf-*"))

@@ -16,6 +16,6 @@ def test_beats_the_svd_and_saves_a_picture(tmp_path, capsys):
 
 def test_keeps_someone_elses_picture(tmp_path, capsys):
     Image.new("L", (3, 3)).save(tmp_path / "demo.png")
-    assert run_rendered("demo", "-o", tmp_path) == 2
-    assert "--force" in capsys.readouterr().err
+    assert run_rendered("demo", "-o", tmp_path, "--force") == 2
+    assert "demo.png" in capsys.readouterr().err
     assert Image.open(tmp_path / "demo.png").size == (3, 3)

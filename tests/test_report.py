@@ -34,7 +34,8 @@ def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     data = planted()[0].rename(index={"s7": SAMPLE}).set_axis(FEATURES, axis=1)
     data.assign(tissue=["_liver", "=lung"] * 20).to_csv(folder / "<b>.csv")
-    assert run_rendered("fit", folder / "<b>.csv", "-o", folder / "out", "--seed", 3) == 0
+    flags = "--keep-data", "--seed", 3
+    assert run_rendered("fit", folder / "<b>.csv", "-o", folder / "out", *flags) == 0
     return folder / "out"
 
 
@@ -75,7 +76,7 @@ def test_a_label_with_any_regions_separator_is_one_quoted_field(tmp_path):
         tmp_path / "t.csv", [("name;", labels)], ["x"], np.c_[[0.5, np.nan, 2, 1 / 3, 1e20]]
     )
     assert (tmp_path / "t.csv").read_bytes() == (
-        b'"name;",x\n"a;=1",0.5\n"b\t=1",\n"c,""d""",2\n"e\r\nf",0.3333333333\nplain,1e+20\n'
+        b'"name;",x\n"a;=1",0.5\n"b\t=1",\n"c,""d""",2\n"e\r\nf",0.33333333333333\nplain,1e+20\n'
     )
 
 

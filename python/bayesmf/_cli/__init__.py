@@ -5,7 +5,8 @@ import io
 import sys
 from collections.abc import Sequence
 
-from .arguments import in_flags, parse
+from .arguments import parse
+from .model_flags import in_flags
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 

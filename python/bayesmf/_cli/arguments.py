@@ -2,165 +2,25 @@
 
 import argparse
 import math
-import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-MODELS = {
-    "robust": "RobustMF",
-    "nmf": "BayesianNMF",
-    "counts": "CountNMF",
-    "incremental": "IncrementalNMF",
-}
+from .flag_values import (
+    NUMBER,
+    WHOLE,
+    address,
+    checked,
+    model_file,
+    number_or_file,
+    positive,
+    probability,
+    separator,
+)
+from .model_flags import MODEL_FLAGS, MODELS
+
 MAX_RECONSTRUCTION_CELLS = 10_000_000
-
-
-def _checked(convert: Callable[[str], Any], rule: str, *words: str) -> Callable[[str], Any]:
-    """An argument type that takes `words` as they are, and states its rule when it fails."""
-
-    def parse_value(text: str) -> Any:
-        try:
-            value = text if text in words else convert(text)
-        except ValueError:
-            value = math.nan
-        if isinstance(value, float) and not math.isfinite(value):
-            raise argparse.ArgumentTypeError(f"{text!r} is not {rule}")
-        return value
-
-    return parse_value
-
-
-def _grid(text: str) -> tuple[int, int]:
-    height, width = map(int, text.lower().split("x"))
-    return height, width
-
-
-def _probability(text: str) -> float:
-    return float(text) if 0 <= float(text) < 1 else math.nan
-
-
-def _prior(text: str) -> float | Path:
-    return Path(text) if Path(text).is_file() else float(text)
-
-
-def _positive(text: str) -> float:
-    return int(text) if int(text) > 0 else math.nan
-
-
-def _address(text: str) -> str | float:
-    return text if re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d+", text) else math.nan
-
-
-def _separator(text: str) -> str:
-    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
-
-
-_WHOLE: dict[str, Any] = {"type": _checked(int, "a whole number"), "metavar": "N"}
-_NUMBER: dict[str, Any] = {"type": _checked(float, "a number"), "metavar": "X"}
-_PRIOR = {"type": _checked(_prior, "a number or a file", "auto"), "metavar": "X|FILE"}
-_NOISES = ("auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace")
-
-# An estimator's parameter: its flag, its help, and how it is parsed. A flag that is not given
-# leaves the estimator's own default.
-MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "n_components": (
-        "--rank",
-        "number of components (default: found from the data)",
-        {"type": _checked(int, "a whole number or 'auto'", "auto"), "metavar": "N"},
-    ),
-    "max_components": ("--max-rank", "cap on the number found (default: 50)", _WHOLE),
-    "noise": ("--noise", "family of the noise", {"choices": _NOISES}),
-    "asymmetry": (
-        "--asymmetry",
-        "skew of the noise, between 0 and 1; below 0.5 the right tail is heavier",
-        {"type": _checked(float, "a number or 'auto'", "auto"), "metavar": "X"},
-    ),
-    "dispersion": (
-        "--dispersion",
-        "of counts: the d in variance = m + d m^2; 0 is Poisson (default: found from the data)",
-        {"type": _checked(float, "a number or 'auto'", "auto"), "metavar": "X"},
-    ),
-    "center": ("--center", "learn offsets", {"choices": ("features", "both")}),
-    "scale": (
-        "--scale",
-        "which of columns and rows get their own noise scale",
-        {"choices": ("auto", "global", "features", "both")},
-    ),
-    "outlier_grid": (
-        "--outlier-grid",
-        "expect outliers to touch one another; 'image' takes the shape from the input",
-        {
-            "type": _checked(_grid, "'image', 'matrix' or like 48x42", "image", "matrix"),
-            "metavar": "image|matrix|HxW",
-        },
-    ),
-    "unstored": (
-        "--unstored",
-        "what an absent cell of a sparse file is (default: zero)",
-        {"choices": ("zero", "missing")},
-    ),
-    "known_components": (
-        "--known",
-        "components to hold as they are; --rank counts them",
-        {"type": Path, "metavar": "FILE"},
-    ),
-    "detection_limits": (
-        "--detection-limits",
-        "LOW [HIGH]: cells at or beyond are censored. Each is a number, 'none', or a file "
-        "with one for each feature",
-        {
-            "type": _checked(_prior, "a number, 'none' or a file", "none"),
-            "nargs": "+",
-            "metavar": "LIMIT",
-        },
-    ),
-    "missingness": (
-        "--missingness",
-        "'low' if cells go missing when they are small (default: random)",
-        {"choices": ("random", "low")},
-    ),
-    "inference": ("--inference", "'map' gives exact zeros", {"choices": ("variational", "map")}),
-    "fractions": (
-        "--fractions",
-        "for spectra and other mixtures: nmf whose scores sum to 1",
-        {"action": "store_const", "const": True},
-    ),
-    "prior_mean": ("--prior-mean", "of NMF's components", _PRIOR),
-    "prior_precision": ("--prior-precision", "of NMF's components", _PRIOR),
-    "score_prior_mean": ("--score-prior-mean", "of NMF's scores", _PRIOR),
-    "score_prior_precision": ("--score-prior-precision", "of NMF's scores", _PRIOR),
-    "update": ("--update", "rule for a stream", {"choices": ("statistics", "posterior")}),
-    "forgetting": ("--forgetting", "for a stream; 1 forgets nothing", _NUMBER),
-    "warm_up": ("--warm-up", "rows of a stream held for the first fit", _WHOLE),
-    "n_noise_components": ("--noise-components", "size of the noise mixture at the start", _WHOLE),
-    "a0": ("--a0", "shape of the noise precision's prior", _NUMBER),
-    "b0": ("--b0", "rate of the noise precision's prior", _NUMBER),
-    "a1": ("--a1", "shape of the prior on a component's size", _NUMBER),
-    "b1": ("--b1", "rate of the prior on a component's size", _NUMBER),
-    "alpha": ("--alpha", "concentration of the noise mixture", _NUMBER),
-    "n_init": ("--n-init", "starts, of which the best is kept", _WHOLE),
-    "max_iter": ("--max-iter", "most iterations", _WHOLE),
-    "tol": ("--tol", "stop when the bound gains less than this for each cell", _NUMBER),
-    "checkpoint": ("--checkpoint", "save progress here, and resume from it", {"metavar": "FILE"}),
-    "n_jobs": ("--threads", "threads to use (default: all cores)", _WHOLE),
-    "random_state": ("--seed", "random seed (default: 0)", _WHOLE),
-}
-
-
-def in_flags(message: str) -> str:
-    """An estimator's message, with its parameters spelled as flags."""
-    for name, (flag, _, _) in MODEL_FLAGS.items():
-        message = re.sub(rf"\b{name}=(?:[\"'](\w+)[\"'])?", rf"{flag} \1", message)
-        message = re.sub(
-            rf"(?<![\w'\"-]){name}\b"
-            if "_" in name or name == "tol"
-            else rf"^{name}(?= must| is )",
-            flag,
-            message,
-        )
-    return message
 
 
 class _Parser(argparse.ArgumentParser):
@@ -187,7 +47,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     switch = argparse.BooleanOptionalAction
     add("--transpose", action=switch, help="the samples are in columns (GCT and 10x need no flag)")
-    add("--sep", type=_separator, metavar="CHAR", help="separator: a character, 'tab' or 'space'")
+    add("--sep", type=separator, metavar="CHAR", help="separator: a character, 'tab' or 'space'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="decimal mark: '.' or ','")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252 or utf-16")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
@@ -202,8 +62,10 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     )
     add("--header", action=switch, help="whether a row names the columns")
     add("--labels", metavar="COLUMN", help="the column that names the rows")
-    add("--no-labels", dest="labels", action="store_const", const=False, help="no column does")
-    add("--skip-rows", help="lines to ignore at the top", **_WHOLE)
+    add(
+        "--no-labels", dest="labels", action="store_const", const=False, help="no column names them"
+    )
+    add("--skip-rows", help="lines to ignore at the top", **WHOLE)
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--key", metavar="NAME", help="the array of an .npz, .mat, HDF5 or Zarr file; H5AD's layer")
     add("--feature-type", metavar="TYPE", help="of 10x, like 'Gene Expression'", **several)
@@ -218,7 +80,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 def _add_writing(parser: argparse.ArgumentParser, of_factors: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="folder for the results")
-    add("--force", action="store_true", help="replace an earlier result in that folder")
+    add("--force", action="store_true", help="replace the files of an earlier result, no others")
     add("-q", "--quiet", action="store_true", help="print only warnings and errors")
     if not of_factors:
         return
@@ -230,7 +92,7 @@ def _add_writing(parser: argparse.ArgumentParser, of_factors: bool = True) -> No
     )
     add(
         "--outlier-threshold",
-        type=_checked(_probability, "a probability below 1"),
+        type=checked(probability, "a probability below 1"),
         default=0.5,
         metavar="P",
         help="list the cells whose outlier probability is above this (default: 0.5)",
@@ -241,23 +103,31 @@ def _add_writing(parser: argparse.ArgumentParser, of_factors: bool = True) -> No
 def _add_filling(group: Any) -> None:
     group.add_argument(
         "--level",
-        type=_checked(lambda text: _probability(text) or math.nan, "between 0 and 1, as 0.95 is"),
+        type=checked(lambda text: probability(text) or math.nan, "between 0 and 1, as 0.95 is"),
         default=0.95,
         metavar="P",
-        help="the chance that a hole's interval holds its value (default: 0.95)",
+        help="the chance that a missing value lies in its interval (default: 0.95)",
     )
     group.add_argument(
         "--draws",
-        type=_checked(_positive, "a whole number above 0"),
+        type=checked(positive, "a whole number above 0"),
         metavar="N",
         help="also write N tables with random fills, for multiple imputation",
+    )
+
+
+def _add_keep_data(group: Any) -> None:
+    group.add_argument(
+        "--keep-data",
+        action="store_true",
+        help="let model.npz keep the samples' values, labels and scores (default: none of them)",
     )
 
 
 def _add_std(group: Any) -> None:
     group.add_argument(
         "--std",
-        type=_checked(_prior, "a number or a file"),
+        type=checked(number_or_file, "a number or a file"),
         metavar="FILE",
         help="each cell's standard deviation, laid out as the data are",
     )
@@ -289,7 +159,7 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="default: demo"
     )
-    demo.add_argument("--force", action="store_true", help="replace any demo.png in that folder")
+    demo.add_argument("--force", action="store_true", help="not needed to replace an earlier demo")
 
     fit = command(
         "fit", "Fit a model to a file; write tables and a report.", "FILE -o DIR [options]"
@@ -297,7 +167,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_writing(fit)
     _add_reading(fit)
     add = fit.add_argument_group("preprocessing (saved with the model)").add_argument
-    add("--floor", help="raise smaller values to this one", **_NUMBER)
+    add("--floor", help="raise smaller values to this one", **NUMBER)
     add("--log", action="store_true", help="then fit log(1 + x), the natural logarithm")
     model = fit.add_argument_group("model")
     model.add_argument(
@@ -310,6 +180,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name in MODEL_FLAGS:
         _add_model_flag(model, name)
     _add_std(model)
+    _add_keep_data(model)
     model.add_argument(
         "--covariates",
         nargs="+",
@@ -320,7 +191,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     fit.add_argument_group("checks").add_argument(
         "--stability",
-        type=_checked(
+        type=checked(
             lambda text: int(text) if int(text) > 1 else math.nan, "a whole number above 1"
         ),
         metavar="N",
@@ -329,30 +200,33 @@ def build_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("Dask cluster").add_mutually_exclusive_group().add_argument
     add(
         "--scheduler",
-        type=_checked(_address, "an address like tcp://HOST:8786"),
+        type=checked(address, "an address like tcp://HOST:8786"),
         metavar="ADDRESS",
         help="fit on the cluster that runs there",
     )
     add(
         "--workers",
-        type=_checked(_positive, "a whole number above 0"),
+        type=checked(positive, "a whole number above 0"),
         metavar="N",
         help="start N worker processes, which listen on loopback only",
     )
 
-    impute = command("impute", "Fill a table's holes, with intervals.", "FILE -o DIR [options]")
+    impute = command("impute", "Fill in missing values, with intervals.", "FILE -o DIR [options]")
     _add_writing(impute, of_factors=False)
     _add_reading(impute)
     filling = impute.add_argument_group("filling")
     _add_filling(filling)
+    _add_keep_data(filling)
     filling.add_argument(
-        "--log", action="store_true", help="model log(1 + x); write the file's units"
+        "--log", action="store_true", help="model log(1 + x), but write values in the file's units"
     )
     for name in "detection_limits", "missingness", "n_jobs", "random_state":
         _add_model_flag(filling, name)
 
     apply = command("apply", "Apply a saved model to new samples.", "MODEL FILE -o DIR [options]")
-    apply.add_argument("model_file", type=Path, metavar="MODEL", help="the model.npz of a fit")
+    apply.add_argument(
+        "model_file", type=model_file, metavar="MODEL", help="the model.npz of a fit"
+    )
     _add_writing(apply)
     _add_reading(apply)
     apply.add_argument(

@@ -33,7 +33,7 @@ def _require_answer(distributed: Any, address: str) -> None:
 
     try:
         asyncio.run(asyncio.wait_for(greet(), _SECONDS_TO_CONNECT))
-    except (OSError, asyncio.TimeoutError, MemoryError) as error:  # the last: another protocol
+    except (OSError, asyncio.TimeoutError, MemoryError) as error:  # MemoryError: not Dask
         raise ValueError(
             f"No Dask scheduler answers at {address}. Check the address and the port, or start a "
             "cluster on this machine with --workers N."
@@ -46,11 +46,6 @@ def connected(arguments: Namespace, console: Console) -> Iterator[Any]:
     if arguments.scheduler is None and arguments.workers is None:
         yield None
         return
-    if arguments.model == "incremental":
-        raise ValueError(
-            "--model incremental goes through the rows in order, so a cluster cannot help it. "
-            "Leave out --scheduler and --workers, or pass --model nmf."
-        )
     distributed = import_extra("distributed", "dask", "Fitting on a cluster")
     if arguments.scheduler:
         _require_answer(distributed, arguments.scheduler)

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from .._estimators.warnings import CostWarning
-from .arguments import in_flags
+from .model_flags import in_flags
 
 
 class Console:
@@ -32,12 +32,12 @@ class Console:
         self.say(f"Note: {text}")
 
     def progress(self, text: str) -> None:
-        """Show a passing line on a terminal. An empty one clears it."""
+        """Show a line on a terminal until the next one replaces it. An empty one clears it."""
         if self.shows_progress:
             tqdm.status_printer(sys.stderr)(f"{text:<60}\r")
 
     def print_warnings(self) -> None:
-        """Print those that have not been printed yet."""
+        """Print the warnings that have not been printed yet."""
         for text in self.warnings:
             if text not in self._printed:
                 print(f"Warning: {text}", file=sys.stderr)

@@ -1,6 +1,9 @@
 """Recognising counts, and what cannot be counts."""
 
+from typing import Any
+
 import numpy as np
+from sklearn.utils import get_tags
 
 from ..io._matrix import Matrix, find_cells, is_sparse
 from ..io._read import describe_cell
@@ -31,20 +34,19 @@ def _looks_like_counts(matrix: Matrix) -> bool:
     return bool(has_tail and (is_sparse(matrix) or least.min() <= _LARGEST_MINIMUM))
 
 
-def note_counts(matrix: Matrix, console: Console) -> None:
-    """Tell a user of another model of the one that is made for their data."""
-    if _looks_like_counts(matrix):
+def check_values(matrix: Matrix, model: Any, floor: float | None, console: Console) -> None:
+    """Refuse values that the model does not take, or point to a model that suits them better."""
+    if get_tags(model).input_tags.positive_only:
+        # The model would refuse these too, but it cannot name the sample and the feature.
+        count, place = find_cells(matrix, lambda cells: cells < 0)
+        if count and (floor is None or floor < 0):
+            raise ValueError(
+                f"Counts cannot be negative, but the file has {counted(count, 'negative value')}, "
+                f"the first at {describe_cell(matrix, place)}. Give the raw counts, or pass "
+                "--model nmf."
+            )
+    elif _looks_like_counts(matrix):
         console.note(
             "The values look like counts. --model counts (CountNMF) fits them as they are, with "
             "noise that grows with the count, and needs no logarithms or normalising."
-        )
-
-
-def check_counts(matrix: Matrix) -> None:
-    """The model would refuse these too, but knows no labels."""
-    count, place = find_cells(matrix, lambda cells: cells < 0)
-    if count:
-        raise ValueError(
-            f"Counts cannot be negative, but the file has {counted(count, 'negative value')}, the "
-            f"first at {describe_cell(matrix, place)}. Give the raw counts, or pass --model nmf."
         )

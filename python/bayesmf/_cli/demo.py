@@ -15,26 +15,29 @@ from ..datasets import make_picture
 from .console import Console
 from .folder import OutputFolder
 
-_MARK = "bayesmf demo"
+_PICTURE, _MARK = "demo.png", "bayesmf demo"
 _GAP, _TITLE_HEIGHT = 12, 40
 # A palette keeps the file small: shades of grey, then the colour of a missing pixel.
 _N_GREYS = 26
-_WHITE, _HOLE = _N_GREYS - 1, _N_GREYS
-_HOLE_COLOR = (0, 114, 178)
+_WHITE, _MISSING = _N_GREYS - 1, _N_GREYS
+_MISSING_COLOR = (0, 114, 178)
 
 
-def _is_earlier_demo(path: Path) -> bool:
-    with suppress(OSError), Image.open(path) as image:
-        return image.info.get("Software") == _MARK
-    return False
+class _DemoFolder(OutputFolder):
+    """A demo writes no summary, so its picture carries a mark instead."""
+
+    def earlier_files(self) -> list[str]:
+        with suppress(OSError), Image.open(self.path / _PICTURE) as image:
+            return [_PICTURE] if image.info.get("Software") == _MARK else []
+        return []
 
 
 def _truncated_svd(X: np.ndarray, rank: int) -> np.ndarray:
-    """An SVD at its best: told the rank, and filling the holes again from its own fit."""
-    holes = np.isnan(X)
+    """An SVD that is told the rank, and fills in the missing values from its own fit."""
+    missing = np.isnan(X)
     fitted = np.full(X.shape, np.nanmean(X))
     for _ in range(10):
-        left, values, right = np.linalg.svd(np.where(holes, fitted, X), full_matrices=False)
+        left, values, right = np.linalg.svd(np.where(missing, fitted, X), full_matrices=False)
         fitted = left[:, :rank] * values[:rank] @ right[:rank]
     return fitted
 
@@ -47,11 +50,11 @@ def _save_panels(path: Path, panels: dict[str, np.ndarray]) -> None:
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=21)
     for number, (title, values) in enumerate(panels.items()):
         x, y = _GAP + number % 2 * step_x, _TITLE_HEIGHT + number // 2 * step_y
-        shades = np.where(np.isnan(values), _HOLE, np.rint(np.clip(values, 0, 1) * _WHITE))
+        shades = np.where(np.isnan(values), _MISSING, np.rint(np.clip(values, 0, 1) * _WHITE))
         sheet.paste(Image.fromarray(shades.astype(np.uint8)), (x, y))
         pen.text((x, y - 9), title, fill=0, font=font, anchor="ls")
     greys = np.linspace(0, 255, _N_GREYS).round().astype(int).repeat(3).tolist()
-    sheet.putpalette([*greys, *_HOLE_COLOR])
+    sheet.putpalette([*greys, *_MISSING_COLOR])
     info = PngInfo()
     info.add_text("Software", _MARK)
     sheet.save(path, optimize=True, pnginfo=info)
@@ -59,14 +62,14 @@ def _save_panels(path: Path, panels: dict[str, np.ndarray]) -> None:
 
 def run(arguments: Namespace) -> None:
     console = Console()
-    path = arguments.output / "demo.png"
-    folder = OutputFolder(arguments.output, [path.name], arguments.force or _is_earlier_demo(path))
+    folder = _DemoFolder(arguments.output, force=True)
+    folder.require_free([_PICTURE])
     problem = make_picture(random_state=0)
     X, truth, text = problem.X, problem.truth, np.asarray(problem.outliers)
-    holes = np.isnan(X)
+    missing = np.isnan(X)
     console.say(
         f"A {X.shape[0]} x {X.shape[1]} picture: text covers {text.mean():.0%} of the pixels, "
-        f"and {holes.mean():.0%} are missing."
+        f"and {missing.mean():.0%} are missing."
     )
 
     start = time.perf_counter()
@@ -86,14 +89,14 @@ def run(arguments: Namespace) -> None:
         "The outliers that bayesmf found": probability,
     }
     with folder.writing() as scratch:
-        _save_panels(scratch / path.name, panels)
+        _save_panels(scratch / _PICTURE, panels)
     flagged = probability > 0.5
     console.say(f"RobustMF found rank {model.n_components_} (true: {rank}) in {seconds:.1f} s.")
     console.say(
         f"It flags {flagged[text].mean():.1%} of the text as outliers, "
-        f"and {flagged[~text & ~holes].mean():.1%} of the other pixels."
+        f"and {flagged[~text & ~missing].mean():.1%} of the other pixels."
     )
     console.say("Relative error to the undamaged picture:")
     console.say(f"  bayesmf             {ours:.4f}\n  SVD, told the rank  {theirs:.4f}")
     console.print_warnings()
-    console.say(f"Saved {path}")
+    console.say(f"Saved {folder.path / _PICTURE}")

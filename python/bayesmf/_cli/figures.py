@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 
 from .. import plot
 from .._diagnostics.refit import Data
+from .._results.description import sample_positions
 from .._results.feature_fit import FeatureFit
-from .._results.features import is_nonnegative, is_of_counts
+from .._results.features import is_nonnegative
 from .._results.residuals import Margin, blocks
 from ..io._matrix import ImageLayout
 from ..plot import _order as order
@@ -51,7 +52,7 @@ class Layout:
             return cls(None, None, True, True, None)
         feature_image = image.shape if image else None
         if image is None and order.is_counter(matrix.features):
-            # Only the first: in a still camera's video, the others are flicker.
+            # Judge by the first component only. In a still camera's video, the others are noise.
             feature_image = order.image_shape_of(order.leading_weights(model)[:1])
         sample_image = _cube_shape(job)
         if sample_image is None and feature_image is None and order.is_counter(matrix.samples):
@@ -113,18 +114,16 @@ def of_samples(job: Job, layout: Layout, scores: np.ndarray) -> dict[str, Any]:
     model, rank, groups = job.model, job.model.n_components_, layout.groups
     pairs = [(0, 1), (2, 3) if rank > 3 else (1, 2)][: 1 + (rank > 2)]
     names = None if layout.sample_image else job.matrix.samples
-    points = scores
-    if is_of_counts(model):  # a sample's depth would otherwise spread it along every axis
-        totals = scores.sum(axis=1, keepdims=True)
-        points = scores / np.where(totals > 0, totals, 1)
+    points, quantity = sample_positions(model, scores)
     scatter = partial(plot.scores, model, scores=points, color=job.colors, sample_names=names)
 
     def draw_pair(pair: tuple[int, int], ax: Axes) -> None:
         legend = scatter(components=pair, ax=ax).get_legend()
-        if legend and pair != pairs[-1]:  # one serves both
+        if legend and pair != pairs[-1]:  # the two plots share one legend
             legend.remove()
 
     found: dict[str, Any] = {"pairs": [figure(partial(draw_pair, pair)) for pair in pairs]}
+    found["quantity"] = quantity
     if is_nonnegative(model) and rank > 1:
         sort = groups is not None or not layout.ordered_samples
         draw = partial(plot.shares, model, scores=scores, groups=groups, sort=sort)

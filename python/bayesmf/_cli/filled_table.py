@@ -1,6 +1,7 @@
 """Writing a table as it came, with other numbers in some of its cells."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +13,29 @@ from ..io._numbers import Cell, is_number
 from .tables import as_spreadsheet_text
 
 _NEEDS_QUOTES = re.compile(r'[;\t"\r\n]')  # besides the file's own separator
+_PERCENT_SIGN = re.compile(r"\s?%$")
+_LARGEST = 1e300  # the end of an interval under --log can overflow, and "inf" would not read back
+
+
+def _digits(values: np.ndarray) -> np.ndarray:
+    """The significant digits for each feature: 10, or more if its values share leading digits."""
+    low, high = np.fmin.reduce(values, dtype=np.float64), np.fmax.reduce(values, dtype=np.float64)
+    with np.errstate(all="ignore"):
+        shared = np.log10(np.abs(high) / (high - low))  # infinite if the feature is constant
+    return np.clip(7 + np.nan_to_num(shared), 10, 16).astype(int)
+
+
+def _percent_sign(cells: Sequence[Cell]) -> str:
+    """The percent sign, with any space before it, if most of these numbers have one."""
+    numbers = [str(cell).strip() for cell in cells[:1000] if re.search(r"\d", str(cell))]
+    signs = Counter(match[0] if (match := _PERCENT_SIGN.search(n)) else "" for n in numbers)
+    return max(signs, key=signs.__getitem__, default="")
 
 
 class FilledTable:
-    """The rows of a file, and where the matrix lies in them."""
+    """The rows of a file, and where the matrix `values` lies in them."""
 
-    def __init__(self, rows: list[Row], origin: Origin) -> None:
+    def __init__(self, rows: list[Row], origin: Origin, values: np.ndarray) -> None:
         self._origin = origin
         self._places = {line: i for i, line in enumerate(origin.lines.tolist())}
         numeric = set(origin.columns.tolist())
@@ -29,6 +47,15 @@ class FilledTable:
         is_ascii = all("".join(fields).isascii() for _, fields in self._rows)
         self._encoding = "utf-8" if is_ascii else "utf-8-sig"
 
+        cells = np.full((len(origin.lines), max(numeric) + 1), "", object)
+        for row in rows:
+            if row.line in self._places:
+                own = row.cells[: cells.shape[1]]
+                cells[self._places[row.line], : len(own)] = own
+        by_feature = cells[:, origin.columns] if origin.is_transposed else cells.T[origin.columns]
+        self._signs = [_percent_sign(own[own != ""]) for own in by_feature]
+        self._digits = _digits(values)
+
     @property
     def suffix(self) -> str:
         return ".tsv" if self._origin.sep == "\t" else ".csv"
@@ -36,24 +63,32 @@ class FilledTable:
     def write(self, path: Path, values: np.ndarray) -> None:
         """`values` has the matrix's shape, and NaN for each cell that stays as it is."""
         origin = self._origin
-        values = values.T if origin.is_transposed else values
+        values = np.clip(values.T if origin.is_transposed else values, -_LARGEST, _LARGEST)
         width = int(origin.columns.max()) + 1
         with path.open("w", encoding=self._encoding, errors="replace", newline="") as file:
             for line, fields in self._rows:
-                if line in self._places:
-                    row = values[self._places[line]]
-                    fields = fields + [""] * (width - len(fields))  # a row of holes may be blank
-                    for k in np.flatnonzero(~np.isnan(row)):
-                        number = f"{row[k]:.10g}".replace(".", origin.decimal)
-                        fields[origin.columns[k]] = self._quoted(number)
+                if (i := self._places.get(line)) is not None:
+                    fields = fields + [""] * (width - len(fields))  # an empty row may be blank
+                    for k in np.flatnonzero(~np.isnan(values[i])).tolist():
+                        feature = i if origin.is_transposed else k
+                        fields[origin.columns[k]] = self._number(values[i, k], feature)
                 file.write(origin.sep.join(fields) + "\n")
 
+    def _number(self, value: float, feature: int) -> str:
+        """A filled value, spelled like the others of its feature."""
+        sign = self._signs[feature]
+        text = f"{100 * value if sign else value:.{self._digits[feature]}g}"
+        return self._quoted(text.replace(".", self._origin.decimal) + sign)
+
     def _fields(self, cells: Sequence[Cell], numeric: set[int]) -> list[str]:
+        # A workbook's own numbers get the decimal mark of those that were typed as text.
+        mark = self._origin.decimal
+        texts = (cell if isinstance(cell, str) else str(cell).replace(".", mark) for cell in cells)
         return [
             self._quoted(text)
             if j in numeric or is_number(text)
             else self._quoted(as_spreadsheet_text(text), bool(_NEEDS_QUOTES.search(text)))
-            for j, text in enumerate(map(str, cells))
+            for j, text in enumerate(texts)
         ]
 
     def _quoted(self, text: str, always: bool = False) -> str:

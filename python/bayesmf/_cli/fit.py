@@ -8,23 +8,20 @@ import bayesmf
 
 from ..io._matrix import Matrix, is_labelled, is_sparse
 from ..io._on_disk import OnDisk
+from ..io._options import ReadOptions
 from ..io._read import read_with
 from ..io._resources import require_memory
-from .arguments import MODEL_FLAGS, MODELS
+from .annotations import sample_colors
 from .cluster import connected, spread
 from .console import Console
-from .counts import check_counts, note_counts
+from .counts import check_values
 from .folder import OutputFolder
-from .job import Job, notes_for_apply
-from .knowledge import read_known, read_limits, read_std, side_data, split_covariates
-from .prepare import (
-    Preprocessing,
-    announce,
-    model_input,
-    read_beside,
-    read_options,
-)
-from .results import result_names, sample_colors, write_results
+from .job import Job
+from .knowledge import read_beside, read_known, read_limits, read_std, side_data, split_covariates
+from .model_flags import MODEL_FLAGS, MODELS, REFUSED_FLAGS
+from .preprocessing import Preprocessing
+from .reading import announce, model_input, read_options
+from .results import result_names, write_results
 
 
 def _build_model(arguments: Namespace) -> Any:
@@ -42,10 +39,9 @@ def _build_model(arguments: Namespace) -> Any:
                 f"Leave it out, or pass --model {' or '.join(owners)}."
             )
         model.set_params(**{name: value})
-    if arguments.stability and arguments.model == "incremental":
-        raise ValueError("--stability refits a whole matrix. Pass --model nmf, or leave it out.")
-    if arguments.log and arguments.model == "counts":
-        raise ValueError("--model counts needs the counts themselves. Leave out --log.")
+    for name, reason in REFUSED_FLAGS.get(arguments.model, {}).items():
+        if getattr(arguments, name):
+            raise ValueError(f"Leave out --{name}: --model {arguments.model} {reason}.")
     if arguments.long:
         if arguments.unstored == "zero":
             raise ValueError(
@@ -72,7 +68,7 @@ def _require_room_to_fit(matrix: Matrix, rank: object) -> None:
 
 
 def _stability(job: Job) -> Any:
-    """The result of --stability. Data that cannot be resampled must not cost the fit."""
+    """The result of --stability, or None and a warning if the data cannot be resampled."""
     model, console = job.model, job.console
     console.progress("")
     try:
@@ -89,34 +85,33 @@ def _stability(job: Job) -> Any:
         return None
 
 
+def _read_parameter_files(model: Any, matrix: Matrix, options: ReadOptions) -> None:
+    """Replace the paths of known components and of priors by what those files hold."""
+    for name, path in model.get_params().items():
+        if isinstance(path, Path) and name == "known_components":
+            model.set_params(known_components=read_known(path, matrix, options))
+        elif isinstance(path, Path) and "prior" in name:
+            axis = 0 if name.startswith("score") else 1
+            model.set_params(**{name: read_beside(path, matrix, axis, options).to_numpy()})
+
+
 def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
     options = read_options(arguments)
-    names = [*result_names(arguments.file, bool(arguments.stability)), "model.npz"]
     model = _build_model(arguments)
-    beside = {name: path for name, path in model.get_params().items() if isinstance(path, Path)}
-    others = [arguments.std, *(arguments.detection_limits or ())]
-    inputs = [arguments.file, *beside.values(), *(p for p in others if isinstance(p, Path))]
-    folder = OutputFolder(arguments.output, names, arguments.force, inputs)
+    folder = OutputFolder.of(arguments)
 
     console.progress(f"Reading {arguments.file.name}")
     matrix = read_with(arguments.file, options)
     console.progress("")
     matrix, covariates = split_covariates(matrix, arguments.covariates, console)
     announce(matrix, model.unstored, console)
-    if arguments.model != "counts":
-        note_counts(matrix, console)
-    if known := beside.pop("known_components", None):
-        model.set_params(known_components=read_known(known, matrix, options))
-    for name, path in beside.items():  # priors for each element
-        axis = 0 if name.startswith("score") else 1
-        model.set_params(**{name: read_beside(path, matrix, axis, options).to_numpy()})
+    _read_parameter_files(model, matrix, options)
     _require_room_to_fit(matrix, arguments.n_components)
-    colors = sample_colors(matrix, arguments.color_by)
+    colors = sample_colors(matrix, arguments.color_by, options)
+    check_values(matrix, model, arguments.floor, console)
     preprocessing = Preprocessing(arguments.floor, arguments.log)
     matrix = preprocessing.apply(matrix, model.unstored)
-    if arguments.model == "counts":
-        check_counts(matrix)
     sides = side_data(matrix, read_std(arguments, matrix, options), covariates, preprocessing)
     model._check_takes(**sides)
     if given := arguments.detection_limits:
@@ -125,6 +120,8 @@ def run(arguments: Namespace) -> None:
         model.set_params(outlier_grid=_image_grid(matrix))
 
     X = model_input(matrix, is_labelled(matrix.features))
+    job = Job(arguments, console, options, model, matrix, X, preprocessing, colors, sides)
+    folder.require_free(result_names(job))
     with connected(arguments, console) as client, console.listening_to_model():
         console.progress("Fitting")
         model.set_params(verbose=int(console.shows_progress))
@@ -133,8 +130,6 @@ def run(arguments: Namespace) -> None:
             is_table = is_labelled(matrix.features) and not is_sparse(matrix)
             model._bring_home(*((matrix.samples, matrix.features) if is_table else (None, None)))
     model.set_params(verbose=0)
-
-    job = Job(arguments, console, model, matrix, X, preprocessing, colors, sides)
     if arguments.stability:
         job.stability = _stability(job)
-    write_results(job, folder, notes_for_apply(job, options))
+    write_results(job, folder)

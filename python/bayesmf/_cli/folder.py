@@ -1,66 +1,18 @@
-"""The output folder. A result appears whole or not at all, and replaces nothing unasked."""
+"""The output folder. A result appears whole or not at all, and replaces only an earlier result."""
 
-import json
 import os
 import shutil
 import uuid
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
 from ..io._wording import listed
-
-RESULT_FILES = {
-    "report.html": "this page",
-    "scores.csv": "how strongly each sample shows each component",
-    "scores_std.csv": "the standard deviation of each score",
-    "components.csv": "the weight of each feature in each component",
-    "components_std.csv": "the standard deviation of each weight",
-    "covariate_effects.csv": "what a unit of each covariate adds to each feature",
-    "covariate_effects_std.csv": "the standard deviation of each effect",
-    "stability.csv": "how often each component came back in refits",
-    "components_low.csv": "the lower end of each weight's 95% interval, from those refits",
-    "components_high.csv": "its upper end",
-    "reconstruction.csv": "the data as the model sees it: noise removed and holes filled",
-    "outliers.csv": "every outlying value, beside the fitted one",
-    "samples.csv": "a row for each sample: outliers, residual and annotations",
-    "features.csv": "a row for each feature: outliers, residual, annotations, weights and R²",
-    "reconstruction.png": "the image with noise removed and holes filled",
-    "reconstruction.tif": "the image with noise removed and holes filled",
-    "outliers.png": "each pixel's outlier probability, white for 1",
-    "reconstruction": "the images with noise removed and holes filled",
-    "outliers": "images of each pixel's outlier probability, white for 1",
-    "components": "the components as images",
-    "summary.json": "the main figures and the settings, for programs",
-    "model.npz": "the model, for 'bayesmf apply' and for Python",
-}
-
-
-IMPUTE_FILES = {
-    "report.html": "this page",
-    **{
-        name + suffix: text
-        for name, text in {
-            "imputed": "the table, with its holes filled",
-            "lower": "the table, with the lower end of each hole's interval",
-            "upper": "the table, with the upper end of each hole's interval",
-        }.items()
-        for suffix in (".csv", ".tsv")
-    },
-    "draws": "copies of the table with random fills, for multiple imputation",
-    "features.csv": "a row for each feature: its filled cells and held-out errors",
-    **{name: RESULT_FILES[name] for name in ("summary.json", "model.npz")},
-}
-
-
-def _earlier_result(folder: Path) -> set[str]:
-    """The names that an earlier run says it wrote."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-        return set(summary["files"]) & {*RESULT_FILES, *IMPUTE_FILES}
-    return set()
+from .manifest import SUMMARY, files_in, recorded_files
 
 
 @contextmanager
@@ -82,21 +34,42 @@ def _clear_abandoned(place: Path) -> None:
             shutil.rmtree(scratch)
 
 
-class OutputFolder:
-    """Checks at once that `names` can be written, so that no fit is run in vain."""
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Rename each source to its target. If one fails, put the others back."""
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if not os.path.lexists(source):
+                with suppress(OSError):
+                    target.rename(source)
+        raise
 
-    def __init__(
-        self, path: Path, names: Iterable[str], force: bool, inputs: Iterable[Path] = ()
-    ) -> None:
-        self.path, self._names, self._force = path, set(names), force
-        self._inputs = [source.resolve() for source in inputs]
+
+def _is_part_of(path: Path, source: Path) -> bool:
+    """Whether `path` is this input under any name, or one of the images in it."""
+    with suppress(OSError):  # either may not exist yet
+        if path.samefile(source) or (
+            path.suffix in (".png", ".tif") and path.parent.samefile(source)
+        ):
+            return True
+    return path.resolve() == source.resolve()
+
+
+class OutputFolder:
+    """Checks what it can before the work starts, so that no fit is run in vain."""
+
+    def __init__(self, path: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
+        self.path, self._force, self._inputs = path, force, list(inputs)
         self._home = next(p for p in (path, *path.absolute().parents) if p.exists())
         if not self._home.is_dir():
             raise ValueError(f"{self._home} is a file. Give -o the name of a folder.")
-        self._replaced()
+        self.require_free([])
         try:
-            with self._scratch() as scratch:
-                scratch.rmdir()
+            with self._scratch():
+                pass
         except OSError as error:
             raise ValueError(
                 f"Cannot write in {self._home}: {error.strerror}. Choose another folder with -o."
@@ -104,56 +77,84 @@ class OutputFolder:
         for place in {self._home, path.absolute().parent}:
             _clear_abandoned(place)
 
+    @classmethod
+    def of(cls, arguments: Namespace) -> "OutputFolder":
+        """The folder of ``-o``. Every other path on the command line is an input."""
+        given = [value for name, value in vars(arguments).items() if name != "output"]
+        given += [item for value in given if isinstance(value, list) for item in value]
+        return cls(arguments.output, arguments.force, (p for p in given if isinstance(p, Path)))
+
+    def earlier_files(self) -> list[str]:
+        """The files in the folder that an earlier run wrote."""
+        return recorded_files(self.path)
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """Check that the earlier result may go, and that nothing else has one of these names."""
+        names, earlier = sorted(names), self.earlier_files()
+        for path in (self.path / name for name in [*earlier, *names]):
+            if any(_is_part_of(path, source) for source in self._inputs):
+                raise ValueError(f"{path} is an input and would be replaced. Choose another -o.")
+        ours = {*earlier, *(name.partition("/")[0] for name in earlier)}
+        if others := [n for n in names if n not in ours and os.path.lexists(self.path / n)]:
+            raise ValueError(
+                f"{self.path} holds {listed(others, 3)}, which no earlier run recorded as its "
+                "own. Even --force keeps such files. Move them, or choose another folder with -o."
+            )
+        if earlier and not self._force:
+            raise ValueError(
+                f"{self.path} already holds a result. Pass --force to replace it, or choose "
+                "another folder with -o."
+            )
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A folder to write to, whose contents are moved into place if all goes well."""
+        with self._scratch() as scratch:
+            new = scratch / "new"
+            new.mkdir()
+            yield new
+            try:
+                self._publish(new, scratch / "old")
+            except (OSError, ValueError) as error:
+                raise ValueError(self._keep_aside(new, error)) from error
+
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
         """A new folder on the result's own file system, so that renaming is all that is left."""
         scratch = self._home / f".bayesmf-{uuid.uuid4().hex[:12]}"
         with _claimed(scratch):
-            scratch.mkdir()
-            yield scratch
-
-    def _replaced(self) -> list[Path]:
-        """What is in the way of the new result, and may go."""
-        earlier = _earlier_result(self.path) if "summary.json" in self._names else set()
-        found = [
-            self.path / n for n in sorted(self._names | earlier) if os.path.lexists(self.path / n)
-        ]
-        for path in found:
-            if any(source.is_relative_to(path.resolve()) for source in self._inputs):
-                raise ValueError(f"{path} is an input and would be replaced. Choose another -o.")
-            if path.is_dir() and path.name not in earlier:
-                raise ValueError(f"The folder {path} is in the way. Move it, or choose another -o.")
-        if found and not self._force:
-            raise ValueError(
-                f"{self.path} already holds {listed([path.name for path in found], 3)}. "
-                "Pass --force to replace that result, or choose another folder with -o."
-            )
-        return found
-
-    @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """A folder to write to, whose contents are published if all goes well."""
-        with self._scratch() as scratch:
-            new, old = scratch / "new", scratch / "old"
-            moves: list[tuple[Path, Path]] = []
+            # On Windows, files would keep a private folder's permissions after they leave it.
+            scratch.mkdir(0o700 if os.name == "posix" else 0o777)
             try:
-                new.mkdir()
-                old.mkdir()
-                yield new
-                if self.path.exists():
-                    moves += [(path, old / path.name) for path in self._replaced()]
-                    # The summary comes last, as the sign that the rest is there.
-                    written = sorted(new.iterdir(), key=lambda path: path.name == "summary.json")
-                    moves += [(path, self.path / path.name) for path in written]
-                else:
-                    self.path.parent.mkdir(parents=True, exist_ok=True)
-                    moves.append((new, self.path))
-                for source, target in moves:
-                    source.rename(target)
-            except BaseException:
-                for source, target in reversed(moves):
-                    if os.path.lexists(target) and not os.path.lexists(source):
-                        target.rename(source)
-                shutil.rmtree(scratch, ignore_errors=True)  # not reached if the old result is stuck
-                raise
-            shutil.rmtree(scratch, ignore_errors=True)
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _publish(self, new: Path, old: Path) -> None:
+        """Move the earlier result to `old`, and the files of `new` to their places."""
+        if not self.path.exists():
+            return _move_all([(new, self.path)])
+        # The summary comes last, as the sign that the rest is there.
+        written = sorted(files_in(new), key=SUMMARY.__eq__)
+        earlier = sorted(self.earlier_files(), key=SUMMARY.__eq__)
+        for name in set(written) & set(earlier):
+            shutil.copymode(self.path / name, new / name)
+        self.require_free(written)  # the folder may have changed during the fit
+        _move_all(
+            [(self.path / name, old / name) for name in earlier]
+            + [(new / name, self.path / name) for name in written]
+        )
+        for folder in {(self.path / name).parent for name in earlier} - {self.path}:
+            with suppress(OSError):  # only an empty one goes
+                folder.rmdir()
+
+    def _keep_aside(self, new: Path, error: OSError | ValueError) -> str:
+        """Give a finished result another folder, and return the message that says so."""
+        home = self.path if self.path.is_dir() else self._home
+        places = (home / f"new-result-{number}" for number in count(1))
+        place = next(place for place in places if not os.path.lexists(place))
+        shutil.move(new, place)
+        cause = str(error)
+        if isinstance(error, OSError) and error.strerror:
+            cause = f"{error.filename}: {error.strerror}. Is it open in another program?"
+        return f"The new result is complete, but was saved in {place} instead. {cause}"

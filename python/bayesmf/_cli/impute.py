@@ -1,9 +1,8 @@
 """``bayesmf impute``, and ``bayesmf apply`` with its model."""
 
-import json
 import warnings
 from argparse import Namespace
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,15 @@ from ..io._resources import require_dense
 from ..io._wording import counted, listed
 from .console import Console
 from .filled_table import FilledTable
-from .folder import IMPUTE_FILES, OutputFolder
-from .job import Job, notes_for_apply
+from .folder import OutputFolder
+from .job import Job
 from .knowledge import read_limits
-from .prepare import Preprocessing, announce, read_options
+from .manifest import MODEL, REPORT, SUMMARY
+from .model_notes import save_model
+from .preprocessing import Preprocessing
+from .reading import announce, read_options
 from .report import render_page
-from .summary import plain_json
+from .summary import common_summary, plain_json, write_summary
 from .tables import write_table
 
 _BYTES_FOR_CELL = 120  # the table's cells as Python's strings, and the results
@@ -33,20 +35,23 @@ _BYTES_FOR_CELL = 120  # the table's cells as Python's strings, and the results
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and the dense matrix in it."""
+    """The dense matrix in a file, and the table to write it back into."""
 
-    path: Path
-    options: ReadOptions
     matrix: Matrix
+    table: FilledTable
 
     @classmethod
-    def read(cls, path: Path, options: ReadOptions, console: Console) -> "Source":
+    def read(
+        cls, arguments: Namespace, options: ReadOptions, folder: OutputFolder, console: Console
+    ) -> "Source":
+        """Read the file, and check that the folder has room for its filled copies."""
+        path = arguments.file
         if options.on_disk:
             raise ValueError("The imputer works in memory. Leave out --on-disk.")
         matrix = read_with(path, replace(options, on_disk=False))
         if is_sparse(matrix) and matrix.unstored != "missing":
             raise ValueError(
-                f"{path} is sparse, but the imputer needs a dense table with holes. If its absent "
+                f"{path} is sparse, but the imputer needs a dense table. If its absent "
                 "cells are missing, use 'bayesmf fit --unstored missing'."
             )
         require_dense(matrix.shape, bytes_per_cell=_BYTES_FOR_CELL)
@@ -54,7 +59,11 @@ class Source:
             marks = None if matrix.censored is None else matrix.censored.toarray()
             matrix = replace(matrix, values=dense_table(matrix).values, censored=marks)
         announce(matrix, None, console)
-        return cls(path, options, matrix)
+        table = FilledTable(*cells_of(path, options, matrix), matrix.values)
+        names = [name + table.suffix for name in ("imputed", "lower", "upper")]
+        names += ["features.csv", REPORT, SUMMARY] + ["draws"] * bool(arguments.draws)
+        folder.require_free(names + [MODEL] * (arguments.command == "impute"))
+        return cls(matrix, table)
 
     def copy(self) -> Matrix:
         """The matrix, with values that preprocessing may change."""
@@ -63,17 +72,14 @@ class Source:
 
 def run(arguments: Namespace) -> None:
     console = Console(arguments.quiet)
-    limits = arguments.detection_limits or []
-    inputs = [arguments.file, *(limit for limit in limits if isinstance(limit, Path))]
-    folder = OutputFolder(arguments.output, IMPUTE_FILES, arguments.force, inputs)
-    source = Source.read(arguments.file, read_options(arguments), console)
+    folder, options = OutputFolder.of(arguments), read_options(arguments)
+    source = Source.read(arguments, options, folder, console)
     preprocessing = Preprocessing(log=arguments.log)
     matrix = preprocessing.apply(source.copy(), None)
+    limits = arguments.detection_limits
     model = bayesmf.BayesianImputer(
         keep_empty_features=True,
-        detection_limits=read_limits(limits, matrix, source.options, preprocessing)
-        if limits
-        else None,
+        detection_limits=limits and read_limits(limits, matrix, options, preprocessing),
         missingness=arguments.missingness or "random",
         n_jobs=arguments.n_jobs,
         random_state=arguments.random_state or 0,
@@ -81,16 +87,16 @@ def run(arguments: Namespace) -> None:
     X = matrix.to_frame() if is_labelled(matrix.features) else matrix.values
     console.progress("Fitting")
     with console.listening_to_model():
-        # Its one warning is of empty columns, which are treated differently here.
+        # It warns only of empty columns, for which `write_imputed` has its own warning.
         warnings.simplefilter("ignore", bayesmf.BayesMFWarning)
         model.fit(X, censored=matrix.censored)
-    job = Job(arguments, console, model, matrix, matrix.values, preprocessing, None)
+    job = Job(arguments, console, options, model, matrix, matrix.values, preprocessing)
     write_imputed(job, source, np.arange(matrix.shape[1]), folder)
 
 
 def write_imputed(job: Job, source: Source, positions: np.ndarray, folder: OutputFolder) -> None:
     """`positions` says where each of the model's features is in the source, or is -1."""
-    arguments, console, model = job.arguments, job.console, job.model
+    arguments, console, model, table = job.arguments, job.console, job.model, source.table
     model.set_params(keep_empty_features=True, add_indicator=False, sample_posterior=False)
     X, marks = job.matrix.values, job.matrix.censored
     if not (known := model.n_observed_ > 0).all():
@@ -108,7 +114,6 @@ def write_imputed(job: Job, source: Source, positions: np.ndarray, folder: Outpu
         table.write(name.with_suffix(table.suffix), values)
 
     console.progress("Filling")
-    table = FilledTable(*cells_of(source.path, source.options, source.matrix))
     with folder.writing() as out, console.listening_to_model():
         write(out / "imputed", filled := model.transform(X, censored=marks))
         lower, upper = model.predict_interval(X, arguments.level, censored=marks)
@@ -119,7 +124,7 @@ def write_imputed(job: Job, source: Source, positions: np.ndarray, folder: Outpu
             for k, draw in enumerate(model.sample(X, arguments.draws, censored=marks), 1):
                 write(out / "draws" / f"draw_{k:0{len(str(arguments.draws))}}", draw)
         if arguments.command == "impute":
-            model.save(out / "model.npz", notes=notes_for_apply(job, source.options))
+            save_model(job, out / MODEL)
         summary = _write_report(out, job, (is_changed(lower) | is_changed(filled)).sum(axis=0))
     console.progress("")
     console.say(f"Filled: {counted(summary['n_filled'], 'cell')}")
@@ -144,27 +149,17 @@ def _write_report(out: Path, job: Job, n_filled: np.ndarray) -> dict[str, Any]:
     }
     numbers = np.column_stack(list(columns.values()))
     write_table(out / "features.csv", [("feature", features)], columns, numbers)
-    written = {"report.html", "summary.json", *(path.name for path in out.iterdir())}
     summary = plain_json(
         {
-            "version": bayesmf.__version__,
-            "command": job.arguments.command_line,
-            "model": type(model).__name__,
-            "n_samples": job.matrix.shape[0],
-            "n_features": job.matrix.shape[1],
+            **common_summary(job, out),
             "n_filled": n_filled.sum(),
             "level": job.arguments.level,
             "median_error_ratio": np.nanmedian(ratios) if np.isfinite(ratios).any() else None,
             "weights": model.weights_,
-            "preprocessing": asdict(job.preprocessing),
-            "parameters": model.get_params(),
-            "notes": job.console.notes,
-            "warnings": job.console.warnings,
-            "files": [name for name in IMPUTE_FILES if name in written],
         }
     )
     rows = list(zip(features, plain_json(numbers), strict=True))
-    page = render_page("imputed.html", job=job, summary=summary, rows=rows, files=IMPUTE_FILES)
-    (out / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    page = render_page("imputed.html", job=job, summary=summary, rows=rows)
+    (out / REPORT).write_text(page, encoding="utf-8", errors="replace")
+    write_summary(out, summary)
     return summary

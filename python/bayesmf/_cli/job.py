@@ -1,16 +1,15 @@
 """What the writers of results are given."""
 
 from argparse import Namespace
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from ..io._matrix import Matrix, is_labelled
+from ..io._matrix import Matrix
 from ..io._options import ReadOptions
-from ..io._read import find_format
 from .console import Console
-from .prepare import Preprocessing, file_identity
+from .preprocessing import Preprocessing
 
 
 @dataclass
@@ -19,11 +18,12 @@ class Job:
 
     arguments: Namespace
     console: Console
+    options: ReadOptions
     model: Any
     matrix: Matrix  # preprocessed
     X: Any  # the same values, in the form that the model takes
     preprocessing: Preprocessing
-    colors: pd.Series | None
+    colors: pd.Series | None = None
     sides: dict[str, Any] = field(default_factory=dict)  # std, censored and covariates
     stability: Any = None  # the result of --stability
 
@@ -35,18 +35,3 @@ class Job:
     @property
     def component_names(self) -> list[str]:
         return self.model.component_names_
-
-
-def notes_for_apply(job: Job, options: ReadOptions) -> dict[str, Any]:
-    """What ``apply`` needs to treat a new file as this one was treated."""
-    samples, features = job.matrix.samples, job.matrix.features
-    return {
-        "command": job.arguments.command_line,
-        "file": file_identity(job.arguments.file),
-        "format": find_format(job.arguments.file)[0],
-        "reading": asdict(options),
-        "preprocessing": asdict(job.preprocessing),
-        "samples": list(samples) if is_labelled(samples) else None,
-        "features": list(features) if is_labelled(features) else None,
-        "image_shape": job.matrix.image_shape,
-    }

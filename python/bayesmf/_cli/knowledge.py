@@ -1,4 +1,4 @@
-"""``--std`` and ``--covariates``, and the cells that a file gives as censored."""
+"""What the user knows besides the data: deviations, covariates, components and limits."""
 
 from argparse import Namespace
 from dataclasses import replace
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._sources.design import Design
+from .._sources.labels import matched
 from .._sources.sides import aligned
 from ..io._matrix import Matrix, is_labelled, is_sparse, transposed
 from ..io._numbers import NumberStyle, find_decimal, is_number, missing_words
@@ -17,7 +18,7 @@ from ..io._options import ReadOptions
 from ..io._read import find_format, keep_features, read_with
 from ..io._wording import listed, quoted
 from .console import Console
-from .prepare import Preprocessing, read_beside
+from .preprocessing import Preprocessing
 
 
 def split_covariates(
@@ -57,7 +58,7 @@ def split_covariates(
 def _typed(values: np.ndarray, as_text: bool) -> Any:
     """Numbers if every cell that is not missing is one, and otherwise text."""
     if values.dtype.kind in "biuf":
-        return [f"{value:g}" for value in values] if as_text else values.astype(np.float64)
+        return [f"{value:.15g}" for value in values] if as_text else values.astype(np.float64)
     missing = missing_words(())
     cells = [None if str(value).strip().lower() in missing else str(value) for value in values]
     present = [cell for cell in cells if cell is not None]
@@ -66,6 +67,31 @@ def _typed(values: np.ndarray, as_text: bool) -> Any:
     decimal, certain = find_decimal([list(enumerate(present, 1))], None)
     style = NumberStyle(decimal, missing, certain)
     return np.array([style.parse(cell or "") for cell in cells], np.float64)
+
+
+def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> pd.DataFrame:
+    """A file that goes with the data, with `axis` in the order of their samples or features.
+
+    It is transposed if its labels show that it has to be.
+    """
+    # If the data has spectra in columns, this file probably has their axis under the same heading.
+    heading = options.labels if options.transpose and isinstance(options.labels, str) else ""
+    if heading and not heading.isdecimal() and find_format(path)[0] in ("text", "workbook"):
+        side = read_with(path, ReadOptions(labels=heading, optional_columns=(heading,)))
+    else:
+        side = read_with(path, ReadOptions())
+    wanted = (matrix.samples, matrix.features)[axis]
+    if is_sparse(side):
+        side = replace(side, values=side.values.toarray())
+    if not is_labelled(wanted):
+        return side.to_frame()
+    axes = side.samples, side.features
+    shared = [wanted.isin(labels).sum() if is_labelled(labels) else 0 for labels in axes]
+    if shared[1 - axis] > shared[axis]:
+        side = transposed(side)
+    if not is_labelled((side.samples, side.features)[axis]):
+        return side.to_frame()
+    return matched(side.to_frame(), wanted, axis, str(path))
 
 
 def read_std(arguments: Namespace, matrix: Matrix, options: ReadOptions) -> Any:
@@ -93,7 +119,7 @@ def side_data(
 ) -> dict[str, Any]:
     """The keywords that go with the preprocessed `matrix`."""
     if std is not None and preprocessing.log:
-        # The slope of log(1 + x), from its value.
+        # The slope of y = log(1 + x) is exp(-y).
         if is_sparse(matrix):
             raise ValueError("--std with --log needs a dense table. Take logarithms beforehand.")
         std = std * np.exp(-np.nan_to_num(matrix.values[:]))

@@ -1,4 +1,4 @@
-"""Images in give images out."""
+"""The reconstruction, the outliers and the components as images, if the input was images."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,14 +12,27 @@ from ..io._matrix import ImageLayout, Matrix
 from ..plot._images import signed_shades
 
 
+def _is_png(white: float | None, is_colour: bool) -> bool:
+    """Pillow writes neither floating point nor 16-bit colour to PNG, so those go to TIFF."""
+    return white == 255 or (white is not None and not is_colour)
+
+
+def picture_names(layout: ImageLayout) -> list[str]:
+    """The files or folders that `Pictures` writes."""
+    if layout.per_row:
+        return ["reconstruction", "outliers", "components"]
+    ending = "png" if _is_png(layout.white, layout.n_planes > 1) else "tif"
+    return [f"reconstruction.{ending}", "outliers.png"]
+
+
 def _save(path: Path, picture: np.ndarray, white: float | None) -> None:
-    """Save at the input's bit depth. Floating point and 16-bit colour go to TIFF."""
+    """Save at the input's bit depth."""
     path.parent.mkdir(exist_ok=True)
     if white is None:
         levels = picture.astype(np.float32)
     else:
         levels = np.clip(np.rint(picture), 0, white).astype(np.uint8 if white == 255 else np.uint16)
-    if white == 255 or (white and picture.ndim == 2):
+    if _is_png(white, picture.ndim == 3):
         Image.fromarray(levels).save(path)
     else:
         colours = "rgb" if picture.ndim == 3 else "minisblack"

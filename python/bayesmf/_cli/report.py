@@ -1,6 +1,5 @@
 """``report.html``, for someone who knows the data and not the method. Its text is in templates/."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
 from .._diagnostics.stability import STABLE
+from .._results.description import NOISE_FAMILIES, known_count
 from .._results.features import (
     is_nonnegative,
     is_supported,
@@ -23,23 +23,17 @@ from ..plot._components import weight_name, weights_with_ends
 from ..plot._fit import draw_noise, draw_outliers
 from ..plot._style import component_title, percent
 from . import figures
+from .annotations import feature_descriptions
 from .figures import Layout, figure
-from .folder import RESULT_FILES
 from .job import Job
-from .summary import NOISE_NAMES, is_lopsided, outlier_share
+from .manifest import description
+from .summary import is_r2_misleading, outlier_share
 
 _N_LISTED = 15  # features for each component, by weight and again by specificity
 
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def _descriptions(job: Job) -> np.ndarray | None:
-    """What the file says the features are, as a GCT does beside its probes' identifiers."""
-    annotations = job.matrix.feature_annotations.items()
-    named = (texts for name, texts in annotations if re.search("descr|symbol|name", name.lower()))
-    return next((texts for texts in named if len(set(texts)) > 1), None)
 
 
 def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, Any]]:
@@ -51,7 +45,7 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
             "title": component_title(model, k),
             "share": model.explained_variance_ratio_[k],
             "is_supported": supported,
-            "is_known": k < model._fitted.model["n_known"],
+            "is_known": k < known_count(model),
             "stability": job.stability and job.stability.table.iloc[k].to_dict(),
             "plots": figures.of_component(job, layout, scores, k),
             "heaviest": zip(
@@ -74,7 +68,11 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number=_number, thousands="{:,}".format, counted=counted, percent=percent
+        description=description,
+        number=_number,
+        thousands="{:,}".format,
+        counted=counted,
+        percent=percent,
     )
     return environment.get_template(template).render(values)
 
@@ -106,17 +104,16 @@ def write_report(
         summary=summary,
         residuals=residuals,
         plots=plots,
-        descriptions=_descriptions(job),
+        descriptions=feature_descriptions(job.matrix, job.options),
         layout=layout,
         components=_components(job, layout, scores),
         weight_name=weight_name(model),
         is_nonnegative=is_nonnegative(model),
-        is_lopsided=is_lopsided(summary),
+        is_r2_misleading=is_r2_misleading(summary),
         stable=STABLE,
         residual_unit=residual_unit(model),
         has_gaps=np.isnan(residuals.outlier_map).any(),
         outlier_share=outlier_share(summary),
-        noise_names=NOISE_NAMES,
-        result_files=RESULT_FILES,
+        noise=NOISE_FAMILIES[model.noise_.family],
     )
     path.write_text(page, encoding="utf-8", errors="replace")

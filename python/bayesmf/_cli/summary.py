@@ -1,6 +1,8 @@
 """The main figures of a result: ``summary.json``, and the closing lines."""
 
+import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,21 +10,13 @@ import numpy as np
 import bayesmf
 
 from .._diagnostics.stability import STABLE
+from .._results.description import fitted_count, noise_in_words
 from .._results.residuals import ResidualSummary, has_std, scale_owners
 from ..io._matrix import is_sparse
 from ..io._wording import counted
 from .job import Job
-from .prepare import count_missing
-
-NOISE_NAMES = {
-    "gaussian": "Gaussian",
-    "gaussian_mixture": "Gaussian mixture",
-    "alamf": "skewed mixture (ALAMF)",
-    "asymmetric_laplace": "asymmetric Laplace mixture",
-    "poisson": "Poisson",
-    "negative_binomial": "negative binomial",
-}
-
+from .manifest import SUMMARY, record_of
+from .reading import count_missing
 
 _N_FEATURES_LISTED = 100  # features.csv has them all
 
@@ -42,13 +36,8 @@ def plain_json(value: Any) -> Any:
 
 def _q_figures(job: Job, residuals: ResidualSummary) -> dict[str, Any]:
     """Q is the sum of (residual / std)^2. Each fitted number is expected to take 1 from it."""
-    model, features = job.model, residuals.features
-    record, (n_samples, n_features) = model._fitted.model, job.matrix.shape
-    offsets = ("none", "features", "both").index(record["frozen.center"])
-    fitted = n_samples * (model.n_components_ + (offsets > 1))
-    if job.is_fit:
-        learned = model.n_components_ - record["n_known"]
-        fitted += n_features * (learned + (offsets > 0) + len(record["covariate_effects"]))
+    features = residuals.features
+    fitted = fitted_count(job.model, job.matrix.shape[0], with_components=job.is_fit)
     expected = max(features.compared.sum() - fitted, 1)
     worst = np.argsort(-np.nan_to_num(features.rms_scaled), kind="stable")[:_N_FEATURES_LISTED]
     return {
@@ -66,7 +55,7 @@ def _median_r2(residuals: ResidualSummary) -> float | None:
     return float(np.median(fit.r2[fit.varies])) if fit.varies.any() else None
 
 
-def is_lopsided(summary: dict[str, Any]) -> bool:
+def is_r2_misleading(summary: dict[str, Any]) -> bool:
     """Whether the share of the total variance says little of a typical feature."""
     typical = summary["median_feature_r2"]
     return typical is not None and typical < sum(summary["explained_variance_ratio"]) / 2
@@ -84,20 +73,35 @@ def _stability_lines(job: Job) -> list[str]:
     return [f"{line} (not {others})" if others else line]
 
 
-def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[str, Any]:
-    model, matrix, noise = job.model, job.matrix, job.model.noise_
+def common_summary(job: Job, folder: Path) -> dict[str, Any]:
+    """What every command's summary has. `folder` must hold the other files by now."""
     parameters = {
-        name: f"array of shape {value.shape}"
-        if hasattr(value, "shape") and np.ndim(value)
-        else value
-        for name, value in model.get_params().items()
+        name: f"array of shape {value.shape}" if getattr(value, "ndim", 0) else value
+        for name, value in job.model.get_params().items()
     }
-    summary = {
+    return {
         "version": bayesmf.__version__,
         "command": job.arguments.command_line,
-        "model": type(model).__name__,
-        "n_samples": matrix.shape[0],
-        "n_features": matrix.shape[1],
+        "model": type(job.model).__name__,
+        "n_samples": job.matrix.shape[0],
+        "n_features": job.matrix.shape[1],
+        "preprocessing": asdict(job.preprocessing),
+        "parameters": parameters,
+        "notes": job.console.notes,
+        "warnings": job.console.warnings,
+        **record_of(folder),
+    }
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
+def summarize(job: Job, residuals: ResidualSummary, folder: Path) -> dict[str, Any]:
+    """The summary of a factorization's result."""
+    model, matrix, noise = job.model, job.matrix, job.model.noise_
+    summary = {
+        **common_summary(job, folder),
         "n_missing": count_missing(matrix, model.unstored),
         "sparse": is_sparse(matrix),
         "n_components": model.n_components_,
@@ -122,11 +126,6 @@ def summarize(job: Job, residuals: ResidualSummary, files: list[str]) -> dict[st
         "converged": getattr(model, "converged_", None),
         "n_iter": getattr(model, "n_iter_", None),
         "lower_bound": getattr(model, "lower_bound_", None),
-        "preprocessing": asdict(job.preprocessing),
-        "parameters": parameters,
-        "notes": job.console.notes,
-        "warnings": job.console.warnings,
-        "files": files,
     }
     return plain_json(summary)
 
@@ -140,41 +139,26 @@ def outlier_share(summary: dict[str, Any]) -> str:
 
 def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     """Rank, noise, outliers and variance explained."""
-    noise, shares = summary["noise"], summary["explained_variance_ratio"]
+    shares = summary["explained_variance_ratio"]
     how = "found from the data" if summary["parameters"]["n_components"] == "auto" else "as given"
-    how = how if job.is_fit else "of the saved model, as are the noise and the variance"
+    how = how if job.is_fit else "from the saved model, like the noise and the variance explained"
     each = ", ".join(f"{share:.1%}" for share in shares[:5]) + ", ..." * (len(shares) > 5)
-    scale = " on the log scale" if summary["preprocessing"]["log"] else ""
-    if owners := " and ".join(f"each {owner}'s" for owner in scale_owners(job.model)):
-        scale = f" times {owners} own scale{scale}"
+    scale = ", on the log scale" if summary["preprocessing"]["log"] else ""
     q_lines = []
     if q := summary["q"]:
-        scale = f" times each value's std{scale}"
         worst = list(q["rms_scaled_residuals"].items())[:3]
         q_lines = [
             f"Q: {q['value']:,.0f}, which is {q['ratio']:.3g} times its expected value",
             "Largest scaled residuals (RMS): "
             + ", ".join(f"{n} {rms or 0:.3g}" for n, rms in worst),
         ]
-    spread = f"standard deviation {noise['std']:.3g}{scale}"
-    if any(noise["is_outlier"]):
-        bulk = ~np.array(noise["is_outlier"])
-        scales, weights = np.array(noise["scales"])[bulk], np.array(noise["weights"])[bulk]
-        typical = np.hypot.reduce(scales * np.sqrt(weights / weights.sum()))
-        spread += f" (about {typical:.3g} without the outliers)"
-    if noise["dispersion"] is not None:
-        spread = (
-            "variance m"
-            + (f" + {noise['dispersion']:.3g} m^2" if noise["dispersion"] else "")
-            + " for a count of mean m"
-        )
     explained = f"{sum(shares):.1%}" + (f" ({each})" if len(shares) > 1 else "")
     if shares and (median := summary["median_feature_r2"]) is not None:
-        explained += f" of the total, {'but' if is_lopsided(summary) else 'and'} "
+        explained += f" of the total, {'but' if is_r2_misleading(summary) else 'and'} "
         explained += f"{max(median, 0):.1%} of the median feature's"
     return [
         f"Rank: {summary['n_components']} ({how})",
-        f"Noise: {NOISE_NAMES[noise['family']]}, {spread}",
+        f"Noise: {noise_in_words(job.model)}{scale}",
         *q_lines,
         f"Outliers: {outlier_share(summary)}",
         f"Variance explained: {explained}",

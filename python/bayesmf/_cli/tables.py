@@ -15,9 +15,15 @@ from .._results.residuals import row_slices
 _QUOTING_LINE_END = ";\t\r\n\ud800"
 
 
+# Enough to tell 1700000000188.3 from its neighbours. Python formats a 15th digit far more slowly.
+_DIGITS = 14
+BYTES_FOR_NUMBER = _DIGITS + 2
+
+
 def as_spreadsheet_text(label: str) -> str:
-    """A label that a spreadsheet will not run as a formula."""
-    return "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label
+    """A label that a spreadsheet will not run. Signs alone, as in + or +/-, are no formula."""
+    is_formula = label.lstrip().startswith(("=", "+", "-", "@")) and label.strip("+-/ ")
+    return "'" + label if is_formula else label
 
 
 class CsvFile:
@@ -51,7 +57,7 @@ def _texts(labels: Iterable[object]) -> np.ndarray:
 
 def _numbers(values: np.ndarray) -> np.ndarray:
     """Format all at once, which is several times quicker than pandas' `float_format`."""
-    pattern = "%.7g," if values.dtype == np.float32 else "%.10g,"
+    pattern = "%.7g," if values.dtype == np.float32 else f"%.{_DIGITS}g,"
     text = (pattern * values.size % tuple(values.ravel().tolist())).replace("nan", "")
     return np.array(text.split(",")[:-1], dtype=object).reshape(values.shape)
 

@@ -1,0 +1,98 @@
+"""What the commands say and write of a fitted model, so that they need not know its kind."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmf._native.records import Factor
+from bayesmf._results.features import is_of_counts
+from bayesmf._results.fractions import has_fractions
+from bayesmf._results.residuals import has_feature_scales, has_sample_scales, has_std, scale_owners
+
+
+class Family(NamedTuple):
+    name: str
+    meaning: str
+
+
+NOISE_FAMILIES = {
+    "gaussian": Family("Gaussian", "one bell curve, so every value is trusted equally"),
+    "gaussian_mixture": Family(
+        "Gaussian mixture", "narrow and wide bell curves, so that extreme values count for little"
+    ),
+    "alamf": Family(
+        "skewed mixture (ALAMF)", "it can lean to one side, and extreme values count for little"
+    ),
+    "asymmetric_laplace": Family(
+        "asymmetric Laplace mixture",
+        "a sharp peak with long tails that can differ on the two sides",
+    ),
+    "poisson": Family("Poisson", "the chance variation of counting, which grows with the count"),
+    "negative_binomial": Family(
+        "negative binomial", "the chance variation of counting, and more in proportion to the count"
+    ),
+}
+
+
+def noise_in_words(model: Any) -> str:
+    """The family and the size of the noise, such as ``Gaussian, standard deviation 0.1``."""
+    noise = model.noise_
+    name = NOISE_FAMILIES[noise.family].name
+    if is_of_counts(model):
+        excess = f" + {model.dispersion_:.3g} m^2" if model.dispersion_ else ""
+        return f"{name}, variance m{excess} for a count of mean m"
+    text = f"{name}, standard deviation {noise.std:.3g}"
+    if noise.is_outlier.any():
+        scales, weights = noise.scales[~noise.is_outlier], noise.weights[~noise.is_outlier]
+        typical = np.hypot.reduce(scales * np.sqrt(weights / weights.sum()))
+        text += f" (about {typical:.3g} without the outliers)"
+    if has_std(model):
+        text += " times each value's std"
+    if owners := " and ".join(f"each {owner}'s" for owner in scale_owners(model)):
+        text += f" times {owners} own scale"
+    return text
+
+
+def known_count(model: Any) -> int:
+    """How many of the components were given, and not learned. They come first."""
+    return int(model._fitted.model["n_known"])
+
+
+def fitted_count(model: Any, n_samples: int, with_components: bool) -> int:
+    """How many numbers were fitted to these samples: their scores, and perhaps the components."""
+    center, n_effects = getattr(model, "center", None), len(getattr(model, "covariate_names_", ()))
+    for_sample = model.n_components_ + (center == "both")
+    for_feature = model.n_components_ - known_count(model) + (center is not None) + n_effects
+    return int(n_samples * for_sample + with_components * model.n_features_in_ * for_feature)
+
+
+def sample_properties(model: Any, scores: Factor) -> dict[str, np.ndarray]:
+    """What the model knows of each of these rows besides its scores on the components."""
+    record, rank, found = model._fitted.model, model.n_components_, {}
+    if getattr(model, "center", None) == "both":
+        # The rows' offsets are the coordinate after the features' offsets.
+        found["offset"] = (
+            scores["mean"][:, rank + 1] * record["components.mean"][:, rank + 1].mean()
+        )
+    if has_fractions(record):
+        found["brightness"] = scores["mean"].sum(axis=1)
+    if has_sample_scales(model):
+        found["noise_scale"] = np.array(scores["noise_scales"])[:, 0]
+    return found
+
+
+def feature_properties(model: Any) -> dict[str, np.ndarray]:
+    """What the model knows of each feature besides its weights."""
+    found = {"offset": model.feature_offsets_} if getattr(model, "center", None) else {}
+    if has_feature_scales(model) or getattr(model, "scale", None) == "features":
+        found["noise_scale"] = model.noise_.feature_scales
+    return found
+
+
+def sample_positions(model: Any, scores: np.ndarray) -> tuple[np.ndarray, str]:
+    """Where to draw the samples so that similar ones lie together, and what that quantity is."""
+    if not is_of_counts(model):
+        return scores, "scores"
+    # A sample's total count would otherwise move it along every axis.
+    totals = scores.sum(axis=1, keepdims=True)
+    return scores / np.where(totals > 0, totals, 1), "shares of counts"
