@@ -91,7 +91,7 @@ def relative_error(estimate, truth):
     return rms(estimate - truth) / rms(truth)
 
 
-def outputs(model, X):
+def outputs(model, X, **sides):
     """Return every number that a fitted model gives for X, by name."""
     found = {
         "components": model.components_,
@@ -102,13 +102,13 @@ def outputs(model, X):
         "noise_weights": model.noise_.weights,
         "noise_feature_scales": model.noise_.feature_scales,
         "noise_sample_scales": model.noise_.sample_scales,
-        "imputed": model.impute(X),
-        "outlier_probability": model.outlier_probability(X),
-        "score": model.score(X),
+        "imputed": model.impute(X, **sides),
+        "outlier_probability": model.outlier_probability(X, **sides),
+        "score": model.score(X, **sides),
     }
-    found["scores"], found["scores_std"] = model.transform(X, return_std=True)
-    found["low_rank"], found["low_rank_std"] = model.reconstruct(X, return_std=True)
-    found["lower"], found["upper"] = model.predict_interval(X)
+    found["scores"], found["scores_std"] = model.transform(X, return_std=True, **sides)
+    found["low_rank"], found["low_rank_std"] = model.reconstruct(X, return_std=True, **sides)
+    found["lower"], found["upper"] = model.predict_interval(X, **sides)
     found["inverse"] = model.inverse_transform(found["scores"])
     if hasattr(model, "scores_"):
         found["training"], found["training_std"] = model.reconstruct(return_std=True)

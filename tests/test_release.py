@@ -6,8 +6,8 @@ import pickle
 
 import numpy as np
 import pytest
-from estimators import assert_same, no_stray_warnings, outputs, planted, rms
-from release import RELEASES, attributes_of, interface
+from estimators import assert_same, no_stray_warnings, planted, rms
+from release import RELEASES, answers_of, attributes_of, interface, parameters_as_json
 
 import bayesmf
 
@@ -51,15 +51,13 @@ def breaks_in_flag(name, then, now):
 def test_names_signatures_and_flags_remain(release):
     then, now = json.loads((release / "interface.json").read_text()), interface()
     assert [name for name in then if name not in now] == []
-    breaks = [f"{name} is new and required" for name in now.keys() - then if is_required(name, now)]
+    commands = {name.split()[0] for name in then if " " in name}
+    new_flags = [name for name in now.keys() - then if " " in name and name.split()[0] in commands]
+    breaks = [f"{name} is new and required" for name in new_flags if now[name]["required"]]
     for name, facts in then.items():
         check = breaks_in_flag if " " in name else breaks_in_call
         breaks += check(name, facts, now[name])
     assert breaks == []
-
-
-def is_required(name, facts):
-    return name.split(" ")[0] in ("fit", "apply", "demo") and facts[name]["required"]
 
 
 def test_a_noise_candidate_has_exactly_its_fields():
@@ -80,11 +78,18 @@ def opened(path):
         return model, dict(file)
 
 
+def answers(model, recorded):
+    """Ask the model about the recorded rows, with their side data."""
+    sides = {name: recorded[name] for name in ("std", "censored", "covariates") if name in recorded}
+    return answers_of(model, recorded["X"], **sides)
+
+
 @each_saved_model
 def test_a_saved_model_has_its_parameters_attributes_and_labels(path):
     model, expected = opened(path)
     parameters = json.loads(str(expected["parameters"]))
-    assert {name: model.get_params()[name] for name in parameters} == parameters
+    now = json.loads(parameters_as_json(model))
+    assert {name: now[name] for name in parameters} == parameters
     found = attributes_of(model)
     for name in (name for name in expected if name.split(".")[0].endswith("_")):
         if expected[name].dtype.kind == "f":
@@ -101,12 +106,12 @@ def test_a_saved_model_has_its_parameters_attributes_and_labels(path):
 def test_a_saved_model_answers_as_it_did(path):
     model, expected = opened(path)
     X = expected["X"]
-    found = {key: value for key, value in outputs(model, X).items() if key in expected}
+    found = {key: value for key, value in answers(model, expected).items() if key in expected}
     training = [key for key in found if key.startswith("training")]
     assert_same(*({key: of[key] for key in training} for of in (found, expected)), 1e-6)
     # New rows are solved by iteration, whose path and stopping point a release may change.
     assert_same(found, {key: expected[key] for key in found}, 0.05)
-    for key in "low_rank", "lower", "upper":
+    for key in found.keys() & {"low_rank", "lower", "upper"}:
         assert rms(found[key] - expected[key]) < 0.003 * rms(expected[key])
     if "after_next_batch" in expected:
         after = model.partial_fit(X).reconstruct(X)
@@ -118,15 +123,18 @@ def test_a_saved_model_can_be_saved_and_pickled_again(path, tmp_path):
     model, expected = opened(path)
     model.save(tmp_path / "model")
     for again in bayesmf.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        assert_same(outputs(again, expected["X"]), outputs(model, expected["X"]))
+        assert_same(answers(again, expected), answers(model, expected))
 
 
-def test_unfitted_pickles_keep_their_parameters_and_fit():
-    robust, nmf, stream, *others = pickle.loads((RELEASES / "0.1.0/unfitted.pickle").read_bytes())
-    assert (robust.scale, nmf.scale, nmf.n_components) == ("global", "global", 3)
+@pytest.mark.parametrize(("release", "scale"), [("0.1.0", "global"), ("0.2.0", "auto")])
+def test_unfitted_pickles_keep_their_parameters_and_fit(release, scale):
+    pickled = (RELEASES / release / "unfitted.pickle").read_bytes()
+    robust, nmf, stream, progress, warning, load, fit_anndata, *others = pickle.loads(pickled)
+    assert (robust.scale, nmf.scale, nmf.n_components) == (scale, "global", 3)
     for model in robust, nmf, stream:
         assert model.set_params(random_state=0).fit(planted()[0]).n_components_ == 3
-    progress, warning, *functions = others
+    for model in others:
+        assert np.isfinite(model.fit_transform(np.round(20 * planted()[1]))).all()
     assert progress == bayesmf.Progress("fit", 1, 2, -3.0)
     assert type(warning) is bayesmf.BayesMFWarning
-    assert functions == [bayesmf.load, bayesmf.fit_anndata]
+    assert (load, fit_anndata) == (bayesmf.load, bayesmf.fit_anndata)
