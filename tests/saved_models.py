@@ -57,13 +57,13 @@ def imputer_outputs(model, X):
 def write_fixtures(folder):
     folder.mkdir(parents=True)  # fails rather than replace the files of a release
     for name, model, X in fitted_models():
-        model.save(folder / f"{name}.npz", {"fixture": name})
+        model.save(folder / f"{name}.npz", {"fixture": name}, keep_data=True)
         expected = {"X": X, **outputs(model, X)}
         if hasattr(model, "partial_fit"):
             expected["after_next_batch"] = model.partial_fit(X).reconstruct(X)
         np.savez_compressed(folder / f"{name}.expected.npz", **expected)
     model, X = fitted_imputer()
-    model.save(folder / "imputer.npz")
+    model.save(folder / "imputer.npz", keep_data=True)
     np.savez_compressed(folder / "imputer.expected.npz", X=X, **imputer_outputs(model, X))
 
 

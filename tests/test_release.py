@@ -10,6 +10,7 @@ from estimators import assert_same, no_stray_warnings, planted, rms
 from release import RELEASES, answers_of, attributes_of, interface, parameters_as_json
 
 import bayesmf
+from bayesmf._storage.migration import LATER_PARAMETERS
 
 pytestmark = no_stray_warnings
 each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
@@ -121,7 +122,7 @@ def test_a_saved_model_answers_as_it_did(path):
 @each_saved_model
 def test_a_saved_model_can_be_saved_and_pickled_again(path, tmp_path):
     model, expected = opened(path)
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", keep_data=True)
     for again in bayesmf.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert_same(answers(again, expected), answers(model, expected))
 
@@ -138,3 +139,23 @@ def test_unfitted_pickles_keep_their_parameters_and_fit(release, scale):
     assert progress == bayesmf.Progress("fit", 1, 2, -3.0)
     assert type(warning) is bayesmf.BayesMFWarning
     assert (load, fit_anndata) == (bayesmf.load, bayesmf.fit_anndata)
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_each_parameter_added_since_has_its_earlier_behaviour_listed(path):
+    model, expected = opened(path)
+    added = model.get_params().keys() - json.loads(str(expected["parameters"]))
+    assert added <= LATER_PARAMETERS[type(model).__name__].keys()
+
+
+@pytest.mark.parametrize("name", ["stream.model", "stream.pickle", "imputer-censored.pickle"])
+def test_a_later_parameter_gets_its_earlier_behaviour_and_not_its_default(name, monkeypatch):
+    for kind in bayesmf.IncrementalNMF, bayesmf.BayesianImputer:
+
+        def with_a_new_default(self, *, novelty="new", construct=kind.__init__, **others):
+            construct(self, **others)
+            self.novelty = novelty
+
+        monkeypatch.setattr(kind, "__init__", with_a_new_default)
+        monkeypatch.setitem(LATER_PARAMETERS[kind.__name__], "novelty", "old")
+    assert opened(RELEASES / "0.2.0" / name)[0].novelty == "old"

@@ -61,9 +61,9 @@ def test_a_saved_imputer_fills_as_it_did(path):
 
 def test_the_keys_change_only_with_the_version(tmp_path):
     for name, model, _ in fitted_models():
-        model.save(tmp_path / name)
+        model.save(tmp_path / name, keep_data=True)
     assert keys_of(tmp_path.iterdir()) == keys_of(CURRENT)
-    fitted_imputer()[0].save(tmp_path / "imputer")
+    fitted_imputer()[0].save(tmp_path / "imputer", keep_data=True)
     assert keys_of([tmp_path / "imputer"]) == keys_of(IMPUTERS[-1:])
 
 

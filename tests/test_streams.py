@@ -177,10 +177,12 @@ def test_a_bad_batch_changes_nothing_now_or_later(model, seen):
 def test_a_saved_stream_goes_on_as_if_it_had_never_stopped(model, options, dtype, tmp_path):
     rows = with_holes(np.vstack([group(0, 200)[0], group(1, 200)[0]])).astype(dtype)
     path = tmp_path / "stream.npz"
-    model.set_params(**options).partial_fit(rows[:5]).save(path, {"source": "a sensor"})
+    model.set_params(**options).partial_fit(rows[:5]).save(
+        path, {"source": "a sensor"}, keep_data=True
+    )
     for batch in np.array_split(rows[5:], 12):
         model.partial_fit(batch)
-        bayesmf.load(path).partial_fit(batch).save(path)
+        bayesmf.load(path).partial_fit(batch).save(path, keep_data=True)
     assert_same(outputs(bayesmf.load(path), rows), outputs(model, rows))
     assert bayesmf.load(path).notes_ == {"source": "a sensor"}
 

@@ -16,6 +16,7 @@ struct KeptRows {
 };
 
 Matrix kept_row(const MatrixView& X, Index row);
+void keep_all(const Matrix& rows, KeptRows& kept);
 OwnedMatrix matrix_of(const KeptRows& kept, Index columns, bool single_precision);
 
 // In a record, the rows are joined into one array.

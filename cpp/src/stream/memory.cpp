@@ -1,6 +1,7 @@
 #include "stream/memory.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/checks.hpp"
 #include "support/linalg.hpp"
@@ -55,13 +56,37 @@ Evidence mapped(const Evidence& evidence, const Matrix& map) {
   return result;
 }
 
+// Component k is estimated with an error of variance s^2 inverse(G)[k, k] in each cell, where s^2
+// is the noise's variance and G the scores' Gram matrix. Divided by the root of inverse(G)[k, k],
+// it is thus a row of that component alone, with the same noise as the real rows.
+Matrix stand_ins_for(const StreamMemory& m, Index most_rows) {
+  const Index columns = m.components.mean.rows(), rank = m.components.mean.columns();
+  if (rank == 0) return {};
+  const Matrix& grams = m.total.gram;
+  const Matrix typical = product(Matrix(1, grams.rows(), 1.0 / grams.rows()), grams);
+  const Matrix inverse = solve_positive(unpack_symmetric(typical.data(), rank), identity(rank));
+  const double share = std::min(1.0, most_rows / m.total.rows);
+  Matrix rows(rank, columns);
+  for (Index k = 0; k < rank; ++k) {
+    const double size = m.unit * std::sqrt(share / inverse(k, k));
+    for (Index j = 0; j < columns; ++j) {
+      // A column that was seldom observed would have over twice that noise, and is left missing.
+      const bool known = 4 * row_or_shared(grams, j)[packed(k, k)] >= typical[packed(k, k)];
+      rows(k, j) = known ? size * m.components.mean(j, k) : NAN;
+    }
+  }
+  return rows;
+}
+
 void check(const StreamMemory& m) {
   const Index columns = m.components.mean.rows(), rank = m.components.mean.columns();
   check(m.components, columns, rank, "components");
-  require(m.components.form == Covariance::diagonal && fits(m.total, columns, rank) &&
-              fits(m.of_held, columns, rank) && has_shape(m.location, columns, rank) &&
-              has_shape(m.precision, columns, rank) && m.rows_seen >= 0,
-          "The stream's arrays do not fit together.");
+  require(
+      m.components.form == Covariance::diagonal && fits(m.total, columns, rank) &&
+          fits(m.of_held, columns, rank) && has_shape(m.location, columns, rank) &&
+          has_shape(m.precision, columns, rank) && m.rows_seen >= 0 &&
+          (m.stand_ins.rows() == 0 ? m.stand_ins.columns() == 0 : m.stand_ins.columns() == columns),
+      "The stream's arrays do not fit together.");
   check(m.held, columns);
   check(m.sample, columns);
 }

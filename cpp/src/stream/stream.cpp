@@ -45,6 +45,10 @@ class Stream {
         capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {}
 
   void absorb(const MatrixView& batch) {
+    if (m_.rows_seen > 0 && m_.sample.size() == 0) {  // it was saved without its kept rows
+      m_.stand_ins = stand_ins_for(m_, capacity_);
+      m_.stand_in_variance = noise_variance();
+    }
     forget();
     // A young stream holds its rows. Of a large batch it takes them from all over.
     const Index young = std::clamp<Index>(capacity_ - m_.rows_seen, 0, shape_.rows);
@@ -124,6 +128,7 @@ class Stream {
     m_.total = combined(keep, m_.total, 0, m_.total);
     m_.of_held = combined(keep, m_.of_held, 0, m_.of_held);
     m_.squared_error *= keep;
+    m_.stand_ins = scaled(m_.stand_ins, std::sqrt(keep));
   }
 
   void absorb_rows(const MatrixView& rows, bool young) {
@@ -137,7 +142,9 @@ class Stream {
     }
     keep_sample(rows);
     m_.suspects += static_cast<Index>(suspects.size());
-    const bool due = !suspects.empty() &&
+    // Among too few real rows, a refit would take the stand-ins for noise.
+    const bool enough_rows = m_.sample.size() >= std::min(kFewestKept, (m_.rows_seen + 1) / 2);
+    const bool due = !suspects.empty() && enough_rows &&
                      (m_.suspects >= m_.suspects_needed || (young && m_.rows_seen == capacity_));
     if (scored) {
       if (m_.held.size() >= capacity_) release_held();
@@ -230,6 +237,7 @@ class Stream {
   std::optional<Posterior> fit_kept_rows(bool young) const {
     KeptRows kept = m_.held;
     if (!young) kept.rows.insert(kept.rows.end(), m_.sample.rows.begin(), m_.sample.rows.end());
+    keep_all(m_.stand_ins, kept);
     const OwnedMatrix X = matrix_of(kept, shape_.columns, shape_.single_precision);
     NmfOptions options;
     static_cast<CommonOptions&>(options) = options_;
@@ -269,16 +277,24 @@ class Stream {
     require(fitted || m_.total.cells > 0,
             "Every cell of X is missing, so there is nothing to fit.");
     if (!fitted) return update_components(nullptr);
+    // Rows from before a save cannot be scored again. If they were fitted with too few factors,
+    // which shows as more noise, their sums would bias the components: drop them once outnumbered.
+    if (young && !m_.stand_ins.empty() && 2 * m_.of_held.rows >= m_.total.rows &&
+        m_.stand_in_variance > 1.5 * square(fitted->noise.components[0].deviation / m_.unit)) {
+      m_.stand_ins = {};
+      return refit(young);
+    }
+    const bool all_held = young && m_.stand_ins.empty();
     m_.converged = fitted->converged;
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
     const double error_before = young ? 0.0 : score(held.view).error();
     const Matrix old_components = m_.components.mean;
-    Evidence past = young ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
-    const double weight = young && m_.total.rows > 0 ? m_.total.rows / m_.held.size() : 1.0;
+    Evidence past = all_held ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
+    const double weight = young && m_.of_held.rows > 0 ? m_.of_held.rows / m_.held.size() : 1.0;
 
     // The units are open until evidence that cannot be scored again depends on them.
-    const bool new_units = young || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
-    if (new_units && !young) past = combined(0, past, 0, past);
+    const bool new_units = all_held || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
+    if (new_units && !all_held) past = combined(0, past, 0, past);
     if (new_units)
       m_.unit = fitted->frozen.feature_units[0], m_.variance_floor = fitted->frozen.variance_floor;
     const Matrix to_working = scaled(identity(fitted->n_components), 1 / std::sqrt(m_.unit));
@@ -293,8 +309,9 @@ class Stream {
 
     const Scored scored = score(held.view);
     m_.of_held = combined(weight, scored.evidence, 0, scored.evidence);
-    m_.total = young ? m_.of_held
-                     : combined(1, mapped(past, translation(old_components, past)), 1, m_.of_held);
+    m_.total = all_held
+                   ? m_.of_held
+                   : combined(1, mapped(past, translation(old_components, past)), 1, m_.of_held);
     m_.squared_error = variance * m_.total.cells;
     update_components(nullptr);
 

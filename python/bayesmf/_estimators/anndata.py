@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmf._estimators.base import Factorization
+from bayesmf._estimators.factorization import Factorization
 from bayesmf._estimators.robust import RobustMF
 from bayesmf._results.residuals import has_feature_scales, has_sample_scales
 from bayesmf._sources.design import covariate_frame

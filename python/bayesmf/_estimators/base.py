@@ -1,36 +1,19 @@
-"""What every estimator can do once it is fitted."""
+"""What every estimator shares: it holds one fit, which it can save, load and pickle."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from inspect import signature
-from numbers import Real
 from typing import Any, ClassVar, TypeVar, cast
 
-import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmf._estimators.knowledge import saved_knowledge
-from bayesmf._estimators.settings import matched_priors, n_jobs_of, word
-from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
-from bayesmf._native import core
-from bayesmf._native.records import Factor, factor_of
-from bayesmf._results import features, rows
-from bayesmf._results.factors import Fitted, deviations
-from bayesmf._results.noise import Noise, noise_of
-from bayesmf._results.rows import Query
-from bayesmf._sources.design import Design, covariate_frame
-from bayesmf._sources.dispatch import as_matrix
-from bayesmf._sources.frames import in_kind_of, named
-from bayesmf._sources.labels import check_same_columns, labelled
-from bayesmf._sources.memory import float_type
-from bayesmf._sources.protocol import Source, is_lazy
-from bayesmf._sources.sides import Sides, aligned
+from bayesmf._estimators.settings import switch
+from bayesmf._results.factors import Fitted
 from bayesmf._storage import migration, model_file
 from bayesmf._storage.archive import FilePath
 from bayesmf._storage.model_file import Contents
@@ -50,254 +33,86 @@ def on_one_fit(method: _Method) -> _Method:
     return cast(_Method, on_snapshot)
 
 
-class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """The base of the estimators: ``X ~ scores @ components_``."""
+class Estimator(TransformerMixin, BaseEstimator):
+    """The base of the factorizations and the imputer."""
 
-    _saved_as: ClassVar[str]
-    _side_data: ClassVar[tuple[str, ...]] = ()  # which of std, censored and covariates it takes
+    _saved_as: ClassVar[str]  # the name in a model file
     _fitted: Fitted
-
-    # Declared for type checkers. `_attributes` gives the values.
-    n_components_: int
     n_features_in_: int
-    n_samples_seen_: int
-    n_missing_: int
-    components_: np.ndarray
-    components_std_: np.ndarray
-    component_names_: list[str]
-    explained_variance_ratio_: np.ndarray
-    noise_: Noise
-    lower_bound_: float
-    lower_bounds_: np.ndarray
-    n_iter_: int
-    converged_: bool
 
     @on_one_fit
-    def transform(
+    def save(
         self,
-        X: ArrayLike,
-        return_std: bool = False,
+        path: FilePath,
+        notes: dict[str, Any] | None = None,
         *,
-        std: Any = None,
-        censored: Any = None,
-        covariates: Any = None,
-    ) -> Any:
-        """Return the scores of these rows, as robust to outliers and holes as the fit.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            An array on disk is read block by block. A Dask array gives lazy Dask arrays.
-        return_std : bool, default=False
-            Whether to return the scores' deviations too.
-        std, censored, covariates : optional
-            As in `fit`, here and in every method that takes X. A model that was fitted with `std`
-            or `covariates` needs them.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples, n_components_)
-        std : ndarray of the same shape, if `return_std`
-        """
-        matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
-        query = self._query(rows.scores_and_deviations, 2 if return_std else 1, self.n_components_)
-        results = self._answers(query, matrix)
-        return tuple(results) if return_std else results[0]
-
-    def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
-        """Return ``fit(X).transform(X)``."""
-        self.fit(X, y, **fit_params)
-        sides = {name: fit_params[name] for name in self._side_data if name in fit_params}
-        with empty_rows_known():
-            return self.transform(X, **sides)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return names for the scores' columns. Known components keep their own."""
-        names, known = super().get_feature_names_out(input_features), self._fitted.known_names or []
-        names[: len(known)] = known
-        return names
-
-    @on_one_fit
-    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """Return ``X @ components_`` for scores X, plus the features' offsets if there are any."""
-        check_is_fitted(self)
-        dtype = float_type(getattr(X, "dtype", None))
-        scores: Any = X
-        if not is_lazy(X) or np.ndim(X) != 2:
-            scores = check_array(X, dtype=dtype, ensure_min_features=0)
-        if scores.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {scores.shape[1]} columns, but scores have one for each of the model's "
-                f"{self.n_components_} components."
-            )
-        cells = scores @ self.components_ + getattr(self, "feature_offsets_", 0)
-        return cells.astype(dtype, copy=False)
-
-    @on_one_fit
-    def score(
-        self,
-        X: ArrayLike,
-        y: object = None,
-        *,
-        std: Any = None,
-        censored: Any = None,
-        covariates: Any = None,
-    ) -> float:
-        """Return the rows' lower bound for each observed cell. Higher is better."""
-        matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
-        total, observed = rows.total_bound(self._query(None, 0, 0), matrix)
-        if observed == 0:
-            raise ValueError("Every cell of X is missing, so there is nothing to score.")
-        return float(total / observed)
-
-    def reconstruct(
-        self,
-        X: ArrayLike | None = None,
-        return_std: bool = False,
-        *,
-        std: Any = None,
-        censored: Any = None,
-        covariates: Any = None,
-    ) -> Any:
-        """Return the low-rank part of these rows, or of the training rows if X is None.
-
-        With `return_std`, also its deviation, which leaves out the noise. A DataFrame gives
-        DataFrames.
-        """
-        results = self._for_cells(
-            X,
-            rows.low_rank,
-            2 if return_std else 1,
-            std=std,
-            censored=censored,
-            covariates=covariates,
-        )
-        return results if return_std else results[0]
-
-    def predict_interval(
-        self,
-        X: ArrayLike | None = None,
-        level: float = 0.95,
-        *,
-        std: Any = None,
-        censored: Any = None,
-        covariates: Any = None,
-    ) -> tuple[Any, Any]:
-        """Return (lower, upper): where a new observation of each cell falls, noise included.
-
-        The cells are those of X, or of the training matrix if X is None. A model keeps no `std`, so
-        without X each cell is given its column's typical one. The interval of a censored cell of X
-        is for its unseen value.
-        """
-        # A lazy result would not fail until it is computed.
-        if not (isinstance(level, Real) and 0 < level < 1):
-            raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
-        answer = partial(rows.interval, level=level)
-        lower, upper = self._for_cells(
-            X, answer, 2, X is not None, std=std, censored=censored, covariates=covariates
-        )
-        return lower, upper
-
-    def impute(
-        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
-    ) -> Any:
-        """Return a dense X with its missing and censored cells filled, and the rest untouched."""
-        return self._for_cells(
-            X, rows.filled, 1, True, std=std, censored=censored, covariates=covariates
-        )[0]
-
-    def outlier_probability(
-        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
-    ) -> Any:
-        """Return each cell's probability of not being part of the bulk of the noise.
-
-        Missing cells get NaN.
-        """
-        return self._for_cells(
-            X, rows.outlier_probability, 1, True, std=std, censored=censored, covariates=covariates
-        )[0]
-
-    @on_one_fit
-    def top_features(self, n: int = 10, by: str = "weight") -> Any:
-        """Return a DataFrame of each component's leading features, with a row for each.
-
-        Parameters
-        ----------
-        n : int, default=10
-            How many for each component.
-        by : {"weight", "specificity"}, default="weight"
-            "weight" ranks by size, over any noise scale and typical `std` of the feature.
-            "specificity" ranks what sets a component apart from the rest, as marker genes do.
-
-        Returns
-        -------
-        DataFrame
-            With `component` (its row of `components_`), `rank` (from 1), `feature` (its label, or
-            else its position), `weight`, `std` and `specificity` (from 0 to 1).
-        """
-        check_is_fitted(self)
-        return features.top_features(self, n, by)
-
-    @on_one_fit
-    def feature_r2(self, X: ArrayLike, **side: Any) -> Any:
-        """Return the share of each column's variance that ``reconstruct(X)`` explains.
-
-        Missing cells are left out. It is negative where the column's mean would fit better, 0 for
-        a constant column, and NaN for one with no observed cell. Labelled columns give a Series.
-        The keywords are the side arrays of `fit`, such as `std`.
-        """
-        check_is_fitted(self)
-        r2, labels = features.feature_fit(self, X, **side).r2, named(X).column_labels
-        if labels is None:
-            return r2
-        import pandas as pd
-
-        return pd.Series(r2, labels, name="r2")
-
-    @on_one_fit
-    def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
+        keep_data: bool = False,
+        keep_scores: bool = True,
+    ) -> None:
         """Write the model to an .npz file at exactly this path, whole or not at all.
 
-        `notes` is anything that JSON can hold, and is the `notes_` of the loaded model. By default
-        a loaded model keeps its own.
+        Parameters
+        ----------
+        path : str or path
+            `bayesmf.load` opens it. A file that is replaced keeps its permissions.
+        notes : dict, optional
+            Anything that JSON can hold. It becomes the `notes_` of the loaded model. By default a
+            loaded model keeps its own.
+        keep_data : bool, default=False
+            Whether the file may hold values of training rows: their covariates, or the rows that a
+            stream or an imputer keeps. Without them the model still works on new rows.
+        keep_scores : bool, default=True
+            With False, the file holds nothing about single training rows: no scores, labels or
+            noise scales, and no values either, whatever `keep_data` is.
         """
         check_is_fitted(self)
-        notes = getattr(self, "notes_", {}) if notes is None else notes
+        keep_data, keep_scores = switch("keep_data", keep_data), switch("keep_scores", keep_scores)
+        contents = self._contents(getattr(self, "notes_", {}) if notes is None else notes)
+        if not (keep_data and keep_scores):
+            contents = self._without_data(contents)
+        if not keep_scores:
+            contents = self._without_scores(contents)
+        model_file.write(path, contents)
+
+    def _contents(self, notes: dict[str, Any]) -> Contents:
+        """Return the whole model, as a file would hold it."""
         # A subclass is loaded as its base, which would refuse the subclass's own parameters.
         base = next(kind for kind in type(self).__mro__ if "_saved_as" in vars(kind))
         parameters = {n: getattr(self, n) for n in signature(base).parameters if hasattr(self, n)}
-        # The file keeps no labels of a prior, and nothing of the input but its labels.
-        priors = matched_priors(self, self._fitted)
-        parameters |= {name: priors[name] for name in priors if name in parameters}
         parameters |= saved_knowledge(parameters, self.n_features_in_, self._fitted.column_labels)
-        if self._fitted.unstored_missing:
-            parameters["unstored"] = "missing"
-        contents = Contents(self._saved_as, parameters, self._fitted, self._stream_record(), notes)
-        model_file.write(path, contents)
+        return Contents(self._saved_as, parameters, self._fitted.gathered(), notes=notes)
 
-    @on_one_fit
+    def _without_data(self, contents: Contents) -> Contents:
+        """Return a copy that holds no cell or covariate of any training row."""
+        raise NotImplementedError
+
+    def _without_scores(self, contents: Contents) -> Contents:
+        """Return a copy without whatever else `_without_data` left of single training rows."""
+        return contents
+
+    def _restore(self, contents: Contents) -> None:
+        """Check what was read from a file, and take it on."""
+        raise NotImplementedError
+
+    def _adopt(self, fitted: Fitted) -> None:
+        """Take on a fit, and set the attributes that follow from it."""
+        raise NotImplementedError
+
     def __getstate__(self) -> dict[str, Any]:
-        state = {**super().__getstate__(), "_format_version": migration.VERSION}
-        if "_fitted" in state and self._fitted.lazy_scores:  # futures mean nothing elsewhere
-            fitted = self._fitted.gathered()
-            state.update(self._attributes(fitted), _fitted=fitted)
-        if "_stream" in state:
-            state["_stream"] = self._stream_record()
-        return state
+        return {**super().__getstate__(), "_format_version": migration.VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A parameter that is newer than the pickle gets its default.
         parameters = signature(type(self).__init__).parameters.values()
-        state = {p.name: p.default for p in parameters if p.default is not p.empty} | state
-        version = state.pop("_format_version", 1)
-        if fitted := state.get("_fitted"):
-            model, stream = migration.upgraded(version, fitted.model, state.get("_stream", {}))
-            if version < migration.VERSION:
-                fitted = replace(fitted, model=model)
-                state.update(self._attributes(fitted), _fitted=fitted)
-            if "_stream" in state:
-                state["_stream"] = core.Stream(model, stream)
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        state = defaults | migration.with_later_parameters(self._saved_as, state)
+        version = state.pop("_format_version", migration.unmarked_version(self._saved_as))
         super().__setstate__(state)
+        if "_fitted" in state and version != migration.VERSION:
+            model, stream = migration.upgraded(
+                version, self._saved_as, self._fitted.model, state.get("_stream", {})
+            )
+            fitted, notes = replace(self._fitted, model=model), state.get("notes_", {})
+            self._restore(Contents(self._saved_as, {}, fitted, stream, notes))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -305,178 +120,5 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
-
-    def _stream_record(self) -> dict[str, Any]:
-        return {}
-
-    def _restore(self, contents: Contents) -> None:
-        core.check_model(contents.fitted.model)
-        self._adopt(contents.fitted)
-        for name, values, size in (
-            ("row labels", contents.fitted.row_labels, len(contents.fitted.scores["mean"])),
-            ("column labels", contents.fitted.column_labels, self.n_features_in_),
-            ("explained variances", self.explained_variance_ratio_, self.n_components_),
-        ):
-            if values is not None and len(values) != size:
-                raise ValueError(f"it has {len(values)} {name} where {size} are needed")
-        self.notes_ = contents.notes
-
-    def _adopt(self, fitted: Fitted, **more: Any) -> None:
-        """Take on a fit, with all its attributes at once."""
-        attributes = self._attributes(fitted)
-        self.__dict__.update(attributes, _fitted=fitted, **more)
-        for stale in {"feature_names_in_", "brightness_", "notes_"} - {*attributes, *more}:
-            self.__dict__.pop(stale, None)
-
-    def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
-        """Make a fit to blocks like one to a table in memory that has these labels."""
-        fitted = self._fitted.gathered()
-        self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        model, dtype = fitted.model, fitted.dtype
-        rank = int(model["n_components"])
-        components = factor_of(model, "components")
-        spread = deviations(components, rank, model["variance_scale"])
-        known = fitted.known_names or []
-        bounds = model["lower_bounds"][0].copy()
-        attributes = {
-            "n_components_": rank,
-            "n_features_in_": len(components["mean"]),
-            "n_samples_seen_": int(model["data.n_samples"]),
-            "n_missing_": int(model["data.n_missing"]),
-            "components_": np.array(components["mean"][:, :rank].T, dtype, order="C"),
-            "components_std_": np.array(spread.T, dtype, order="C"),
-            "component_names_": [*known, *(f"component_{k + 1}" for k in range(len(known), rank))],
-            "explained_variance_ratio_": model["explained_variance_ratio"][0].astype(dtype),
-            "noise_": noise_of(model),
-            "lower_bound_": float(bounds[-1]),
-            "lower_bounds_": bounds,
-            "n_iter_": len(bounds),
-            "converged_": bool(model["converged"]),
-        }
-        labels = fitted.column_labels
-        if labels is not None and all(isinstance(label, str) for label in labels):
-            attributes["feature_names_in_"] = np.array(labels, dtype=object)
-        return attributes
-
-    def _warn_of_rank(self) -> None:
-        if self.n_components == "auto":
-            most = min(self.n_samples_seen_, self.n_features_in_)
-            known = int(self._fitted.model["n_known"])
-            if self.n_components_ > known or not (known or self._fitted.design):
-                warn_of_rank(self.n_components_ - known, self.max_components, most)
-
-    def _matrix(self, X: Any, unstored_missing: bool = False) -> Source:
-        # In one image a row's outliers depend on the rows above and below it.
-        grid = getattr(self, "outlier_grid", None)
-        one_image = isinstance(grid, str) and grid == "matrix"
-        unstored = word(self, "unstored", "zero", "missing")
-        matrix = as_matrix(X, "missing" if unstored_missing else unstored, one_image)
-        self._check_takes(censored=matrix.sides.censored)
-        return matrix
-
-    def _check_takes(self, **sides: Any) -> None:
-        for name, side in sides.items():
-            if side is not None and name not in self._side_data:
-                others = "RobustMF" if name == "covariates" else "RobustMF or BayesianNMF"
-                what = "censored cells" if name == "censored" else name
-                raise ValueError(f"{type(self).__name__} cannot take {what}. Use {others}.")
-
-    def _with_sides(
-        self,
-        matrix: Source,
-        design: Design | None,
-        std: Any = None,
-        censored: Any = None,
-        covariates: Any = None,
-    ) -> tuple[Source, Design | None]:
-        """Join side data to the matrix. Without a `design`, the covariates get a new one."""
-        self._check_takes(std=std, censored=censored, covariates=covariates)
-        where = matrix.shape, matrix.row_labels, matrix.column_labels
-        if covariates is not None:
-            frame = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)
-            design = design or Design.of(frame, self.center is not None)
-            covariates = design.coded(frame)
-        sides = Sides(
-            None if std is None else aligned(std, "std", *where),
-            matrix.sides.censored if censored is None else aligned(censored, "censored", *where),
-            covariates,
-        )
-        return matrix.with_sides(sides) if sides else matrix, design
-
-    def _is_overruled(self, matrix: Source) -> bool:
-        """Whether the input, a long table, says that absent cells are missing, and we do not."""
-        return self.unstored == "zero" and getattr(matrix, "unstored_missing", False)
-
-    def _new_rows(self, X: Any, **sides: Any) -> Source:
-        check_is_fitted(self)
-        matrix = self._matrix(X, self._fitted.unstored_missing)
-        check_same_columns(matrix.column_labels, self._fitted.column_labels)
-        if matrix.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        self._check_takes(**sides)
-        fitted = self._fitted
-        had = {
-            "std": fitted.model["frozen.deviation_units"].size > 0,
-            "covariates": bool(fitted.design),
-        }
-        for name, was_given in had.items():
-            if was_given and sides.get(name) is None:
-                raise ValueError(
-                    f"The model was fitted with {name}. Pass {name} for these rows too."
-                )
-            if not was_given and sides.get(name) is not None:
-                raise ValueError(
-                    f"The model was fitted without {name}. Fit it with {name}, or leave that out."
-                )
-        return self._with_sides(matrix, fitted.design, **sides)[0]
-
-    def _training_scores(self) -> Factor:
-        check_is_fitted(self)
-        scores = self._fitted.scores
-        if len(scores["mean"]) == 0:
-            raise ValueError(f"{type(self).__name__} keeps no training rows. Pass the rows as X.")
-        return scores
-
-    def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
-        return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
-
-    def _answers(self, query: Query, matrix: Source) -> list[Any]:
-        results, empty_rows = rows.answers_for_matrix(query, matrix)
-        warn_of_empty(empty_rows)
-        return results
-
-    @on_one_fit
-    def _for_cells(
-        self,
-        X: Any,
-        answer: Callable[..., Sequence[np.ndarray]],
-        count: int,
-        needs_cells: bool = False,
-        **sides: Any,
-    ) -> tuple[Any, ...]:
-        """Return `count` results for each cell of X, or of the training matrix if X is None."""
-        check_is_fitted(self)
-        if X is None and (given := [name for name, side in sides.items() if side is not None]):
-            raise ValueError(f"{given[0]} goes with X. Pass the rows as X too.")
-        query = self._query(answer, count, self.n_features_in_, needs_cells)
-        source: Fitted | Source
-        if X is None and not needs_cells:
-            source = self._fitted
-            results = rows.answers_for_scores(query, self._training_scores(), source.dtype)
-        else:
-            source = self._new_rows(X, **sides)
-            results = self._answers(query, source)
-        labels = source.row_labels, source.column_labels
-        return tuple(in_kind_of(X, labelled(result, *labels)) for result in results)

@@ -9,8 +9,10 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
-from bayesmf._estimators.base import Factorization, on_one_fit
+from bayesmf._estimators.base import on_one_fit
+from bayesmf._estimators.factorization import Factorization
 from bayesmf._estimators.knowledge import known_components
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
@@ -27,12 +29,22 @@ from bayesmf._results.factors import Fitted, score_deviations, score_means
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._storage.checkpoint import Checkpoint
+from bayesmf._storage.model_file import Contents
 
 _Self = TypeVar("_Self", bound="BatchFactorization")
 
+_NO_SCORES = (
+    "The model was saved with keep_scores=False, or by a command without --keep-data, so it has "
+    "no results for its training rows. Pass the rows as X, or save it with keep_scores=True."
+)
+_NO_COVARIATES = (
+    "The model was saved without the covariates of its training rows. Pass the rows as X, with "
+    "their covariates, or save it with keep_data=True."
+)
+
 
 class BatchFactorization(Factorization):
-    """The base of RobustMF and BayesianNMF."""
+    """The base of the factorizations that fit a whole matrix at once."""
 
     _core_name: ClassVar[str]
 
@@ -73,7 +85,7 @@ class BatchFactorization(Factorization):
         """
         matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
         if design:
-            design.check_independent(matrix.sides.covariates, self.center is not None)
+            design.check_independent(matrix.sides.covariates, self._has_offsets)
         _, names = known_components(getattr(self, "known_components", None), matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape
@@ -84,7 +96,8 @@ class BatchFactorization(Factorization):
             fitted = self._fit(matrix, settings, reporter.for_core())
         finally:
             reporter.close(finished=fitted is not None)
-        self._adopt(replace(fitted, known_names=names, design=design))
+        marked = censored is not None and bool(fitted.model["data.n_censored"])
+        self._adopt(replace(fitted, known_names=names, design=design, had_censored=marked))
         self._warn(reporter.stopped)
         return self
 
@@ -111,7 +124,7 @@ class BatchFactorization(Factorization):
         return (mean, std) if return_std else mean
 
     def _fit(self, matrix: Source, settings: Settings, progress: Any) -> Fitted:
-        lazy_scores, is_long = None, self._is_overruled(matrix)
+        lazy_scores, is_long = None, self._overrules_unstored(matrix)
         if isinstance(matrix, Table) and self.checkpoint is None:
             model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
         else:
@@ -139,13 +152,49 @@ class BatchFactorization(Factorization):
         raise NotImplementedError
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scores = fitted.scores
-        spread = score_deviations(fitted.model, scores)
+        of_rows = self._row_attributes(fitted) if fitted.has_scores else {}
+        return super()._attributes(fitted) | of_rows
+
+    def _row_attributes(self, fitted: Fitted) -> dict[str, Any]:
+        """The attributes that have an entry for each training row."""
         return {
-            **super()._attributes(fitted),
-            "scores_": score_means(fitted.model, scores).astype(fitted.dtype),
-            "scores_std_": spread.astype(fitted.dtype),
+            "scores_": score_means(fitted.model, fitted.scores).astype(fitted.dtype),
+            "scores_std_": score_deviations(fitted.model, fitted.scores).astype(fitted.dtype),
         }
+
+    def __getattr__(self, name: str) -> Any:
+        """Python calls this for an attribute that is absent. Say so if `save` left it out."""
+        fitted = vars(self).get("_fitted")
+        is_public = name.endswith("_") and not name.startswith("_")
+        if is_public and fitted and not fitted.has_scores and name in self._row_attributes(fitted):
+            raise AttributeError(f"There is no {name}. {_NO_SCORES}")
+        return object.__getattribute__(self, name)
+
+    def _training_scores(self) -> Factor:
+        check_is_fitted(self)
+        if not self._fitted.has_scores:
+            raise ValueError(_NO_SCORES)
+        if self._fitted.lacks_covariates:
+            raise ValueError(_NO_COVARIATES)
+        return self._fitted.scores
+
+    def _without_data(self, contents: Contents) -> Contents:
+        return replace(contents, fitted=contents.fitted.without_covariates())
+
+    def _without_scores(self, contents: Contents) -> Contents:
+        return replace(contents, fitted=contents.fitted.without_scores())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_fitted" in state and state["_fitted"].lazy_scores:  # futures mean nothing elsewhere
+            fitted = state["_fitted"].gathered()
+            state.update(self._attributes(fitted), _fitted=fitted)
+        return state
+
+    def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
+        """Make a fit to blocks like one to a table in memory that has these labels."""
+        fitted = self._fitted.gathered()
+        self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
 
     def _warn_of_cost(self, matrix: Source) -> None:
         if not matrix.is_sparse:

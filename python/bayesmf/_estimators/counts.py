@@ -13,6 +13,7 @@ from bayesmf._native import thread_count
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
+from bayesmf._storage.model_file import Contents
 
 # Logarithms of counts stay below this: it is log2 of a thousand million.
 _LARGEST_LOGARITHM = 30
@@ -106,6 +107,12 @@ class CountNMF(BatchFactorization):
         family = "negative_binomial" if dispersion > 0 else "poisson"
         noise = replace(attributes["noise_"], family=family)
         return {**attributes, "noise_": noise, "dispersion_": dispersion}
+
+    def _without_data(self, contents: Contents) -> Contents:
+        model = contents.fitted.model | {"counts.largest_count": 0.0}  # a cell; only a fit uses it
+        return super()._without_data(
+            replace(contents, fitted=replace(contents.fitted, model=model))
+        )
 
     def _warn_of_cost(self, matrix: Source) -> None:
         self._warn_of_stored_nan(matrix)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmf._estimators.base import on_one_fit
-from bayesmf._estimators.knowledge import detection_limits, saved_knowledge
+from bayesmf._estimators.base import Estimator, on_one_fit
+from bayesmf._estimators.knowledge import detection_limits
 from bayesmf._estimators.settings import draw_seed, n_jobs_of, word
 from bayesmf._estimators.warnings import warn
 from bayesmf._native import core, thread_count
@@ -22,15 +21,13 @@ from bayesmf._sources.dense import dense_table
 from bayesmf._sources.frames import in_kind_of
 from bayesmf._sources.labels import check_same_columns, labelled, plain
 from bayesmf._sources.memory import Table, in_block, row_runs
-from bayesmf._storage import model_file
-from bayesmf._storage.archive import FilePath
 from bayesmf._storage.model_file import Contents
 
 _PREDICTORS = ("linear", "mixtures", "log_mixtures", "duplicates", "kriging", "smooth_kriging")
 _SWITCHES = ("sample_posterior", "add_indicator", "keep_empty_features")
 
 
-class BayesianImputer(TransformerMixin, BaseEstimator):
+class BayesianImputer(Estimator):
     """Fill the holes of a numeric table, with intervals and draws. There is nothing to tune.
 
     It averages mixtures of local Gaussian models, and blends them with a low-rank fit and with
@@ -79,7 +76,6 @@ class BayesianImputer(TransformerMixin, BaseEstimator):
     """
 
     _saved_as = "BayesianImputer"
-    _fitted: Fitted
 
     def __init__(
         self,
@@ -181,27 +177,8 @@ class BayesianImputer(TransformerMixin, BaseEstimator):
         indicators = [f"missingindicator_{name}" for name in names[self._indicated()]]
         return np.array([*names[self._kept()], *indicators * bool(self.add_indicator)], object)
 
-    @on_one_fit
-    def save(self, path: FilePath, notes: dict[str, Any] | None = None) -> None:
-        """Write the model to an .npz file at exactly this path, for `bayesmf.load`.
-
-        The file holds up to 4096 of the training rows. `notes` is anything that JSON can hold, and
-        is the `notes_` of the loaded model.
-        """
-        check_is_fitted(self)
-        notes = getattr(self, "notes_", {}) if notes is None else notes
-        parameters = {name: getattr(self, name) for name in signature(BayesianImputer).parameters}
-        parameters |= saved_knowledge(parameters, self.n_features_in_, self._fitted.column_labels)
-        model_file.write(path, Contents(self._saved_as, parameters, self._fitted, notes=notes))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+    def _without_data(self, contents: Contents) -> Contents:
+        return contents
 
     def _restore(self, contents: Contents) -> None:
         core.check_imputer(contents.fitted.model)

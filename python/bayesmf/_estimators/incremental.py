@@ -9,10 +9,11 @@ from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesmf._estimators.base import Factorization
 from bayesmf._estimators.docstrings import documented
+from bayesmf._estimators.factorization import Factorization
 from bayesmf._estimators.settings import common_settings, draw_seed, number, prior_settings, word
 from bayesmf._estimators.warnings import warn_of_data
 from bayesmf._native import core
@@ -145,7 +146,7 @@ class IncrementalNMF(Factorization):
             "warm_up": number(self, "warm_up", Integral),
             "seed": before.seed,
         }
-        if self._is_overruled(batch):
+        if self._overrules_unstored(batch):
             before = replace(before, unstored_missing=True)
         model: dict[str, Any] = {}
         for run, table in zip(batch.runs, batch.tables(), strict=True):
@@ -157,8 +158,27 @@ class IncrementalNMF(Factorization):
         if self.verbose:
             print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
 
-    def _stream_record(self) -> dict[str, Any]:
-        return self._stream.memory()
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {**state, "_stream": state["_stream"].memory()} if "_stream" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(memory := vars(self).get("_stream"), dict):
+            self._stream = core.Stream(self._fitted.model, memory)
+
+    def _contents(self, notes: dict[str, Any]) -> Contents:
+        return replace(super()._contents(notes), stream=self._stream.memory())
+
+    def _without_data(self, contents: Contents) -> Contents:
+        """The sums over the held rows go too, as they may be sums over a single row."""
+        memory = {
+            key: np.zeros_like(value)[()] if key.startswith("of_held.") else value
+            for key, value in contents.stream.items()
+        }
+        for kept_rows in "held.pairs", "sample.pairs":
+            memory[kept_rows] = memory[kept_rows][:0]
+        return replace(contents, stream=memory)
 
     def _restore(self, contents: Contents) -> None:
         super()._restore(contents)

@@ -1,5 +1,6 @@
 """Non-negative factors under any noise."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, batch_settings, prior_settings, word
+from bayesmf._estimators.settings import Settings, batch_settings, prior_settings, switch, word
 from bayesmf._results.factors import Fitted
 from bayesmf._results.fractions import has_fractions
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
+from bayesmf._storage.model_file import Contents
 
 
 @documented
@@ -110,17 +112,23 @@ class BayesianNMF(BatchFactorization):
 
     def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
-        if not isinstance(self.fractions, bool | np.bool_):
-            raise ValueError(f"fractions is {self.fractions!r}, but must be True or False.")
         return {
             **batch_settings(self, matrix),
             **prior_settings(self, matrix),
             "inference": inference,
-            "fractions": bool(self.fractions),
+            "fractions": switch("fractions", self.fractions),
         }
 
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        attributes = super()._attributes(fitted)
+    def _without_scores(self, contents: Contents) -> Contents:
+        """A prior with a row for each training row is replaced by its average."""
+        parameters = dict(contents.parameters)
+        for name in parameters.keys() & {"score_prior_mean", "score_prior_precision"}:
+            if np.ndim(parameters[name]) == 2:
+                parameters[name] = np.asarray(parameters[name], np.float64).mean(axis=0)
+        return super()._without_scores(replace(contents, parameters=parameters))
+
+    def _row_attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = super()._row_attributes(fitted)
         if has_fractions(fitted.model):
             attributes["brightness_"] = fitted.scores["mean"].sum(axis=1).astype(fitted.dtype)
         return attributes

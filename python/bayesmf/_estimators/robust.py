@@ -112,25 +112,38 @@ class RobustMF(BatchFactorization):
             **_grid_settings(self.outlier_grid),
         }
 
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        model = fitted.model
-        rank, n_features = int(model["n_components"]), len(model["components.mean"])
-        end = rank + ("none", "features", "both").index(model["frozen.center"])
+    @property
+    def _outlier_grid(self) -> Any:
+        return self.outlier_grid
 
-        def offsets(means: np.ndarray, coordinate: int) -> np.ndarray:
-            return means[:, coordinate : min(coordinate + 1, end)].sum(axis=1).astype(fitted.dtype)
+    @property
+    def _has_offsets(self) -> bool:
+        return self.center is not None
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        loadings = fitted.model["components.mean"]
 
         def effects(name: str) -> np.ndarray:
-            return model[name].reshape(-1, n_features).astype(fitted.dtype)
+            return fitted.model[name].reshape(-1, len(loadings)).astype(fitted.dtype)
 
         return {
             **super()._attributes(fitted),
-            "feature_offsets_": offsets(model["components.mean"], rank),
-            "sample_offsets_": offsets(fitted.scores["mean"], rank + 1),
+            "feature_offsets_": _offsets(fitted, loadings, 0),
             "covariate_effects_": effects("covariate_effects"),
             "covariate_effects_std_": effects("covariate_effect_deviations"),
             "covariate_names_": fitted.design.names if fitted.design else [],
         }
+
+    def _row_attributes(self, fitted: Fitted) -> dict[str, Any]:
+        offsets = _offsets(fitted, fitted.scores["mean"], 1)
+        return {**super()._row_attributes(fitted), "sample_offsets_": offsets}
+
+
+def _offsets(fitted: Fitted, means: Any, place: int) -> Any:
+    """Return the offsets at this place after the components, or zeros if the model has none."""
+    rank = int(fitted.model["n_components"])
+    count = ("none", "features", "both").index(fitted.model["frozen.center"])
+    return means[:, rank + place : rank + min(place + 1, count)].sum(axis=1).astype(fitted.dtype)
 
 
 def _grid_settings(grid: Any) -> Settings:

@@ -37,6 +37,17 @@ def number(estimator: Any, name: str, kind: type = Real, *unset: str | None) -> 
     return float(value)  # type: ignore[arg-type]
 
 
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} is {value!r}, but must be True or False.")
+    return bool(value)
+
+
+def check_level(level: Any) -> None:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
+
+
 def n_jobs_of(estimator: Any) -> int | None:
     if number(estimator, "n_jobs", Integral, None) == 0:
         raise ValueError("n_jobs is 0. Give a number of threads, -1 for all cores, or None.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmf._native.records import Factor, Record, factor_of, with_factor
+from bayesmf._native.records import ARRAYS, Factor, Record, factor_of, with_factor
 from bayesmf._results.fractions import fraction_deviations, fractions_of, has_fractions
 
 if TYPE_CHECKING:
@@ -29,10 +29,32 @@ class Fitted:
     unstored_missing: bool = False  # the data said so, though the estimator's parameter did not
     known_names: list[str] | None = None
     design: Design | None = None  # of the covariates
+    had_censored: bool = False  # whether the argument `censored` of `fit` marked any cell
 
     @property
     def scores(self) -> Factor:
         return self.lazy_scores or factor_of(self.model, "scores")
+
+    @property
+    def has_scores(self) -> bool:
+        return len(self.scores["mean"]) > 0
+
+    @property
+    def lacks_covariates(self) -> bool:
+        """Whether `without_covariates` has removed any."""
+        return bool(self.design and np.isnan(self.model["scores.mean"][:1]).any())
+
+    def without_covariates(self) -> Fitted:
+        """Return the fit with NaN for the covariates, which are the scores' last coordinates."""
+        means = self.model["scores.mean"].copy()
+        means[:, means.shape[1] - len(self.model["covariate_effects"]) :] = np.nan
+        return replace(self, model=self.model | {"scores.mean": means})
+
+    def without_scores(self) -> Fitted:
+        """Return the fit without the scores, noise scales and labels of its training rows."""
+        nothing = {f"scores.{part}": self.model[f"scores.{part}"][:0] for part in ARRAYS}
+        nothing["noise.sample_scales"] = np.empty((1, 0))
+        return replace(self, model=self.model | nothing, row_labels=None)
 
     def gathered(self) -> Fitted:
         """Return the same fit with its scores in this process."""

@@ -4,12 +4,13 @@ import glob
 import json
 import math
 import os
+import stat
 import tokenize
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +27,23 @@ _SIGNS_OF_DAMAGE = (
 
 def write(path: FilePath, header: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> None:
     """Write the file whole, or leave whatever was there. `arrays` is read one at a time."""
-    path = Path(path)
     text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-    _require_folder(path)
+    path = _writable(path)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    earlier = path.stat() if path.exists() else None
     try:
-        with draft.open("xb") as file:
+        draft.touch(0o600 if earlier else 0o666, exist_ok=False)
+        with draft.open("wb") as file:
             with zipfile.ZipFile(file, "w") as archive:
                 _add(archive, "header", text)
                 for name, array in arrays:
                     _add(archive, name, array)
             file.flush()
             os.fsync(file.fileno())
+        if earlier:
+            with suppress(OSError, AttributeError):  # we are not in that group, or on Windows
+                os.chown(draft, -1, earlier.st_gid)
+            draft.chmod(stat.S_IMODE(earlier.st_mode))
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -45,16 +51,22 @@ def write(path: FilePath, header: dict[str, Any], arrays: Iterable[tuple[str, np
 
 def prepare(path: Path) -> None:
     """Check that the file can be written, and remove drafts of it that a killed process left."""
-    _require_folder(path)
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(f"Cannot write {path}: choose a folder that you may write to.")
+    path = _writable(path)
     for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # another program may have it open
+            draft.unlink()
 
 
-def _require_folder(path: Path) -> None:
+def _writable(given: FilePath) -> Path:
+    """Return the file that is to be replaced: for a symbolic link, the one that it points to."""
+    path = Path(os.path.realpath(given))
     if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: create the folder {path.parent} first.")
+        raise FileNotFoundError(f"Cannot write {given}: create the folder {path.parent} first.")
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {given}: choose a folder that you may write to.")
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise PermissionError(f"{given} is read-only, or not a file. Choose another name.")
+    return path
 
 
 def _add(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:

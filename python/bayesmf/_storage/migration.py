@@ -1,10 +1,22 @@
 """From the records of any earlier release to this one's, for model files and pickles alike."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from bayesmf._native.records import Record
+
+# The parameters that each estimator has gained since it was first released, with the values under
+# which it behaves as it did without them. These need not be today's defaults.
+_NO_KNOWLEDGE = {"known_components": None, "detection_limits": None, "missingness": "random"}
+LATER_PARAMETERS: dict[str, dict[str, Any]] = {
+    "RobustMF": {**_NO_KNOWLEDGE},
+    "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False},
+    "CountNMF": {},
+    "IncrementalNMF": {},
+    "BayesianImputer": {},
+}
 
 _EMPTY_BEFORE_2 = (
     "covariate_effect_deviations",
@@ -27,7 +39,7 @@ _ZERO_BEFORE_2 = (
 )
 
 
-def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
+def _to_version_2(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
     """Version 1 had no scales for rows, and stored working terms that follow from the noise."""
     derived = ("noise_terms", "bulk_variance", "first_corner", "feature_weights")
     kept = {key: model[key] for key in model if key.removeprefix("frozen.") not in derived}
@@ -48,14 +60,34 @@ def _to_version_2(model: Record, stream: Record) -> tuple[Record, Record]:
     return kept | added, stream and stream | {"components.noise_scales": empty, "converged": 1.0}
 
 
+def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
+    """A stream of version 2 always had its kept rows, so it needed no stand-ins for them."""
+    if stream:
+        stream = stream | {"stand_ins": np.empty((0, 0)), "stand_in_variance": 0.0}
+    return model, stream
+
+
 # Step k takes the `model` and `stream` records of version k + 1, and returns those of the next.
-# `stream` is empty for a batch estimator. A step does not change what it is given.
-_STEPS: list[Callable[[Record, Record], tuple[Record, Record]]] = [_to_version_2]
+# `stream` is empty unless the estimator is one. A step does not change what it is given.
+_STEPS: list[Callable[[str, Record, Record], tuple[Record, Record]]] = [
+    _to_version_2,
+    _to_version_3,
+]
 
 VERSION = len(_STEPS) + 1
 
 
-def upgraded(version: int, model: Record, stream: Record) -> tuple[Record, Record]:
+def unmarked_version(estimator: str) -> int:
+    """Return the format version of a pickle that does not state one."""
+    return 2 if estimator == "BayesianImputer" else 1
+
+
+def with_later_parameters(estimator: str, saved: dict[str, Any]) -> dict[str, Any]:
+    """Add the parameters that did not exist when these were saved."""
+    return LATER_PARAMETERS.get(estimator, {}) | saved
+
+
+def upgraded(version: int, estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
     """Return the records of this format version as they are in the present one."""
     if version not in range(1, VERSION + 1):
         raise ValueError(
@@ -63,5 +95,5 @@ def upgraded(version: int, model: Record, stream: Record) -> tuple[Record, Recor
             "Upgrade bayesmf to open it."
         )
     for step in _STEPS[version - 1 :]:
-        model, stream = step(model, stream)
+        model, stream = step(estimator, model, stream)
     return model, stream

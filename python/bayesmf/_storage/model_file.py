@@ -13,7 +13,7 @@ from bayesmf._results.factors import Fitted
 from bayesmf._sources.design import Design
 from bayesmf._sources.labels import labelled
 from bayesmf._storage import archive, labels
-from bayesmf._storage.migration import VERSION, upgraded
+from bayesmf._storage.migration import VERSION, upgraded, with_later_parameters
 from bayesmf._version import __version__
 
 KIND = "bayesmf model"
@@ -43,7 +43,7 @@ def _storable(name: str, value: Any) -> Any:
 
 
 def write(path: archive.FilePath, contents: Contents) -> None:
-    fitted = contents.fitted.gathered()
+    fitted = contents.fitted
     header: dict[str, Any] = {
         "format": KIND,
         "version": VERSION,
@@ -55,6 +55,7 @@ def write(path: archive.FilePath, contents: Contents) -> None:
         "column_labels": labels.encode(fitted.column_labels),
         "known_names": fitted.known_names,
         "covariates": fitted.design and asdict(fitted.design),
+        "censored": fitted.had_censored,
         "notes": contents.notes,
     }
     parameters = {name: _storable(name, value) for name, value in contents.parameters.items()}
@@ -75,7 +76,8 @@ def read(reader: archive.Reader) -> Contents:
         archive.joined(reader, header[name], f"{name}.")
         for name in ("parameters", "model", "stream")
     )
-    model, stream = upgraded(header["version"], model, stream)
+    model, stream = upgraded(header["version"], header["estimator"], model, stream)
+    parameters = with_later_parameters(header["estimator"], parameters)
     for pair in "outlier_grid", "detection_limits":
         if isinstance(parameters.get(pair), list):
             parameters[pair] = tuple(parameters[pair])
@@ -91,5 +93,6 @@ def read(reader: archive.Reader) -> Contents:
         columns,
         known_names=names,
         design=design and Design(**design),
+        had_censored=bool(header.get("censored")),
     )
     return Contents(header["estimator"], parameters, fitted, stream, header["notes"])
