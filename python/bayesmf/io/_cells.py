@@ -8,19 +8,23 @@ from ._delimited import open_text, split_rows
 from ._header import Row
 from ._matrix import Matrix, Origin, is_labelled
 from ._options import ReadOptions
+from ._parquet import rows_of_parquet
+from ._read import find_format
 from ._workbook import rows_of_sheet
 
 
 def cells_of(path: Path, options: ReadOptions, matrix: Matrix) -> tuple[list[Row], Origin]:
     """Return the rows of the file that a dense `matrix` was read from, and its place in them.
 
-    A file that is no grid of cells, such as an array or a long table, gets a plain grid.
+    Every cell is text. A file that has no such rows, like an array, gets a plain grid.
     """
     origin = matrix._origin
     if origin is None:
         return _plain_grid(matrix)
     if origin.sheet is not None:
-        return rows_of_sheet(path, origin.sheet), origin
+        return rows_of_sheet(path, origin), origin
+    if find_format(path)[0] == "Parquet":
+        return rows_of_parquet(path), origin
     with open_text(path, options) as file:
         return list(split_rows(file.readlines(), 1, origin.sep)), origin
 

@@ -1,7 +1,7 @@
 """Tell the labels, annotations and numbers of a table apart, from its first rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -52,12 +52,12 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     column_facts: list[Row] = field(default_factory=list)  # rows that describe the columns
     keys: list[int] = field(default_factory=list)  # a long table's ROW and COLUMN
+    hidden: set[int] = field(default_factory=set)  # a sheet's, unless a flag names them
+    censored: bool = False  # whether a cell may be a limit
 
     @property
     def text_columns(self) -> list[int]:
         return [*self.keys, *self.annotations] + ([] if self.label is None else [self.label])
-
-    censored: bool = False  # whether a cell may be a limit
 
     def name(self, column: int) -> str:
         """The column's heading or, failing that, its number."""
@@ -171,12 +171,26 @@ def _with_limits(column: list[tuple[Cell, str]], leftmost: bool) -> list[tuple[C
     return [(c, NUMBER if kind == TEXT and split_limit(c)[0] else kind) for c, kind in column]
 
 
+def _leave_out_hidden(layout: Layout, hidden: Collection[int], options: ReadOptions) -> None:
+    """A hidden column may be private, so it is read only if a flag asks for it."""
+    names = layout.all_names()
+    asked = {*options.long, *options.covariates, options.color_by, options.labels}
+    chosen = (
+        matching_columns(options.columns, names) if options.columns and not options.long else ()
+    )
+    layout.hidden = {j for j in hidden if j not in chosen and not asked & {names[j], str(j + 1)}}
+    if left_out := [names[j] for j in sorted(layout.hidden)]:
+        layout.notes.append(
+            f"Hidden columns are left out: {listed(left_out)}; --columns reads them."
+        )
+
+
 def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions) -> None:
     """Give each column its part: labels, annotation or numbers."""
     layout.label, dropped = named_columns(options, layout.names, layout.width)
     measured, descriptive = _measured_columns(layout, options)
     leftmost = True
-    for j in range(layout.width):
+    for j in sorted(set(range(layout.width)) - layout.hidden):
         column = head.column(j, start)
         column = _with_limits(column, leftmost) if options.censored else column
         name = layout.names[j] if layout.names else None
@@ -232,7 +246,12 @@ def _after_preamble(rows: list[Row]) -> int:
     return max((i + 1 for i, row in enumerate(preamble) if is_remark(row.cells)), default=0)
 
 
-def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None = None) -> Layout:
+def find_layout(
+    all_rows: Sequence[Row],
+    options: ReadOptions,
+    sep: str | None = None,
+    hidden: Collection[int] = (),
+) -> Layout:
     """Work out a table's layout from its first rows, following whatever the user has said."""
     rows = [row for row in all_rows if not is_blank(row.cells)]
     if not rows:
@@ -247,7 +266,7 @@ def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None =
         wanted = False  # its columns are never named by numbers
     headers, start = find_header(head, wanted)
     names = column_names(head, headers) if headers else None
-    # Below a header, the data may well begin with a row of holes.
+    # Below a header, the data may well begin with a row of missing values.
     first = next(r for r in all_rows if r.line > rows[start - 1].line) if headers else rows[start]
     style = NumberStyle(".", head.missing, False)
     layout = Layout(first.line, len(names) if names else head.width, names, None, [], [], style)
@@ -269,6 +288,7 @@ def find_layout(all_rows: Sequence[Row], options: ReadOptions, sep: str | None =
             f"Line {rows[headers[0]].line} is taken as column names; --no-header reads it as data."
         )
 
+    _leave_out_hidden(layout, hidden, options)
     if options.long:
         *layout.keys, value = long_columns(options, layout.all_names(), layout.notes)
         layout.numeric = [value]

@@ -45,11 +45,12 @@ class ImageLayout:
 class Origin:
     """Where a matrix's cells are in the table that it was read from."""
 
-    lines: np.ndarray  # on which the table's rows of data begin
+    lines: np.ndarray  # on which the rows of data begin; not titles, totals or footnotes
     columns: np.ndarray  # of the table's numbers, from 0
     sep: str = ","
     decimal: str = "."
     sheet: str | None = None  # of a workbook
+    hidden: frozenset[int] = frozenset()  # the sheet's columns that `columns` does not count
     is_transposed: bool = False  # the matrix's samples are the table's columns
 
 

@@ -25,6 +25,9 @@ class ReadOptions:
     bands_first: bool = False
     censored: bool = False
     infinite: bool = False  # whether a cell may be
+    # Flags that name a column for the command's own use, so that it is read even if hidden.
+    covariates: tuple[str, ...] = ()
+    color_by: str | None = None
     # Names in `drop` and `labels` that came with a saved model, so the file need not have them.
     optional_columns: tuple[str, ...] = ()
     # Whether to leave the matrix in its file, if the format allows. None: only if it is large.

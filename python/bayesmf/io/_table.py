@@ -236,7 +236,9 @@ def assemble(
         name = f"{name} ({row.line})" if name in facts else name
         facts[name] = np.array(fit_to_width(row, layout.width), dtype=object)[columns]
     lines = np.concatenate(body.lines)[places[: len(values)]]
-    decimal = layout.style.decimal if sheet is None else "."
+    if sheet is not None and layout.style.decimal == ",":
+        sep = ";"  # as a spreadsheet would save it
+    visible = np.array(columns) - np.searchsorted(sorted(layout.hidden), columns)
     return labelled(
         values,
         None if label is None else texts[label],
@@ -244,6 +246,6 @@ def assemble(
         sample_annotations={layout.name(j): texts[j] for j in layout.annotations},
         feature_annotations=facts,
         notes=tuple(notes),
-        _origin=Origin(lines, np.array(columns), sep, decimal, sheet),
+        _origin=Origin(lines, visible, sep, layout.style.decimal, sheet, frozenset(layout.hidden)),
         censored=body.censored(columns)[places[: len(values)]] if body.limits else None,
     )
