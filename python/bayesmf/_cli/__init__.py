@@ -1,9 +1,11 @@
 """The ``bayesmf`` command. NumPy and the rest are imported only once a command runs."""
 
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from .arguments import parse
 from .model_flags import in_flags
@@ -16,6 +18,18 @@ def _fail(status: int, message: str) -> int:
     return status
 
 
+def _import_command(name: str, owns_process: bool) -> ModuleType:
+    """Imports make many objects that never become garbage. Searching them again and again, and
+    once more at the exit, would take a fifth of a small fit's time."""
+    if not owns_process:
+        return importlib.import_module(f".{name}", __name__)
+    gc.disable()
+    module = importlib.import_module(f".{name}", __name__)
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels may lie outside the terminal's alphabet
@@ -25,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        importlib.import_module(f".{arguments.command}", __name__).run(arguments)
+        _import_command(arguments.command, owns_process=argv is None).run(arguments)
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, "interrupted")
     except OSError as error:

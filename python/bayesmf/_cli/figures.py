@@ -12,7 +12,9 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from .. import plot
 from .._diagnostics.refit import Data
@@ -82,19 +84,22 @@ def figure(
 ) -> str:
     """Call draw(ax=...), and embed the plot as SVG, whose text the browser sets in any alphabet.
 
-    `margins` are the left, bottom, right and top ones in inches. Finding them doubles the time.
+    `margins` are the left, bottom, right and top ones in inches. Giving them saves time.
     """
     settings = {"svg.fonttype": "none", "svg.hashsalt": "bayesmf", "axes.titlesize": "medium"}
     image = io.BytesIO()
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # glyphs that only matplotlib's font lacks
-        canvas = Figure(figsize=size, layout=None if margins else "constrained")
+        canvas = Figure(figsize=size, dpi=72)
+        FigureCanvasSVG(canvas)
         if margins:
             left, bottom, right, top = np.divide(margins, size * 2)
             canvas.subplots_adjust(left, bottom, 1 - right, 1 - top)
         ax = canvas.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax=ax)
+        if not margins:  # measure the labels once, where a layout engine would do it three times
+            TightLayoutEngine(pad=0.5).execute(canvas)
         canvas.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 

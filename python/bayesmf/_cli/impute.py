@@ -24,9 +24,9 @@ from .job import Job
 from .knowledge import read_limits
 from .manifest import MODEL, REPORT, SUMMARY
 from .model_notes import save_model
+from .page import render_page
 from .preprocessing import Preprocessing
 from .reading import announce, read_options
-from .report import render_page
 from .summary import common_summary, plain_json, write_summary
 from .tables import write_table
 

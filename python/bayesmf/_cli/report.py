@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import plot
 from .._diagnostics.stability import STABLE
@@ -18,7 +17,6 @@ from .._results.features import (
     specificity,
 )
 from .._results.residuals import ResidualSummary, residual_unit
-from ..io._wording import counted
 from ..plot._components import weight_name, weights_with_ends
 from ..plot._fit import draw_noise, draw_outliers
 from ..plot._style import component_title, percent
@@ -26,14 +24,10 @@ from . import figures
 from .annotations import feature_descriptions
 from .figures import Layout, figure
 from .job import Job
-from .manifest import description
+from .page import render_page
 from .summary import is_r2_misleading, outlier_share
 
 _N_LISTED = 15  # features for each component, by weight and again by specificity
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, Any]]:
@@ -43,7 +37,7 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     return [
         {
             "title": component_title(model, k),
-            "share": model.explained_variance_ratio_[k],
+            "share": percent(model.explained_variance_ratio_[k]),
             "is_supported": supported,
             "is_known": k < known_count(model),
             "stability": job.stability and job.stability.table.iloc[k].to_dict(),
@@ -57,24 +51,6 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
         }
         for k, supported in enumerate(is_supported(model))
     ]
-
-
-def render_page(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader("bayesmf._cli"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        description=description,
-        number=_number,
-        thousands="{:,}".format,
-        counted=counted,
-        percent=percent,
-    )
-    return environment.get_template(template).render(values)
 
 
 def write_report(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from .._results.feature_fit import FeatureFit
 from .._results.features import feature_fit
@@ -131,6 +131,8 @@ def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -
     top = np.clip(density.max(), counts.max() * one_cell, counts.max() * one_cell * 10)
     if log:
         ax.set(yscale="log", ylim=(one_cell / 2, top * 2))
+        ax.yaxis.set_major_formatter("{x:g}")  # powers of ten would load the slow TeX parser
+        ax.yaxis.set_minor_locator(NullLocator())
     ax.set_xlabel("Observed minus fitted" + residual_unit(model).replace(", ", ",\n"))
     ax.set_ylabel("Density")
     ax.locator_params(axis="x", nbins=6)
