@@ -31,8 +31,11 @@ def run_rendered(*arguments):
 
 
 def run(*arguments):
-    """Plots are drawn but not rendered, which would take most of the time."""
-    with mock.patch("matplotlib.figure.Figure.savefig"):
+    """Plots are drawn but not laid out or rendered, which would take most of the time."""
+    with (
+        mock.patch("matplotlib.figure.Figure.savefig"),
+        mock.patch("matplotlib.layout_engine.TightLayoutEngine.execute"),
+    ):
         return run_rendered(*arguments)
 
 

@@ -81,7 +81,15 @@ def test_rank_zero_is_a_result(tmp_path, out, capsys, model):
 
 
 def test_blocks_of_rows_change_nothing(data, tmp_path, monkeypatch):
-    flags = ["--center", "both", "--scale", "features", "--noise", "gaussian_mixture"]
+    flags = [
+        "--center",
+        "both",
+        "--scale",
+        "features",
+        "--noise",
+        "gaussian_mixture",
+        "--keep-data",
+    ]
     assert run("fit", data, "-o", tmp_path / "whole", *flags) == 0
     monkeypatch.setattr(residuals, "_BLOCK_CELLS", 100)
     assert run("fit", data, "-o", tmp_path / "blocks", *flags) == 0
@@ -177,6 +185,13 @@ def test_values_far_from_zero_keep_their_digits(tmp_path, out):
     (DATA.drop(SPIKE[0]) + hertz).to_csv(tmp_path / "data.csv")
     assert run("fit", tmp_path / "data.csv", "-o", out, "--center", "features") == 0
     assert_allclose(table(out / "reconstruction.csv") - hertz, TRUTH.drop(SPIKE[0]), atol=0.2)
+
+
+def test_the_program_itself_imputes_without_loading_matplotlib(data, out):
+    command = [sys.executable, "-X", "importtime", "-m", "bayesmf", "impute", data, "-o", out]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Filled: 1 cell" in result.stdout
+    assert "matplotlib" not in result.stderr
 
 
 def test_help_imports_no_numerical_library():

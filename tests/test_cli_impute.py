@@ -12,7 +12,7 @@ import bayesmf
 NAMES = ["height", "width", "depth", "mass"]
 TRUTH = pd.DataFrame(10 + gaussian(80, 4, 0.9)[0], [f"s{i}" for i in range(80)], NAMES).round(3)
 DATA = pd.DataFrame(holed(TRUTH.to_numpy(), 0.15), TRUTH.index, NAMES)
-HOLES = DATA.isna().to_numpy()
+MISSING = DATA.isna().to_numpy()
 FILLED = imputer().fit_transform(DATA)
 
 
@@ -21,7 +21,7 @@ def fields(path, sep=","):
 
 
 @pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ","), ("\t", ".")])
-def test_only_the_holes_of_the_file_change(tmp_path, sep, decimal):
+def test_only_the_missing_values_of_the_file_change(tmp_path, sep, decimal):
     frame = DATA.copy()
     frame.insert(2, "site", ["Zürich", "Bern"] * 40)
     frame.insert(4, "batch", [f"00{i % 3}" for i in range(80)])
@@ -34,21 +34,21 @@ def test_only_the_holes_of_the_file_change(tmp_path, sep, decimal):
     pairs = [pair for a, b in zip(before, after, strict=True) for pair in zip(a, b, strict=True)]
     assert all(old == new for old, new in pairs if old != "NA")
     fills = [float(new.replace(decimal, ".")) for old, new in pairs if old == "NA"]
-    np.testing.assert_allclose(fills, FILLED[HOLES], rtol=1e-6)
+    np.testing.assert_allclose(fills, FILLED[MISSING], rtol=1e-6)
 
 
 def test_intervals_draws_report_and_model_agree_with_python(tmp_path, capsys):
     DATA.to_csv(source := tmp_path / "data.csv")
     out = tmp_path / "out"
-    assert run("impute", source, "-o", out, "--level", 0.8, "--draws", 2) == 0
-    assert f"Filled: {HOLES.sum()} cells" in capsys.readouterr().out
+    assert run("impute", source, "-o", out, "--level", 0.8, "--draws", 2, "--keep-data") == 0
+    assert f"Filled: {MISSING.sum()} cells" in capsys.readouterr().out
     model = bayesmf.load(out / "model.npz")
     expected = [*model.predict_interval(DATA, 0.8), *model.sample(DATA, 2)]
     names = "lower.csv", "upper.csv", "draws/draw_1.csv", "draws/draw_2.csv"
     for name, frame in zip(names, expected, strict=True):
         pd.testing.assert_frame_equal(table(out / name), frame, rtol=1e-8)
     features = table(out / "features.csv")
-    np.testing.assert_array_equal(features.filled, HOLES.sum(axis=0))
+    np.testing.assert_array_equal(features.filled, MISSING.sum(axis=0))
     np.testing.assert_allclose(features.held_out_error, model.held_out_error_)
     assert (features.held_out_error < 0.7 * features.held_out_error_of_mean).all()
     assert f"{model.held_out_error_of_mean_[0]:.4g}" in (out / "report.html").read_text()
@@ -62,7 +62,7 @@ def test_intervals_draws_report_and_model_agree_with_python(tmp_path, capsys):
 def test_a_saved_imputer_fills_a_file_with_its_columns_in_another_order(tmp_path):
     DATA.to_csv(tmp_path / "data.csv")
     DATA[NAMES[::-1]].assign(extra=np.nan).head(20).to_csv(tmp_path / "new.csv")
-    assert run("impute", tmp_path / "data.csv", "-o", tmp_path / "fit") == 0
+    assert run("impute", tmp_path / "data.csv", "-o", tmp_path / "fit", "--keep-data") == 0
     assert run("apply", tmp_path / "fit", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
     result = table(tmp_path / "out" / "imputed.csv")
     assert list(result) == [*NAMES[::-1], "extra"]
@@ -116,6 +116,44 @@ def test_labels_stay_text_and_an_empty_column_stays_empty(tmp_path, capsys):
     assert result.isna().sum().tolist() == [0, 0, 0, 0, 80]
     assert "Left empty" in capsys.readouterr().err
     assert "<script>" not in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_model_without_its_data_fills_new_rows(tmp_path):
+    DATA[:60].to_csv(tmp_path / "data.csv")
+    DATA[60:].to_csv(tmp_path / "new.csv")
+    assert run("impute", tmp_path / "data.csv", "-o", tmp_path / "fit") == 0
+    assert run("apply", tmp_path / "fit", tmp_path / "new.csv", "-o", tmp_path, "--draws", 1) == 0
+    errors = (table(tmp_path / "imputed.csv") - TRUTH[60:]).to_numpy()[MISSING[60:]]
+    assert np.sqrt(np.mean(errors**2)) < 0.7 * TRUTH.std().mean()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("sep", "decimal", "sign"), [(",", ".", "%"), (";", ",", " %")])
+def test_a_fill_is_spelled_like_its_feature(tmp_path, transposed, sep, decimal, sign):
+    frame = DATA.assign(mass=DATA.mass + 1_700_000_000_000).map(
+        lambda value: f"{value:.3f}".replace(".", decimal), na_action="ignore"
+    )
+    frame["width"] += sign
+    (frame.T if transposed else frame).to_csv(source := tmp_path / "data.csv", sep=sep)
+    assert run("impute", source, "-o", tmp_path, *["--transpose"] * transposed) == 0
+    written = pd.read_csv(tmp_path / "imputed.csv", sep=sep, index_col=0, dtype=str)
+    written = written.T if transposed else written
+    assert written.width.str.endswith(sign).all()
+    assert not written.depth.str.endswith("%").any()
+    np.testing.assert_array_equal(written.to_numpy()[~MISSING], frame.to_numpy()[~MISSING])
+    before, after = (
+        bayesmf.io.read(path, transpose=transposed).values
+        for path in (source, tmp_path / "imputed.csv")
+    )
+    np.testing.assert_allclose(after, imputer().fit_transform(before), rtol=0, atol=1e-3)
+
+
+def test_signs_alone_are_no_formulas(tmp_path):
+    grades = ["+", "-", "++", "+/-", "-1+A1", "+cmd|x", "@SUM(A1)", "=-"] * 10
+    DATA.assign(grade=grades).to_csv(source := tmp_path / "data.csv")
+    assert run("impute", source, "-o", tmp_path) == 0
+    written = table(tmp_path / "imputed.csv").grade.tolist()
+    assert written[:8] == [*grades[:4], *("'" + grade for grade in grades[4:8])]
 
 
 def test_a_sparse_file_is_refused_with_the_cure(tmp_path, capsys):

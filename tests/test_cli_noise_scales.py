@@ -24,7 +24,7 @@ def data(tmp_path):
 
 def test_loud_samples_are_named_by_fit_and_by_apply(data, tmp_path, capsys):
     fitted, applied = tmp_path / "fit", tmp_path / "apply"
-    assert run("fit", data, "-o", fitted) == 0
+    assert run("fit", data, "-o", fitted, "--keep-data") == 0
     assert "times each sample's own scale" in "".join(capsys.readouterr())
     assert summary(fitted)["noise"]["own_scales"] == ["samples"]
     page = html.unescape((fitted / "report.html").read_text(encoding="utf-8"))

@@ -19,8 +19,10 @@ def _fail(status: int, message: str) -> int:
 
 
 def _import_command(name: str, owns_process: bool) -> ModuleType:
-    """Imports make many objects that never become garbage. Searching them again and again, and
-    once more at the exit, would take a fifth of a small fit's time."""
+    """Import a command's module, and hide what that creates from the garbage collector.
+
+    None of it is garbage, and searching it would take a fifth of the time of a small fit.
+    """
     if not owns_process:
         return importlib.import_module(f".{name}", __name__)
     gc.disable()

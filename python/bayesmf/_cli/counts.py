@@ -1,4 +1,4 @@
-"""Recognising counts, and what cannot be counts."""
+"""Checking whether the values of a file are counts."""
 
 from typing import Any
 
@@ -21,13 +21,13 @@ def _looks_like_counts(matrix: Matrix) -> bool:
         return False
     blocks = []
 
-    def is_no_count(cells: np.ndarray) -> np.ndarray:
+    def is_not_count(cells: np.ndarray) -> np.ndarray:
         positive = cells[cells > 0]
         least = 0 if (cells == 0).any() else positive.min(initial=np.inf)
         blocks.append((positive.size, positive.sum(dtype=float), least, positive.max(initial=0)))
         return (cells < 0) | (cells > np.floor(cells))
 
-    if find_cells(matrix, is_no_count)[0]:
+    if find_cells(matrix, is_not_count)[0]:
         return False
     sizes, totals, least, largest = np.array(blocks, dtype=float).T
     has_tail = largest.max() * sizes.sum() > _LEAST_TAIL * totals.sum()

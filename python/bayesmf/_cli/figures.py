@@ -99,7 +99,7 @@ def figure(
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax=ax)
         if not margins:  # measure the labels once, where a layout engine would do it three times
-            TightLayoutEngine(pad=0.5).execute(canvas)
+            TightLayoutEngine(pad=0.8).execute(canvas)
         canvas.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 

@@ -59,7 +59,7 @@ def _is_part_of(path: Path, source: Path) -> bool:
 
 
 class OutputFolder:
-    """Checks what it can before the work starts, so that no fit is run in vain."""
+    """Where a result goes. Whatever would stop it from being written is found before the fit."""
 
     def __init__(self, path: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
         self.path, self._force, self._inputs = path, force, list(inputs)

@@ -62,7 +62,7 @@ def save_model(job: Job, path: Path) -> None:
     }
     if keep and is_labelled(job.matrix.samples):
         notes["samples"] = list(job.matrix.samples)
-    job.model.save(path, notes)
+    job.model.save(path, notes, keep_data=keep, keep_scores=keep)
 
 
 def notes_of(model: Any) -> dict[str, Any]:

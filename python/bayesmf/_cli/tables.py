@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._results.residuals import row_slices
 
-# A semicolon or tab parts the fields in some regions' spreadsheets, so a label that has one needs
+# A semicolon or tab separates fields in some regions' spreadsheets, so a label that has one needs
 # quotes too. The writer quotes any character of its line ending, so it is given this one, which no
 # text holds, and the lines get their real ending afterwards.
 _QUOTING_LINE_END = ";\t\r\n\ud800"

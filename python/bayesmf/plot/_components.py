@@ -101,7 +101,7 @@ def component(
     image_shape : tuple, optional
         Draw an image of this shape, as :func:`image` does.
     stability : result of :func:`bayesmf.stability`, optional
-        Draw its intervals. The default 95% ones, from `components_std_`, leave out rotations.
+        Draw its intervals. The default 95% ones, from `components_std_`, allow only for noise.
     ax : matplotlib.axes.Axes, optional
     """
     ax = start(model, ax)
@@ -174,15 +174,16 @@ def markers(
 ) -> Axes:
     """Plot up to `n` features that most set each component apart, across all components.
 
-    They are those of ``top_features(n, by="specificity")``. The components are brought to one size,
-    and each feature's weights are shown as shares of its largest.
+    They are those of ``top_features(n, by="specificity")``. The components are scaled to equal
+    size, and each feature's weights are shown as shares of its largest.
     """
     ax = start(model, ax)
     supported = is_supported(model)
     if not supported.any():
         return say(ax, NO_COMPONENTS)
     ranked = ranked_features(model, n, "specificity")
-    # Beyond each component's first, a marker must weigh clearly more there than anywhere else.
+    # Each component gets its best marker. Further ones need a clearly larger weight there than
+    # in any other component.
     is_marker = (np.take_along_axis(specificity(model), ranked, axis=1) > 0.5) | (
         ranked == ranked[:, :1]
     )

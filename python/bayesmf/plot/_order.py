@@ -81,10 +81,10 @@ def mutation_classes(labels: Sequence[object] | pd.Index) -> list[str] | None:
 
 
 def _roughness(profiles: np.ndarray, lag: int) -> float:
-    """The squared difference of items `lag` apart, over that of any two. Each row has one vote."""
+    """The squared difference of items `lag` apart over that of any two, in the median row."""
     centred = profiles - profiles.mean(axis=1, keepdims=True)
     centred /= lengths(centred)
-    # The ends are joined. Otherwise one huge last item, such as a total, would pass for smooth.
+    # Compare the last item with the first too, or one huge last item would look smooth.
     steps = ((centred - np.roll(centred, lag, axis=1)) ** 2).sum(axis=1) / 2
     return float(np.median(np.where(centred.any(axis=1), steps, 1)))
 
@@ -95,7 +95,7 @@ def _is_smooth(profiles: np.ndarray) -> bool:
 
 
 def image_shape_of(profiles: np.ndarray) -> tuple[int, int] | None:
-    """The shape of the images that these rows are, if items one line apart are clearly alike."""
+    """The shape of the images that these rows are, if vertical neighbours are clearly alike."""
     size = profiles.shape[1]
     if not _is_smooth(profiles):
         return None
@@ -123,7 +123,7 @@ def features_are_ordered(model: Any, labels: Any) -> bool:
 
 
 def samples_are_ordered(scores: np.ndarray, labels: Any, groups: Any = None) -> bool:
-    """Samples that are only sorted by their groups are not."""
+    """Whether the samples have an order, other than being sorted by their groups."""
     if _are_measurements(labels):
         return True
     leading = pd.DataFrame(scores[:, :5], dtype=np.float64)

@@ -17,7 +17,7 @@ GREY, INK = "#b8c2cc", "#222222"
 NO_COMPONENTS = "The model has no components"
 # Times with a gap of this share of their span, as between campaigns, are spaced evenly instead.
 _LONGEST_GAP = 0.2
-MANY_POINTS = 2000  # beyond which a vector file holds them as pixels, to stay small
+MANY_POINTS = 2000  # more than this are drawn as pixels, to keep a vector file small
 
 
 def start(model: Any, ax: Axes | None) -> Axes:
@@ -71,7 +71,7 @@ def component_name(model: Any, index: int) -> str:
 
 
 def percent(share: float) -> str:
-    """A small share keeps a digit, so that it does not read as none."""
+    """A percentage. A tiny one gets more digits, so that it does not read as 0.0%."""
     return f"{share:.3%}" if 5e-6 < share < 5e-4 else f"{share:.1%}"
 
 
