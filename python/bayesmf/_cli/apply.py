@@ -52,11 +52,12 @@ def _score(
     if has_std(model) and arguments.std is None:
         raise ValueError("The model was fitted with --std. Pass --std for these samples too.")
     model.set_params(verbose=0)
+    design = model._fitted.design
+    options = replace(options, covariates=tuple(design.columns) if design else ())
     matrix = read_with(arguments.file, options)
     if matrix.unstored == "missing":
         model.set_params(unstored="missing")
-    design = model._fitted.design
-    matrix, covariates = split_covariates(matrix, design.columns if design else [], console, design)
+    matrix, covariates = split_covariates(matrix, list(options.covariates), console, design)
     std = read_std(arguments, matrix, options)
     announce(matrix, model.unstored, console)
     check_images(matrix, notes_of(model).get("image_shape"))

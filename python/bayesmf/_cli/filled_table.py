@@ -81,14 +81,11 @@ class FilledTable:
         return self._quoted(text.replace(".", self._origin.decimal) + sign)
 
     def _fields(self, cells: Sequence[Cell], numeric: set[int]) -> list[str]:
-        # A workbook's own numbers get the decimal mark of those that were typed as text.
-        mark = self._origin.decimal
-        texts = (cell if isinstance(cell, str) else str(cell).replace(".", mark) for cell in cells)
         return [
             self._quoted(text)
             if j in numeric or is_number(text)
             else self._quoted(as_spreadsheet_text(text), bool(_NEEDS_QUOTES.search(text)))
-            for j, text in enumerate(texts)
+            for j, text in enumerate(map(str, cells))
         ]
 
     def _quoted(self, text: str, always: bool = False) -> str:

@@ -126,7 +126,7 @@ def run(arguments: Namespace) -> None:
         console.progress("Fitting")
         model.set_params(verbose=int(console.shows_progress))
         model.fit(X if client is None else spread(matrix.values, client), **sides)
-        if client or isinstance(X, OnDisk):
+        if (client or isinstance(X, OnDisk)) and hasattr(model, "scores_"):
             is_table = is_labelled(matrix.features) and not is_sparse(matrix)
             model._bring_home(*((matrix.samples, matrix.features) if is_table else (None, None)))
     model.set_params(verbose=0)

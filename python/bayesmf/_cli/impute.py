@@ -87,8 +87,8 @@ def run(arguments: Namespace) -> None:
     X = matrix.to_frame() if is_labelled(matrix.features) else matrix.values
     console.progress("Fitting")
     with console.listening_to_model():
-        # It warns only of empty columns, for which `write_imputed` has its own warning.
-        warnings.simplefilter("ignore", bayesmf.BayesMFWarning)
+        # Empty columns stay empty here, and `write_imputed` says so.
+        warnings.filterwarnings("ignore", ".* wholly missing", bayesmf.BayesMFWarning)
         model.fit(X, censored=matrix.censored)
     job = Job(arguments, console, options, model, matrix, matrix.values, preprocessing)
     write_imputed(job, source, np.arange(matrix.shape[1]), folder)
