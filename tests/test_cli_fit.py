@@ -199,3 +199,16 @@ def test_help_imports_no_numerical_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--transpose" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_a_dropped_column_keeps_its_negative_numbers(data, out):
+    DATA.assign(celsius=np.arange(40) - 20.5).to_csv(data)
+    assert run("fit", data, "-o", out, "--drop", "celsius") == 0
+    assert_allclose(table(out / "samples.csv")["celsius"], np.arange(40) - 20.5)
+
+
+def test_a_covariate_is_read_with_the_users_words_for_missing(data, out, capsys):
+    DATA.assign(age=[*range(30, 69), -999]).to_csv(data)
+    flags = "--drop", "age", "--covariates", "age", "--na-values=-999"
+    assert run("fit", data, "-o", out, *flags) == 2
+    assert "missing" in capsys.readouterr().err

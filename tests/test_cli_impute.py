@@ -161,3 +161,17 @@ def test_a_sparse_file_is_refused_with_the_cure(tmp_path, capsys):
     assert run("impute", source, "-o", tmp_path / "out") == 2
     assert "--unstored missing" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("text", ["mass\n9.5\n", "feature,limit\nmass,9.5\n"])
+def test_a_limit_for_one_named_feature_leaves_the_others_alone(tmp_path, capsys, text):
+    TRUTH.to_csv(source := tmp_path / "data.csv")
+    (limits := tmp_path / "limits.csv").write_text(text)
+    assert run("impute", source, "-o", tmp_path / "out", "--detection-limits", limits) == 0
+    changed = table(tmp_path / "out" / "imputed.csv") != TRUTH
+    pd.testing.assert_frame_equal(changed, TRUTH <= [0, 0, 0, 9.5])
+    assert changed.mass.any()
+
+    limits.write_text(text.replace("mass", "weight"))
+    assert run("fit", source, "-o", tmp_path / "fit", "--detection-limits", limits) == 2
+    assert "limits.csv" in capsys.readouterr().err

@@ -57,7 +57,7 @@ def _score(
     matrix = read_with(arguments.file, options)
     if matrix.unstored == "missing":
         model.set_params(unstored="missing")
-    matrix, covariates = split_covariates(matrix, list(options.covariates), console, design)
+    matrix, covariates = split_covariates(matrix, options, console, design)
     std = read_std(arguments, matrix, options)
     announce(matrix, model.unstored, console)
     check_images(matrix, notes_of(model).get("image_shape"))

@@ -104,7 +104,7 @@ def run(arguments: Namespace) -> None:
     console.progress(f"Reading {arguments.file.name}")
     matrix = read_with(arguments.file, options)
     console.progress("")
-    matrix, covariates = split_covariates(matrix, arguments.covariates, console)
+    matrix, covariates = split_covariates(matrix, options, console)
     announce(matrix, model.unstored, console)
     _read_parameter_files(model, matrix, options)
     _require_room_to_fit(matrix, arguments.n_components)

@@ -22,9 +22,10 @@ from .preprocessing import Preprocessing
 
 
 def split_covariates(
-    matrix: Matrix, names: list[str], console: Console, design: Design | None = None
+    matrix: Matrix, options: ReadOptions, console: Console, design: Design | None = None
 ) -> tuple[Matrix, pd.DataFrame | None]:
-    """The matrix without these columns, which become annotations, and a table of them."""
+    """The matrix without the covariates, which become annotations, and a table of them."""
+    names = options.covariates
     if not names:
         return matrix, None
     annotations, features = dict(matrix.sample_annotations), list(map(str, matrix.features))
@@ -43,7 +44,9 @@ def split_covariates(
     as_text = (
         [n for n, own in zip(design.columns, design.levels, strict=True) if own] if design else []
     )
-    table = pd.DataFrame({name: _typed(annotations[name], name in as_text) for name in names})
+    table = pd.DataFrame(
+        {name: _typed(annotations[name], name in as_text, options) for name in names}
+    )
     for name in table.columns:
         column = table[name]
         if design is None and column.dtype.kind == "f" and 2 < column.nunique() <= 12:
@@ -55,25 +58,26 @@ def split_covariates(
     return replace(matrix, sample_annotations=annotations), table
 
 
-def _typed(values: np.ndarray, as_text: bool) -> Any:
+def _typed(values: np.ndarray, as_text: bool, options: ReadOptions) -> Any:
     """Numbers if every cell that is not missing is one, and otherwise text."""
     if values.dtype.kind in "biuf":
         return [f"{value:.15g}" for value in values] if as_text else values.astype(np.float64)
-    missing = missing_words(())
+    missing = missing_words(options.na_values)
     cells = [None if str(value).strip().lower() in missing else str(value) for value in values]
     present = [cell for cell in cells if cell is not None]
     if as_text or not all(map(is_number, present)):
         return pd.Categorical(cells)
-    decimal, certain = find_decimal([list(enumerate(present, 1))], None)
+    decimal, certain = (
+        (options.decimal, True)
+        if options.decimal
+        else find_decimal([list(enumerate(present, 1))], None)
+    )
     style = NumberStyle(decimal, missing, certain)
     return np.array([style.parse(cell or "") for cell in cells], np.float64)
 
 
-def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> pd.DataFrame:
-    """A file that goes with the data, with `axis` in the order of their samples or features.
-
-    It is transposed if its labels show that it has to be.
-    """
+def _read_oriented(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> pd.DataFrame:
+    """A file that goes with the data, transposed if its labels show that it lies the other way."""
     # If the data has spectra in columns, this file probably has their axis under the same heading.
     heading = options.labels if options.transpose and isinstance(options.labels, str) else ""
     if heading and not heading.isdecimal() and find_format(path)[0] in ("text", "workbook"):
@@ -83,15 +87,20 @@ def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> 
     wanted = (matrix.samples, matrix.features)[axis]
     if is_sparse(side):
         side = replace(side, values=side.values.toarray())
-    if not is_labelled(wanted):
-        return side.to_frame()
     axes = side.samples, side.features
-    shared = [wanted.isin(labels).sum() if is_labelled(labels) else 0 for labels in axes]
-    if shared[1 - axis] > shared[axis]:
-        side = transposed(side)
-    if not is_labelled((side.samples, side.features)[axis]):
-        return side.to_frame()
-    return matched(side.to_frame(), wanted, axis, str(path))
+    shared = [wanted.isin(own).sum() if is_labelled(own) else 0 for own in axes]
+    return (transposed(side) if shared[1 - axis] > shared[axis] else side).to_frame()
+
+
+def _in_order(side: pd.DataFrame, matrix: Matrix, axis: int, path: Path) -> pd.DataFrame:
+    wanted = (matrix.samples, matrix.features)[axis]
+    have_labels = is_labelled(wanted) and is_labelled(side.axes[axis])
+    return matched(side, wanted, axis, str(path)) if have_labels else side
+
+
+def read_beside(path: Path, matrix: Matrix, axis: int, options: ReadOptions) -> pd.DataFrame:
+    """A file that goes with the data, with `axis` in the order of their samples or features."""
+    return _in_order(_read_oriented(path, matrix, axis, options), matrix, axis, path)
 
 
 def read_std(arguments: Namespace, matrix: Matrix, options: ReadOptions) -> Any:
@@ -134,6 +143,19 @@ def read_known(path: Path, matrix: Matrix, options: ReadOptions) -> pd.DataFrame
     return known.T if known.shape[1] != n_features == len(known) else known
 
 
+def _limits_in(path: Path, matrix: Matrix, options: ReadOptions) -> np.ndarray:
+    """A limit for each feature. If the file names only some, the others get NaN, for none."""
+    side = _read_oriented(path, matrix, 1, options)
+    if is_labelled(side.columns) and side.columns.isin(matrix.features).all():
+        side = side.reindex(columns=side.columns.union(matrix.features, sort=False))
+    if side.size == 1 < matrix.shape[1]:
+        raise ValueError(
+            f"{path} has one limit, and does not name one of the features. Correct its label, or "
+            "give --detection-limits a number for all features."
+        )
+    return _in_order(side, matrix, 1, path).to_numpy().ravel()
+
+
 def read_limits(
     given: list[Any], matrix: Matrix, options: ReadOptions, preprocessing: Preprocessing
 ) -> tuple[Any, ...]:
@@ -143,7 +165,7 @@ def read_limits(
     limits = []
     for limit in [*given, "none"][:2]:
         if isinstance(limit, Path):
-            limit = read_beside(limit, matrix, 1, options).to_numpy().ravel()
+            limit = _limits_in(limit, matrix, options)
         is_absent = isinstance(limit, str)
         limits.append(None if is_absent else np.log1p(limit) if preprocessing.log else limit)
     return tuple(limits)

@@ -20,11 +20,11 @@ MODELS = {
 }
 
 # For a model, the flags that are no parameters of it and that it cannot go with, and why.
-_IN_ORDER = "goes through the rows in order, so a cluster cannot help it. Or pass --model nmf"
+_IN_ORDER = "goes through the rows in order, so a cluster cannot help it (--model nmf can use one)"
 REFUSED_FLAGS = {
     "counts": {"log": "needs the counts themselves, not their logarithms"},
     "incremental": {
-        "stability": "cannot refit a whole matrix. Or pass --model nmf",
+        "stability": "cannot refit a whole matrix (--model nmf can)",
         "scheduler": _IN_ORDER,
         "workers": _IN_ORDER,
     },
@@ -102,9 +102,9 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"action": "store_const", "const": True},
     ),
     "prior_mean": ("--prior-mean", "prior mean of NMF's components", PRIOR),
-    "prior_precision": ("--prior-precision", "their prior precision", PRIOR),
+    "prior_precision": ("--prior-precision", "prior precision of NMF's components", PRIOR),
     "score_prior_mean": ("--score-prior-mean", "prior mean of NMF's scores", PRIOR),
-    "score_prior_precision": ("--score-prior-precision", "their prior precision", PRIOR),
+    "score_prior_precision": ("--score-prior-precision", "prior precision of NMF's scores", PRIOR),
     "update": ("--update", "how a stream learns", {"choices": ("statistics", "posterior")}),
     "forgetting": ("--forgetting", "weight of a stream's past; 1 forgets nothing", NUMBER),
     "warm_up": ("--warm-up", "rows of a stream held for the first fit", WHOLE),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._results.residuals import row_slices
+from ..io._numbers import is_number
 
 # A semicolon or tab separates fields in some regions' spreadsheets, so a label that has one needs
 # quotes too. The writer quotes any character of its line ending, so it is given this one, which no
@@ -21,9 +22,12 @@ BYTES_FOR_NUMBER = _DIGITS + 2
 
 
 def as_spreadsheet_text(label: str) -> str:
-    """A label that a spreadsheet will not run. Signs alone, as in + or +/-, are no formula."""
-    is_formula = label.lstrip().startswith(("=", "+", "-", "@")) and label.strip("+-/ ")
-    return "'" + label if is_formula else label
+    """A label that a spreadsheet will not run as a formula."""
+    if not label.lstrip().startswith(("=", "+", "-", "@")):
+        return label
+    is_only_signs = not label.strip("+-/ ")  # such as the grades +, ++ and +/-
+    is_negative_number = label.startswith("-") and is_number(label)
+    return label if is_only_signs or is_negative_number else "'" + label
 
 
 class CsvFile:
