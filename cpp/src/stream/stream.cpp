@@ -50,8 +50,9 @@ class Stream {
       m_.stand_in_variance = noise_variance();
     }
     forget();
-    // A young stream holds its rows. Of a large batch it takes them from all over.
-    const Index young = std::clamp<Index>(capacity_ - m_.rows_seen, 0, shape_.rows);
+    // A stream is young, and holds every row, until its sample is full. So it is young again after
+    // a save without its rows. Of a large batch it takes them from all over.
+    const Index young = std::clamp<Index>(capacity_ - m_.sample.size(), 0, shape_.rows);
     Random random(options_.seed, m_.rows_seen);
     std::vector<Index> early = stratified(shape_.rows, young, random);
     if (m_.rows_seen == 0) include(early, first_observed_row(batch));
@@ -138,14 +139,18 @@ class Stream {
     std::optional<Scored> scored;
     if (m_.rows_seen > 0) {
       scored = score(rows);
-      if (!young) suspects = badly_fitted(*scored);
+      std::vector<Index> bad = badly_fitted(*scored);
+      // Do not wait for the next refit of the warm-up, as the stream may be saved before it.
+      if (young && static_cast<Index>(bad.size()) >= kFewestSuspects) m_.suspects_needed = 1;
+      if (!young) suspects = std::move(bad);
     }
     keep_sample(rows);
     m_.suspects += static_cast<Index>(suspects.size());
     // Among too few real rows, a refit would take the stand-ins for noise.
     const bool enough_rows = m_.sample.size() >= std::min(kFewestKept, (m_.rows_seen + 1) / 2);
-    const bool due = !suspects.empty() && enough_rows &&
-                     (m_.suspects >= m_.suspects_needed || (young && m_.rows_seen == capacity_));
+    const bool due =
+        !suspects.empty() && enough_rows &&
+        (m_.suspects >= m_.suspects_needed || (young && m_.sample.size() == capacity_));
     if (scored) {
       if (m_.held.size() >= capacity_) release_held();
       if (!suspects.empty()) {
@@ -316,7 +321,7 @@ class Stream {
     update_components(nullptr);
 
     m_.suspects = 0;
-    if (young && m_.rows_seen < capacity_) {
+    if (young && m_.sample.size() < capacity_) {
       m_.suspects_needed = 1 + m_.rows_seen / 10;
       return;
     }
