@@ -129,7 +129,7 @@ def test_any_fields_of_the_rows_are_kept_across_other_blocks(path):
         common = {"word": "w", "number": 2.0, "shared": np.ones((1, 2)), "none": np.empty((0, 0))}
         runs = [slice(*pair) for pair in pairwise(edges)]
         rows = [{**common, "own": np.arange(9.0)[run, None]} for run in runs]
-        checkpoint = Checkpoint(path, {"seed": 0}, (9, 4), any_seed=False)
+        checkpoint = Checkpoint(path, {"seed": 0}, (9, 4), any_seed=False, warn=pytest.fail)
         checkpoint.executor = SimpleNamespace(runs=runs, records=iter, rows_from=list)
         return checkpoint, rows
 
@@ -182,3 +182,15 @@ def test_costly_saves_are_rare(path, monkeypatch):
     model, seen = BayesianNMF(checkpoint=path, random_state=0).fit(POSITIVE), []
     model.fit(POSITIVE, callback=noting(seen))
     assert seen[0] == ("fit", 1)
+
+
+def test_a_checkpoint_that_cannot_be_saved_does_not_end_the_fit(path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("The file is in use by another process")
+
+    expected = BayesianNMF(4, random_state=0).fit(POSITIVE)
+    monkeypatch.setattr("pathlib.Path.replace", refuse)
+    with pytest.warns(bayesmf.BayesMFWarning, match="could not be saved") as warned:
+        model = BayesianNMF(4, checkpoint=path, random_state=0).fit(POSITIVE)
+    assert_same_fit(model, expected)
+    assert (len(warned), list(path.parent.iterdir())) == (1, [])

@@ -163,3 +163,13 @@ def test_a_lazy_result_keeps_to_the_threads_of_its_worker(client):
             return tasks.task_threads(None, 1)
 
     assert client.submit(on_a_large_machine).result() == 1
+
+
+def test_fits_inside_tasks_that_fill_every_thread_return_their_models(client):
+    def fit(values):
+        lazy = da.from_array(values, chunks=(len(values) // 2, -1))
+        return RobustMF(4, noise="gaussian", scale="global", max_iter=3, random_state=0).fit(lazy)
+
+    futures = [client.submit(fit, X, pure=False, workers=[name]) for name in client.nthreads()]
+    for future in futures:
+        assert future.result(timeout=100).scores_.shape == (len(X), 4)

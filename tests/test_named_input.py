@@ -1,11 +1,13 @@
 """Any frame, AnnData and a Matrix go where a pandas frame does; priors are matched by label."""
 
 import anndata
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import polars
 import pyarrow
 import pytest
+import xarray
 from command_line import planted, run, table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -18,6 +20,7 @@ DATA, TRUTH = planted()
 KINDS = {
     "polars": lambda frame: polars.DataFrame(frame.to_dict("list")).fill_nan(None),
     "Arrow": lambda frame: pyarrow.Table.from_pandas(frame.set_axis(frame.index.map(hash))),
+    "Dask": lambda frame: dask.dataframe.from_pandas(frame, npartitions=2, sort=False),
     "AnnData": anndata.AnnData,
     "Matrix": lambda frame: Matrix(frame.to_numpy(), frame.index, frame.columns),
     "one sparse column": lambda frame: frame.astype({"g1": "Sparse[float]"}),
@@ -36,7 +39,7 @@ def test_the_same_fit_with_the_same_names(estimator, kind):
     assert_array_equal(model.components_, expected.components_)
     assert list(model.feature_names_in_) == list(DATA)
     filled = model.impute(kind(DATA))
-    assert_array_equal(np.asarray(filled), expected.impute(DATA))
+    assert_array_equal(np.asarray(filled)[:, : DATA.shape[1]], expected.impute(DATA))
     assert_array_equal(np.asarray(filled["g5"]), expected.impute(DATA)["g5"])
     for method in model.transform, lambda X: plot.noise(model, X):
         with pytest.raises(ValueError, match="'g11' where 'g0' was"):
@@ -117,3 +120,18 @@ def test_files_beside_the_data_are_matched_by_label(capsys):
     scores.rename({"s3": "S3"}).to_csv("scores.csv")
     assert fit("spectra.npy", "scores.csv") == 2
     assert "first 's3'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [pyarrow.Table, pyarrow.RecordBatch])
+def test_an_arrow_result_has_the_identifiers_in_their_place(kind):
+    given = kind.from_pandas(DATA.rename_axis("id")).select(["id", *DATA])
+    filled = RobustMF(2, random_state=0).fit(given).impute(given)
+    assert (type(filled), filled.schema.names) == (kind, given.schema.names)
+    assert filled["id"].to_pylist() == list(DATA.index)
+
+
+def test_the_columns_of_an_xarray_are_checked():
+    model = RobustMF(2, random_state=0).fit(xarray.DataArray(DATA))
+    assert_array_equal(model.transform(xarray.DataArray(DATA)), model.transform(DATA))
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(xarray.DataArray(DATA.iloc[:, ::-1]))

@@ -285,8 +285,8 @@ def test_running_out_of_memory_at_any_point_is_an_exception():
             try:
                 model.fit(wide)
                 break
-            except MemoryError:
-                pass
+            except MemoryError as error:
+                assert " MB" in str(error) and "max_components" in str(error), error
             finally:
                 allow(4000)
         print(megabytes > 1, model.n_components_)
@@ -314,3 +314,17 @@ def test_a_sparse_matrix_of_ten_billion_cells_is_never_made_dense():
 def test_a_fit_leaves_the_floating_point_mode_as_it_was():
     make("robust", n_jobs=2).fit(X)
     assert np.float64(1e-300) * np.float64(1e-10) > 0
+
+
+@linux_only
+def test_a_result_that_cannot_fit_gives_its_size_and_a_cure():
+    steps = """
+    model = make("nmf", n_jobs=1).fit(planted(40, 500)[0])
+    from scipy import sparse
+    allow(500)
+    try:
+        model.reconstruct(sparse.csr_array((10**6, 500)))
+    except MemoryError as error:
+        print(error)
+    """
+    assert "about 4.0 GB. Pass fewer rows" in run_python(LIMITING_MEMORY + steps)

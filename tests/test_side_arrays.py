@@ -250,3 +250,39 @@ def test_new_rows_need_what_the_fit_had():
         RobustMF(3).fit(X).transform(X, std=STD)
     with pytest.raises(ValueError, match="cannot take std"):
         IncrementalNMF(3).fit(X).transform(X, std=STD)
+
+
+NAMED = pd.DataFrame(EVEN[:60, :6], columns=[*"abcdef"]).rename("row {}".format)
+
+
+@pytest.mark.parametrize("limits", [{"c": 2.0}, {"e": 1.0, "b": 2.0}], ids=str)
+def test_limits_for_some_columns_leave_the_others_alone(limits, tmp_path):
+    model = RobustMF(detection_limits=(pd.Series(limits), None), random_state=0).fit(NAMED)
+    model.save(tmp_path / "model")
+    expected = NAMED.le(pd.Series(limits).reindex(NAMED.columns))
+    for each in model, bayesmf.load(tmp_path / "model").fit(NAMED):
+        pd.testing.assert_frame_equal(each.impute(NAMED) != NAMED, expected)
+
+
+@pytest.mark.parametrize("data", [NAMED, NAMED.to_numpy()], ids=["misspelt", "no names"])
+def test_a_limit_for_a_column_that_is_not_there_is_refused(data):
+    with pytest.raises(ValueError, match="a value for 'C' alone"):
+        RobustMF(detection_limits=(pd.Series({"C": 2.0}), None)).fit(data)
+
+
+@pytest.mark.parametrize(
+    "std", [pd.Series({"c": 0.2}), NAMED[["c"]].abs(), NAMED.loc[["row 3"]].abs()], ids=range(3)
+)
+def test_side_data_for_one_named_row_or_column_is_not_spread_over_all(std):
+    with pytest.raises(ValueError, match=r"std (has a value for 'c' alone|is matched)"):
+        RobustMF().fit(NAMED, std=std)
+
+
+def test_a_score_is_not_given_without_the_marks_that_the_fit_had(tmp_path):
+    clipped, marks = np.maximum(EVEN, 1), -1.0 * (EVEN < 1)
+    model = RobustMF(3, noise="gaussian", random_state=0).fit(clipped, censored=marks)
+    model.save(tmp_path / "model")
+    for each in model, bayesmf.load(tmp_path / "model"):
+        with pytest.raises(ValueError, match="censored=0"):
+            each.score(clipped)
+        assert each.score(clipped, censored=marks) > each.score(clipped, censored=0)

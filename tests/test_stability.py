@@ -232,3 +232,16 @@ def test_mistakes():
         compare_ranks(model, X, 5)
     with pytest.raises(ValueError, match="n_components"):
         compare_ranks(model, X, [2, 99], n_jobs=2)
+
+
+def test_the_rows_may_come_in_another_order():
+    model = make("robust").fit(X)
+    assert stability(model, X[::-1], n_resamples=4, random_state=0).table["stability"].min() == 1
+
+
+def test_covariates_may_be_collinear_in_half_of_the_rows():
+    design = pd.DataFrame({"site": [*"aabbcc"] * 10, "kit": [*"ppqqqq"] * 9 + [*"pqqqqq"]})
+    shifted = X + 3 * (design[["site"]] == "c").to_numpy() * np.arange(15) / 15
+    model = make("robust", center="features").fit(shifted, covariates=design)
+    found = stability(model, shifted, covariates=design, n_resamples=8, random_state=0)
+    assert found.table["stability"].tolist() == [1, 1, 1]

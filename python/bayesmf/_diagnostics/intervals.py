@@ -9,7 +9,6 @@ from scipy.special import ndtri, stdtrit
 from bayesmf._native import core
 from bayesmf._results.features import (
     is_nonnegative,
-    is_of_counts,
     is_supported,
     lengths,
     noise_units,
@@ -101,7 +100,7 @@ def intervals(
     weights, spread = weights_in_noise_units(model)
     sizes = lengths(weights)
     shapes, nonnegative = weights / sizes, is_nonnegative(model)
-    if is_of_counts(model):  # whose components sum to 1
+    if model._components_sum_to_one:
         refits = _to_totals(refits, refits.sum(axis=2), shapes)
     deviations = sampling_factor * (refits - shapes)
     scatter = deviations
@@ -114,7 +113,7 @@ def intervals(
         stdtrit(len(refits), tail) * np.sqrt((scatter**2).mean(axis=0)),
         ndtri(tail) * spread / sizes,
     )
-    turned, angles = _rotated(shapes, maps, level, is_of_counts(model))
+    turned, angles = _rotated(shapes, maps, level, model._components_sum_to_one)
     # Refits may also have found quite another optimum, which no rotation leads to.
     below, above = np.maximum(np.hypot(noise, turned), _reach(deviations, level))
     units = sizes * noise_units(model)

@@ -11,18 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import kl_div
 
 from bayesmf._diagnostics.refit import Data, refit, require_batch, run_all
 from bayesmf._diagnostics.stability import STABLE, check_resamples, resampled, threads_of
 from bayesmf._estimators.knowledge import detection_limits
 from bayesmf._estimators.settings import draw_seed
-from bayesmf._results.features import is_of_counts
 
 _HIDDEN_SHARE = 0.1
 # Enough to tell ranks apart. More would only fill up a large sparse matrix.
 _MOST_HIDDEN = 200_000
-_LEAST_MEAN = 1e-12  # of a count, which keeps its deviance finite
 
 
 @dataclass(frozen=True)
@@ -148,8 +145,8 @@ def _split(model: Any, data: Data, rng: np.random.Generator) -> _Split:
     if sparse.issparse(values):
         stored = values.tocoo()  # adding two matrices would drop the zeros that they store
         places = np.r_[stored.row, rows], np.r_[stored.col, columns]
-        holes = np.full(len(rows), np.nan, values.dtype)
-        training = sparse.csr_array((np.r_[stored.data, holes], places), shape)
+        missing = np.full(len(rows), np.nan, values.dtype)
+        training = sparse.csr_array((np.r_[stored.data, missing], places), shape)
     else:
         training = values.copy()
         training[rows, columns] = np.nan
@@ -159,7 +156,5 @@ def _split(model: Any, data: Data, rng: np.random.Generator) -> _Split:
 def _errors(fits: tuple[Any, ...], split: _Split) -> np.ndarray:
     """The error at each hidden cell, with a row for each fit."""
     predicted = np.array([fit.predict_entries(split.rows, split.columns) for fit in fits])
-    if is_of_counts(fits[0]):
-        return 2 * kl_div(split.values, np.maximum(predicted, _LEAST_MEAN))
-    scales = fits[-1].noise_.feature_scales
-    return np.abs(predicted - split.values) / (scales[split.columns] * split.std)
+    std = fits[-1].noise_.feature_scales[split.columns] * split.std
+    return fits[-1]._cell_errors(split.values, predicted, std)

@@ -16,7 +16,7 @@ from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.progress import Bar
 from bayesmf._estimators.settings import matched_priors
 from bayesmf._estimators.warnings import silenced
-from bayesmf._sources.design import covariate_frame
+from bayesmf._sources.design import first_dependent
 from bayesmf._sources.frames import Named
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source
@@ -44,7 +44,6 @@ class Data:
     """A matrix with its side arrays, and all else that may have a row for each of its rows."""
 
     matrix: Source
-    covariates: Any  # a frame, as they were given, or None
     priors: dict[str, Any]
     other_keywords: dict[str, Any]  # of `fit`
 
@@ -52,12 +51,9 @@ class Data:
     def of(cls, model: Any, matrix: Source, fit_params: dict[str, Any]) -> Data:
         """Put whatever has labels in the order of the matrix, so that positions can pick rows."""
         others = dict(fit_params)
-        std, censored, covariates = (others.pop(name, None) for name in SIDES)
-        model._check_takes(covariates=covariates)
-        if covariates is not None:
-            covariates = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)
-        matrix = model._with_sides(matrix, None, std, censored)[0]
-        return cls(matrix, covariates, matched_priors(model, matrix), others)
+        sides = {name: others.pop(name, None) for name in SIDES}
+        matrix = model._with_sides(matrix, None, **sides)[0]
+        return cls(matrix, matched_priors(model, matrix), others)
 
     @property
     def most_rows(self) -> int:
@@ -70,30 +66,31 @@ class Data:
         parts = []
         for run, table in zip(self.matrix.runs, self.matrix.tables(), strict=True):
             first, last = np.searchsorted(chosen, [run.start, run.stop])
-            arrays, own = (table.values, table.sides.std, table.sides.censored), chosen[first:last]
+            arrays, own = (table.values, *table.sides.arrays()), chosen[first:last]
             parts.append([_rows_of(array, own - run.start) for array in arrays])
-        values, std, censored = map(_stacked, zip(*parts, strict=True))
-        labels, covariates = self.matrix.column_labels, self.covariates
-        if covariates is not None:
-            covariates = covariates.iloc[chosen]
+        values, *sides = map(_stacked, zip(*parts, strict=True))
         priors = {
             name: np.asarray(prior)[chosen] if "score" in name and _is_table(prior) else prior
             for name, prior in self.priors.items()
         }
-        matrix = Table(values, table.unstored_missing, None, labels, Sides(std, censored))
-        return Data(matrix, covariates, priors, self.other_keywords)
+        labels = self.matrix.column_labels
+        matrix = Table(values, table.unstored_missing, None, labels, Sides(*sides))
+        return Data(matrix, priors, self.other_keywords)
 
-    def without_lost_covariates(self, whole: Data) -> Data:
-        """A rare covariate may not vary in these rows. Then nothing can be learned of it."""
-        if self.covariates is None:
+    def with_independent_covariates(self, has_offsets: bool) -> Data:
+        """In part of the rows, a covariate may be constant or follow from others. Leave it out."""
+        coded = self.matrix.sides.covariates
+        if coded is None:
             return self
-        varies = (self.covariates.nunique() > 1) | (whole.covariates.nunique() == 1)
-        return replace(self, covariates=self.covariates.loc[:, varies] if varies.any() else None)
+        while (place := first_dependent(coded, has_offsets)) is not None:
+            coded = np.delete(coded, place, axis=1)
+        sides = replace(self.matrix.sides, covariates=coded if coded.size else None)
+        return replace(self, matrix=self.matrix.with_sides(sides))
 
     @property
     def keywords(self) -> dict[str, Any]:
         """Those that go with `X`."""
-        sides = zip(SIDES, (*self.matrix.sides.arrays()[:2], self.covariates), strict=True)
+        sides = zip(SIDES, self.matrix.sides.arrays(), strict=True)
         return {name: side for name, side in sides if side is not None} | self.other_keywords
 
     def with_values(self, values: Any) -> Data:

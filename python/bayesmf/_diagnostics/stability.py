@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from threading import Event
 from types import SimpleNamespace
 from typing import Any
@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmf._diagnostics.intervals import Rotations, intervals
 from bayesmf._diagnostics.matching import Match, match
 from bayesmf._diagnostics.refit import SIDES, Data, refit, require_batch, run_all
-from bayesmf._estimators.settings import draw_seed, n_jobs_of
+from bayesmf._estimators.settings import check_level, draw_seed, n_jobs_of
 from bayesmf._native import thread_count
 from bayesmf._results.factors import deviations
 from bayesmf._results.features import is_nonnegative
-from bayesmf._results.residuals import has_feature_scales, has_sample_scales
+from bayesmf._sources.protocol import worker_thread_released
 
 # A component has come back if its match is at least this similar to it.
 _SIMILAR = 0.8
@@ -83,7 +83,7 @@ def stability(
     model : fitted batch estimator
         It is not changed.
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        The data that it was fitted on.
+        The data that it was fitted on, with its rows in any order.
     n_resamples : int, default=20
     level : float, default=0.95
         Of the intervals.
@@ -113,8 +113,7 @@ def stability(
     require_batch(model, "stability")
     check_is_fitted(model)
     check_resamples(n_resamples)
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")
+    check_level(level)
     threads = threads_of(model, n_jobs)
     matrix = model._new_rows(X, **{name: fit_params.get(name) for name in SIDES})
     if matrix.shape[0] != model.n_samples_seen_:
@@ -124,7 +123,8 @@ def stability(
         )
     data, seed = Data.of(model, matrix, fit_params), draw_seed(random_state)
     verbose = bool(model.verbose) or None if verbose is None else verbose
-    return resampled(model, data, int(n_resamples), level, seed, threads, verbose)
+    with worker_thread_released(matrix):
+        return resampled(model, data, int(n_resamples), level, seed, threads, verbose)
 
 
 def check_resamples(n_resamples: object) -> None:
@@ -136,17 +136,12 @@ def threads_of(model: Any, n_jobs: int | None) -> int:
     return thread_count(n_jobs_of(model if n_jobs is None else SimpleNamespace(n_jobs=n_jobs)))
 
 
-def _choices(model: Any) -> dict[str, Any]:
-    """The parameters that hold a refit to what the model chose for itself."""
-    choices = {"n_components": model.n_components_, "noise": model.noise_.family}
-    if getattr(model, "scale", None) == "auto":
-        columns = "features" if has_feature_scales(model) else "global"
-        choices["scale"] = "both" if has_sample_scales(model) else columns
-    if hasattr(model, "dispersion_"):
-        choices["dispersion"] = model.dispersion_
-    if getattr(model, "outlier_grid", None) == "matrix":
-        choices["outlier_grid"] = None  # rows that were neighbours no longer are
-    return choices
+def _scores_of(model: Any, data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """Score the rows anew, as they need not be in the order of the fit. Also give deviations."""
+    query, rank = model._query(None, 0, 0), model.n_components_
+    blocks = [query.scores_of(table)[0] for table in data.matrix.tables()]
+    spread = [deviations(block, rank, query.model["variance_scale"]) for block in blocks]
+    return np.vstack([block["mean"][:, :rank] for block in blocks]), np.vstack(spread)
 
 
 def _sample_size(data: Data, rank: int) -> int:
@@ -175,23 +170,22 @@ def resampled(
     cancelled: Event | None = None,
 ) -> Stability:
     """`stability`, of arguments that have been checked."""
-    rank, n_rows, fitted = model.n_components_, data.matrix.shape[0], model._fitted.gathered()
+    rank, n_rows, record = model.n_components_, data.matrix.shape[0], model._fitted.model
     last = "rotation" if is_nonnegative(model) else "axis_similarity"
     table = pd.DataFrame(
         0.0, pd.RangeIndex(rank, name="component"), ["stability", "similarity", last]
     )
     if rank == 0:
         return Stability(table, model.components_, model.components_, level, n_resamples)
-    size, choices = _sample_size(data, rank - int(fitted.model["n_known"])), _choices(model)
-    scores = fitted.scores["mean"][:, :rank]
-    n_known = int(fitted.model["n_known"])
-    spread = deviations(fitted.scores, rank, fitted.model["variance_scale"])
+    n_known = int(record["n_known"])
+    size, choices = _sample_size(data, rank - n_known), model._chosen_parameters()
+    scores, spread = _scores_of(model, data)
     rotations = Rotations(model, scores, spread, n_known)
 
     def resample(number: int, cancelled: Event) -> tuple[Match, np.ndarray]:
         rng = np.random.default_rng([seed, number])
         rows, start = np.sort(rng.choice(n_rows, size, replace=False)), draw_seed(rng)
-        part = data.rows(rows).without_lost_covariates(data)
+        part = data.rows(rows).with_independent_covariates(model._has_offsets)
         other = refit(model, part, cancelled, **choices, random_state=start)
         maps = rotations.draw(-(-_N_ROTATIONS // n_resamples), start)
         return match(model, scores[rows], other), maps

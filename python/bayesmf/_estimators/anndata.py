@@ -157,10 +157,7 @@ def fit_anndata(
     names = None if is_counter(adata.var_names) else adata.var_names[mask]
     X = Named(_matrix(adata, layer, mask), None, names)
     model.fit(X, **_side_data(adata, mask, std=std, censored=censored, covariates=covariates))
-    if hasattr(model, "scores_"):
-        scores, scores_std = model.scores_, model.scores_std_
-    else:
-        scores, scores_std = model.transform(X, return_std=True)
+    scores, scores_std = model._scores_after_fit(X)
 
     for suffix, rows, columns in (
         ("", scores, model.components_),
@@ -184,11 +181,6 @@ def fit_anndata(
         "params": {name: _storable(value) for name, value in settings.items() if value is not None},
         "component_names": np.array(model.component_names_, dtype=object),
         "variance_ratio": np.array(model.explained_variance_ratio_),
-        "noise": {
-            "family": model.noise_.family,
-            "weights": np.array(model.noise_.weights),
-            "scales": np.array(model.noise_.scales),
-            **({"dispersion": model.dispersion_} if hasattr(model, "dispersion_") else {}),
-        },
+        "noise": model._noise_summary(),
     }
     return model

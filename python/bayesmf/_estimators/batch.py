@@ -14,20 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmf._estimators.base import on_one_fit
 from bayesmf._estimators.factorization import Factorization
 from bayesmf._estimators.knowledge import known_components
+from bayesmf._estimators.memory import explaining_fit
 from bayesmf._estimators.progress import Progress, Reporter
 from bayesmf._estimators.settings import Settings, draw_seed
-from bayesmf._estimators.warnings import (
-    warn,
-    warn_of_cost,
-    warn_of_data,
-    warn_of_gaussian_noise,
-    warn_of_units,
-)
+from bayesmf._estimators.warnings import warn, warn_of_cost, warn_of_data
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of, with_factor
 from bayesmf._results.factors import Fitted, score_deviations, score_means
 from bayesmf._sources.memory import Table
-from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._sources.protocol import Source, is_lazy, worker_thread_released
 from bayesmf._storage.checkpoint import Checkpoint
 from bayesmf._storage.model_file import Contents
 
@@ -86,14 +81,17 @@ class BatchFactorization(Factorization):
         matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
         if design:
             design.check_independent(matrix.sides.covariates, self._has_offsets)
-        _, names = known_components(getattr(self, "known_components", None), matrix.column_labels)
+        _, names = known_components(self.known_components, matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape
         self._warn_of_cost(matrix)
         reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
         fitted = None
         try:
-            fitted = self._fit(matrix, settings, reporter.for_core())
+            with explaining_fit(matrix.shape, settings), worker_thread_released(matrix) as in_task:
+                fitted = self._fit(matrix, settings, reporter.for_core())
+                if in_task:  # lazy scores could not be sent back as the task's result
+                    fitted = fitted.gathered()
         finally:
             reporter.close(finished=fitted is not None)
         marked = censored is not None and bool(fitted.model["data.n_censored"])
@@ -133,7 +131,7 @@ class BatchFactorization(Factorization):
                 unstored = "missing" if is_long else self.unstored
                 options = {**settings, "model": self._saved_as, "unstored": unstored}
                 any_seed = self.random_state is None
-                checkpoint = Checkpoint(self.checkpoint, options, matrix.shape, any_seed)
+                checkpoint = Checkpoint(self.checkpoint, options, matrix.shape, any_seed, warn)
                 settings = {**settings, "seed": checkpoint.seed}
             executor = matrix.executor(settings["threads"], self.n_jobs)
             if checkpoint:
@@ -150,6 +148,10 @@ class BatchFactorization(Factorization):
 
     def _settings(self, matrix: Source) -> Settings:
         raise NotImplementedError
+
+    def _chosen_parameters(self) -> dict[str, Any]:
+        """The parameters that hold a refit on some of the rows to the choices of this fit."""
+        return {"n_components": self.n_components_}
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         of_rows = self._row_attributes(fitted) if fitted.has_scores else {}
@@ -178,6 +180,9 @@ class BatchFactorization(Factorization):
             raise ValueError(_NO_COVARIATES)
         return self._fitted.scores
 
+    def _scores_after_fit(self, X: Any) -> tuple[Any, Any]:
+        return self.scores_, self.scores_std_
+
     def _without_data(self, contents: Contents) -> Contents:
         return replace(contents, fitted=contents.fitted.without_covariates())
 
@@ -197,25 +202,8 @@ class BatchFactorization(Factorization):
         self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
 
     def _warn_of_cost(self, matrix: Source) -> None:
-        if not matrix.is_sparse:
-            return
-        if getattr(self, "missingness", None) == "low":
-            warn_of_cost(matrix.shape, 'missingness="low"', "Leave it out to save that.")
-        elif self.unstored == "zero" and getattr(self, "detection_limits", None) is not None:
-            warn_of_cost(matrix.shape, "detection_limits", "Leave it out to save that.")
-        elif getattr(self, "outlier_grid", None) is not None:
-            warn_of_cost(matrix.shape, "outlier_grid", "Leave it out to save that.")
-        elif self.unstored == "zero" and self.noise not in ("auto", "gaussian"):
-            cure = 'With noise="gaussian", only the stored cells cost time.'
-            warn_of_cost(matrix.shape, f'noise="{self.noise}"', cure)
-        elif self.unstored == "zero" and self.scale == "both":
-            warn_of_cost(matrix.shape, 'scale="both"', 'Pass scale="features" to save that.')
-        elif (
-            not self._warn_of_stored_nan(matrix)
-            and self.unstored == "zero"
-            and self.noise == "auto"
-        ):
-            warn_of_gaussian_noise(matrix.shape)
+        """Before a fit, warn if a sparse matrix will cost what a dense one would."""
+        self._warn_of_stored_nan(matrix)
 
     def _warn_of_stored_nan(self, matrix: Source) -> bool:
         found = (
@@ -228,8 +216,8 @@ class BatchFactorization(Factorization):
         return bool(found)
 
     def _warn_of_values(self) -> None:
-        if self.scale == "global" and not self._fitted.model["frozen.deviation_units"].size:
-            warn_of_units(self._fitted.model)
+        """After a fit, warn if the values do not suit the noise model."""
+        raise NotImplementedError
 
     def _warn(self, stopped: bool) -> None:
         warn_of_data(self._fitted.model)

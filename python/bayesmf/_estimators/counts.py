@@ -4,6 +4,9 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+from scipy.special import kl_div
+
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.knowledge import known_components
@@ -52,6 +55,8 @@ class CountNMF(BatchFactorization):
 
     _saved_as = "CountNMF"
     _core_name = "counts"
+    _components_sum_to_one = True
+    _comparable_unit = "scaled to the noise of an average count"
 
     dispersion_: float
 
@@ -114,8 +119,20 @@ class CountNMF(BatchFactorization):
             replace(contents, fitted=replace(contents.fitted, model=model))
         )
 
-    def _warn_of_cost(self, matrix: Source) -> None:
-        self._warn_of_stored_nan(matrix)
+    def _chosen_parameters(self) -> dict[str, Any]:
+        return {**super()._chosen_parameters(), "dispersion": self.dispersion_}
+
+    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        # A count's variance grows with its mean. Without the floor, every 1 would look wild.
+        variance = np.maximum(fitted + self.dispersion_ * fitted**2, 1.0)
+        return residuals * self.noise_.std / np.sqrt(variance)
+
+    def _cell_errors(self, observed: np.ndarray, fitted: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """The Poisson deviance, with a floor under the means that keeps it finite."""
+        return 2 * kl_div(observed, np.maximum(fitted, 1e-12))
+
+    def _noise_summary(self) -> dict[str, Any]:
+        return {**super()._noise_summary(), "dispersion": self.dispersion_}
 
     def _warn_of_values(self) -> None:
         model = self._fitted.model

@@ -81,6 +81,7 @@ known_components : array-like or DataFrame of shape (n_known, n_features), or No
     them, so their number gives a pure refit. `max_components` counts only the learned ones.
 detection_limits : (low, high) or None
     A cell at or beyond a limit is censored there. Each is None, a number, or one for each column.
+    A Series may name only the columns that have a limit.
 missingness : {"random", "low"}
     With "low", a NaN is the more likely the smaller the value, by a curve that is learned.
 checkpoint : path or None

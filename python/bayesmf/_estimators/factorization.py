@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmf._estimators.base import on_one_fit
 from bayesmf._estimators.inputs import MatrixEstimator
+from bayesmf._estimators.memory import explaining_memory
 from bayesmf._estimators.settings import check_level, matched_priors, n_jobs_of
 from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_of_rank
 from bayesmf._native import core
@@ -32,6 +34,9 @@ from bayesmf._storage.model_file import Contents
 
 class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
     """The base of the models ``X ~ scores @ components_``."""
+
+    _components_sum_to_one: ClassVar[bool] = False
+    _comparable_unit: ClassVar[str] = ""  # in words, what `_comparable` does to a residual
 
     # Declared for type checkers. `_attributes` gives the values.
     n_components_: int
@@ -57,7 +62,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         censored: Any = None,
         covariates: Any = None,
     ) -> Any:
-        """Return the scores of these rows, as robust to outliers and holes as the fit.
+        """Return the scores of these rows, as robust to outliers and missing values as the fit.
 
         Parameters
         ----------
@@ -307,11 +312,32 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
     def _training_scores(self) -> Factor:
         raise ValueError(f"{type(self).__name__} keeps no training rows. Pass the rows as X.")
 
+    def _scores_after_fit(self, X: Any) -> tuple[Any, Any]:
+        """The scores of X, which has just been fitted, and their deviations."""
+        return self.transform(X, return_std=True)
+
+    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """Return the residuals with any dependence of their size on the fitted value removed."""
+        return residuals
+
+    def _cell_errors(self, observed: np.ndarray, fitted: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """Return the loss by which predictions are judged, at cells with this scale of noise."""
+        return np.abs(fitted - observed) / std
+
+    def _noise_summary(self) -> dict[str, Any]:
+        noise = self.noise_
+        return {
+            "family": noise.family,
+            "weights": noise.weights.copy(),
+            "scales": noise.scales.copy(),
+        }
+
     def _query(self, answer: Any, count: int, width: int, needs_cells: bool = False) -> Query:
         return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
 
     def _answers(self, query: Query, matrix: Source) -> list[Any]:
-        results, empty_rows = rows.answers_for_matrix(query, matrix)
+        with _explaining_result(query, matrix.shape[0]):
+            results, empty_rows = rows.answers_for_matrix(query, matrix)
         warn_of_empty(empty_rows)
         return results
 
@@ -332,9 +358,18 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         source: Fitted | Source
         if X is None and not needs_cells:
             source = self._fitted
-            results = rows.answers_for_scores(query, self._training_scores(), source.dtype)
+            with _explaining_result(query, self.n_samples_seen_):
+                results = rows.answers_for_scores(query, self._training_scores(), source.dtype)
         else:
             source = self._new_rows(X, **sides)
             results = self._answers(query, source)
         labels = source.row_labels, source.column_labels
         return tuple(in_kind_of(X, labelled(result, *labels)) for result in results)
+
+
+def _explaining_result(query: Query, n_rows: int) -> AbstractContextManager[None]:
+    return explaining_memory(
+        f"The result for {n_rows} rows is dense, and takes",
+        query.count * query.width * n_rows,
+        "Pass fewer rows at a time as X, or a Dask array, whose result is lazy.",
+    )

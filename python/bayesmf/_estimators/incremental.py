@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.factorization import Factorization
+from bayesmf._estimators.memory import explaining_fit
 from bayesmf._estimators.settings import common_settings, draw_seed, number, prior_settings, word
 from bayesmf._estimators.warnings import warn_of_data
 from bayesmf._native import core
@@ -30,8 +31,8 @@ _LOCKS: WeakKeyDictionary[IncrementalNMF, RLock] = WeakKeyDictionary()
 class IncrementalNMF(Factorization):
     """Bayesian non-negative factorization of a stream, under Gaussian noise: TG-INMF.
 
-    Batches can have any size and holes, and the model can be used after each. Memory does not grow
-    with the stream. `n_init`, `max_iter` and `tol` are for the fits to the rows that it keeps.
+    Batches can have any size and missing values, and the model can be used after each. Memory does
+    not grow with the stream. `n_init`, `max_iter` and `tol` are for its fits to the rows it keeps.
 
     Parameters
     ----------
@@ -150,7 +151,7 @@ class IncrementalNMF(Factorization):
             before = replace(before, unstored_missing=True)
         model: dict[str, Any] = {}
         for run, table in zip(batch.runs, batch.tables(), strict=True):
-            with in_block(run.start):
+            with in_block(run.start), explaining_fit(table.shape, settings):
                 stream = stream.after(table.for_core(), settings)
             model = _with_earlier_blocks(stream.model(), model, run)
             settings["forgetting"] = 1.0  # the blocks are one batch

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesmf._sources.frames import as_pandas
-from bayesmf._sources.labels import is_counter, is_frame, matched
+from bayesmf._sources.labels import is_counter, is_frame, matched, positions_of
 from bayesmf._sources.sides import aligned, is_series
 
 
@@ -45,22 +45,17 @@ def _limit(given: Any, n_columns: int, labels: Any) -> np.ndarray:
     if given is None:
         return np.empty((0, 0))
     given = given.to_frame().T if is_series(given) else given
+    if is_frame(given) and labels is not None and not is_counter(given.columns):
+        places = positions_of(labels, given.columns)
+        if (places >= 0).sum() == given.shape[1]:  # all are columns of X; the rest have no limit
+            given = given.set_axis(range(given.shape[1]), axis=1).reindex(columns=places)
+            given = given.set_axis(labels, axis=1)
     if not is_frame(given) and np.size(given) not in (1, n_columns):
         raise ValueError(
             f"detection_limits has {np.size(given)} values, but X has {n_columns} columns. Give "
             "one limit, or one for each column."
         )
     return np.array(aligned(given, "detection_limits", (1, n_columns), None, labels), np.float64)
-
-
-def knowledge_settings(estimator: Any, n_columns: int, column_labels: Any) -> dict[str, Any]:
-    """The core's options."""
-    low, high = detection_limits(estimator.detection_limits, n_columns, column_labels)
-    return {
-        "detection_limits.low": low,
-        "detection_limits.high": high,
-        "known_components": known_components(estimator.known_components, column_labels)[0],
-    }
 
 
 def saved_knowledge(parameters: dict[str, Any], n_columns: int, labels: Any) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesmf._estimators.batch import BatchFactorization
+from bayesmf._estimators.continuous import ContinuousFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, batch_settings, prior_settings, switch, word
+from bayesmf._estimators.settings import Settings, prior_settings, switch, word
 from bayesmf._results.factors import Fitted
 from bayesmf._results.fractions import has_fractions
 from bayesmf._sources.protocol import Source
@@ -17,7 +17,7 @@ from bayesmf._storage.model_file import Contents
 
 
 @documented
-class BayesianNMF(BatchFactorization):
+class BayesianNMF(ContinuousFactorization):
     """Non-negative factorization with truncated Gaussian priors: TG-NMF.
 
     Missing and negative cells are welcome. Components that have priors of their own keep their
@@ -113,7 +113,7 @@ class BayesianNMF(BatchFactorization):
     def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
         return {
-            **batch_settings(self, matrix),
+            **super()._settings(matrix),
             **prior_settings(self, matrix),
             "inference": inference,
             "fractions": switch("fractions", self.fractions),

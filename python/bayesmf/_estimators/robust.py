@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesmf._estimators.batch import BatchFactorization
+from bayesmf._estimators.continuous import ContinuousFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, batch_settings, word
+from bayesmf._estimators.settings import Settings, word
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
 
 
 @documented
-class RobustMF(BatchFactorization):
+class RobustMF(ContinuousFactorization):
     """Bayesian low-rank factorization that learns the rank and the noise.
 
     Parameters
@@ -107,7 +107,7 @@ class RobustMF(BatchFactorization):
     def _settings(self, matrix: Source) -> Settings:
         center = word(self, "center", None, "features", "both")
         return {
-            **batch_settings(self, matrix),
+            **super()._settings(matrix),
             "center": center,
             **_grid_settings(self.outlier_grid),
         }

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from bayesmf._estimators.knowledge import knowledge_settings
-from bayesmf._native import core, thread_count
+from bayesmf._native import thread_count
 from bayesmf._sources.frames import as_pandas
 from bayesmf._sources.labels import is_frame, matched
 
@@ -75,19 +74,6 @@ def common_settings(estimator: Any) -> Settings:
         "threads": thread_count(n_jobs_of(estimator)),
         **{name: number(estimator, name, Integral) for name in ("n_init", "max_iter")},
         **{name: number(estimator, name) for name in ("tol", "a0", "b0", "a1", "b1")},
-    }
-
-
-def batch_settings(estimator: Any, data: Any) -> Settings:
-    return {
-        **common_settings(estimator),
-        **knowledge_settings(estimator, data.shape[1], data.column_labels),
-        "missingness": word(estimator, "missingness", "random", "low"),
-        "noise": word(estimator, "noise", *core.noise_families()),
-        "asymmetry": number(estimator, "asymmetry", Real, "auto"),
-        "n_noise_components": number(estimator, "n_noise_components", Integral),
-        "alpha": number(estimator, "alpha"),
-        "scale": word(estimator, "scale", "auto", "global", "features", "both"),
     }
 
 

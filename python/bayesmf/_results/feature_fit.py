@@ -35,15 +35,17 @@ class FeatureFit:
     def _add_zeros(self, block: Any, unit: float) -> None:
         """The squared fit at unstored cells is that at all cells, less that at the stored ones."""
         size, stored = len(self._counts), block.zeros.tocoo()
-        holes = np.isnan(stored.data)
+        missing = np.isnan(stored.data)
         scores, loadings = block.scores["mean"], block.query.model["components.mean"]
         triangle: Any = np.linalg.qr(scores, mode="r") if scores.size else scores[:0]
-        at_holes = np.einsum("ck,ck->c", scores[stored.row[holes]], loadings[stored.col[holes]])
+        at_missing = np.einsum(
+            "ck,ck->c", scores[stored.row[missing]], loadings[stored.col[missing]]
+        )
         squares = ((loadings @ triangle.T / unit) ** 2).sum(axis=1)
         squares -= np.bincount(block.cells["column"], (block.cells["fitted"] / unit) ** 2, size)
-        squares -= np.bincount(stored.col[holes], (at_holes / unit) ** 2, size)
+        squares -= np.bincount(stored.col[missing], (at_missing / unit) ** 2, size)
         self._errors += np.maximum(squares, 0)
-        self._counts += len(scores) - np.bincount(stored.col[holes], minlength=size)
+        self._counts += len(scores) - np.bincount(stored.col[missing], minlength=size)
 
     @property
     def _spread(self) -> np.ndarray:

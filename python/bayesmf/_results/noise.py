@@ -1,6 +1,6 @@
 """The noise that a fit learned."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
 
@@ -69,7 +69,7 @@ class Noise:
     is_outlier: np.ndarray
     feature_scales: np.ndarray
     candidates: tuple[NoiseCandidate, ...]
-    sample_scales: np.ndarray = field(default_factory=lambda: np.ones(0))
+    sample_scales: np.ndarray
 
     @property
     def std(self) -> float:

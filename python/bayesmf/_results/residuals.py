@@ -73,8 +73,8 @@ def scale_owners(model: Any) -> list[str]:
 
 def residual_unit(model: Any) -> str:
     """The words for what residuals are divided by, to follow a name for them."""
-    if hasattr(model, "dispersion_"):
-        return ", scaled to the noise of an average count"
+    if model._comparable_unit:
+        return f", {model._comparable_unit}"
     owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))
     parts = ["std"] * has_std(model) + [f"the {owners} noise scale"] * bool(owners)
     return f", over {' and '.join(parts)}" if parts else ""
@@ -89,7 +89,7 @@ def row_slices(n_rows: int, n_columns: float) -> Iterator[slice]:
 def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRows:
     query = model._query(low_rank, 1, table.shape[1])
     own, empty_rows = query.scores_of(table)
-    scores = rows_of(model._fitted.scores, place) if training and hasattr(model, "scores_") else own
+    scores = rows_of(model._fitted.scores, place) if training and model._fitted.has_scores else own
     if table.is_sparse:
         stored = table.values.tocoo()
         known = ~np.isnan(stored.data)
@@ -105,14 +105,9 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
     cells["row"], cells["column"] = rows.astype(np.int64) + place.start, columns
     cells["observed"], cells["fitted"], cells["probability"] = observed, fitted, found.ravel()
     if table.sides.censored is not None or query.model["data.n_censored"]:
-        observed = filled(query, scores, table)[0][
-            rows, columns
-        ]  # the best guess of the true value
-    cells["scaled"] = observed - fitted
-    if hasattr(model, "dispersion_"):
-        # A count's noise grows with its mean. Under one count it would make every 1 look wild.
-        variance = np.maximum(fitted + model.dispersion_ * fitted**2, 1.0)
-        cells["scaled"] *= model.noise_.std / np.sqrt(variance)
+        # The residual of a censored cell is that of the best guess of its true value.
+        observed = filled(query, scores, table)[0][rows, columns]
+    cells["scaled"] = model._comparable(observed - fitted, fitted)
     if table.sides.std is not None:
         cells["scaled"] /= at_cells(table.sides.std, table.values)[known]
     cells["residual"] = cells["scaled"] / model.noise_.feature_scales[columns]
@@ -125,7 +120,7 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
 
 def blocks(model: Any, X: Any, training: bool = False, **sides: Any) -> Iterator[ScoredRows]:
     """Walk down `X`. With `training`, the scores are those that the fit itself found."""
-    matrix, grid = model._new_rows(X, **sides), getattr(model, "outlier_grid", None)
+    matrix, grid = model._new_rows(X, **sides), model._outlier_grid
     for block, table in zip(matrix.runs, matrix.tables(), strict=True):
         n_rows, row_size = table.shape
         if table.is_sparse and grid is None:

@@ -12,7 +12,7 @@ from bayesmf._sources.protocol import is_lazy
 from bayesmf._sources.sides import Sides, aligned
 
 _SPARSE = (
-    "X is sparse, but the imputer needs a dense table with NaN for its holes. If the cells that "
+    "X is sparse, but the imputer needs a dense table with NaN where missing. If the cells that "
     "are not stored are zeros, pass X.toarray(). If they are missing, use "
     'RobustMF(unstored="missing").impute(X).'
 )

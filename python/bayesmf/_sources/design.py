@@ -47,12 +47,9 @@ class Design:
 
     def check_independent(self, coded: np.ndarray, has_offsets: bool) -> None:
         """The core checks this too, but knows no names."""
-        columns = np.column_stack([np.ones((len(coded), int(has_offsets))), np.nan_to_num(coded)])
-        own = np.abs(np.diag(np.linalg.qr(columns, "r")))
-        dependent = own <= _LEAST_OWN_SHARE * np.linalg.norm(columns, axis=0)[: len(own)]
-        if dependent.any():
+        if (place := first_dependent(coded, has_offsets)) is not None:
             raise ValueError(
-                f"The covariates are collinear: {self.names[dependent.argmax() - has_offsets]!r} "
+                f"The covariates are collinear: {self.names[place]!r} "
                 f"follows from those before it{' and the offsets' * has_offsets}, so their effects "
                 "cannot be told apart. Leave it out."
             )
@@ -81,6 +78,15 @@ class Design:
             coded = _number(column, name) if levels is None else _indicators(column, name, levels)
             parts.append(coded[:, int(levels is not None and self.has_baseline[place]) :])
         return np.ascontiguousarray(np.hstack([np.empty((len(frame), 0)), *parts]))
+
+
+def first_dependent(coded: np.ndarray, has_offsets: bool) -> int | None:
+    """Return the first coded column that follows from those before it and any offsets, or None."""
+    columns = np.column_stack([np.ones((len(coded), int(has_offsets))), np.nan_to_num(coded)])
+    own = np.zeros(columns.shape[1])  # columns beyond the number of rows have nothing of their own
+    own[: len(coded)] = np.abs(np.diag(np.linalg.qr(columns, "r")))
+    dependent = own <= _LEAST_OWN_SHARE * np.linalg.norm(columns, axis=0)
+    return int(dependent.argmax()) - has_offsets if dependent.any() else None
 
 
 def covariate_frame(given: Any, n_rows: int, row_labels: pd.Index | None) -> pd.DataFrame:

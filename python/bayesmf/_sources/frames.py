@@ -24,6 +24,14 @@ class Named:
     censored: Any = None
 
 
+def _library(X: Any) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
+def _is_arrow(X: Any) -> bool:
+    return _library(X) == "pyarrow" and hasattr(X, "schema")
+
+
 def _other_frame(X: Any) -> Any:
     """X in narwhals' wrapper if it is a frame, but not of pandas. Otherwise None."""
     if is_frame(X) or not hasattr(X, "columns"):
@@ -51,7 +59,11 @@ def named(X: Any) -> Named:
         has_labels = not all(isinstance(axis, pd.RangeIndex) for axis in (X.samples, X.features))
         rows, columns = (X.samples, X.features) if has_labels else (None, None)
         return Named(X.values, rows, columns, X.unstored == "missing", X.censored)
-    if type(X).__module__.startswith("pyarrow") and hasattr(X, "schema"):
+    if _library(X) == "xarray" and np.ndim(X) == 2:
+        return Named(X.values, None, X.indexes.get(X.dims[1]))
+    if _library(X) in ("dask", "dask_expr") and hasattr(X, "columns"):
+        frame = X.compute()
+    elif _is_arrow(X):
         frame = X.to_pandas()  # which tells a saved index from the columns
     elif (other := _other_frame(X)) is not None:
         import pandas as pd
@@ -72,6 +84,10 @@ def as_pandas(X: Any) -> Any:
 
 def in_kind_of(X: Any, result: Any) -> Any:
     """A pandas result as a polars or Arrow frame, if X is one."""
+    if _is_arrow(X):
+        table = type(X).from_pandas(result)  # the index is a column again, if it was one in X
+        same_columns = sorted(table.schema.names) == sorted(set(X.schema.names))
+        return table.select(X.schema.names) if same_columns else table
     other = _other_frame(X)
     if other is None or not is_frame(result):
         return result

@@ -50,6 +50,11 @@ def _key(label: str) -> str:
     return label
 
 
+def any_among(own: Iterable[object], labels: Iterable[object]) -> bool:
+    first, second = ({_key(str(plain(label))) for label in side} for side in (own, labels))
+    return bool(first & second)
+
+
 def positions_of(wanted: Iterable[object], found: Iterable[object]) -> np.ndarray:
     """Where each wanted label is among those found, or -1."""
     needed, present = ([str(plain(label)) for label in labels] for labels in (wanted, found))
@@ -76,9 +81,12 @@ def matched(side: pd.DataFrame, labels: Any, axis: int, name: str) -> pd.DataFra
 def places_in(own: pd.Index, labels: Any, axis: int, name: str) -> np.ndarray | slice:
     """Where X's `labels` are among those of something that is given beside X.
 
-    It stays as it is if either has no labels, or if its one value on that axis is for all of X's.
+    It stays as it is if either has no labels. A single value on that axis is for all of X's, unless
+    it has the label of one of them.
     """
-    if labels is None or len(own) == 1 < len(labels) or own.equals(labels):
+    if labels is None or own.equals(labels):
+        return slice(None)
+    if len(own) == 1 < len(labels) and (is_counter(own) or not any_among(own, labels)):
         return slice(None)
     positions = positions_of(labels, own)
     if (positions >= 0).all():

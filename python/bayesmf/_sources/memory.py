@@ -24,7 +24,7 @@ _CELLS_AT_ONCE = 2**23
 
 @dataclass(frozen=True)
 class Table:
-    """Contiguous floats with NaN for holes, or canonical CSR, and their labels: a Source."""
+    """Contiguous floats with NaN where missing, or canonical CSR, and their labels: a Source."""
 
     values: Any
     unstored_missing: bool = False

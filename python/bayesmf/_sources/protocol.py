@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -76,6 +77,25 @@ class Executor(Protocol):
 
     def scores(self, rows: Any) -> Factor:
         """Return the final rows as one factor."""
+
+
+@contextmanager
+def worker_thread_released(matrix: Source) -> Iterator[bool]:
+    """Inside a Dask task, let the worker run other tasks while this one waits for the matrix.
+
+    Otherwise a worker with no other free thread would wait for ever. Yields whether it was needed.
+    """
+    distributed, released = sys.modules.get("distributed"), False
+    if distributed and is_lazy(getattr(matrix, "array", None)):
+        # Outside a task, or in one that has released its thread already, this raises.
+        with suppress(AttributeError, KeyError, ValueError):
+            distributed.secede()
+            released = True
+    try:
+        yield released
+    finally:
+        if distributed and released:
+            distributed.rejoin()
 
 
 def is_lazy(X: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmf._sources.frames import named
-from bayesmf._sources.labels import is_frame, places_in
+from bayesmf._sources.labels import is_counter, is_frame, places_in, plain
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ def aligned(given: Any, name: str, shape: tuple[int, int], rows: Any, columns: A
         given = given.to_frame() if of_rows and not of_columns else given.to_frame().T
     parts = named(given)
     values = _numbers(parts.values, name)
+    own = parts.column_labels
+    if own is not None and values.shape == (1, 1) and shape[1] > 1 and not is_counter(own):
+        raise ValueError(
+            f"{name} has a value for {plain(own[0])!r} alone, but X has {shape[1]} columns. Use "
+            "the column names of X, or give a plain number for all columns."
+        )
     if parts.row_labels is not None:
         values = values[places_in(parts.row_labels, rows, 0, name)]
     if parts.column_labels is not None:

@@ -7,7 +7,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +37,17 @@ class Checkpoint:
 
     executor: Executor  # to be set before the core is called
 
-    def __init__(self, path: Any, settings: Record, shape: tuple[int, int], any_seed: bool) -> None:
+    def __init__(
+        self,
+        path: Any,
+        settings: Record,
+        shape: tuple[int, int],
+        any_seed: bool,
+        warn: Callable[[str], None],
+    ) -> None:
         if not isinstance(path, str | os.PathLike) or Path(path).is_dir():
             raise ValueError(f"checkpoint is {path!r}, but must be the path of a file, or None.")
-        self._path = Path(path)
+        self._path, self._warn, self._has_warned = Path(path), warn, False
         archive.prepare(self._path)
         options = {name: _summary(value) for name, value in settings.items() if name != "threads"}
         self._identity: dict[str, Any] = {
@@ -80,7 +87,15 @@ class Checkpoint:
             for place, rows in enumerate(distinct.values()):
                 yield from _arrays_of(self.executor.records(rows), f"rows.{place}.")
 
-        archive.write(self._path, header, all_arrays())
+        try:
+            archive.write(self._path, header, all_arrays())
+        except OSError as error:  # the disk is full, or on Windows another program has it open
+            if not self._has_warned:
+                self._warn(
+                    f"The checkpoint {self._path} could not be saved ({error}). The fit goes on, "
+                    "and will try again."
+                )
+            self._has_warned = True
         self._spent += time.monotonic() - began
 
     def resume(self) -> Record | None:

@@ -87,7 +87,7 @@ def make_low_rank(
     missing: float = 0.0,
     random_state: _Seed = None,
 ) -> Problem:
-    """Return a product of standard normal factors, with noise and holes.
+    """Return a product of standard normal factors, with noise and missing values.
 
     Parameters
     ----------
@@ -126,7 +126,7 @@ def make_low_rank(
         X = np.round(X)
     elif noise == "capped":
         X = np.minimum(X, np.quantile(X, 0.8))
-    return _with_holes(Problem(X, scores, components, outliers), missing, rng)
+    return _with_missing(Problem(X, scores, components, outliers), missing, rng)
 
 
 def make_nonnegative(
@@ -153,7 +153,7 @@ def make_nonnegative(
     deviation = X.std()
     X = np.maximum(X + rng.normal(0, deviation / 4, X.shape), 0)
     outliers = _add_gross_errors(X, spikes, 5 * deviation, 15 * deviation, rng)
-    return _with_holes(Problem(X, scores, components, outliers), missing, rng)
+    return _with_missing(Problem(X, scores, components, outliers), missing, rng)
 
 
 def make_ratings(
@@ -236,7 +236,7 @@ def make_picture(*, missing: float = 0.2, random_state: _Seed = None) -> Problem
     scores, components = plaid_factors()
     text = text_mask()
     X = np.where(text, 1.0, scores @ components + rng.normal(0, 0.01, text.shape))
-    return _with_holes(Problem(X, scores, components, text), missing, rng)
+    return _with_missing(Problem(X, scores, components, text), missing, rng)
 
 
 def _draw_noise(
@@ -275,12 +275,12 @@ def _add_gross_errors(
     return hit
 
 
-def _with_holes(problem: Problem, missing: float, rng: np.random.Generator) -> Problem:
+def _with_missing(problem: Problem, missing: float, rng: np.random.Generator) -> Problem:
     if missing > 0:
-        holes = rng.random(problem.X.shape) < missing
-        problem.X[holes] = np.nan
+        hidden = rng.random(problem.X.shape) < missing
+        problem.X[hidden] = np.nan
         if problem.outliers is not None:
-            problem.outliers[holes] = False
+            problem.outliers[hidden] = False
     return problem
 
 
