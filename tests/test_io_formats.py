@@ -63,6 +63,7 @@ def test_10x_folder(tmp_path, prefix, genes):
     with pytest.raises(ValueError, match="has 1 lines, but the matrix needs 2"):
         read(tmp_path)
     (tmp_path / f"{prefix}barcodes.tsv").write_text("c1\nc2\n")
+    (tmp_path / f"._{prefix}matrix.mtx.gz").write_bytes(b"from macOS")
     assert sparse.issparse(read(tmp_path).values)
     assert_labelled(read(tmp_path))
     assert_labelled(read(tmp_path / f"{prefix}matrix.mtx.gz"))
@@ -124,6 +125,20 @@ def test_h5ad_layer(tmp_path):
     assert_labelled(matrix)
     assert sparse.issparse(matrix.values)
     assert list(matrix.sample_annotations["type"]) == ["B", "T"]
+
+
+def test_h5ad_raw_counts_have_their_own_genes(tmp_path):
+    data = anndata.AnnData(np.log1p(FRAME[["g1", "g3"]]))
+    data.raw = anndata.AnnData(FRAME)
+    data.write_h5ad(tmp_path / "a.h5ad")
+    assert "'raw/X'" in read(tmp_path / "a.h5ad").notes[0]
+    assert_labelled(read(tmp_path / "a.h5ad", key="raw/X"))
+
+
+def test_a_matrix_beside_a_larger_cube_is_not_chosen_unasked(tmp_path):
+    np.savez(tmp_path / "a.npz", scene=np.ones((2, 3, 4)), mask=X)
+    with pytest.raises(ValueError, match="--key: 'scene', 'mask'"):
+        read(tmp_path / "a.npz")
 
 
 def test_image_folder(tmp_path):

@@ -81,9 +81,28 @@ def test_a_tiff_that_needs_rendering_equals_its_png(mode):
     assert_array_equal(read("a.tif").values, read("a.png").values)
 
 
-def test_a_geotiff_s_no_data_is_missing():
-    tifffile.imwrite("a.tif", np.array([[-7, 2]], "i2"), extratags=[(42113, "s", 0, "-7")])
-    assert_array_equal(read("a.tif").values, [[np.nan, 2]])
+@pytest.mark.parametrize(
+    ("text", "code", "dtype"),
+    [("-7", -7, "i2"), ("255.0", 255, "u1"), ("-3.40282e+38", np.finfo("f4").min, "f4")],
+)
+def test_a_geotiff_s_no_data_is_missing(text, code, dtype):
+    tifffile.imwrite("a.tif", np.array([[code, 0, 2]], dtype), extratags=[(42113, "s", 0, text)])
+    assert_array_equal(read("a.tif").values, [[np.nan, 0, 2]])
+
+
+def test_a_tiff_that_is_shown_inverted_keeps_its_values():
+    tifffile.imwrite("a.tif", BYTES[..., 0], photometric="miniswhite")
+    assert_array_equal(read("a.tif").values, BYTES[..., 0])
+
+
+@pytest.mark.parametrize("axes", ["TCYX", "CTYX", "TZYX"])
+def test_a_hyperstack_has_a_row_for_each_time(axes):
+    stack = np.stack([CUBE, CUBE // 3], axis=1)
+    stored = stack.swapaxes(0, 1) if axes[0] == "C" else stack
+    tifffile.imwrite("a.ome.tif", stored, photometric="minisblack", metadata={"axes": axes})
+    matrix = read("a.ome.tif")
+    assert_array_equal(matrix.values, stack.reshape(6, -1))
+    assert "one time" in matrix.notes[0]
 
 
 @pytest.mark.parametrize("kind", ["shaped", "imagej", "ome", "appended"])
@@ -128,6 +147,23 @@ def test_video(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(ImportError, match="'video' extra"):
         read("a.mkv")
+
+
+@pytest.mark.parametrize("depth", [10, 12, 16])
+def test_a_video_keeps_its_depth_and_is_turned_upright(depth):
+    frames, coding = CUBE >> (16 - depth), f"gray{depth}le"
+    with av.open("a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=5, width=5, height=8, pix_fmt=coding)
+        if can_turn := hasattr(stream, "set_display_rotation"):
+            stream.set_display_rotation(90)  # anticlockwise
+        for pixels in frames:
+            frame = av.VideoFrame(5, 8, coding)
+            padded = np.zeros((8, frame.planes[0].line_size // 2), np.uint16)
+            padded[:, :5] = pixels
+            frame.planes[0].update(padded)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    assert_array_equal(read("a.mkv").values, np.rot90(frames, can_turn, (1, 2)).reshape(6, -1))
 
 
 def hdf5(name, **arrays):
@@ -189,6 +225,51 @@ def test_packed_arrays_are_unpacked_in_memory_and_on_disk(name, dtype):
     assert_allclose(read(name).values, values, atol=0.011)
     assert run("fit", name, "-o", "out", "--rank", 1, "--on-disk") == 0
     assert list(table("out/features.csv")["n_observed"]) == list((X <= 500).sum(axis=0))
+
+
+DAYS = pd.date_range("2024-02-27", periods=6)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
+@pytest.mark.parametrize("name", ["a.nc", "classic.nc", "a.h5", "a.zarr"])
+def test_coordinates_become_labels(name):
+    data = xarray.Dataset({"t": (("time", "site"), X)}, {"time": DAYS, "site": list("abcdefgh")})
+    if name == "a.zarr":
+        data.to_zarr(name)
+    else:
+        data.to_netcdf(name, format="NETCDF3_CLASSIC" if "classic" in name else "NETCDF4")
+    matrix = read(name)
+    assert_array_equal(matrix.values, X)
+    assert (matrix.samples[2][:10], matrix.features[7]) == ("2024-02-29", "h")
+
+
+def test_a_netcdf_grid_has_a_row_for_each_time_and_its_flags_are_missing():
+    grid = xarray.DataArray(BYTES[:, None].astype("i2"), dims=("time", "level", "lat", "lon"))
+    data = xarray.Dataset({"ice": grid.assign_attrs(valid_max=np.int16(200))})
+    data["edges"] = ("lat", "side"), np.arange(8)[:, None] + [0, 1]
+    data["lat"] = "lat", np.arange(8) + 0.5, {"bounds": "edges"}
+    data.to_netcdf("a.nc")
+    matrix = read("a.nc")
+    assert_array_equal(matrix.values, np.where(BYTES > 200, np.nan, BYTES).reshape(6, -1))
+    assert matrix.features[6] == "1.5 2"
+    assert_array_equal(read("a.nc", bands_first=True).values, matrix.values.T)
+
+
+def test_a_classic_netcdf_file_that_is_cut_off_is_not_filled_with_zeros(tmp_path):
+    xarray.Dataset({"t": (("time", "site"), X)}).to_netcdf("a.nc", format="NETCDF3_CLASSIC")
+    (tmp_path / "a.nc").write_bytes((tmp_path / "a.nc").read_bytes()[:300])
+    with pytest.raises(ValueError, match="not a whole netCDF"):
+        read("a.nc")
+
+
+def test_an_unknown_compression_is_not_called_damage():
+    with h5py.File("a.h5", "w") as file:
+        cells = file.create_dataset(
+            "X", X.shape, "f8", chunks=X.shape, compression=40000, allow_unknown_filter=True
+        )
+        cells.id.write_direct_chunk((0, 0), X.tobytes())
+    with pytest.raises(ValueError, match="pip install hdf5plugin"):
+        read("a.h5")
 
 
 TYPES = ["Gene Expression"] * 6 + ["Antibody Capture"] * 2

@@ -1,4 +1,4 @@
-"""Tables from instruments and pipelines: no row is lost, and whatever is odd gets a note."""
+"""Tables from instruments and pipelines: no sample is lost, and nothing else is fitted."""
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def test_an_ordinary_table_has_no_notes(saved):
 
 @pytest.mark.parametrize("columns", [1, 4])
 @pytest.mark.parametrize("form", [",", ";", "\t", "xlsx"])
-def test_rows_of_holes_keep_their_places(saved, form, columns):
+def test_rows_of_missing_values_keep_their_places(saved, form, columns):
     frame = FRAME.iloc[:, :columns].copy()
     frame.iloc[[0, 7, 8]] = np.nan
     if form == "xlsx":
@@ -49,7 +49,7 @@ def test_rows_of_holes_keep_their_places(saved, form, columns):
     assert "3 rows" in said(matrix)
 
 
-def test_empty_rows_at_the_end_are_told_from_holes_across_blocks(saved, monkeypatch):
+def test_empty_rows_at_the_end_are_told_from_missing_values_across_blocks(saved, monkeypatch):
     monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 20)
     monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS_PER_COLUMN", 0)
     matrix = saved("a,b\n" + "1.5,2\n" * 250 + ",\n" * 30 + "\nNA,NA\n" + ",\n" * 40 + "\n")
@@ -57,7 +57,7 @@ def test_empty_rows_at_the_end_are_told_from_holes_across_blocks(saved, monkeypa
     assert "below the data: 40 empty rows" in said(matrix)
 
 
-def test_with_labels_an_empty_row_is_a_spacer_and_a_named_one_is_holes(saved):
+def test_with_labels_an_empty_row_is_a_spacer_and_a_named_one_is_a_sample(saved):
     matrix = saved("id,a,b\nx,1,2\n,,\ny,,\n# recalibrated\nz,3,5\n")
     assert list(matrix.samples) == ["x", "y", "z"]
     assert "recalibrated" in said(matrix)
@@ -107,7 +107,7 @@ def test_numbers_are_read_as_written_or_refused(saved):
     assert saved("a,b\n0.000000000000000000025,1\n2,3\n").values[0, 0] == 2.5e-20
     assert "'12%'" in said(saved("a,b\n12%,1\n2,3\n"))
     with pytest.raises(ValueError, match="'True' is not a number"):
-        saved("a,b\n" + "1,\n" * 250 + "2,True\n")
+        saved("a,b\n" + "1,\n" * 250 + "2,3\n2,True\n")
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
@@ -133,27 +133,172 @@ def test_headings_may_look_like_non_detects(saved, names):
     assert list(saved(FRAME.iloc[:, :2].set_axis(names, axis=1).to_csv).features) == names
 
 
-ODD = {
-    "summary rows": (pd.concat([FRAME, FRAME.agg(["median", "std"])]), "'median', 'std'"),
-    "a summary column": (FRAME.assign(SEM=X[::-1, 0]), "columns.*'SEM'"),
-    "a total by another name": (pd.concat([FRAME, FRAME.sum().to_frame("Gesamt").T]), "'Gesamt'"),
-    "HTSeq's tallies": (FRAME.rename({"mouse 23": "__no_feature"}), "'__no_feature'"),
-    "a falling axis": (FRAME.assign(ppm=9.5 - 0.1 * np.arange(24)), "'ppm'.*axis"),
-    "serial dates": (FRAME.assign(taken=45000 + np.arange(24) % 5), "'taken'.*dates"),
-    "a second identifier": (FRAME.assign(cage_id=np.arange(24) % 5), "'cage_id'"),
-    **{
-        f"the code {code}": (FRAME.mask(X > 7, code), f"--na-values={code}")
-        for code in (-999, 9999, -99.9, -32768)
-    },
+def with_row(label, values, at=24):
+    row = pd.DataFrame([values], [label], FRAME.columns, dtype=float)
+    return pd.concat([FRAME[:at], row, FRAME[at:]])
+
+
+NO_DATA = {
+    "median": pd.concat([FRAME, FRAME.agg(["median", "std"])]),
+    "count": pd.concat([FRAME, FRAME.describe()]),
+    "Total": with_row("Total", X.sum(axis=0), at=0),
+    "Subtotal": with_row("Subtotal", X[:9].sum(axis=0), at=9),
+    "Mean (n=24)": with_row("Mean (n=24)", X.mean(axis=0).round(1)),
+    "__no_feature": with_row("__no_feature", X[0] * 900),
+    "N_unmapped": with_row("N_unmapped", X[0] * 900, at=0),
+    "REV__P02768": with_row("REV__P02768", X[3], at=7),
+    "LOQ (mg/L)": with_row("LOQ (mg/L)", [0.1, 0.2, 0.1, 0.5], at=0),
+    "Limit of detection": with_row("Limit of detection", [0.1, 0.2, 0.1, 0.5]),
+    "Measured in May": with_row("Measured in May", [np.nan] * 4),
+    "Controls": with_row("Controls", [np.nan] * 4, at=12),
+    "cage_id": FRAME.assign(cage_id=np.arange(24) % 5),
+    "date": FRAME.assign(date=45000 + np.arange(24) % 5),
+    "Sum": FRAME.assign(Sum=X.sum(axis=1)),
 }
 
 
+@pytest.mark.parametrize("transpose", [False, True])
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-@pytest.mark.parametrize(("frame", "note"), ODD.values(), ids=ODD)
-def test_what_is_unlike_the_rest_is_kept_with_a_note(saved, form, frame, note):
-    matrix = saved(getattr(frame, f"to_{form}"), f"a.{form}", transpose=True)
-    assert_allclose(matrix.values.T, frame)
-    assert pd.Series(matrix.notes).str.contains(note).sum() == 1
+@pytest.mark.parametrize("name", NO_DATA)
+def test_what_is_no_measurement_is_left_out_with_a_note(saved, form, name, transpose):
+    writer = getattr(NO_DATA[name], f"to_{form}")
+    matrix = saved(writer, f"a.{form}", transpose=transpose)
+    assert_allclose(matrix.values, X.T if transpose else X)
+    assert repr(name) in said(matrix)
+    kept = saved(writer, f"a.{form}", as_data=name)
+    assert name in [*kept.samples, *kept.features]
+
+
+def test_only_a_sample_is_taken_for_a_total_by_its_numbers_alone(saved):
+    text = with_row("Gesamt", X.sum(axis=0)).to_csv()
+    assert (saved(text).shape, saved(text, transpose=True).shape) == ((24, 4), (4, 25))
+
+
+@pytest.mark.parametrize("label", ["Max", "SD", "Lod", "mouse 24"])
+def test_a_name_is_no_summary(saved, label):
+    assert saved(with_row(label, X[0]).to_csv).shape == (25, 4)
+    assert saved(FRAME.assign(Mean=X[::-1, 0], LOD=X[::-1, 1]).to_csv).shape == (24, 6)
+
+
+def test_what_may_be_the_summary_of_a_group_is_refused_with_both_cures(saved):
+    text = with_row("chow mean", X[:9].mean(axis=0), at=9).to_csv()
+    with pytest.raises(ValueError, match=r"delete it.*--as-data 'chow mean'"):
+        saved(text)
+    assert saved(text, as_data="* mean").shape == (25, 4)
+
+
+def test_a_file_of_limits_keeps_them(saved):
+    assert saved("row,a,b\nLOD,0.1,0.2\n").values.tolist() == [[0.1, 0.2]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("footnote", ["Source: own work, 2023", "* below the limit"])
+def test_a_footnote_is_no_sample(saved, name, index, footnote):
+    frame = FRAME.reset_index() if index else FRAME
+    frame = pd.concat([frame, pd.DataFrame({frame.columns[0]: [footnote]})])
+    write = frame.to_csv if name == "a.csv" else frame.to_excel
+    matrix = saved(lambda path: write(path, index=False), name)
+    assert_array_equal(matrix.values, X)
+    assert footnote in said(matrix)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("code", [-999, -9999.9, -99.9, -32768])
+@pytest.mark.parametrize("above", [7, X.max() - 0.001], ids=["many", "one"])
+def test_a_conventional_code_is_missing(saved, form, code, above):
+    writer = getattr(FRAME.mask(above < X, code), f"to_{form}")
+    matrix = saved(writer, f"a.{form}")
+    assert_array_equal(matrix.values, FRAME.mask(above < X))
+    assert f"--as-data={code}" in said(matrix)
+    assert saved(writer, f"a.{form}", as_data=[code]).values.min() == code
+
+
+@pytest.mark.parametrize("code", [-9, -99, 99, 9999, -888])
+def test_a_doubtful_code_is_refused_with_both_cures(saved, code):
+    text = FRAME.mask(X > 7, code).to_csv()
+    with pytest.raises(ValueError, match=f"--na-values={code}.*--as-data={code}"):
+        saved(text)
+    assert_array_equal(saved(text, na_values=[code]).values, FRAME.mask(X > 7))
+    assert_array_equal(saved(text, as_data=[code]).values, FRAME.mask(X > 7, code))
+
+
+def test_one_code_does_not_hide_another(saved):
+    coded = FRAME.mask(X > 7, -999).mask(X < 1.5, -9999)
+    assert_array_equal(saved(coded.to_csv).values, FRAME.mask((X > 7) | (X < 1.5)))
+    with pytest.raises(ValueError, match="-998"):
+        saved(coded.replace(-9999, -998).to_csv)
+
+
+def test_a_code_among_its_neighbours_or_as_a_limit_is_data(saved):
+    depths = (-100 * FRAME).round(1).clip(lower=-999)
+    assert_array_equal(saved(depths.to_csv).values, depths)
+    assert saved(FRAME.astype(object).mask(X > 7, ">999").to_csv, censored=True).values.max() == 999
+
+
+def test_a_code_in_a_long_table(saved):
+    matrix = saved("u,i,v\na,x,1\na,y,-999\nb,x,4\nb,y,2\n", long=("u", "i", "v"))
+    assert_array_equal(matrix.values.toarray(), [[1, np.nan], [4, 2]])
+
+
+@pytest.mark.parametrize("word", ["ND", "<LOD", "bdl"])
+@pytest.mark.parametrize("n_before", [1, 250])
+def test_a_word_for_not_detected_gets_advice_on_limits(saved, word, n_before):
+    with pytest.raises(ValueError, match=r"detection limit.*--missingness low"):
+        saved("a,b\n" + f"1.5,{word}\n" * n_before + "2,3\n")
+
+
+@pytest.mark.parametrize("n_sensors", [2, 6, 9])
+def test_a_campbell_logger(saved, n_sensors):
+    values = np.resize(X, (24, n_sensors))
+    names = [f"T{j}" for j in range(n_sensors)]
+    text = "TOA5,Plot,CR1000,77,Std.32,CPU:a.CR1,5120,Table1\n"
+    text += (
+        f"TIMESTAMP,RECORD,{','.join(names)}\nTS,RN{',degC' * n_sensors}\n,{',Smp' * n_sensors}\n"
+    )
+    rows = pd.DataFrame(values, pd.date_range("2024-01-01", periods=24)).reset_index()
+    rows.insert(1, "record", range(310, 334))
+    matrix = saved(text + rows.to_csv(header=False, index=False))
+    assert list(matrix.features) == names
+    assert_array_equal(matrix.values, values)
+
+
+def test_a_column_whose_only_text_comes_late_is_left_out(saved):
+    matrix = saved("a,event,b\n" + "1.5,,2\n" * 250 + "2,Stopped,3\n")
+    assert (list(matrix.features), matrix.shape[0]) == (["a", "b"], 251)
+    assert "'event'" in said(matrix)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_mutation_types_in_two_columns_get_cosmic_s_names(saved, order):
+    types = pd.MultiIndex.from_product([["C>A", "C>T"], ["ACG", "TCT"]], names=["type", "context"])
+    text = pd.DataFrame(X[:4], types.reorder_levels(order), FRAME.columns).to_csv()
+    assert list(saved(text, transpose=True).features) == [
+        "A[C>A]G",
+        "T[C>A]T",
+        "A[C>T]G",
+        "T[C>T]T",
+    ]
+
+
+@pytest.mark.parametrize("cells", [9.5 - 0.1 * np.arange(24), 45000 + np.arange(24) % 5])
+def test_an_axis_or_serial_dates_are_kept_with_a_note(saved, cells):
+    matrix = saved(FRAME.assign(taken=cells).to_csv)
+    assert matrix.shape == (24, 5)
+    assert "--drop 'taken'" in said(matrix)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["400.5,402.1,403.8,405.2,407,408.4", "1043,877,2210,15,390,66", "nm,7.5,3.1,9.2,1.4,8.8,2.6"],
+)
+def test_a_first_row_that_stands_out_is_asked_about(saved, header):
+    frame = pd.DataFrame(X.reshape(16, 6), FRAME.index[:16])
+    text = header + "\n" + frame.to_csv(header=False, index=header.startswith("nm"))
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        saved(text)
+    assert_array_equal(saved(text, header=True).values, frame)
+    assert saved(text, header=False).shape == (17, 6)
 
 
 def test_an_axis_becomes_labels_with_the_flag_that_its_note_names(saved):

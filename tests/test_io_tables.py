@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -292,6 +293,20 @@ def test_workbook_with_two_tables_needs_a_choice(tmp_path):
     assert_clean(read(path, sheet="second"))
 
 
-def test_formula_without_a_result_is_not_a_hole(tmp_path):
+def test_a_strict_workbook_is_explained(tmp_path):
+    with (
+        zipfile.ZipFile(workbook(tmp_path, data=CELLS)) as usual,
+        zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict,
+    ):
+        for name in usual.namelist():
+            space = b"schemas.openxmlformats.org/officeDocument/2006/"
+            strict.writestr(
+                name, usual.read(name).replace(space, b"purl.oclc.org/ooxml/officeDocument/")
+            )
+    with pytest.raises(ValueError, match="Strict Open XML"):
+        read(tmp_path / "strict.xlsx")
+
+
+def test_formula_without_a_result_is_not_a_missing_value(tmp_path):
     with pytest.raises(ValueError, match="row 7, column 2 has no saved result"):
         read(workbook(tmp_path, data=[*CELLS, ["s6", "=B2*2", 1, 2]]))

@@ -1,10 +1,8 @@
 """Arrays without labels: NumPy, SciPy and MATLAB, and what they share with HDF5 and Zarr."""
 
-import base64
 import math
 import zipfile
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,8 @@ import numpy as np
 import scipy.io
 from scipy import sparse
 
-from ._matrix import Matrix, labelled, with_step
-from ._on_disk import left_on_disk
+from ._matrix import Matrix, labelled
+from ._on_disk import left_on_disk, unmasked
 from ._options import ReadOptions
 from ._resources import import_extra, require_dense, require_sparse
 from ._wording import listed, quoted
@@ -50,34 +48,14 @@ def from_array(values: Any, options: ReadOptions, notes: tuple[str, ...] = ()) -
     )
 
 
-def _unpack(fills: list[Any], scale: float, offset: float, packed: np.ndarray) -> np.ndarray:
-    values = packed.astype(packed.dtype if packed.dtype.kind == "f" else np.float64)
-    values[np.isin(values, np.array(fills, values.dtype))] = np.nan
-    return values * scale + offset
-
-
-def read_stored(path: Path, key: str | None, stored: Any, options: ReadOptions) -> Matrix:
-    """Read an array of HDF5 or Zarr, undoing any packing by netCDF's CF conventions."""
-    values: Any = left_on_disk(path, key, stored, options)
-    if values is None:
-        require_array(stored.shape, stored.dtype)
-        values = np.asarray(stored[...])
-    attributes = dict(stored.attrs)
-    if "_ARRAY_DIMENSIONS" in attributes and stored.fill_value is not None:  # xarray's Zarr 2
-        attributes["_FillValue"] = stored.fill_value
-    elif isinstance(fill := attributes.get("_FillValue"), str):  # and its Zarr 3
-        attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
-    if "_Unsigned" in attributes and stored.dtype.kind == "i":
-        raise ValueError("Its integers are marked _Unsigned. Save it unpacked, as xarray can.")
-    marks = (np.ravel(attributes.get(name, ())) for name in ("_FillValue", "missing_value"))
-    fills = [fill for fill in np.concatenate(list(marks)).astype(float) if not np.isnan(fill)]
-    scale = float(np.ravel(attributes.get("scale_factor", 1))[0])
-    offset = float(np.ravel(attributes.get("add_offset", 0))[0])
-    if (fills, scale, offset) == ([], 1, 0):
-        return from_array(values, options)
-    note = f"The stored numbers are multiplied by {scale:g}, and {offset:g} is added"
-    note += f"; {fills[0]:g} is missing." if fills else "."
-    return from_array(with_step(values, partial(_unpack, fills, scale, offset)), options, (note,))
+def load_array(
+    path: Path, key: str, stored: Any, options: ReadOptions, is_decoded: bool = False
+) -> Any:
+    """The values of an array in a file, or an OnDisk that stands for them."""
+    if on_disk := left_on_disk(path, key, stored, options, is_decoded):
+        return on_disk
+    require_array(stored.shape, stored.dtype)
+    return unmasked(stored[...])
 
 
 def arrays_in(group: Any, depth: int = 8) -> Iterator[tuple[str, Any]]:
@@ -100,7 +78,7 @@ def read_npy(path: Path, options: ReadOptions) -> Matrix:
         stored = path.stat().st_size - file.tell()
     is_whole = stored >= np.prod(shape, dtype=float) * dtype.itemsize
     if is_whole and options.on_disk is not False and not dtype.hasobject and 0 not in shape:
-        on_disk = left_on_disk(path, None, np.load(path, mmap_mode="r"), options)
+        on_disk = left_on_disk(path, "", np.load(path, mmap_mode="r"), options)
         if on_disk:
             return labelled(on_disk)
     require_array(shape, dtype)
@@ -113,10 +91,12 @@ def choose_array(
     shapes: dict[str, tuple[int, ...]], key: str | None
 ) -> tuple[str, tuple[str, ...]]:
     """The array that is named, or ``X``, or the only matrix; and a note of any others."""
-    flat = [name for name, shape in shapes.items() if len(shape) == 2]
-    tables = flat + [name for name, shape in shapes.items() if len(shape) == 3]
-    only = flat or tables
-    key = key or ("X" if "X" in only else only[0] if len(only) == 1 else None)
+    tables = [name for name, shape in shapes.items() if len(shape) in (2, 3, 4)]
+    # A matrix beside a larger array is likely to be its mask or its labels.
+    flat = [name for name in tables if len(shapes[name]) == 2]
+    is_largest = flat and max(tables, key=lambda name: math.prod(shapes[name])) in flat
+    only = flat if is_largest else tables
+    key = key.strip("/") if key else "X" if "X" in only else only[0] if len(only) == 1 else None
     if key is None or key not in shapes:
         raise ValueError(
             f"Choose one of its matrices with --key: {listed(tables, 10)}."

@@ -19,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from ._header import Row, is_blank, is_remark
+from ._header import Row, is_blank, is_footnote, is_remark
 from ._layout import Layout, find_layout
 from ._matrix import Matrix
 from ._numbers import MISSING_WORDS, is_number
@@ -31,6 +31,8 @@ from ._wording import FORMATS_READ
 _BLOCK_CHARACTERS = 2**22
 _BLOCK_CHARACTERS_PER_COLUMN = 2**11  # pandas has a cost for each column of each block
 _HEAD_CHARACTERS = 100_000
+# Before 3.1, pandas' quick conversion stops after 17 digits, and counts leading zeros among them.
+_LOSES_DIGITS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
 
 @contextmanager
@@ -141,7 +143,6 @@ def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.Data
     """Parse lines with pandas. A column that it cannot read as numbers comes back as text."""
     data, decimal = text.encode(), layout.style.decimal
     missing = [*MISSING_WORDS, *map(str.strip, options.na_values)]
-    # The quick conversion stops after 17 digits, and counts the zeros in front among them.
     is_tiny = f"0{decimal}0000000" in text and re.search(r"0[.,]0{7,}[1-9]", text)
     read_csv: Any = partial(
         pd.read_csv,
@@ -154,9 +155,10 @@ def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.Data
         converters=dict.fromkeys({*layout.text_columns} - {*layout.keys}, " ".__add__),
         skip_blank_lines=False,
         skipinitialspace=sep != " " and " " in text,
-        float_precision="round_trip" if is_tiny else None,
         low_memory=False,
     )
+    if is_tiny and _LOSES_DIGITS:
+        read_csv = partial(read_csv, float_precision="round_trip")
     if not layout.keys:
         return read_csv(io.BytesIO(data))
     # A long table's labels are quickest as integers, or as categories if they repeat enough.
@@ -174,7 +176,8 @@ def _parse(text: str, sep: str, layout: Layout, options: ReadOptions) -> pd.Data
 
 def _parse_regular(text: str, sep: str, layout: Layout, options: ReadOptions) -> Any:
     """The parsed block if each of its lines is one whole row, and otherwise None."""
-    if not sep.isascii() or "\0" in text:
+    ends_in_footnote = any(is_footnote([line.lstrip('"')]) for line in text[-5000:].split("\n"))
+    if not sep.isascii() or "\0" in text or ends_in_footnote:
         return None
     try:
         frame = _parse(text, sep, layout, options)
@@ -196,7 +199,7 @@ def _rewritten(rows: Iterable[Row], layout: Layout, body: Body) -> tuple[str, li
     text, lines = io.StringIO(), []
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     for row in rows:
-        if len(row.cells) < layout.width and is_remark(row.cells):
+        if is_footnote(row.cells) or (len(row.cells) < layout.width and is_remark(row.cells)):
             body.remarks.append(row.cells[0])
         elif len(row.cells) > 1 or layout.width == 1 or not is_blank(row.cells):
             writer.writerow(fit_to_width(row, layout.width))

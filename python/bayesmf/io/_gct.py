@@ -66,7 +66,7 @@ def read_gct(path: Path, options: ReadOptions) -> Matrix:
         layout.censored = options.censored
         layout.find_decimal(data, options, "\t", may_group=False)
         body = read_body("".join(head[layout.first_line - 3 :]), file, "\t", layout, options)
-    matrix = assemble(body, find_totals=False, sep="\t")
+    matrix = assemble(body, sep="\t")
     if matrix.shape[0] != n_genes:
         raise _disagreement("rows", n_genes, matrix.shape[0])
     return transposed(matrix)

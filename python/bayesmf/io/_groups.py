@@ -6,11 +6,15 @@ from typing import Any
 
 from scipy import sparse
 
-from ._arrays import arrays_in, choose_array, read_stored, require_array
+from ._arrays import arrays_in, choose_array, from_array, load_array
 from ._matrix import Matrix, as_annotations, labelled, with_notes
+from ._netcdf import read_decoded, read_netcdf
 from ._on_disk import left_on_disk, opened
 from ._options import ReadOptions
 from ._resources import import_extra, require_sparse
+
+_CF_ATTRIBUTES = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
+_CF_ATTRIBUTES |= {"valid_range", "valid_min", "valid_max", "_ARRAY_DIMENSIONS", "DIMENSION_LIST"}
 
 
 def is_zarr(folder: Path) -> bool:
@@ -22,21 +26,34 @@ def _is_frame(member: Any) -> bool:
     return member is not None and (not hasattr(member, "dtype") or bool(member.dtype.names))
 
 
+def _has_conventions(array: Any) -> bool:
+    """Whether a stored array is packed, has fill values or has coordinates."""
+    names = getattr(getattr(array, "metadata", None), "dimension_names", None)  # Zarr 3's
+    return bool(names or _CF_ATTRIBUTES.intersection(array.attrs))
+
+
 def read_group(path: Path, options: ReadOptions) -> Matrix:
     """Read one array of an HDF5 file or a Zarr store."""
     with opened(path) as root:
         if hasattr(root, "shape"):
-            return read_stored(path, None, root, options)
+            if _has_conventions(root):
+                raise ValueError(f"Name the store that holds it, and pass --key {path.name}.")
+            return from_array(load_array(path, "", root, options), options)
         if _is_frame(root.get("obs")) and _is_frame(root.get("var")):
             return read_anndata(path, options)
-        shapes = {name: array.shape or () for name, array in arrays_in(root)}
+        arrays = dict(arrays_in(root))
+        shapes = {name: array.shape or () for name, array in arrays.items()}
         for name in root:
             if f"{name}/barcodes" in shapes and f"{name}/indptr" in shapes:
                 shapes[name] = tuple(root[name]["shape"])
-        key, notes = choose_array(shapes, options.key and options.key.strip("/"))
-        if hasattr(root[key], "shape"):
-            return with_notes(read_stored(path, key, root[key], options), *notes)
-        return with_notes(_read_tenx(root[key], options), *notes)
+        if path.is_dir() or not any("DIMENSION_LIST" in array.attrs for array in arrays.values()):
+            key, notes = choose_array(shapes, options.key)
+            if key not in arrays:
+                return with_notes(_read_tenx(root[key], options), *notes)
+            if _has_conventions(root[key]):
+                return read_decoded(path, key, notes, options)
+            return from_array(load_array(path, key, root[key], options), options, notes)
+    return read_netcdf(path, options)  # under another name
 
 
 def _read_tenx(group: Any, options: ReadOptions) -> Matrix:
@@ -55,28 +72,30 @@ def _read_tenx(group: Any, options: ReadOptions) -> Matrix:
 
 
 def read_anndata(path: Path, options: ReadOptions) -> Matrix:
-    """Read ``X`` or one layer of an AnnData file, which has cells in rows, and nothing else."""
+    """Read ``X``, ``raw/X`` or one layer of an AnnData file, which has cells in rows."""
     anndata = import_extra("anndata", "anndata", "Reading AnnData")
     with opened(path) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of old versions, and of repeated names
         if "obs" not in file or "var" not in file:
             raise ValueError("It holds no AnnData matrix. Save it with AnnData.write_h5ad.")
         layers = ["X"] * ("X" in file) + list(file.get("layers", ()))
-        name, notes = choose_array(dict.fromkeys(layers, (1, 1)), options.key or "X")
-        key = "X" if name == "X" else f"layers/{name}"
+        layers += ["raw/X"] * ("raw/X" in file)
+        name, notes = choose_array(
+            dict.fromkeys(layers, (1, 1)), (options.key or "X").removeprefix("layers/")
+        )
+        key = name if name in ("X", "raw/X") else f"layers/{name}"
         stored = file[key]
         if hasattr(file["obs"], "dtype"):  # an old version, which anndata reads only as a whole
             data = (anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path)
             values, cells, genes = data.X if name == "X" else data.layers[name], data.obs, data.var
         else:
-            values = left_on_disk(path, key, stored, options)
-            if values is None:
-                if hasattr(stored, "dtype"):
-                    require_array(stored.shape, stored.dtype)
-                else:
-                    require_sparse(tuple(map(int, stored.attrs["shape"])), stored["data"].size)
+            if hasattr(stored, "dtype"):
+                values = load_array(path, key, stored, options)
+            elif (values := left_on_disk(path, key, stored, options)) is None:
+                require_sparse(tuple(map(int, stored.attrs["shape"])), stored["data"].size)
                 values = anndata.io.read_elem(stored)
-            cells, genes = map(anndata.io.read_elem, (file["obs"], file["var"]))
+            cells = anndata.io.read_elem(file["obs"])
+            genes = anndata.io.read_elem(file["raw/var" if name == "raw/X" else "var"])
     return labelled(
         values,
         cells.index,

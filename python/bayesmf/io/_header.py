@@ -15,10 +15,11 @@ _LABEL_HEADING = re.compile(
     r"(sample|patient|subject|gene|probe|cell|feature)s?([ _.]?(name|no|number|id))?|names?)",
     re.IGNORECASE,
 )
-_NON_DETECT = re.compile(
+NON_DETECT = re.compile(
     r"[<>] ?([\d.,]+|[a-z]+)|#.+[!?]|n\.?[adq]\.?|b[dq]l|b?l?lo[dq]|not detected|undetermined",
     re.IGNORECASE,
 )
+_FOOTNOTE = re.compile(r"(sources?|notes?|abbreviations?) ?:|[*†‡©#]+ ?[a-z]+ ", re.IGNORECASE)
 NUMBER, TEXT, MISSING = "n", "t", "-"
 
 
@@ -39,9 +40,19 @@ def is_blank(cells: Sequence[Cell]) -> bool:
     return not any(map(as_text, cells))
 
 
+def is_footnote(cells: Sequence[Cell]) -> bool:
+    return bool(_FOOTNOTE.match(as_text(cells[0]))) and is_blank(cells[1:])
+
+
 def is_remark(cells: Sequence[Cell]) -> bool:
-    """Whether a row is a comment or a code fence, and nothing else."""
-    return as_text(cells[0]).startswith(("#", "!", "```")) and is_blank(cells[1:])
+    """Whether a row is a comment, a footnote or a code fence, and nothing else."""
+    is_comment = as_text(cells[0]).startswith(("#", "!", "```")) and is_blank(cells[1:])
+    return is_comment or is_footnote(cells)
+
+
+def label_form(label: str) -> tuple[int, bool, bool]:
+    """What the labels of one table tend to share: their number of words, digits, punctuation."""
+    return len(label.split()), bool(re.search(r"\d", label)), bool(re.search(r"[:*=]", label))
 
 
 def whole_numbers(cells: Sequence[Cell]) -> list[int] | None:
@@ -114,82 +125,72 @@ class Head:
         ]
 
 
-def _is_ordered(cells: Sequence[Cell]) -> bool:
-    try:
-        values = [float(as_text(cell).replace(",", ".")) for cell in cells]
-    except ValueError:
-        return False
-    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+def _traits(cells: Sequence[str]) -> set[str]:
+    """What a row of numbers has in common with years, wavelengths or sample numbers."""
+    cells = [cell.replace(",", ".") for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?", cell)]
+    steps = {round(b - a, 9) for a, b in pairwise(map(float, cells))}
+    traits = {
+        "whole": not any("." in cell for cell in cells),
+        "evenly spaced": len(cells) > 2 and len(steps) == 1,
+        "years": steps in ({1}, {5}, {10}) and all(1900 <= float(cell) <= 2100 for cell in cells),
+        "ordered": len(cells) > 4 and min(steps) * max(steps) > 0,
+    }
+    return {name for name, holds in traits.items() if holds and cells}
 
 
-def _is_run_of_years(head: Head, index: int) -> bool:
-    """Whether a row holds evenly spaced years, above rows that are not all years."""
-
-    def years(row: Row) -> list[int] | None:
-        numbers = whole_numbers([row.cells[j] for j in head.numeric if j < len(row.cells)])
-        return numbers if numbers and min(numbers) >= 1900 and max(numbers) <= 2100 else None
-
-    steps = {b - a for a, b in pairwise(years(head.rows[index]) or ())}
-    below = head.rows[index + 1 :]
-    return (
-        steps in ({1}, {5}, {10})
-        and bool(below)
-        and 4 * sum(map(bool, map(years, below))) <= len(below)
-    )
+def _unusual_traits(head: Head, index: int) -> set[str]:
+    """The traits of a row that at most a quarter of the rows below it have."""
+    below = [_traits(head.cells(i)) for i in range(index + 1, len(head.rows))]
+    own = _traits(head.cells(index)) if below else set()
+    return {trait for trait in own if 4 * sum(trait in row for row in below) <= len(below)}
 
 
 def _is_numeric_header(head: Head, index: int) -> bool:
-    """Whether a row of numbers names the columns, as years, wavelengths or 0, 1, 2 do."""
-    row, below = head.rows[index], head.rows[index + 1 :]
-    below = [other for other in below if len(other.cells) == head.width]
+    """Whether a row of numbers names the columns. If it only stands out, the user must say."""
+    row, rest = head.rows[index], range(index + 1, len(head.rows))
+    below = [i for i in rest if len(head.rows[i].cells) == head.width]
     if not below:
         return False
-    first_column = [other.cells[0] for other in below]
-    has_labels = head.numeric[0] > 0 or (len(below) > 2 and is_counter(first_column))
+    corner, *labels = (as_text(head.rows[i].cells[0]) for i in (index, *below))
+    has_labels = head.numeric[0] > 0 or (len(below) > 2 and is_counter(labels))
     if len(row.cells) != head.width:
         return has_labels and head.is_short(index)
-    corner = as_text(row.cells[0])
     if is_label_heading(corner) or (head.numeric[0] == 0 and head.kinds[index][0] == TEXT):
         return corner.isidentifier() or is_label_heading(corner)
-    if not corner and has_labels and all(map(as_text, first_column)):
+    if not corner and has_labels and all(labels):
         return True
-    columns = [j for j in head.numeric if j or corner]
-    names = [row.cells[j] for j in columns]
-    if len(names) < 3 or len(set(names)) < len(names):
+    names = head.cells(index)
+    if len(set(names)) < len(names):
         return False
-    body = [[other.cells[j] for j in columns] for other in below]
-    integers = whole_numbers(names)
-    steps = {b - a for a, b in pairwise(integers or ())}
-    ordered = _is_ordered(names) and 2 * sum(map(_is_ordered, body)) < len(body)
-    whole = integers is not None and not any(
-        whole_numbers([cell for cell in cells if is_number(cell)]) for cells in body
-    )
-    # One row of data in 20,000 is in order by chance at eight columns.
-    if ordered and (whole or len(names) >= 8 or (len(steps) == 1 and len(names) >= 5)):
-        return True
-    if whole or (ordered and (len(names) >= 6 or len(steps) == 1)):
+    unusual = _unusual_traits(head, index)
+    if unusual >= {"whole", "evenly spaced"} or (len(names) > 4 and unusual and is_counter(names)):
+        return True  # as pandas numbers its columns
+    is_unlike_labels = head.numeric[0] > 0 and not re.search(r"\d", corner)
+    is_unlike_labels &= all(re.search(r"\d", label) for label in labels)
+    if is_unlike_labels or (unusual and len(names) > 2):
         raise ValueError(
-            f"Line {row.line} ({listed([as_text(name) for name in names], 3)}) could be column "
-            "names or data. Pass --header or --no-header."
+            f"Line {row.line} ({listed(names, 3)}) could be column names or data. "
+            "Pass --header or --no-header."
         )
     return False
 
 
 def _is_numbered_like_later_rows(head: Head, index: int) -> bool:
+    """Whether a row's label differs from a later one only in its digits, as S1 does from S2."""
     label, *later = (re.sub(r"\d+", "0", as_text(row.cells[0])) for row in head.rows[index:])
     return "0" in label and label in later
 
 
 def _is_words(head: Head, index: int) -> bool:
-    """Whether a row holds names or units. A sample in which nothing was detected does not."""
+    """Whether a row holds names or units. A sample with ND in every cell does not."""
     words = {cell for cell in head.cells(index) if cell.lower() not in head.missing}
-    if head.count(index, NUMBER) or all(map(_NON_DETECT.fullmatch, words)):
+    if head.count(index, NUMBER) or all(map(NON_DETECT.fullmatch, words)):
         return False
     return len(words) > 1 or not _is_numbered_like_later_rows(head, index)
 
 
 def _continues_header(head: Head, headers: list[int], index: int) -> bool:
-    """Whether a row tells apart the columns of each group in the header, as hours might."""
+    """Whether a row is a further level of the header, such as hours under treatments."""
     first = int(head.numeric[0] == 0 and head.kinds[index][0] != NUMBER)  # past numeric labels
     groups = list(zip(*(head.cells(i)[first:] for i in headers), strict=True))
     names, has_gaps = head.cells(index)[first:], not all(map(all, groups))
@@ -208,7 +209,7 @@ def _continues_header(head: Head, headers: list[int], index: int) -> bool:
     return bool(is_set_off) and is_crossed and 1 < n_groups < len(names)
 
 
-def _is_wordy(head: Head, index: int, touches_table: bool) -> bool:
+def _could_be_header(head: Head, index: int, touches_table: bool) -> bool:
     """Whether a row has enough words above the numbers to be their header."""
     cells, n_columns = head.rows[index].cells, len(head.numeric)
     if _filled(cells) == 1 and head.filled > 1 and (n_columns > 1 or is_remark(cells)):
@@ -223,23 +224,24 @@ def _is_wordy(head: Head, index: int, touches_table: bool) -> bool:
 def find_header(head: Head, wanted: bool | None) -> tuple[list[int], int]:
     """The positions in `head` of the header's rows, if any, and of the first row of data."""
     everything = range(len(head.rows))
-    half = len(head.numeric) / 2
     with_numbers = [
         i
         for i in everything
         if head.count(i, NUMBER) and not as_text(head.rows[i].cells[0]).startswith(("# ", "!"))
     ] or [i for i in everything if head.count(i, NUMBER)]
-    solid = next((i for i in with_numbers if head.count(i, NUMBER) > half), None)
+    # The first row that is mostly numbers is a row of data, or else a header of numbers.
+    solid = next((i for i in with_numbers if 2 * head.count(i, NUMBER) > len(head.numeric)), None)
     # A blank row parts the table from the titles and details above it.
     top = with_numbers[0] if solid is None else solid
     while top and head.rows[top - 1].line == head.rows[top].line - 1:
         top -= 1
-    wordy = [
-        i for i in everything[:solid] if i <= with_numbers[-1] and _is_wordy(head, i, i >= top)
-    ]
+    above = everything[:solid][: with_numbers[-1] + 1]
+    wordy = [i for i in above if _could_be_header(head, i, i >= top)]
+    # A data logger's line about itself can be longer than the table is wide.
+    wordy = [i for i in wordy if _filled(head.rows[i].cells) <= head.width] or wordy
     if wanted is False:
         return [], min(wordy[:1] + with_numbers[:1])
-    if solid is not None and _is_run_of_years(head, solid):
+    if solid is not None and "years" in _unusual_traits(head, solid):
         return _below_header(head, solid)
     if wordy:
         # Group names above the header and units below it repeat themselves; names do not.
@@ -249,14 +251,10 @@ def find_header(head: Head, wanted: bool | None) -> tuple[list[int], int]:
         return _below_header(head, header)
     start = with_numbers[0]
     while start and len(head.kinds[start - 1]) == head.width:
-        above = start - 1
-        if (
-            is_blank(head.rows[above].cells[1:])
-            or head.count(above, NUMBER)
-            or _is_words(head, above)
-        ):
+        is_title = is_blank(head.rows[start - 1].cells[1:]) or _is_words(head, start - 1)
+        if is_title or head.count(start - 1, NUMBER):
             break
-        start = above  # a row of nothing but NA is data too
+        start -= 1  # a row of nothing but NA is data too
     return [], start
 
 

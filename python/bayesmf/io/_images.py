@@ -62,27 +62,48 @@ def _tiff_frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if any(file.filehandle.read(file.tiff.offsetsize)):
             raise EOFError(f"{path.name} lacks its later pages")
-        page = file.pages.first
-        is_plain = page.photometric in (1, 2) and page.extrasamples != (1,)  # grey or RGB
+        page = max((series.keyframe for series in file.series), key=lambda page: page.size)
+        no_data = page.tags.valueof("GDAL_NODATA")  # page.nodata is 0 if tifffile doubts the text
+        is_plain = page.photometric in (0, 1, 2) and page.extrasamples != (1,)  # grey or RGB
+        is_plain |= no_data is not None or file.is_imagej  # their palettes are only for display
         if page.bitspersample < 8 or (page.bitspersample == 8 and not is_plain):
             yield from _pillow_frames(path)  # palettes, inks and the like, which need rendering
             return
-        alike = [series for series in file.series if series.keyframe.shape == page.shape]
+        alike = [s for s in file.series if s.keyframe.shape == page.shape and s.dtype == page.dtype]
         n_found = sum(series.size for series in alike) // page.size
         if n_found < (file.imagej_metadata or {}).get("images", 1):
             raise EOFError(f"{path.name} lacks its later pages")
         if len(alike) < len(file.series):
-            notes.append(f"Left out of {path.name}: pages of another size than the first.")
+            notes.append(
+                f"Left out of {path.name}: pages of another size or type than the largest."
+            )
         require_memory(5.0 * sum(series.size for series in alike), f"The image {path.name}")
-        apart, _, height, width, together = page.shaped
         turn = page.tags.valueof("Orientation", 1) - 1
         for series in alike:
-            for planes in series.asarray().reshape(-1, apart, height, width, together):
-                pixels = np.moveaxis(planes, 0, 2).reshape(height, width, -1)
+            for pixels in _frames_of_series(series, notes):
                 pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
                 pixels = np.flip(pixels, ((), (1,), (0, 1), (0,))[turn % 4])
                 pixels = _frame(pixels, has_alpha=page.extrasamples in ((1,), (2,)))
-                yield np.ma.masked_equal(pixels, page.nodata) if 42113 in page.tags else pixels
+                if no_data is not None:
+                    # The tag often gives a float with fewer digits than the pixels have.
+                    slack = 2e-6 if pixels.dtype.kind == "f" else 0
+                    is_absent = np.isclose(pixels, np.float64(no_data), rtol=slack, atol=0)
+                    pixels = np.ma.masked_where(is_absent, pixels)
+                yield pixels
+
+
+def _frames_of_series(series: Any, notes: list[str]) -> np.ndarray:
+    """Frames along the first axis that is no channel. Other axes become channels of each frame."""
+    axes = series.axes
+    outer = [k for k, axis in enumerate(axes) if axis not in "YXS"]
+    first = sorted(outer, key=lambda k: axes[k] == "C")[:1]
+    if len(outer) > 1:
+        names = [series.dims[k] for k in outer if k not in first]
+        notes.append(f"A row holds one {series.dims[first[0]]}, with each {listed(names)} in turn.")
+    order = [*first, axes.index("Y"), axes.index("X")]
+    pixels = np.moveaxis(series.asarray(), order, range(len(order)))
+    pixels = pixels if first else pixels[None]
+    return pixels.reshape(*pixels.shape[:3], -1)
 
 
 def _frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
@@ -102,24 +123,21 @@ def _as_floats(pixels: np.ndarray) -> np.ndarray:
     return np.ma.filled(pixels.astype(np.result_type(pixels.dtype, np.float32)), np.nan)
 
 
-def _stack(frames: Iterable[tuple[str, np.ndarray]]) -> tuple[np.ndarray, ImageLayout]:
-    """A row for each named frame. Grey ones are spread over three planes if any has colour."""
+def _stack(frames: Iterable[tuple[str, np.ndarray]]) -> tuple[np.ndarray, Any]:
+    """A row for each named frame, and their ImageLayout if they are grey or have three colours."""
     kept: list[np.ndarray] = []
     for name, pixels in frames:
         if not kept:
-            first_name, (height, width, _), dtype = name, pixels.shape, pixels.dtype
+            first_name, (height, width, depth), dtype = name, pixels.shape, pixels.dtype
         if pixels.shape[:2] != (height, width):
             raise ValueError(
                 f"{name} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but {first_name} is "
                 f"{width} x {height}. Give all the images one size."
             )
-        if (pixels.itemsize > 1, pixels.dtype.kind == "f") != (
-            dtype.itemsize > 1,
-            dtype.kind == "f",
-        ):
+        if len({(t.itemsize > 1, t.kind == "f") for t in (dtype, pixels.dtype)}) > 1:
             raise ValueError(f"{name} and {first_name} differ in bit depth. Convert one.")
-        if pixels.shape[2] not in (1, 3):
-            raise ValueError(f"{name} has {pixels.shape[2]} bands. Read each such cube alone.")
+        if pixels.shape[2] != depth and {pixels.shape[2], depth} != {1, 3}:  # grey among colour
+            raise ValueError(f"{name} and {first_name} differ in their channels. Convert one.")
         kept.append(pixels)
         require_dense((len(kept), pixels.size), bytes_per_cell=4 + pixels.itemsize)
     if not kept:
@@ -133,7 +151,8 @@ def _stack(frames: Iterable[tuple[str, np.ndarray]]) -> tuple[np.ndarray, ImageL
     if dtype.kind == "f" or (planes < 0).any() or (planes > 65535).any():
         white = None
     shape = (height, width) if n_planes == 1 else (height, width, 3)
-    return planes.reshape(len(kept), -1), ImageLayout(shape, white, per_row=True)
+    layout = ImageLayout(shape, white, per_row=True) if n_planes in (1, 3) else None
+    return planes.reshape(len(kept), -1), layout
 
 
 def _from_frames(frames: Iterable[np.ndarray], notes: list[str]) -> Matrix:
@@ -158,21 +177,26 @@ def read_image(path: Path, options: ReadOptions) -> Matrix:
     return labelled(layout.flatten(stacked.picture(values[0])), notes=tuple(notes), _image=layout)
 
 
+def _video_frame(frame: Any) -> np.ndarray:
+    """A frame at its own bit depth, turned as a player would show it."""
+    depth = max(part.bits for part in frame.format.components)
+    if depth <= 8:
+        pixels = frame.to_ndarray(format="rgb24")
+    else:  # FFmpeg stretches the values to 16 bits
+        coding = "gray16le" if len(frame.format.components) == 1 else "rgb48le"
+        pixels = frame.to_ndarray(format=coding) >> max(0, 16 - depth)
+    return _frame(np.rot90(pixels, round(frame.rotation / 90)))
+
+
 def read_video(path: Path, options: ReadOptions) -> Matrix:
     """Read each frame of a video as one sample."""
     av = import_extra("av", "video", "Reading video")
     try:
         with path.open("rb") as file, av.open(file) as container:
             stream = container.streams.video[0]
-            depth = max(part.bits for part in stream.format.components)
-            coding = "rgb48le" if depth > 8 else "rgb24"
-            frames = (_frame(frame.to_ndarray(format=coding)) for frame in container.decode(stream))
-            matrix = _from_frames(frames, [])
-            if matrix.shape[0] < stream.frames:
-                return with_notes(
-                    matrix, f"The file lists {stream.frames:,} frames, but has fewer."
-                )
-            return matrix
+            matrix = _from_frames(map(_video_frame, container.decode(stream)), [])
+            note = f"The file lists {stream.frames:,} frames, but has fewer."
+            return with_notes(matrix, note) if matrix.shape[0] < stream.frames else matrix
     except (av.FFmpegError, IndexError, AttributeError) as error:
         raise OSError("no video can be decoded from it") from error
 

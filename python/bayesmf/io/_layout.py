@@ -32,6 +32,8 @@ _DESCRIPTIVE = {
     r"pos(ition)?|strand|length|width",  # featureCounts, BED
     r"protein\.group": r"genes|(first\.)?protein\..+|n\..*sequences|proteotypic|"
     r"precursor\.charge",  # DIA-NN
+    r"gene.?(id|name)?|target_id": r"(eff(ective)?.?|gene.?)?length|entrez.*",
+    r".*": r".+[ _.-]id|date|record|#",  # in any table
 }
 _MAXQUANT_VALUES = ("LFQ intensity *", "Reporter intensity corrected *", "Intensity *")
 
@@ -49,6 +51,8 @@ class Layout:
     style: NumberStyle
     # Annotations that were taken for text only because the first rows held no number.
     presumed_text: list[int] = field(default_factory=list)
+    # Numeric columns that are empty in the first rows, and may turn out to hold text.
+    undecided: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     column_facts: list[Row] = field(default_factory=list)  # rows that describe the columns
     keys: list[int] = field(default_factory=list)  # a long table's ROW and COLUMN
@@ -131,8 +135,15 @@ def long_columns(options: ReadOptions, names: Sequence[str], notes: list[str]) -
     return used
 
 
+def descriptive_columns(names: Sequence[str]) -> set[int]:
+    """The columns whose headings say that they describe the rows, as identifiers do."""
+    names = [name.lower() for name in names]
+    known = [h for mark, h in _DESCRIPTIVE.items() if any(re.fullmatch(mark, n) for n in names)]
+    return {j for j, name in enumerate(names) if re.fullmatch("|".join(known), name)}
+
+
 def _measured_columns(layout: Layout, options: ReadOptions) -> tuple[set[int], set[int]]:
-    """The columns that may be data, and those that a known pipeline writes to describe rows."""
+    """The columns that may be data, and those that describe the rows."""
     names, patterns = layout.all_names(), options.columns
     if "Protein IDs" in names and not (patterns or options.drop):
         present = [p for p in _MAXQUANT_VALUES if any(fnmatchcase(name, p) for name in names)]
@@ -140,12 +151,9 @@ def _measured_columns(layout: Layout, options: ReadOptions) -> tuple[set[int], s
             layout.notes.append(
                 f"Only the columns {quoted(patterns[0])} are read; --columns picks others."
             )
-    descriptive = set()
-    for marker, heading in () if patterns else _DESCRIPTIVE.items():
-        if any(re.fullmatch(marker, name.lower()) for name in names):
-            descriptive |= {
-                j for j, name in enumerate(names) if re.fullmatch(heading, name.lower())
-            }
+    descriptive = set() if patterns else descriptive_columns(names)
+    descriptive -= {j for j in descriptive if names[j] in options.as_data}
+    descriptive -= {0} if options.labels is False else set()  # the user says that it is data
     return matching_columns(patterns, names) - descriptive, descriptive
 
 
@@ -164,7 +172,7 @@ def _holds_labels(column: list[tuple[Cell, str]], name: str | None) -> bool:
 
 
 def _with_limits(column: list[tuple[Cell, str]], leftmost: bool) -> list[tuple[Cell, str]]:
-    """Limits count as numbers, unless they are among labels or words, as ``<40`` may be."""
+    """Count cells like ``<0.01`` as numbers, except in a column of labels or of age groups."""
     has_words = any(kind == TEXT and not split_limit(cell)[0] for cell, kind in column)
     if (leftmost or has_words) and all(kind != NUMBER for _, kind in column):
         return column
@@ -180,9 +188,7 @@ def _leave_out_hidden(layout: Layout, hidden: Collection[int], options: ReadOpti
     )
     layout.hidden = {j for j in hidden if j not in chosen and not asked & {names[j], str(j + 1)}}
     if left_out := [names[j] for j in sorted(layout.hidden)]:
-        layout.notes.append(
-            f"Hidden columns are left out: {listed(left_out)}; --columns reads them."
-        )
+        layout.notes.append(f"Left out as hidden: {listed(left_out)}. --columns can name them.")
 
 
 def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions) -> None:
@@ -213,18 +219,19 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
                 )
         elif name and IDENTIFIER.fullmatch(name) and wants_label and _holds_labels(column, name):
             layout.label = j
-        elif j in descriptive:
+        elif j in descriptive and NUMBER in kinds:
             layout.annotations.append(j)
         elif j not in measured:
             if wants_label and kinds == {TEXT} and is_varied:
                 layout.label = j
-            elif TEXT in kinds:
+            elif TEXT in kinds or j in descriptive:
                 layout.annotations.append(j)
         elif any(kind == TEXT and _NUMBER_LIST.fullmatch(as_text(cell)) for cell, kind in column):
             layout.annotations.append(j)
             descriptive.add(j)
         elif NUMBER in kinds or TEXT not in kinds:
             layout.numeric.append(j)
+            layout.undecided += [j] * (NUMBER not in kinds)
         elif not (first and wants_label) and all(
             _WITH_UNIT.fullmatch(as_text(cell)) for cell, kind in column if kind == TEXT
         ):
@@ -234,15 +241,17 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
         else:
             layout.annotations.append(j)
             layout.presumed_text.append(j)
-    if aside := [layout.name(j) for j in sorted(descriptive - dropped - {layout.label})]:
-        layout.notes.append(
-            f"Columns that describe the rows are not part of the matrix: {listed(aside, 8)}."
-        )
+    if aside := [
+        layout.name(j) for j in sorted(descriptive - dropped - layout.hidden - {layout.label})
+    ]:
+        layout.notes.append(f"Left out as they describe the rows: {listed(aside, 8)}.")
 
 
 def _after_preamble(rows: list[Row]) -> int:
     """Where the table starts, below any lines like GEO's ``!Sample_title`` and their end mark."""
     preamble = takewhile(lambda row: as_text(row.cells[0]).startswith("!"), rows[:-1])
+    if as_text(rows[0].cells[0]) == "TOA5":  # a Campbell logger's line about itself
+        return 1
     return max((i + 1 for i, row in enumerate(preamble) if is_remark(row.cells)), default=0)
 
 
@@ -271,7 +280,8 @@ def find_layout(
     style = NumberStyle(".", head.missing, False)
     layout = Layout(first.line, len(names) if names else head.width, names, None, [], [], style)
     layout.censored = options.censored
-    layout.column_facts = [row for row in preamble if len(row.cells) == layout.width > 2]
+    facts = [row for row in preamble if as_text(row.cells[0]).startswith("!")]
+    layout.column_facts = [row for row in facts if len(row.cells) == layout.width > 2]
 
     skipped = preamble + [row for i, row in enumerate(rows[:start]) if i not in headers]
     if not (skipped or headers):

@@ -16,7 +16,7 @@ from ._options import ReadOptions
 from ._resources import require_dense, require_sparse
 from ._wording import quoted
 
-_TENX_MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
+_TENX_MATRIX = re.compile(r"(?!\.)(.*)matrix\.mtx(\.gz)?")  # not macOS's ._matrix.mtx
 
 
 def tenx_matrices(folder: Path) -> list[Path]:
@@ -59,7 +59,7 @@ def _read_values(path: Path) -> Any:
         stray = numbers.translate(None, b"0123456789+-.eE \t\r\nnNaAiIfFtTyY")[:1]
         if stray or re.search(rb"\.\d*\.", numbers):
             raise ValueError(f"A number holds a stray {quoted(stray.decode('latin-1') or '.')}")
-        return scipy.io.mmread(io.BytesIO(text))
+        return scipy.io.mmread(io.BytesIO(text), spmatrix=False)
     except (ValueError, OverflowError) as error:
         if "Truncated" in str(error) or not text.endswith(b"\n"):
             raise EOFError(str(error).rstrip(".")) from error

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from ._on_disk import OnDisk
+from ._resources import require_memory
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,9 @@ class Matrix:
     sample_annotations: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     feature_annotations: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = ()
-    _image: ImageLayout | None = field(default=None, repr=False)
     unstored: str = field(default="zero", kw_only=True)
     censored: Any = field(default=None, kw_only=True, repr=False)
+    _image: ImageLayout | None = field(default=None, kw_only=True, repr=False)
     _origin: Origin | None = field(default=None, kw_only=True, repr=False)
 
     @property
@@ -177,11 +179,35 @@ def is_sparse(matrix: Matrix) -> bool:
 def with_step(values: Any, step: Callable[[Any], Any], n_columns: int | None = None) -> Any:
     """``step(values)``, which for values on disk is put off until a block is read.
 
-    The step may change its argument. It must treat each row alone, and be fit for pickling.
+    The step may change its argument. It must treat each row separately, and be picklable.
     """
     if isinstance(values, OnDisk):
         return values.then(step, values.shape[1] if n_columns is None else n_columns)
     return step(values)
+
+
+def _columns(kept: np.ndarray, values: Any) -> Any:
+    return values[:, kept]
+
+
+def keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
+    """The matrix with only the features at these positions."""
+    kept, origin = np.array(sorted(positions), dtype=np.intp), matrix._origin
+    if matrix._image:
+        raise ValueError("--drop and --columns have no meaning for images. Leave them out.")
+    if not isinstance(matrix.values, OnDisk):
+        require_memory(2.0 * matrix.values.size * matrix.values.dtype.itemsize, "Dropping columns")
+    if origin:
+        axis = "lines" if origin.is_transposed else "columns"
+        origin = replace(origin, **{axis: getattr(origin, axis)[kept]})
+    return replace(
+        matrix,
+        values=with_step(matrix.values, partial(_columns, kept), len(kept)),
+        censored=None if matrix.censored is None else matrix.censored[:, kept],
+        features=matrix.features[kept].map(str),
+        _origin=origin,
+        feature_annotations={k: v[kept] for k, v in matrix.feature_annotations.items()},
+    )
 
 
 def stored_cells(values: Any) -> np.ndarray:
@@ -193,16 +219,10 @@ def find_cells(matrix: Matrix, test: Any) -> tuple[int, tuple[int, int]]:
     """How many stored cells pass the elementwise `test`, and the position of the first."""
     values = matrix.values
     count, first = 0, (0, 0)
-    if isinstance(values, OnDisk):
-        step = values.block_length
-    else:
-        step = values.shape[0] if sparse.issparse(values) else max(1, 2**22 // values.shape[1])
+    step = values.block_length if isinstance(values, OnDisk) else max(1, 2**22 // values.shape[1])
+    step = values.shape[0] if sparse.issparse(values) else step
     for start in range(0, values.shape[0], step):
-        block = (
-            values
-            if step >= values.shape[0] and sparse.issparse(values)
-            else values[start : start + step]
-        )
+        block = values if sparse.issparse(values) else values[start : start + step]
         passed = test(stored_cells(block))
         if not count and passed.any():
             place = int(passed.argmax())

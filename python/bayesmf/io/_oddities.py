@@ -1,107 +1,127 @@
-"""Notes on what is read as data, but looks unlike the rest. Nothing here changes the matrix."""
+"""Rows and columns of numbers that are no measurements: totals, tallies, limits and remarks."""
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._header import IDENTIFIER
-from ._matrix import Matrix, is_labelled
+from ._header import label_form
+from ._matrix import Matrix, is_labelled, keep_features, transposed, with_notes
 from ._wording import counted, listed, quoted
 
-_SUMMARY = re.compile(
-    r"(\w+ )?((sub)?totals?|sum(me)?|mean|average|avg|median|min(imum)?|max(imum)?|variance|"
-    r"r?s\.?d\.?|sem|std|(st|std|standard)\.? ?(dev|err)\w*\.?|%? ?cv ?%?)(:| ?\(.*\))?"
-    r"|__\w+|N_(unmapped|multimapping|noFeature|ambiguous)"  # HTSeq's and STAR's tallies
-    r"|(REV|CON)__.*|# .*|",  # MaxQuant's decoys and contaminants; a comment; no label
-    re.IGNORECASE,
+# Tallies of HTSeq, STAR and HUMAnN, and MaxQuant's decoys and contaminants.
+_TALLY = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|UNMAPPED|(REV|CON)__.*")
+_LIMIT = re.compile(
+    r"(\w+ )?([LU]?L[Oo][DQ]|lo[dq]|MDL|(?i:(detect|report|quant)\w+.limit|limit of \w+))s?"
 )
-_DATE_HEADING = re.compile(r"date|datum|time|day", re.IGNORECASE)
-_PLACE_HEADING = re.compile(r"(eff(ective)?_?|gene_?)?length|start|end|entrez.*", re.IGNORECASE)
-_NINES = re.compile(r"-9|-?9{2,}(\.9+|\.25)?")
+_TOTAL = re.compile(r"(?i)(grand |row |column |sub-?)?(totals?|sum)")
+_SUMMARY = re.compile(r"(?i)mean|average|avg|median|variance|(st|std|standard)\.? ?(dev|err)\w*")
+# These may be names, so they count only beside one of the above.
+_SHORT_SUMMARY = re.compile(r"(?i)(min|max)(imum)?|r?s\.?d|sem?|std|%? ?cv ?%?|count|n|\d\d%")
+_GROUP_SUMMARY = re.compile(r"(?i)(.+ )?((sub)?total|mean|average)( .+)?")
+_UNIT = re.compile(r"[.: ]*([(\[].*)?$")
+_ROWS_SEARCHED = 10_000  # at either end, so that a very long table is not slowed down
 
 
-def _codes(values: np.ndarray) -> Iterator[str]:
-    """A code for missing is repeated, and lies far beyond the rest of its columns."""
-    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
-    extremes = np.fmin.reduce(lows), np.fmax.reduce(highs)
-    for code in np.unique([lows, highs]):
-        is_nines = bool(_NINES.fullmatch(f"{code:g}"))
-        if is_nines or (code in extremes and abs(code) > 100):
-            shares = values[:, (lows == code) | (highs == code)] / code
-            count, rest = int(np.sum(shares == 1)), shares[shares != 1]
-            nearest = np.fmax.reduce(np.where(rest > 1, 0, rest), initial=0)
-            fewest = 2 if code in extremes else shares.shape[1] + 1  # more than chance gives
-            is_repeated = count >= fewest and np.count_nonzero(np.nan_to_num(rest)) > 1
-            if is_repeated and nearest < (0.5 if is_nines else 0.05):
-                yield (
-                    f"{code:g} fills {counted(count, 'cell')}, far from the other values. If it "
-                    f"means missing, pass --na-values={str(code).removesuffix('.0')}."
-                )
+def _ends_in_total(values: np.ndarray, label: str, are_samples: bool) -> bool:
+    """Whether the last row is the sum of the others or, if its label says so, their mean."""
+    last, others = values[-1], values[:-1]
+    is_named = bool(_TOTAL.fullmatch(label) or _SUMMARY.fullmatch(label))
+    # One feature may well be the sum of the others, but one sample is not.
+    is_telling = (are_samples or not label) and len(others) > 4 and np.sum(np.abs(last) > 0) > 1
+    if len(others) < 2 or not (is_named or is_telling):
+        return False
+    # A total of unrounded numbers differs a little from that of the numbers as saved.
+    slack = np.nansum(np.abs(others), axis=0) * (0.02 if is_named else 1e-6)
+    factors = [1, np.isfinite(others).sum(axis=0)] if is_named or not label else [1]
+    total = np.nansum(others, axis=0)
+    return any(not (np.abs(last * factor - total) > slack).any() for factor in factors)
 
 
-def _odd_columns(matrix: Matrix) -> Iterator[str]:
-    """Axes, dates and identifiers, which stand at the edges of a table."""
-    n_columns, is_named = matrix.shape[1], is_labelled(matrix.samples)
-    edges = sorted({*range(min(n_columns, 10)), n_columns - 1})
+def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> dict[int, str]:
+    """What each row is whose label shows that it is no data."""
+    values, kinds = matrix.values, {}
+    is_bare = np.isnan(values[:, 0]) & np.isnan(values[:, -1])  # has nothing but a label
+    is_bare[is_bare] = np.isnan(values[is_bare]).all(axis=1)
+    for cells in matrix.sample_annotations.values():
+        is_bare &= cells == ""
+    forms = {label_form(label) for i, label in labels.items() if not is_bare[i]}
+    for i, label in labels.items():
+        name = _UNIT.sub("", label)
+        # A total is not below the mean of what it adds up.
+        is_total = _TOTAL.fullmatch(name) and np.nansum(values[i]) * len(values) > np.nansum(values)
+        if _TALLY.fullmatch(label):
+            kinds[i] = "tallies or decoys"
+        elif _LIMIT.fullmatch(name):
+            kinds[i] = "limits, which --detection-limits can take"
+        elif is_total or _SUMMARY.fullmatch(name):
+            kinds[i] = "summaries"
+        elif is_bare[i] and label_form(label) not in forms:
+            kinds[i] = "remarks"
+        elif are_samples and " " in name and _GROUP_SUMMARY.fullmatch(name):
+            raise ValueError(
+                f"The sample {quoted(label)} may be a summary of others. If it is, delete it; "
+                f"if it is data, pass --as-data {quoted(label)}."
+            )
+    if "summaries" in kinds.values():
+        names = {i: _UNIT.sub("", label) for i, label in labels.items()}
+        kinds |= {i: "summaries" for i in names if _SHORT_SUMMARY.fullmatch(names[i])}
+    return kinds
+
+
+def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_samples: bool) -> Matrix:
+    """Leave out the rows that are no data. To do so for columns, pass the transpose."""
+    if not is_labelled(matrix.samples):
+        return matrix
+    n = matrix.shape[0]
+    places = np.r_[: min(n, _ROWS_SEARCHED), max(_ROWS_SEARCHED, n - _ROWS_SEARCHED) : n]
+    labels = dict(zip(places.tolist(), map(str, matrix.samples[places].tolist()), strict=True))
+    for pattern in as_data:
+        labels = {i: s for i, s in labels.items() if s != pattern and not fnmatchcase(s, pattern)}
+    # A column of features may have any heading: Total, Mean and LOD can all be measured.
+    kinds = _named_rows(matrix, labels, are_samples) if are_samples or part == "row" else {}
+    if n - 1 in labels and _ends_in_total(matrix.values, labels[n - 1].rstrip(":"), are_samples):
+        kinds.setdefault(n - 1, "summaries")
+    if not 0 < len(kinds) < n:  # a file of nothing but limits is meant to be one
+        return matrix
+    for kind in dict.fromkeys(kinds.values()):
+        names = listed([labels[i] for i in sorted(kinds) if kinds[i] == kind], 8)
+        matrix = with_notes(matrix, f"Left out as {kind}: {names}. To read one, pass --as-data.")
+    return transposed(keep_features(transposed(matrix), set(range(n)) - set(kinds)))
+
+
+def _hints(matrix: Matrix) -> Iterator[str]:
+    """Notes on what is read as data, but may be meant otherwise."""
+    edges = sorted({*range(min(matrix.shape[1], 10)), matrix.shape[1] - 1})
     cells = matrix.values[:200, edges]
     steps = np.diff(cells, axis=0)
     ordered = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
     # Excel counts the days since 1900, which gives these numbers from 1982 to 2050.
     dates = ((cells > 30_000) & (cells < 55_000)).all(axis=0)
-    for k, name in enumerate(map(str, matrix.features[edges])):
-        leads = k == 0 and not is_named
-        fewest = 5 if leads and (cells[:, k] % 1 == 0).all() else 8
-        if dates[k] and (_DATE_HEADING.search(name) or (dates.sum() == 1 and len(cells) >= 8)):
-            kind = "serial dates"
-        elif ordered[k] and len(cells) >= fewest and (leads or 2 * ordered.sum() < len(edges)):
-            kind = "an ordered axis"
-        elif IDENTIFIER.fullmatch(name) or _PLACE_HEADING.fullmatch(name.replace(" ", "_")):
-            kind = "a description of the rows"
-        else:
-            continue
-        cure = "leave it out, pass --drop" if is_named else "name the rows by it, pass --labels"
-        yield f"Column {quoted(name)} is read as data, but may be {kind}. To {cure} {quoted(name)}."
+    for k, name in enumerate(map(quoted, matrix.features[edges])):
+        leads = k == 0 and not is_labelled(matrix.samples)
+        is_axis = ordered[k] and (leads or 2 * ordered.sum() < len(edges))
+        if len(cells) >= (5 if leads else 8) and (is_axis or (dates[k] and dates.sum() == 1)):
+            cure = "name the rows by it, pass --labels" if leads else "leave it out, pass --drop"
+            yield f"Column {name} is read as data, but may be an axis or dates. To {cure} {name}."
+    for part, values in ("row", matrix.values), ("column", matrix.values.T):
+        if count := np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum():
+            yield f"Kept with every cell missing: {counted(count, part)}."
+    # In a long table, two columns each repeat, but never as a pair.
+    labels = [matrix.samples] if is_labelled(matrix.samples) else []
+    keys: list[Any] = [*labels, *matrix.sample_annotations.values(), *matrix.values.T[:-1][:2]]
+    if len(keys) > 1 and matrix.shape[1] <= 5 and matrix.shape[0] >= 6:
+        pairs = pd.MultiIndex.from_arrays([key[:5000] for key in keys[:2]])
+        if pairs.is_unique and max(pairs.levshape) <= 0.75 * len(pairs):
+            yield "Each line may list one cell of a matrix. If so, pass --long ROW COLUMN VALUE."
 
 
-def _summaries(values: np.ndarray, labels: pd.Index, part: str) -> Iterator[str]:
-    """Rows that are empty, or are named as summaries are, or end the table with its sum or mean."""
-    suspects = np.flatnonzero(np.isnan(values[:, 0]))
-    suspects = suspects[np.isnan(values[suspects, -1])]
-    if len(empty := suspects[np.isnan(values[suspects]).all(axis=1)]):
-        yield f"Kept with every cell missing: {counted(len(empty), part)}, {listed(labels[empty])}."
-    ends = labels[:100].append(labels[max(100, len(labels) - 100) :])
-    odd = [label for label in ends if _SUMMARY.fullmatch(str(label))]
-    if len(values) > 5 and np.count_nonzero(np.nan_to_num(last := values[-1, :10])) > 1:
-        total = np.nansum(values[:-1, :10], axis=0)
-        agrees = (np.allclose(last * n, total, rtol=1e-4, atol=0) for n in (1, len(values) - 1))
-        if any(agrees) and not np.allclose(last, values[0, :10], atol=0):
-            odd.append(labels[-1])
-    if 0 < len(odd) < len(labels):
-        names = listed(dict.fromkeys(odd), 8)
-        yield f"Read as data, but these {part}s may be summaries or remarks: {names}."
-
-
-def _long_form(matrix: Matrix) -> Iterator[str]:
-    """A narrow table in which two columns each repeat, but never together, lists cells."""
-    keys = {"ROW": matrix.samples[:5000]} if is_labelled(matrix.samples) else {}
-    keys |= {name: pd.Index(cells[:5000]) for name, cells in matrix.sample_annotations.items()}
-    keys |= dict(zip(matrix.features[:-1], map(pd.Index, matrix.values[:5000].T), strict=False))
-    pair = list(keys.values())[:2]
-    repeat = len(pair) == 2 and all(key.nunique() <= 0.75 * len(key) for key in pair)
-    if repeat and len(pair[0]) >= 6 and pd.MultiIndex.from_arrays(pair).is_unique:
-        yield "Each line may list one cell of a matrix. If so, pass --long ROW COLUMN VALUE."
-
-
-def find_oddities(matrix: Matrix, is_table: bool) -> Iterator[str]:
-    """Sentences about a matrix that has the rows and columns of its file."""
-    if not isinstance(matrix.values, np.ndarray) or matrix._image:
-        return
-    if is_table:
-        yield from _odd_columns(matrix)
-        yield from _summaries(matrix.values, matrix.samples, "row")
-        yield from _summaries(matrix.values.T, matrix.features, "column")
-        if matrix.shape[1] <= 5:
-            yield from _long_form(matrix)
-    yield from _codes(matrix.values)
+@np.errstate(invalid="ignore")  # a table of standard deviations may hold infinities
+def only_measurements(matrix: Matrix, as_data: tuple[str, ...], samples_in_rows: bool) -> Matrix:
+    """A dense table, lying as in its file, without what is no data. `as_data` names exceptions."""
+    matrix = _without_rows(matrix, as_data, "row", samples_in_rows)
+    matrix = transposed(_without_rows(transposed(matrix), as_data, "column", not samples_in_rows))
+    return with_notes(matrix, *_hints(matrix))

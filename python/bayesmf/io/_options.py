@@ -13,6 +13,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     na_values: tuple[str, ...] = ()
+    as_data: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     header: bool | None = None
     labels: str | bool | None = None
@@ -24,7 +25,7 @@ class ReadOptions:
     feature_type: tuple[str, ...] = ()
     bands_first: bool = False
     censored: bool = False
-    infinite: bool = False  # whether a cell may be
+    infinite: bool = False  # whether a cell may be infinite, as a standard deviation may
     # Flags that name a column for the command's own use, so that it is read even if hidden.
     covariates: tuple[str, ...] = ()
     color_by: str | None = None

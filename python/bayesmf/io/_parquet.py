@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._header import Row
-from ._layout import long_columns, matching_columns, named_columns
+from ._layout import descriptive_columns, long_columns, matching_columns, named_columns
 from ._long import from_cells
 from ._matrix import Matrix, Origin, labelled, natural_order
 from ._numbers import is_number
@@ -74,7 +74,7 @@ def rows_of_parquet(path: Path) -> list[Row]:
     table, index, _ = _load(path)
     columns = [[name, *_texts(table[j])] for j, name in enumerate(table.column_names)]
     if index is not None:
-        columns.insert(0, [" ".join(str(n) for n in index.names if n) or "sample", *_labels(index)])
+        columns.insert(0, [str(index.name or "sample"), *_labels(index)])
     return [Row(line, cells) for line, cells in enumerate(zip(*columns, strict=True))]
 
 
@@ -83,40 +83,41 @@ def read_parquet(path: Path, options: ReadOptions) -> Matrix:
     table, index, partition_keys = _load(path)
     names, notes = table.column_names, list[str]()
     if options.long:
-        frame = table.to_pandas(ignore_metadata=True).set_axis(names, axis=1)
+        frame = table.to_pandas(ignore_metadata=True)
         if index is not None and any(index.names):
             frame = frame.set_index(index).reset_index()
         *keys, cells = (frame.iloc[:, j] for j in long_columns(options, list(frame.columns), notes))
         return from_cells([keys[0]], [keys[1]], cells.to_numpy(float, na_value=np.nan), notes)
     label, dropped = named_columns(options, names, len(names))
     chosen = matching_columns(options.columns, names) - {*dropped, label}
-    folders = {j for j, name in enumerate(names) if name in partition_keys} - {label}
-    numeric = {j for j in range(len(names)) if _is_numeric(table[j])}
-    others = sorted(set(range(len(names))) - {*numeric, *dropped, *folders, label})
+    descriptive = set() if options.columns else descriptive_columns(names)
+    numeric = {
+        j for j, name in enumerate(names) if name not in partition_keys and _is_numeric(table[j])
+    }
+    numeric -= {j for j in descriptive if names[j] not in options.as_data}
+    others = [j for j in range(len(names)) if j not in numeric and j not in {*dropped, label}]
     if label is None and index is None and options.labels is None and others:
-        label = others.pop(0)
-    for j in chosen.intersection(others):
+        label = None if names[others[0]] in partition_keys else others.pop(0)
+    for j in chosen.intersection(others) - descriptive:
         cells = list(filter(None, _texts(table[j][:100])))
         if "string" in str(table[j].type) and 2 * sum(map(is_number, cells)) > len(cells):
             raise ValueError(
                 f"Column {quoted(names[j])} holds numbers stored as text. "
                 f"Save it as floating point, or pass --drop {quoted(names[j])}."
             )
-    if aside := [names[j] for j in sorted({*others, *folders})]:
+    if aside := [names[j] for j in others]:
         notes.append(f"Columns of text and keys are not part of the matrix: {listed(aside)}.")
-    columns = np.array(sorted(chosen & numeric - folders), np.intp)
-    is_single = all(table[j].type == "float32" for j in columns.tolist())
+    columns = sorted(chosen & numeric)
+    is_single = all(table[j].type == "float32" for j in columns)
     values = np.empty((len(table), len(columns)), np.float32 if is_single else np.float64)
-    for k, j in enumerate(columns.tolist()):
+    for k, j in enumerate(columns):
         values[:, k] = table[j].to_numpy()
     samples = None if index is None else _labels(index)
     return labelled(
         values,
         samples if label is None else _texts(table[label]),
         [names[j] for j in columns],
-        sample_annotations={
-            names[j]: _texts(table[j]) for j in sorted({*others, *folders, *dropped})
-        },
+        sample_annotations={names[j]: _texts(table[j]) for j in sorted({*others, *dropped})},
         notes=tuple(notes),
-        _origin=Origin(1 + np.arange(len(table)), columns + (index is not None)),
+        _origin=Origin(1 + np.arange(len(table)), np.array(columns) + (index is not None)),
     )

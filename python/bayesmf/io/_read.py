@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
@@ -16,6 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from ._arrays import read_matlab, read_npy, read_npz
+from ._codes import without_codes
 from ._delimited import read_delimited
 from ._gct import read_gct
 from ._groups import is_zarr, read_anndata, read_group
@@ -26,17 +28,18 @@ from ._matrix import (
     Matrix,
     find_cells,
     is_labelled,
+    keep_features,
     stored_cells,
     transposed,
     value_at,
     with_notes,
     with_step,
 )
-from ._oddities import find_oddities
+from ._netcdf import read_netcdf
+from ._oddities import only_measurements
 from ._on_disk import OnDisk
 from ._options import ReadOptions
 from ._parquet import parquet_parts, read_parquet
-from ._resources import require_memory
 from ._wording import FORMATS_READ, counted, listed, quoted
 from ._workbook import read_workbook
 
@@ -60,7 +63,8 @@ _FORMATS = {
     "npz": _Format(read_npz, ".npz", ("key", "bands_first"), (b"PK",)),
     "MATLAB": _Format(read_matlab, ".mat", ("key", "bands_first"), (b"MATLAB",)),
     "H5AD": _Format(read_anndata, ".h5ad", ("key", "on_disk"), (b"\x89HDF",)),
-    "HDF5": _Format(read_group, ".h5 .hdf5 .nc", _STORE, (b"\x89HDF",)),
+    "HDF5": _Format(read_group, ".h5 .hdf5", _STORE, (b"\x89HDF",)),
+    "netCDF": _Format(read_netcdf, ".nc .nc4", _STORE, (b"\x89HDF", b"CDF")),
     "Zarr": _Format(read_group, "", _STORE),
     "Matrix Market": _Format(read_market, ".mtx"),
     "image": _Format(read_image, " ".join(IMAGE_SUFFIXES), (), _PICTURES),
@@ -110,11 +114,16 @@ def _check_options(kind: str, options: ReadOptions) -> None:
             flag = "--" + name.replace("_", "-")
             raise ValueError(f"{flag} has no meaning for {kind} input. Leave it out.")
     if options.on_disk and "on_disk" not in known:
-        raise ValueError(f"--on-disk needs .npy, HDF5, Zarr or H5AD, not {kind}. Leave it out.")
+        raise ValueError(f"--on-disk needs .npy, HDF5, netCDF, Zarr or H5AD, not {kind}.")
 
 
 def _damage(kind: str, source: Path, error: Exception) -> ValueError:
-    """Only a file that begins as its format does is likely to have been cut off."""
+    """Say why a library could not read a file: its compression, a wrong name, or damage."""
+    if kind in ("HDF5", "H5AD") and re.search(r"plugin|filter|open directory", str(error)):
+        return ValueError(
+            "Its data cannot be decompressed. For Zstandard, Blosc and the like, run: pip install "
+            "hdf5plugin. If that does not help, copy or export it again."
+        )
     is_gzip = source.suffix.lower() == ".gz"
     name, starts = ("gzip", (b"\x1f\x8b",)) if is_gzip else (kind, _FORMATS[kind].starts)
     with suppress(OSError), source.open("rb") as file:  # a folder has no beginning
@@ -124,26 +133,6 @@ def _damage(kind: str, source: Path, error: Exception) -> ValueError:
                 f"or convert it. {FORMATS_READ}"
             )
     return ValueError(f"This is not a whole {kind} file ({error}). Copy or export it again.")
-
-
-def _columns(kept: np.ndarray, values: Any) -> Any:
-    return values[:, kept]
-
-
-def keep_features(matrix: Matrix, positions: Iterable[int]) -> Matrix:
-    kept = np.array(sorted(positions), dtype=np.intp)
-    if matrix._image:
-        raise ValueError("--drop and --columns have no meaning for images. Leave them out.")
-    if not isinstance(matrix.values, OnDisk):
-        require_memory(2.0 * matrix.values.size * matrix.values.dtype.itemsize, "Dropping columns")
-    return replace(
-        matrix,
-        values=with_step(matrix.values, partial(_columns, kept), len(kept)),
-        censored=None if matrix.censored is None else matrix.censored[:, kept],
-        features=matrix.features[kept].map(str),
-        _origin=None,
-        feature_annotations={k: v[kept] for k, v in matrix.feature_annotations.items()},
-    )
 
 
 def _of_feature_types(matrix: Matrix, wanted: tuple[str, ...]) -> Matrix:
@@ -184,8 +173,6 @@ def describe_cell(matrix: Matrix, position: tuple[int, int]) -> str:
 
 
 def _checked(matrix: Matrix, options: ReadOptions) -> Matrix:
-    if 0 in matrix.shape:
-        raise ValueError(f"The matrix is empty: {matrix.shape[0]} x {matrix.shape[1]}.")
     count, first = find_cells(matrix, np.isinf)
     if count and not options.infinite:
         raise ValueError(
@@ -201,6 +188,21 @@ def _checked(matrix: Matrix, options: ReadOptions) -> Matrix:
             repeats = listed(labels[labels.duplicated()].unique())
             matrix = with_notes(matrix, f"Repeated {axis} labels are kept as they are: {repeats}.")
     return matrix
+
+
+def _cleaned(matrix: Matrix, kind: str, options: ReadOptions) -> Matrix:
+    """The matrix without codes for missing values and, if it is a table, without totals."""
+    is_dense = isinstance(matrix.values, np.ndarray)
+    if (is_dense and kind not in ("image", "image folder", "video")) or options.long:
+        matrix = without_codes(matrix, options.as_data)
+    if not is_dense or kind not in _TABLES:
+        return matrix
+    as_data = (*options.as_data, *(name for name in options.columns if name in matrix.features))
+    if options.transpose == (kind == "GCT"):
+        matrix = only_measurements(matrix, as_data, samples_in_rows=True)
+    else:
+        matrix = transposed(only_measurements(transposed(matrix), as_data, samples_in_rows=False))
+    return replace(matrix, values=np.ascontiguousarray(matrix.values))
 
 
 def read_with(path: Path, options: ReadOptions) -> Matrix:
@@ -222,15 +224,14 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
             matrix = keep_features(matrix, matching_columns(options.columns, names) - dropped)
         matrix = _of_feature_types(matrix, options.feature_type)
         matrix = transposed(matrix) if options.transpose else matrix
+        if 0 in matrix.shape:
+            raise ValueError(f"The matrix is empty: {matrix.shape[0]} x {matrix.shape[1]}.")
         values = with_step(matrix.values, partial(_as_floats, options.na_values))
         matrix = _checked(replace(matrix, values=values), options)
-        if isinstance(values, OnDisk) and options.on_disk is None:
-            note = "The matrix is large, so it is read in blocks. --no-on-disk would load it."
-            return with_notes(matrix, note)
-        # The notes speak of the file's own rows and columns.
-        as_filed = options.transpose != (kind == "GCT") and isinstance(values, np.ndarray)
-        oddities = find_oddities(transposed(matrix) if as_filed else matrix, kind in _TABLES)
-        return with_notes(matrix, *oddities)
+        if not isinstance(values, OnDisk):
+            return _cleaned(matrix, kind, options)
+        note = "The matrix is large, so it is read in blocks. --no-on-disk would load it."
+        return matrix if options.on_disk else with_notes(matrix, note)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error.__cause__
 
@@ -243,6 +244,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     na_values: str | Iterable[str | float] = (),
+    as_data: str | Iterable[str | float] = (),
     drop: str | Iterable[str] = (),
     header: bool | None = None,
     labels: str | bool | None = None,
@@ -258,8 +260,8 @@ def read(
     """Read a matrix and its labels, with samples in rows.
 
     The ending of the name gives the format: Excel, Parquet, ``.npy``, ``.npz``, ``.mat``, GCT,
-    Matrix Market, HDF5, H5AD, an image or a video, and otherwise delimited text. A folder is a
-    Zarr store, or holds 10x output, images or the parts of a Parquet table.
+    Matrix Market, HDF5, netCDF, H5AD, an image or a video, and otherwise delimited text. A folder
+    is a Zarr store, or holds 10x output, images or the parts of a Parquet table.
     Messages name options as the command line spells them: ``--na-values`` is `na_values`.
 
     Parameters
@@ -274,6 +276,8 @@ def read(
         The text's encoding, if it is not UTF-8.
     na_values : str or iterable
         More words or numbers that mark a missing cell.
+    as_data : str or iterable
+        Labels and numbers that are data, though they look like totals or codes for missing.
     drop : str or iterable of str
         Columns of the file to leave out of the matrix, by heading or by number from 1.
     header : bool, optional
@@ -285,7 +289,7 @@ def read(
     sheet : str, optional
         The sheet of a workbook that has several tables.
     key : str, optional
-        The array of an ``.npz``, ``.mat``, HDF5 or Zarr file, or the layer of an AnnData file.
+        The array of a file that holds several, or a layer or ``"raw/X"`` of an AnnData file.
     long : (row, column, value), optional
         The columns of a table that lists one cell on each line. Other cells are missing.
     columns : str or iterable of str, optional

@@ -5,7 +5,7 @@ from itertools import islice
 
 FORMATS_READ = (
     "Besides text tables such as CSV, bayesmf reads .xlsx, .parquet, .npy, .npz, .mat, .gct, .mtx, "
-    ".h5, .h5ad, netCDF-4, Zarr, images such as .tif and .png, and video, by the name's ending."
+    ".h5, .h5ad, netCDF, Zarr, images such as .tif and .png, and video, by the name's ending."
 )
 
 

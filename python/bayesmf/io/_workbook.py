@@ -11,7 +11,7 @@ from xml.etree.ElementTree import iterparse
 
 import pandas as pd
 
-from ._header import Row, as_text
+from ._header import Row, as_text, is_footnote
 from ._layout import find_layout
 from ._matrix import Matrix, Origin, with_notes
 from ._numbers import Cell, is_number
@@ -120,7 +120,7 @@ def _choose_sheet(sheets: dict[str, list[Row]]) -> str:
 
 
 def _check_results(path: Path, formulas: list[tuple[int, int]], rows: list[Row]) -> list[str]:
-    """A script saves no result for a formula, or saves 0 and asks for it to be calculated."""
+    """Refuse formulas that were never calculated: scripts save them with no result, or with 0."""
     with zipfile.ZipFile(path) as archive:
         settings = b"".join(archive.read(n) for n in archive.namelist() if n.endswith("book.xml"))
     surrogates = {"", "0"} if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else {""}
@@ -150,9 +150,12 @@ def read_workbook(path: Path, options: ReadOptions) -> Matrix:
         notes.append(f"Read like the others: {counted(count, 'hidden row')} of the sheet.")
     layout = find_layout(sheets[name][:_HEAD_ROWS], options, hidden=as_shown[name].hidden_columns)
     rows = [row for row in sheets[name] if row.line >= layout.first_line]
+    remarks = {line: cells[0] for line, cells, _ in rows if is_footnote(cells)}
+    rows = [row for row in rows if row.line not in remarks]
     frame = pd.DataFrame([row.cells for row in rows], dtype=object)
     for column in layout.text_columns:
         frame[column] = frame[column].map(as_text)
     body = Body(layout)
+    body.remarks += remarks.values()
     body.add(frame, [row.line for row in rows])
     return with_notes(assemble(body, sheet=name), *notes)
