@@ -15,8 +15,8 @@ from bayesmf._results.features import (
     weights_in_noise_units,
 )
 
-# A rotation may take an element this many deviations below zero. Noise scatters true zeros, and the
-# lowest of some hundreds, whose means the prior has also lifted, belongs about this far down.
+# A rotation may take an element this many deviations below zero. Noise scatters true zeros, and
+# the prior raises their means. Without the prior, the lowest of some hundreds would be this low.
 _SLACK = 4.0
 # Draws are turned into weights for this many features at a time, which bounds the memory.
 _FEATURES_AT_ONCE = 4096
@@ -40,7 +40,7 @@ class Rotations:
         return {"values": values[self._turning], "slack": slack[self._turning]}
 
     def _in_order(self, maps: np.ndarray) -> np.ndarray:
-        """Where there is much room, components can turn until they have changed places."""
+        """A wide rotation can swap two components. Put each back in its own row of the map."""
         shapes = self._components["values"]
         products = maps @ (shapes @ shapes.T)
         cosines = products / np.sqrt((products * maps).sum(axis=2, keepdims=True))

@@ -11,8 +11,8 @@ from bayesmf._results.features import is_nonnegative, lengths, noise_units, weig
 # Any two positive vectors have a high cosine, so most of each one's mean is taken off first. A
 # little is left, or a flat component, such as a baseline, would not even resemble itself.
 _MEAN_REMOVED = 0.8
-# The share of its deviations that counts in a component's length. A weak component's noise already
-# lowers its similarity, and all of them would count that twice.
+# A component's length includes its deviations, times this. It is below 1 because a weak component's
+# noise already lowers its similarity, which would otherwise be counted twice.
 _DOUBT = 0.4
 
 

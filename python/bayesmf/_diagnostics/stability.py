@@ -21,9 +21,9 @@ from bayesmf._results.factors import deviations
 from bayesmf._results.features import is_nonnegative
 from bayesmf._sources.protocol import worker_thread_released
 
-# A component has come back if its match is at least this similar to it.
+# A component is found again in a refit if its match there is at least this similar to it.
 _SIMILAR = 0.8
-# It is called stable if it comes back in this share of the refits.
+# It is called stable if it is found again in this share of the refits.
 STABLE = 0.8
 # Half of the rows are too few for a refit if that leaves fewer than this for each component.
 _LEAST_ROWS_PER_COMPONENT = 3
@@ -74,7 +74,7 @@ def stability(
 ) -> Stability:
     """Find how often each component comes back, and intervals that allow for rotations.
 
-    `components_std_` holds the scores and the other components still. Here the model is fitted
+    `components_std_` takes the scores and the other components as fixed. Here the model is fitted
     again, to random halves of the rows and from new starts, at the rank and with the kind of noise
     that it has. The intervals add every rotation that keeps non-negative factors non-negative.
 
@@ -145,9 +145,9 @@ def _scores_of(model: Any, data: Data) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sample_size(data: Data, rank: int) -> int:
-    """Fits to half of the rows scatter about the whole fit as it does about the truth.
+    """Use half of the rows: such fits vary about the whole fit as it does about the truth.
 
-    The bootstrap does too, but its repeated rows make noise look like structure.
+    Bootstrap fits do too, but their repeated rows make noise look like structure.
     """
     n_rows = data.matrix.shape[0]
     size = min(max(n_rows // 2, _LEAST_ROWS_PER_COMPONENT * rank), n_rows * 4 // 5, data.most_rows)

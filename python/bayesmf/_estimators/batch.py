@@ -122,13 +122,13 @@ class BatchFactorization(Factorization):
         return (mean, std) if return_std else mean
 
     def _fit(self, matrix: Source, settings: Settings, progress: Any) -> Fitted:
-        lazy_scores, is_long = None, self._overrules_unstored(matrix)
+        lazy_scores, unstored_missing = None, self._overrules_unstored(matrix)
         if isinstance(matrix, Table) and self.checkpoint is None:
             model = getattr(core, f"fit_{self._core_name}")(matrix.for_core(), settings, progress)
         else:
             checkpoint = None
             if self.checkpoint is not None:
-                unstored = "missing" if is_long else self.unstored
+                unstored = "missing" if unstored_missing else self.unstored
                 options = {**settings, "model": self._saved_as, "unstored": unstored}
                 any_seed = self.random_state is None
                 checkpoint = Checkpoint(self.checkpoint, options, matrix.shape, any_seed, warn)
@@ -144,7 +144,9 @@ class BatchFactorization(Factorization):
             else:
                 model = with_factor(model, "scores", scores)
         labels = matrix.row_labels, matrix.column_labels
-        return Fitted(model, matrix.dtype.name, settings["seed"], *labels, lazy_scores, is_long)
+        return Fitted(
+            model, matrix.dtype.name, settings["seed"], *labels, lazy_scores, unstored_missing
+        )
 
     def _settings(self, matrix: Source) -> Settings:
         raise NotImplementedError
@@ -197,7 +199,7 @@ class BatchFactorization(Factorization):
         return state
 
     def _bring_home(self, row_labels: Any, column_labels: Any) -> None:
-        """Make a fit to blocks like one to a table in memory that has these labels."""
+        """Bring the scores of a fit on Dask or disk into memory, and give it these labels."""
         fitted = self._fitted.gathered()
         self._adopt(replace(fitted, row_labels=row_labels, column_labels=column_labels))
 

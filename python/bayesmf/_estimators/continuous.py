@@ -13,6 +13,8 @@ from bayesmf._sources.protocol import Source
 
 
 class ContinuousFactorization(BatchFactorization):
+    """The base of RobustMF and BayesianNMF."""
+
     def _settings(self, matrix: Source) -> Settings:
         low, high = detection_limits(self.detection_limits, matrix.shape[1], matrix.column_labels)
         return {

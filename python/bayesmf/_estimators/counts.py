@@ -30,8 +30,8 @@ class CountNMF(BatchFactorization):
 
     Give it raw counts: rows of very different depth need no normalising. Each learned row of
     `components_` sums to 1, so the scores are in counts. Time and memory follow the cells that are
-    not zero. Here `tol` is for each such cell, and the components share the explained variance as
-    they share the counts.
+    not zero. Here `tol` is per non-zero cell, and a component's explained variance is in
+    proportion to its share of the counts.
 
     Parameters
     ----------
@@ -130,6 +130,10 @@ class CountNMF(BatchFactorization):
     def _cell_errors(self, observed: np.ndarray, fitted: np.ndarray, std: np.ndarray) -> np.ndarray:
         """The Poisson deviance, with a floor under the means that keeps it finite."""
         return 2 * kl_div(observed, np.maximum(fitted, 1e-12))
+
+    def _variance_law(self) -> str:
+        excess = f" + {self.dispersion_:.3g} m^2" if self.dispersion_ else ""
+        return f"variance m{excess} for a count of mean m"
 
     def _noise_summary(self) -> dict[str, Any]:
         return {**super()._noise_summary(), "dispersion": self.dispersion_}

@@ -28,7 +28,7 @@ outlier_grid : (height, width), "matrix" or None
 dispersion : float or "auto"
     The d in variance = m + d m^2. 0 is Poisson.
 unstored : {"zero", "missing"}
-    What a cell is that a sparse matrix does not store.
+    What the cells that a sparse matrix does not store stand for.
 inference : {"variational", "map"}
     "map" gives point estimates with exact zeros, and no deviations.
 fractions : bool
@@ -69,7 +69,7 @@ n_init : int
 max_iter : int
     The most iterations of one start.
 tol : float
-    The fit ends when an iteration gains less than this for each observed cell.
+    The fit ends when an iteration raises the lower bound by less than this per observed cell.
 n_jobs : int or None
     The number of threads. None uses the cores that this process may use.
 random_state : int, RandomState, Generator or None
@@ -77,13 +77,13 @@ random_state : int, RandomState, Generator or None
 verbose : int
     Whether to show progress on standard error.
 known_components : array-like or DataFrame of shape (n_known, n_features), or None
-    Rows that lead `components_` exactly as given, under a DataFrame's names. `n_components` counts
-    them, so their number gives a pure refit. `max_components` counts only the learned ones.
+    The first rows of `components_`, kept exactly as given. `n_components` includes them, so set it
+    to their number to learn no others. `max_components` counts only the learned ones.
 detection_limits : (low, high) or None
     A cell at or beyond a limit is censored there. Each is None, a number, or one for each column.
     A Series may name only the columns that have a limit.
 missingness : {"random", "low"}
-    With "low", a NaN is the more likely the smaller the value, by a curve that is learned.
+    With "low", smaller values are more likely to be missing, by a curve that is learned.
 checkpoint : path or None
     A file in which the fit saves its state as it goes, and from which it goes on if the file
     exists. The file is kept when the fit ends. One of other data or options is refused.
@@ -92,8 +92,8 @@ checkpoint : path or None
 _ATTRIBUTES = """\
 components_, components_std_ : ndarray of shape (n_components_, n_features)
     The posterior means and deviations, in order of explained variance.
-    The deviations hold all else still. They leave out the rotations that fit equally well, and
-    whether the component would come back with other samples: `bayesmf.stability` has both.
+    The deviations assume that the scores are fixed. For rotations that fit equally well, and for
+    whether a component would be found again in other samples, see `bayesmf.stability`.
 n_components_ : int
 component_names_ : list of str
     Those of the known components, and "component_3" and so on for the others.

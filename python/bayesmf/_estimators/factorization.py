@@ -123,7 +123,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         censored: Any = None,
         covariates: Any = None,
     ) -> float:
-        """Return the rows' lower bound for each observed cell. Higher is better."""
+        """Return the lower bound on the rows' log evidence, per observed cell. Higher is better."""
         matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
         if self._fitted.had_censored and matrix.sides.censored is None:
             raise ValueError(
@@ -193,7 +193,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
     def outlier_probability(
         self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
     ) -> Any:
-        """Return each cell's probability of not being part of the bulk of the noise.
+        """Return each cell's probability of being an outlier, rather than ordinary noise.
 
         Missing cells get NaN.
         """
@@ -269,7 +269,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         self.notes_ = contents.notes
 
     def _adopt(self, fitted: Fitted, **more: Any) -> None:
-        """Take on a fit, with all its attributes at once."""
+        """Set all attributes in one update, so that another thread never sees two fits mixed."""
         attributes = self._attributes(fitted)
         self.__dict__.update(attributes, _fitted=fitted, **more)
         for stale in {"feature_names_in_", "brightness_", "notes_"} - {*attributes, *more}:
@@ -323,6 +323,10 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
     def _cell_errors(self, observed: np.ndarray, fitted: np.ndarray, std: np.ndarray) -> np.ndarray:
         """Return the loss by which predictions are judged, at cells with this scale of noise."""
         return np.abs(fitted - observed) / std
+
+    def _variance_law(self) -> str:
+        """In words, how the noise's variance depends on the fitted value, if it does."""
+        return ""
 
     def _noise_summary(self) -> dict[str, Any]:
         noise = self.noise_

@@ -107,7 +107,7 @@ class IncrementalNMF(Factorization):
     def fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
         """Start a new stream with X as its first batch.
 
-        A batch may be an array on disk or a Dask array, whose blocks are learned in turn, here.
+        A batch may be an array on disk or a Dask array, whose blocks are read in turn.
         """
         with _LOCKS.setdefault(self, RLock()):
             self._begin(self._matrix(X))
@@ -189,7 +189,7 @@ class IncrementalNMF(Factorization):
 def _with_earlier_blocks(
     model: dict[str, Any], earlier: dict[str, Any], run: slice
 ) -> dict[str, Any]:
-    """Make what the model says of its latest rows, `run`, hold for the whole batch so far."""
+    """The core's statistics cover only the latest block, `run`. Add the batch's earlier blocks."""
     if not earlier:
         return model
     totals = {name: model[name] + earlier[name] for name in ("lower_bounds", "data.empty_rows")}

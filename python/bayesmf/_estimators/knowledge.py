@@ -59,7 +59,7 @@ def _limit(given: Any, n_columns: int, labels: Any) -> np.ndarray:
 
 
 def saved_knowledge(parameters: dict[str, Any], n_columns: int, labels: Any) -> dict[str, Any]:
-    """Those of these parameters that have labels, without them and in the order of the columns."""
+    """Return the known components and detection limits as plain numbers, in the columns' order."""
     saved: dict[str, Any] = {}
     if parameters.get("known_components") is not None:
         saved["known_components"] = known_components(parameters["known_components"], labels)[0]

@@ -1,4 +1,4 @@
-"""What a user should hear of a result that is valid but may not be what they meant."""
+"""Warnings about a result that is valid, but may not be what the user meant."""
 
 import warnings
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
 
 
 def empty_rows_known() -> AbstractContextManager[None]:
-    """Do not repeat a fit's warning."""
+    """Give no warning of wholly missing rows, because the fit has just given it."""
     return _switched_on(_empty_rows_known)
 
 
@@ -60,7 +60,7 @@ def warn_of_empty(rows: int, columns: int = 0) -> None:
 
 
 def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
-    """A column that is empty in one batch of a stream, and not in the `whole` data, is no news."""
+    """`whole` is false for one batch of a stream, where an empty column needs no warning."""
     if not model["frozen.missing_curve.thresholds"].size:
         warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) * whole)
     elif count := int(model["data.empty_columns"]):

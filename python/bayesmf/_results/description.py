@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmf._native.records import Factor
-from bayesmf._results.features import is_of_counts
 from bayesmf._results.fractions import has_fractions
 from bayesmf._results.residuals import has_feature_scales, has_sample_scales, has_std, scale_owners
 
@@ -38,9 +37,8 @@ def noise_in_words(model: Any) -> str:
     """The family and the size of the noise, such as ``Gaussian, standard deviation 0.1``."""
     noise = model.noise_
     name = NOISE_FAMILIES[noise.family].name
-    if is_of_counts(model):
-        excess = f" + {model.dispersion_:.3g} m^2" if model.dispersion_ else ""
-        return f"{name}, variance m{excess} for a count of mean m"
+    if law := model._variance_law():
+        return f"{name}, {law}"
     text = f"{name}, standard deviation {noise.std:.3g}"
     if noise.is_outlier.any():
         scales, weights = noise.scales[~noise.is_outlier], noise.weights[~noise.is_outlier]
@@ -60,16 +58,17 @@ def known_count(model: Any) -> int:
 
 def fitted_count(model: Any, n_samples: int, with_components: bool) -> int:
     """How many numbers were fitted to these samples: their scores, and perhaps the components."""
-    center, n_effects = getattr(model, "center", None), len(getattr(model, "covariate_names_", ()))
+    record = model._fitted.model
+    center, n_effects = record["frozen.center"], len(record["covariate_effects"])
     for_sample = model.n_components_ + (center == "both")
-    for_feature = model.n_components_ - known_count(model) + (center is not None) + n_effects
+    for_feature = model.n_components_ - known_count(model) + (center != "none") + n_effects
     return int(n_samples * for_sample + with_components * model.n_features_in_ * for_feature)
 
 
 def sample_properties(model: Any, scores: Factor) -> dict[str, np.ndarray]:
     """What the model knows of each of these rows besides its scores on the components."""
     record, rank, found = model._fitted.model, model.n_components_, {}
-    if getattr(model, "center", None) == "both":
+    if record["frozen.center"] == "both":
         # The rows' offsets are the coordinate after the features' offsets.
         found["offset"] = (
             scores["mean"][:, rank + 1] * record["components.mean"][:, rank + 1].mean()
@@ -83,7 +82,7 @@ def sample_properties(model: Any, scores: Factor) -> dict[str, np.ndarray]:
 
 def feature_properties(model: Any) -> dict[str, np.ndarray]:
     """What the model knows of each feature besides its weights."""
-    found = {"offset": model.feature_offsets_} if getattr(model, "center", None) else {}
+    found = {"offset": model.feature_offsets_} if model._has_offsets else {}
     if has_feature_scales(model) or getattr(model, "scale", None) == "features":
         found["noise_scale"] = model.noise_.feature_scales
     return found
@@ -91,7 +90,7 @@ def feature_properties(model: Any) -> dict[str, np.ndarray]:
 
 def sample_positions(model: Any, scores: np.ndarray) -> tuple[np.ndarray, str]:
     """Where to draw the samples so that similar ones lie together, and what that quantity is."""
-    if not is_of_counts(model):
+    if not model._components_sum_to_one:
         return scores, "scores"
     # A sample's total count would otherwise move it along every axis.
     totals = scores.sum(axis=1, keepdims=True)

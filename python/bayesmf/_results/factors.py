@@ -26,7 +26,7 @@ class Fitted:
     row_labels: pd.Index | None = None
     column_labels: pd.Index | None = None
     lazy_scores: Factor | None = None  # of a Dask array. The model's own are then empty.
-    unstored_missing: bool = False  # the data said so, though the estimator's parameter did not
+    unstored_missing: bool = False  # X was a long table, which overrules unstored="zero"
     known_names: list[str] | None = None
     design: Design | None = None  # of the covariates
     had_censored: bool = False  # whether the argument `censored` of `fit` marked any cell
@@ -83,7 +83,7 @@ def score_means(model: Record, scores: Factor) -> np.ndarray:
 
 
 def score_deviations(model: Record, scores: Factor) -> np.ndarray:
-    """Return those of the components' scores, as the core's function does, for lazy scores too."""
+    """Return the deviations of the components' scores. The scores may be lazy."""
     rank, axes = int(model["n_components"]), model["frozen.mixing_axes"]
     spread = deviations(scores, rank, model["variance_scale"])
     if has_fractions(model) and rank:

@@ -19,16 +19,13 @@ Z_95 = 1.96
 # 2 / pi = 0.64 of its second moment. The core drops components by the same limit.
 _LEAST_CERTAINTY = 0.72
 
-# A weight under this share of a typical one is no sign of anything, however small the others are.
+# Added to the denominator of the specificity, as a share of a typical weight. Without it, a tiny
+# weight would count as specific wherever the other components' weights are tinier still.
 _NEGLIGIBLE_WEIGHT = 0.1
 
 
 def is_nonnegative(model: Any) -> bool:
     return bool(model._fitted.model["frozen.nonnegative"])
-
-
-def is_of_counts(model: Any) -> bool:
-    return "counts.dispersion" in model._fitted.model
 
 
 def noise_units(model: Any) -> np.ndarray:
@@ -56,7 +53,7 @@ def lengths(vectors: np.ndarray) -> np.ndarray:
 
 
 def is_supported(model: Any) -> np.ndarray:
-    """For each component, whether it is more than its prior."""
+    """For each component, whether the data have moved it away from its prior."""
     weights, spread = weights_in_noise_units(model)
     certainty = (lengths(weights) / lengths(np.hstack([weights, spread])))[:, 0] ** 2
     return weights.any(axis=1) & (certainty > _LEAST_CERTAINTY * is_nonnegative(model))
@@ -77,7 +74,6 @@ def specificity(model: Any) -> np.ndarray:
     weight elsewhere. Each is taken at the unfavourable end of its 95% interval, so that a rare and
     uncertain feature does not lead by chance.
     """
-
     weights, spread = relative_weights(model)
     weights = np.abs(weights)
     own = np.maximum(weights - Z_95 * spread, 0)

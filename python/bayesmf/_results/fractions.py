@@ -18,10 +18,10 @@ def fractions_of(products: Any) -> Any:
 
 
 def fraction_deviations(model: Record, products: Any, spread: Any) -> Any:
-    """The fractions' deviations, from those that each product has while the others stand still.
+    """The fractions' deviations, from `spread`: that of each product if the others are fixed.
 
-    Components that are much alike can trade their shares, so those are far too small. The inverse
-    of the components' cosines puts that back, and the delta method carries it to the fractions.
+    Similar components can trade their shares, so `spread` is far too small. The inverse of the
+    components' cosine matrix corrects that, and the delta method carries it to the fractions.
     """
     components = model["components.mean"] / model["frozen.feature_units"].T
     components = components / np.abs(components).max(axis=0, initial=1e-300)

@@ -38,7 +38,7 @@ CELL = np.dtype(
 
 @dataclass
 class ScoredRows:
-    """Consecutive rows, as the model sees them."""
+    """Consecutive rows, with their scores and each observed cell's residual."""
 
     query: Query
     rows: slice
@@ -119,7 +119,7 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
 
 
 def blocks(model: Any, X: Any, training: bool = False, **sides: Any) -> Iterator[ScoredRows]:
-    """Walk down `X`. With `training`, the scores are those that the fit itself found."""
+    """Yield the blocks of `X`. With `training`, their scores are those that the fit found."""
     matrix, grid = model._new_rows(X, **sides), model._outlier_grid
     for block, table in zip(matrix.runs, matrix.tables(), strict=True):
         n_rows, row_size = table.shape
@@ -174,7 +174,7 @@ class ResidualSummary:
         self.feature_fit = FeatureFit(shape[1])
         self.empty_rows = 0
         self.worst_cells = np.empty(0, dtype=CELL)
-        self.sample = np.empty(0)  # a uniform sample of them
+        self.sample = np.empty(0)  # a uniform sample of the residuals
         self._keys = np.empty(0)
         self._rng = np.random.default_rng(0)
         self._map = np.zeros((min(shape[0], _MAP_SHAPE[0]), min(shape[1], _MAP_SHAPE[1])))

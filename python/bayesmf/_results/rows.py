@@ -1,4 +1,4 @@
-"""What a fitted model says of rows. Each row is on its own, so any block can be done anywhere."""
+"""A fitted model's results for rows. Rows are independent, so blocks can be computed anywhere."""
 
 from __future__ import annotations
 

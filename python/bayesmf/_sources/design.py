@@ -46,7 +46,7 @@ class Design:
         ]
 
     def check_independent(self, coded: np.ndarray, has_offsets: bool) -> None:
-        """The core checks this too, but knows no names."""
+        """The core checks this too, but cannot name the covariate."""
         if (place := first_dependent(coded, has_offsets)) is not None:
             raise ValueError(
                 f"The covariates are collinear: {self.names[place]!r} "

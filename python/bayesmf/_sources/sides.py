@@ -1,4 +1,4 @@
-"""What is known of the cells besides their values, in the order of the matrix."""
+"""Side data: the cells' deviations and censoring marks, and the rows' covariates."""
 
 from __future__ import annotations
 

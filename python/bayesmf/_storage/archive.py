@@ -139,7 +139,7 @@ def reading(
 
 
 def split(record: dict[str, Any], prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Part a record into what goes in the header, and its arrays under prefixed names."""
+    """Split a record into its numbers and words, and its arrays under prefixed names."""
     arrays = {prefix + k: v for k, v in record.items() if isinstance(v, np.ndarray)}
     return {k: v for k, v in record.items() if prefix + k not in arrays}, arrays
 

@@ -1,4 +1,4 @@
-"""The loop's state in a file, from which a rerun goes on. See docs/scale.md."""
+"""The state of a fit in a file, from which a rerun resumes. See docs/scale.md."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
 """Passes on a cluster, where the blocks and their row posteriors stay on the workers.
 
-Each pass's rows come from the last's, so a scheduler that could compute them again would hold every
-task of the fit. But messages are scattered, and Dask forgets how to compute whatever came from
-scattered data that has been dropped. The client keeps the messages instead, in a temporary file,
-and replays them on the blocks whose rows went with a worker.
+Each pass depends on the one before, so to recover from a lost worker Dask would have to keep every
+task of the fit. We avoid that by scattering each pass's message: once scattered data is dropped,
+Dask forgets the tasks that used it. The client keeps the messages instead, in a temporary file,
+and replays them on the blocks whose posteriors were lost.
 """
 
 from __future__ import annotations

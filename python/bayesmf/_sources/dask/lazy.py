@@ -79,7 +79,7 @@ class _Answers:
         return self.query.bound_of(table, first_row)
 
     def over(self, function: Any, rows: Any, *arguments: Any) -> list[Any]:
-        """Map function(self, block of rows, *arguments), and part the results."""
+        """Map function(self, block of rows, *arguments), and split the results."""
         count, width = self.query.count, self.query.width
         joined = da.map_blocks(
             function,
