@@ -10,7 +10,7 @@ from reference.noise import Mixture, Sums
 
 from bayesmf._native import core
 
-# The order of kMoves in cpp/src/fit/loop.cpp.
+# The order of the moves in cpp/src/methods/gaussian/method.hpp.
 MOVES = ["drop", "merge", "extrapolate", "constant", "restart", "grow"]
 MOST_SWEEPS = 20
 
@@ -34,7 +34,7 @@ def factor_of(record):
 
 class State:
     def __init__(self, record):
-        self.record = record
+        self.record = record = record | section(record, "likelihood.")
         self.columns = factor_of(section(record, "columns."))
         self.rows_as_solved = factor_of(section(record["rows"], "factor."))
         self.rotation = record["row_map"] if record["row_map"].size else np.eye(int(record["rank"]))
@@ -73,7 +73,7 @@ class Trace:
     def save(self, search):
         self.runs.append(section(search, "run."))
         # The unit of each column before its weight, from its sum of squares in that unit.
-        self.units = np.sqrt(np.nansum(self.X**2, axis=0) / search["energy"][0])
+        self.units = np.sqrt(np.nansum(self.X**2, axis=0) / search["data.energy"][0])
 
 
 @dataclass
@@ -96,8 +96,8 @@ def kept_steps(trace):
     for run, later in pairwise(trace.runs):
         state = section(run, "state.")
         kept = "fallback.rank" in later and later["bound"] != run["bound"]
-        starting = not state["bounded"] or state["columns.form"] == "none"
-        if not kept or starting or state["noise_only_steps"]:
+        starting = np.isnan(state["row_sums.entropy"]) or state["columns.form"] == "none"
+        if not kept or starting:
             continue
         before = State(state)
         yield Step(
@@ -106,7 +106,7 @@ def kept_steps(trace):
             State(section(later, "fallback.")),
             None if move_of(later) in ("merge", "drop") else State(section(later, "state.")),
             later["bound"],
-            trace.model["frozen.variance_floor"] + state["annealing.variance"],
+            trace.model["likelihood.variance_floor"] + state["likelihood.annealing.variance"],
         )
 
 

@@ -60,7 +60,7 @@ def case(request):
     trace = Trace(estimator, X)
 
     # The engine divides the cells by one unit, and each factor by its square root.
-    unit = trace.model["frozen.feature_units"][0, 0]
+    unit = trace.model["likelihood.feature_units"][0, 0]
     priors = tuple((mean / np.sqrt(unit), precision * unit) for mean, precision in priors)
     model = Model(X / unit, factors != "gaussian", priors if factors == "guided" else None)
     steps = list(kept_steps(trace))
@@ -151,12 +151,12 @@ def test_over_a_whole_fit_a_plain_or_cautious_step_is_never_taken_back(estimator
         if "trial" in run or "trial" in later or not np.isfinite(later["bound"]):
             continue
         assert later["bound"] >= run["bound"] - 1e-6
-        if run["state.weighting"] != "cellwise" and move_of(run) is None:
+        if run["state.likelihood.weighting"] != "cellwise" and move_of(run) is None:
             assert "fallback.rank" in later
 
 
 def test_the_reported_bound_is_in_the_datas_units(case):
-    unit = case.trace.model["frozen.feature_units"][0, 0]
+    unit = case.trace.model["likelihood.feature_units"][0, 0]
     jacobian = -np.isfinite(case.model.X).sum() * np.log(unit)
     reported = case.trace.model["lower_bounds"][0]
     best = max(step.bound for step in case.steps) + jacobian
@@ -176,7 +176,7 @@ def test_the_reported_bound_is_the_references_for_the_model_returned(estimator, 
         best = State(section(run, "best.state."))
         low_rank = unit * best.rows.mean @ best.columns.mean.T
         np.testing.assert_allclose(returned.reconstruct(), low_rank, atol=1e-9)
-        floor = trace.model["frozen.variance_floor"] + best.record["annealing.variance"]
+        floor = trace.model["likelihood.variance_floor"] + best.record["annealing.variance"]
         model = Model(X / unit, estimator is BayesianNMF)
         bound = model.bound(best.rows, best.columns, best.noise, floor)
         assert returned.lower_bound_ == pytest.approx(bound - np.isfinite(X).sum() * np.log(unit))

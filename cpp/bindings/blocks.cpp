@@ -1,7 +1,7 @@
 // Fits whose rows are in blocks that Python looks after: on disk, or on a Dask cluster.
 #include "convert.hpp"
-#include "fit/batch.hpp"
-#include "fit/counts/fit.hpp"
+#include "methods/gamma/fit.hpp"
+#include "methods/gaussian/fit.hpp"
 #include "model/checks.hpp"
 #include "support/parallel.hpp"
 
@@ -9,6 +9,15 @@ namespace bayesmf::bindings {
 namespace {
 
 using namespace detail;
+
+// A request as it goes to a block. Its row posteriors travel apart from it.
+struct Message {
+  Request request;
+  Censoring censoring;
+  bool reads_cells = true, makes_rows = false;
+};
+BAYESMF_RECORD(Message, s.request, s.censoring, s.reads_cells, s.makes_rows)
+constexpr const char *kRowsKey = "request.rows.stored", *kSurrogateKey = "request.surrogate";
 
 // See bayesmf._sources.protocol.Executor for the other side.
 class PythonExecutor : public Executor {
@@ -21,16 +30,14 @@ class PythonExecutor : public Executor {
 
   Shape shape() const override { return shape_; }
 
-  Outcome run(const Pass& pass) override {
+  AnyAnswer run_any(const Request& request) override {
     const WithGil gil;
-    Pass message = pass;
-    message.rows = message.surrogate = nullptr;
-    Record record = to_record(message);
-    Censoring censoring = censoring_;
-    RecordWriter{record}("censoring", censoring);
-    const py::tuple answer = call(executor_.attr("run"), to_dict(record), object_of(pass.rows),
-                                  object_of(pass.surrogate));
-    return {from_dict<Statistics>(answer[0]), handle_of(answer[1])};
+    const py::dict message =
+        dict_of(Message{request, censoring_, reads_cells(request), makes_rows(request)});
+    const auto take = [&](const char* key) { return message.attr("pop")(key, py::none()); };
+    const py::object rows = take(kRowsKey), surrogate = take(kSurrogateKey);
+    const py::tuple answer = call(executor_.attr("run"), message, rows, surrogate);
+    return {from_dict<Reply>(answer[0]), handle_of(answer[1])};
   }
 
   void censor(const Censoring& censoring) override {
@@ -74,39 +81,34 @@ py::tuple fit_blocks(const py::object& blocks, const py::dict& settings, const p
   return py::make_tuple(dict_of(fitted.posterior), object_of(fitted.scores));
 }
 
-Handle rows_from(const py::object& rows) {
-  return rows.is_none() ? nullptr : std::make_shared<RowState>(from_dict<RowState>(rows));
-}
-
-py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& message,
+py::tuple run_one_block(const py::object& X, Index first_row, const py::dict& sent,
                         const py::object& rows, const py::object& surrogate, int threads) {
   RowBlock block{{view_of(X), sides_of(X)},
                  first_row,
                  available_threads(threads),
                  callbacks_of(py::none()).poll};
-  const Record record = to_record(message);
-  Pass pass = from_record<Pass>(record);
-  std::optional<Censoring> censoring;
-  RecordReader{record}("censoring", censoring);
-  pass.rows = rows_from(rows);
-  pass.surrogate = rows_from(surrogate);
-  const Outcome outcome = without_gil([&] {
-    if (pass.task == Task::sum_columns) check(block.cells.values);
-    if (censoring && pass.task != Task::store && pass.task != Task::scales)
-      block.cells = prepared(block.cells, *censoring, first_row);
-    return run_block(block, pass);
+  Record record = to_record(sent);
+  for (const auto& [key, held] : {std::pair{kRowsKey, rows}, std::pair{kSurrogateKey, surrogate}}) {
+    if (!held.is_none())
+      record[key] = Handle(std::make_shared<RowState>(from_dict<RowState>(held)));
+  }
+  const Message message = from_record<Message>(record);
+  const AnyAnswer answer = without_gil([&] {
+    if (std::holds_alternative<SumColumns>(message.request)) check(block.cells.values);
+    if (message.reads_cells) block.cells = prepared(block.cells, message.censoring, first_row);
+    return answer_any(block, message.request);
   });
-  return py::make_tuple(dict_of(outcome.statistics),
-                        outcome.rows ? py::object(dict_of(row_state(outcome.rows))) : py::none());
+  return py::make_tuple(dict_of(answer.reply),
+                        answer.rows ? py::object(dict_of(row_state(answer.rows))) : py::none());
 }
 
 py::dict add_statistics(const py::iterable& parts) {
-  Statistics total;
+  Reply total;
   const py::object next = py::module_::import("builtins").attr("next"), remaining = py::iter(parts);
   while (true) {
     const py::object part = call(next, remaining, py::none());
     if (part.is_none()) return dict_of(total);
-    add(total, from_dict<Statistics>(part));
+    add(total, from_dict<Reply>(part));
   }
 }
 

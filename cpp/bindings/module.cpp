@@ -2,10 +2,10 @@
 // of the core. Structs cross as dicts: see convert.hpp.
 #include <pybind11/stl.h>
 
-#include "apply/outliers.hpp"
+#include "apply/answers.hpp"
 #include "bayesmf/bayesmf.hpp"
 #include "convert.hpp"
-#include "fit/counts/state.hpp"
+#include "methods/gamma/state.hpp"
 #include "model/checks.hpp"
 #include "result/ambiguity.hpp"
 #include "stream/memory.hpp"

@@ -10,7 +10,7 @@ file(GLOB_RECURSE BAYESMF_COMMON_SOURCES CONFIGURE_DEPENDS ${source_dir}/*.cpp)
 # pack of numbers may cross between them and the rest.
 set(BAYESMF_KERNEL_SOURCES
     factors/descent.cpp factors/factor.cpp factors/gaussian.cpp factors/solver.cpp factors/standard_tail.cpp
-    factors/fractions.cpp factors/truncated_gaussian.cpp noise/cells.cpp passes/inspect.cpp passes/side_cells.cpp passes/sweep.cpp
+    factors/fractions.cpp factors/truncated_gaussian.cpp likelihoods/cells.cpp passes/inspect.cpp likelihoods/censored.cpp passes/sweep.cpp
     support/linalg.cpp kernels/tile_product.cpp
     factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp
     impute/conditional.cpp impute/neighbours.cpp)

@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "check.hpp"
-#include "fit/batch.hpp"
-#include "fit/select/holdout.hpp"
+#include "methods/gaussian/select/holdout.hpp"
 
 using namespace bayesmf;
 using namespace bayesmf::detail;
@@ -44,7 +43,9 @@ TEST_CASE("side arrays follow slices, copies and held-out samples, dense or spar
     check_aligned(slice(example.X, {7, 19}), 12);
     check_aligned(select_rows(example.X, {30, 2, 2}), 3);
     LocalExecutor executor(example.X, 1, {});
-    const Problem problem = problem_of(&executor, profile_of(executor, false, 1), {});
+    Problem problem;
+    problem.executor = &executor;
+    problem.set_data(profile_of(executor, false, 1));
     check_aligned(hold_out(problem, 1e6, 1)[0].training, 40);
   }
 }

@@ -73,30 +73,36 @@ struct BrightnessPrior {
   double deviation = 1.0;  // as a share of the mean
 };
 
-// What `transform` and the intervals need besides, in working units. Described in
-// docs/model-file.md; not meant to be read or set by callers.
-struct Frozen {
-  Matrix feature_units;    // 1 x features
-  Matrix score_units;      // 1 x coordinates
-  Matrix prior_mean;       // 1 x coordinates
-  Matrix prior_precision;  // 1 x coordinates
-  Matrix prior_axes;  // coordinates x coordinates, or empty: from the prior's coordinates to scores
+// The next three are the parts of a model that new rows need. They are described in
+// docs/model-file.md, and are not meant to be read or set by callers.
+
+// The prior of a new row's scores, in working units.
+struct ScorePrior {
+  Matrix units;            // 1 x coordinates: a working unit of each score, in the data's
+  Matrix mean, precision;  // 1 x coordinates
+  Matrix axes;  // coordinates x coordinates, or empty: from the prior's coordinates to scores
+  std::optional<BrightnessPrior> brightness = {};  // of a fit of fractions
+};
+
+// The likelihood of a new row's measurements, besides `Noise`. In working units.
+struct CellLikelihood {
+  Matrix feature_units;    // 1 x features: a working unit of each, in the data's
   Matrix error_quantiles;  // of standardized leave-one-out errors; empty for Gaussian ones
   double variance_floor = 0.0;
   Matrix feature_floors;  // 1 x features, or empty: added to variance_floor
   std::optional<ScalePrior> sample_scale_prior;
-  bool nonnegative = false;
-  Center center = Center::none;
   std::optional<OutlierGrid> outlier_grid;
   // These are in the data's units, and empty unless the fit needed them.
   Matrix deviation_units = {};     // 1 x features: the deviation of a cell of weight 1
   Matrix typical_deviations = {};  // 1 x features
   DetectionLimits detection_limits = {};
   MissingCurve missing_curve = {};
-  // A learned component can take in some of a known one. That doubt adds
-  // (scores mixing_axes)^2 mixing_variances to the variances of the known ones' scores.
-  Matrix mixing_axes = {}, mixing_variances = {};
-  std::optional<BrightnessPrior> brightness = {};  // of a fit of fractions
+};
+
+// A learned component can take in some of a known one. That doubt adds (scores axes)^2 variances
+// to the variances of the known ones' scores. Both are empty if there is no such doubt.
+struct Mixing {
+  Matrix axes, variances;
 };
 
 // Facts about the input that a caller may want to warn of.
@@ -143,9 +149,14 @@ struct Posterior {
   std::vector<double> lower_bounds;  // the best bound after each iteration
   bool converged = false;
   DataSummary data;
-  Frozen frozen;
+  bool nonnegative = false;
+  Center center = Center::none;
+  Mixing mixing;
   Index n_known = 0;  // of the components: the first, which keep the order that they were given in
   Matrix covariate_effects = {}, covariate_effect_deviations = {};  // covariates x features
+  // A model of measurements has the first two, and one of counts the third.
+  std::optional<ScorePrior> score_prior = {};
+  std::optional<CellLikelihood> likelihood = {};
   std::optional<CountModel> counts = {};
 };
 

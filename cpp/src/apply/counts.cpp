@@ -1,10 +1,9 @@
-#include "apply/counts.hpp"
-
+// What a fit to counts says of rows and cells.
 #include <cmath>
 
-#include "model/checks.hpp"
+#include "apply/answers.hpp"
+#include "likelihoods/negative_binomial.hpp"
 #include "model/profile.hpp"
-#include "noise/negative_binomial.hpp"
 #include "passes/counts.hpp"
 #include "support/parallel.hpp"
 
@@ -16,25 +15,16 @@ constexpr double kOutlierShare = 1e-3;  // of the cells, before they are seen
 // Each round shrinks a wild count's pull on its row by its column's share of a component.
 constexpr int kRescoringRounds = 3;
 
-Pass pass_of(const Posterior& model) {
-  Pass pass;
-  pass.columns = means_of(model.components);
-  pass.counts = CountPass{*model.counts};
-  return pass;
-}
-
 // Checks X, and returns its saturated log likelihood if that is wanted.
 double surveyed(const Posterior& model, const MatrixView& X, int threads, bool with_likelihood) {
-  check(model, X);
   LocalExecutor executor(X, threads, {});
-  Pass pass;
-  pass.task = Task::count_survey;
-  if (with_likelihood) pass.counts.emplace().model.weight_dispersion = model.counts->dispersion;
-  const Statistics found = executor.run(pass).statistics;
-  const Profile data = profile_in_units(executor, model.frozen.feature_units);
+  SurveyCounts request;
+  if (with_likelihood) request.dispersion = model.counts->dispersion;
+  const CountTotals found = executor.run(request);
+  const Profile data = profile_in_units(executor, Matrix(1, shape_of(X).columns, 1.0));
   require_no_negative(found);
   require_countable(data);
-  return found.counts.totals[count_total::saturated];
+  return found.saturated;
 }
 
 NegativeBinomial law_of(const Posterior& model, const Factor& scores, Index i, Index j) {
@@ -52,11 +42,11 @@ double outlier_probability_of(const NegativeBinomial& law, double x) {
 
 // A wild count draws its row's scores toward itself, which hides it and makes the row's other cells
 // look low. So such counts are replaced by their means, and those rows are scored again.
-Factor robust_scores(const Posterior& model, const Factor& given, const MatrixView& X,
+Factor robust_scores(const Posterior& model, const Factor& plain, const MatrixView& X,
                      int threads) {
   const Shape shape = shape_of(X);
   const MatrixView stored = without_implicit_zeros(X);
-  Factor scores = mapped(given, {}, threads);
+  Factor scores = mapped(plain, {}, threads);
   std::vector<char> wild(shape.rows, true);
   const auto tamed = [&](Index i, Index j, double x) {
     if (x == 0) return x;
@@ -81,35 +71,36 @@ Factor robust_scores(const Posterior& model, const Factor& given, const MatrixVi
     }
     const OwnedMatrix part = matrix_of(cells.take(), {static_cast<Index>(rows.size()),
                                                       shape.columns, false, shape.implicit_zeros});
-    const Factor found = solve_counts({part.view, 0, threads, {}}, pass_of(model)).scores;
+    const Factor found =
+        solve_counts({part.view, 0, threads, {}}, model.components.mean, *model.counts).scores;
     for (std::size_t r = 0; r < rows.size(); ++r)
       copy_item(found, static_cast<Index>(r), scores, rows[r]);
   }
   return scores;
 }
 
-}  // namespace
-
-Scores count_scores(const Posterior& model, const MatrixView& X, int threads,
+Scores count_scores(const Posterior& model, const Observations& X, int threads,
                     const Callbacks& callbacks) {
-  threads = available_threads(threads);
-  surveyed(model, X, threads, false);
-  const SolvedCounts solved = solve_counts({X, 0, threads, callbacks.poll}, pass_of(model));
+  surveyed(model, X.values, threads, false);
+  const SolvedCounts solved =
+      solve_counts({X, 0, threads, callbacks.poll}, model.components.mean, *model.counts);
   return {solved.scores, solved.empty_rows};
 }
 
-RowBound count_bound(const Posterior& model, const MatrixView& X, int threads,
+RowBound count_bound(const Posterior& model, const Observations& X, int threads,
                      const Callbacks& callbacks) {
-  threads = available_threads(threads);
-  const double saturated = surveyed(model, X, threads, true);
-  const SolvedCounts solved = solve_counts({X, 0, threads, callbacks.poll}, pass_of(model));
+  const double saturated = surveyed(model, X.values, threads, true);
+  const SolvedCounts solved =
+      solve_counts({X, 0, threads, callbacks.poll}, model.components.mean, *model.counts);
   return {solved.bound + saturated, solved.observed};
 }
 
-Interval count_interval(const Posterior& model, const Factor& scores, double level, int threads) {
+// Whole numbers, with at most (1 - level) / 2 of a new count's probability beyond each.
+Interval count_interval(const Posterior& model, const Factor& scores, const Observations&,
+                        double level, int threads) {
   Prediction fit = predict(model, scores, true, threads);
   Matrix &lower = fit.mean, &upper = fit.deviation;
-  for_each_index(lower.size(), available_threads(threads), kWorkForCell, [&](Index c) {
+  for_each_index(lower.size(), threads, kWorkForCell, [&](Index c) {
     const auto law =
         NegativeBinomial::predictive(lower[c], square(upper[c]), model.counts->dispersion);
     lower[c] = law.quantile((1 - level) / 2);
@@ -118,12 +109,11 @@ Interval count_interval(const Posterior& model, const Factor& scores, double lev
   return {lower, upper};
 }
 
-Matrix count_outliers(const Posterior& model, const Factor& given, const MatrixView& X,
+Matrix count_outliers(const Posterior& model, const Factor& plain, const Observations& cells,
                       bool stored_only, int threads) {
-  threads = available_threads(threads);
+  const MatrixView& X = cells.values;
   surveyed(model, X, threads, false);
-  check(model, given);
-  const Factor scores = robust_scores(model, given, X, threads);
+  const Factor scores = robust_scores(model, plain, X, threads);
   const Shape shape = shape_of(X);
   const MatrixView judged = stored_only ? without_implicit_zeros(X) : X;
   std::vector<Index> firsts{0};
@@ -139,5 +129,9 @@ Matrix count_outliers(const Posterior& model, const Factor& given, const MatrixV
   });
   return result;
 }
+
+}  // namespace
+
+const Answers kCountAnswers{count_scores, count_bound, count_interval, count_outliers};
 
 }  // namespace bayesmf::detail

@@ -8,7 +8,7 @@ namespace bayesmf {
 Fractions fractions_of(const Posterior& model, const Factor& scores) {
   detail::check(model);
   detail::check(model, scores);
-  detail::require(model.frozen.brightness.has_value(),
+  detail::require(model.score_prior && model.score_prior->brightness,
                   "The model was not fitted with fractions. Set NmfOptions::fractions.");
   const Index rank = model.n_components;
   Fractions result{Matrix(scores.mean.rows(), rank),

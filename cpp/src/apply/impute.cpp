@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "apply/new_rows.hpp"
+#include "apply/answers.hpp"
 #include "bayesmf/fit.hpp"
 #include "bayesmf/special.hpp"
 #include "factors/factor.hpp"
@@ -40,7 +40,7 @@ double residual_beyond(const std::vector<NoiseComponent>& noise, const Limit& li
 
 Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
               const SideData& sides, int threads) {
-  const Observations cells = new_rows(model, scores, X, sides);
+  const Observations cells = scored_rows(model, scores, X, sides);
   const bool censoring = cells.sides[side_array::censored].has_value();
   const Prediction fit = predict(model, scores, censoring, threads);
   Matrix filled = fit.mean;
@@ -52,9 +52,9 @@ Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
       const double unit = noise_scale(model, scores, cells, i, j),
                    blur = cells.side(side_array::blur, i, j);
       const Limit limit{side, (x - mean) / unit, blur / unit, square(fit.deviation(i, j) / unit),
-                        blur > 0 ? model.frozen.missing_curve.random_share : 0.0};
+                        blur > 0 ? model.likelihood->missing_curve.random_share : 0.0};
       double value = mean + unit * residual_beyond(model.noise.components, limit);
-      if (model.frozen.nonnegative && x >= 0) value = std::max(value, 0.0);
+      if (model.nonnegative && x >= 0) value = std::max(value, 0.0);
       filled(i, j) = blur > 0 ? value : side < 0 ? std::min(value, x) : std::max(value, x);
     });
   });

@@ -1,14 +1,10 @@
 // Which cells are not part of the bulk of the noise.
-#include "apply/outliers.hpp"
-
 #include <algorithm>
 #include <cmath>
 
-#include "apply/counts.hpp"
-#include "apply/new_rows.hpp"
-#include "bayesmf/fit.hpp"
+#include "apply/answers.hpp"
 #include "factors/factor.hpp"
-#include "noise/density.hpp"
+#include "likelihoods/density.hpp"
 #include "passes/grid.hpp"
 #include "support/parallel.hpp"
 
@@ -72,36 +68,27 @@ constexpr double kWorkForCell = 1e3;  // multiply-adds
 
 double probability_of(double odds) { return 1 / (1 + std::exp(-odds)); }
 
-}  // namespace
-
-Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
-                           int threads) {
-  return outlier_probability(model, scores, X, SideData{}, threads);
-}
-
-Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
-                           const SideData& sides, int threads) {
-  const Observations cells = new_rows(model, scores, X, sides);
-  if (model.counts) return count_outliers(model, scores, X, false, threads);
+Matrix of_all_cells(const Posterior& model, const Factor& scores, const Observations& cells,
+                    int threads) {
   const Prediction fit = predict(model, scores, true, threads);
   const CellOdds odds_of(model, scores, cells);
   Matrix odds(fit.mean.rows(), fit.mean.columns(), kNaN);
-  for_each_index(odds.rows(), available_threads(threads), kWorkForCell * odds.columns(),
-                 [&](Index i) {
-                   for_each_observed(cells.values, i, [&](Index j, double x) {
-                     odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
-                   });
-                 });
-  if (model.frozen.outlier_grid) odds = with_neighbours(odds, *model.frozen.outlier_grid);
+  for_each_index(odds.rows(), threads, kWorkForCell * odds.columns(), [&](Index i) {
+    for_each_observed(cells.values, i, [&](Index j, double x) {
+      odds(i, j) = odds_of(i, j, x, fit.mean(i, j), fit.deviation(i, j));
+    });
+  });
+  if (model.likelihood->outlier_grid) odds = with_neighbours(odds, *model.likelihood->outlier_grid);
   for (Index c = 0; c < odds.size(); ++c) odds[c] = probability_of(odds[c]);
   return odds;
 }
 
-Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& scores,
-                                          const MatrixView& X, const SideData& sides, int threads) {
-  const Observations cells = new_rows(model, scores, X, sides);
-  if (model.counts) return count_outliers(model, scores, X, true, threads);
-  const MatrixView stored = without_implicit_zeros(X);
+}  // namespace
+
+Matrix detail::measured_outliers(const Posterior& model, const Factor& scores,
+                                 const Observations& cells, bool stored_only, int threads) {
+  if (!stored_only) return of_all_cells(model, scores, cells, threads);
+  const MatrixView stored = without_implicit_zeros(cells.uncensored());
   std::vector<Index> rows, columns;
   std::vector<double> values;
   for (Index i = 0; i < scores.mean.rows(); ++i) {
@@ -112,14 +99,14 @@ Matrix detail::stored_outlier_probability(const Posterior& model, const Factor& 
     });
   }
   Matrix result(1, static_cast<Index>(values.size()));
-  if (model.frozen.outlier_grid) {
-    const Matrix all = outlier_probability(model, scores, X, sides, threads);
+  if (model.likelihood->outlier_grid) {
+    const Matrix all = of_all_cells(model, scores, cells, threads);
     for (Index c = 0; c < result.size(); ++c) result[c] = all(rows[c], columns[c]);
     return result;
   }
   const Prediction fit = predict_entries(model, scores, rows, columns);
   const CellOdds odds_of(model, scores, cells);
-  for_each_index(result.size(), available_threads(threads), kWorkForCell, [&](Index c) {
+  for_each_index(result.size(), threads, kWorkForCell, [&](Index c) {
     result[c] =
         probability_of(odds_of(rows[c], columns[c], values[c], fit.mean[c], fit.deviation[c]));
   });

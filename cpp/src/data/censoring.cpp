@@ -136,6 +136,7 @@ Observations prepared(const Observations& X, const Censoring& censoring, Index f
 
   // A cell that is not stored can be censored too.
   Observations whole = X;
+  whole.original = X.values;
   if (shape.implicit_zeros || !censoring.curve.thresholds.empty()) {
     const auto fill_in = [&](MatrixView& view, double missing) {
       const OwnedMatrix made = as_dense(view, missing);

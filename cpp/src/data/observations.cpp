@@ -17,6 +17,7 @@ MatrixView kept_in(Observations& X, const OwnedMatrix& made) {
 Observations slice(const Observations& X, Range rows) {
   Observations result = X;
   result.values = slice(X.values, rows);
+  if (X.original) result.original = slice(*X.original, rows);
   for (auto& side : result.sides) {
     if (side) side = slice(*side, rows);
   }

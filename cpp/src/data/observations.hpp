@@ -21,17 +21,19 @@ enum : Index {
 }
 
 struct Observations {
-  Observations(MatrixView given = {}) : values(given) {}
-  Observations(MatrixView given, const SideData& known)
-      : values(given), sides{known.deviations, known.censored}, covariates(known.covariates) {}
+  Observations(MatrixView X = {}) : values(X) {}
+  Observations(MatrixView X, const SideData& known)
+      : values(X), sides{known.deviations, known.censored}, covariates(known.covariates) {}
 
   MatrixView values;
+  std::optional<MatrixView> original;  // the values as they came, if censoring has changed them
   // Each has the type and shape of the values, and if they are sparse, their stored cells. So a
   // panel loads one as it loads them.
   std::array<std::optional<MatrixView>, side_array::size> sides;
   Matrix covariates;                                 // a row for each row, or empty
   std::vector<std::shared_ptr<const void>> storage;  // empty if the caller keeps the arrays
 
+  const MatrixView& uncensored() const { return original ? *original : values; }
   bool has_sides() const { return sides[side_array::deviation] || sides[side_array::censored]; }
   double side(Index array, Index row, Index column, double absent = 0.0) const {
     return sides[array] ? value_at(*sides[array], row, column) : absent;

@@ -29,32 +29,32 @@ double sum_of_logs(const Matrix& values) {
 
 }  // namespace
 
-LineSearch choose_direction(const FactorFamily& family, const GradientSums& sums, Factor& factor,
+LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Factor& factor,
                             Index item, double* direction) {
   const Index order = factor.mean.columns();
-  const double *mean = factor.mean.row(item), *center = family.prior_mean.data(),
-               *prior = family.prior_precision.data();
+  const double *mean = factor.mean.row(item), *center = prior.mean.data(),
+               *precisions = prior.precision.data();
   const double scale = square(sums.weight), *spreads = sums.squares + order;
   double widening = 1.0;
-  if (family.reach > 0) {
+  if (prior.reach > 0) {
     double distance = 0.0;
     for (Index k = 0; k < order; ++k)
-      distance += family.is_fixed(k) ? 0.0 : prior[k] * square(mean[k] - center[k]);
-    widening = family.reach / std::max(distance, family.reach);
+      distance += prior.is_fixed(k) ? 0.0 : precisions[k] * square(mean[k] - center[k]);
+    widening = prior.reach / std::max(distance, prior.reach);
   }
-  const auto stiffness = [&](Index k) { return widening * prior[k] + scale * spreads[k]; };
+  const auto stiffness = [&](Index k) { return widening * precisions[k] + scale * spreads[k]; };
   const auto precision = [&](Index k) { return stiffness(k) + scale * sums.squares[k]; };
   for (Index k = 0; k < order; ++k) {
-    direction[k] =
-        (sums.weight * sums.scores[k] + widening * prior[k] * center[k] - stiffness(k) * mean[k]) /
-        precision(k);
+    direction[k] = (sums.weight * sums.scores[k] + widening * precisions[k] * center[k] -
+                    stiffness(k) * mean[k]) /
+                   precision(k);
   }
-  if (!family.point) {
+  if (!prior.point()) {
     double* variance = factor.covariance.row(item);
     for (Index k = 0; k < order; ++k) variance[k] = 1 / precision(k);
-    for (const Index k : family.fixed) variance[k] = 0.0;
+    for (const Index k : prior.fixed) variance[k] = 0.0;
   }
-  for (const Index k : family.fixed) direction[k] = 0.0;
+  for (const Index k : prior.fixed) direction[k] = 0.0;
   LineSearch line;
   for (Index k = 0; k < order; ++k) {
     line.slope += precision(k) * square(direction[k]);
@@ -63,15 +63,15 @@ LineSearch choose_direction(const FactorFamily& family, const GradientSums& sums
   return line;
 }
 
-FactorSums diagonal_sums(const FactorFamily& family, const Factor& factor, int threads) {
+FactorSums diagonal_sums(const ItemPrior& prior, const Factor& factor, int threads) {
   FactorSums sums = sums_of(factor, threads);
   const double items = 1.0 * factor.mean.rows();
   for (Index k = 0; k < factor.mean.columns(); ++k) {
-    if (family.is_fixed(k)) continue;
-    const double center = family.prior_mean[k];
-    sums.penalty += family.prior_precision[k] *
-                    (sums.second(k) + center * (items * center - 2 * sums.first[k])) / 2;
-    if (!family.point) sums.entropy += items * (kLogTwoPi + 1) / 2;
+    if (prior.is_fixed(k)) continue;
+    const double center = prior.mean[k];
+    sums.penalty +=
+        prior.precision[k] * (sums.second(k) + center * (items * center - 2 * sums.first[k])) / 2;
+    if (!prior.point()) sums.entropy += items * (kLogTwoPi + 1) / 2;
   }
   sums.entropy += sum_of_logs(factor.covariance) / 2;
   return sums;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "factors/factor.hpp"
-#include "factors/family.hpp"
+#include "factors/item_prior.hpp"
 
 namespace bayesmf::detail {
 
@@ -27,11 +27,11 @@ struct LineSearch {
 };
 
 // Sets the item's variances, and the direction in which its mean should move.
-LineSearch choose_direction(const FactorFamily& family, const GradientSums& sums, Factor& factor,
+LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Factor& factor,
                             Index item, double* direction);
 
 // The sums of a factor with diagonal covariances, or none, under a prior that all items share.
-FactorSums diagonal_sums(const FactorFamily& family, const Factor& factor, int threads);
+FactorSums diagonal_sums(const ItemPrior& prior, const Factor& factor, int threads);
 
 // weight^2 E[v]^2, and after them weight^2 Var[v].
 template <class T>

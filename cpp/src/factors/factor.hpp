@@ -19,6 +19,8 @@ struct FactorSums {
 
   Matrix second() const;  // of E[u u']
   double second(Index k) const { return means(k, k) + spread(k, k); }
+  // The means' share of a coordinate's second moment.
+  double certainty(Index k) const { return means(k, k) / second(k); }
 };
 BAYESMF_RECORD(FactorSums, s.first, s.means, s.spread, s.entropy, s.penalty)
 

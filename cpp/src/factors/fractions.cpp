@@ -22,8 +22,8 @@ double lane_of(const Lanes& pack, Index lane) {
 
 }  // namespace
 
-FractionKernel::FractionKernel(const FactorFamily& family, Index order)
-    : family_(family),
+FractionKernel::FractionKernel(const ItemPrior& prior, Index order)
+    : prior_(prior),
       inner_(order),
       solver_(order),
       gram_(packed_size(order)),
@@ -32,14 +32,14 @@ FractionKernel::FractionKernel(const FactorFamily& family, Index order)
   inner_.gram_weight = inner_.rhs_weight = simd::splat(1.0);
   // The same number for every item, whatever it began from, so that new rows get what the fit's
   // did.
-  family_.most_sweeps = family.point ? 0 : kSweepsFromMode;
-  family_.least_gain = family_.least_share = 0.0;
+  prior_.effort.most_sweeps = prior.point() ? 0 : kSweepsFromMode;
+  prior_.effort.least_gain = prior_.effort.least_share = 0.0;
 }
 
 double FractionKernel::find_mode(Index lane) {
   const Index n = inner_.order;
-  const Brightness& prior = *family_.brightness;
-  const double* sizes = prior.sizes.data();
+  const Brightness& brightness = *prior_.brightness;
+  const double* sizes = brightness.sizes.data();
   double precision = 0.0;
   for (Index k = 0; k < n; ++k) mode_[k] = 1.0;
   for (int round = 0;; ++round) {
@@ -55,42 +55,43 @@ double FractionKernel::find_mode(Index lane) {
     if (round == kReweightings) break;
     double excess = -1.0;
     for (Index k = 0; k < n; ++k) excess += sizes[k] * mode_[k];
-    precision =
-        (kDegreesOfFreedom + 1) / (kDegreesOfFreedom * square(prior.deviation) + square(excess));
+    precision = (kDegreesOfFreedom + 1) /
+                (kDegreesOfFreedom * square(brightness.deviation) + square(excess));
   }
   for (Index k = 0; k < n; ++k) lane_of(inner_.mean[k], lane) = mode_[k];
   return precision;
 }
 
-void FractionKernel::solve(Batch& batch) {
-  const Index n = batch.order;
-  const Brightness& prior = *family_.brightness;
-  for (Index p = 0; p < packed_size(n); ++p) inner_.gram[p] = batch.gram_weight * batch.gram[p];
+void FractionKernel::solve(ItemPack& pack) {
+  const Index n = pack.order;
+  const Brightness& brightness = *prior_.brightness;
+  for (Index p = 0; p < packed_size(n); ++p) inner_.gram[p] = pack.gram_weight * pack.gram[p];
   for (Index k = 0; k < n; ++k) {
-    inner_.rhs[k] = batch.rhs_weight * batch.rhs[k];
-    inner_.prior_mean[k] = batch.prior_mean[k];
-    inner_.prior_precision[k] = batch.prior_precision[k];
+    inner_.rhs[k] = pack.rhs_weight * pack.rhs[k];
+    inner_.prior_mean[k] = pack.prior_mean[k];
+    inner_.prior_precision[k] = pack.prior_precision[k];
   }
   Lanes precision{};
-  for (Index lane = 0; lane < kBatchSize; ++lane) lane_of(precision, lane) = find_mode(lane);
+  for (Index lane = 0; lane < kItemsInPack; ++lane) lane_of(precision, lane) = find_mode(lane);
   for (Index k = 0; k < n; ++k) {
-    inner_.rhs[k] += precision * prior.sizes[k];
+    inner_.rhs[k] += precision * brightness.sizes[k];
     for (Index l = 0; l <= k; ++l)
-      inner_.gram[packed(k, l)] += precision * (prior.sizes[k] * prior.sizes[l]);
+      inner_.gram[packed(k, l)] += precision * (brightness.sizes[k] * brightness.sizes[l]);
   }
-  solve_truncated_gaussian(family_, inner_);
+  solve_truncated_gaussian(prior_, inner_);
 
   Lanes excess = simd::splat(-1.0);
   for (Index k = 0; k < n; ++k) {
-    excess += prior.sizes[k] * (batch.mean[k] = inner_.mean[k]);
+    excess += brightness.sizes[k] * (pack.mean[k] = inner_.mean[k]);
     // A known sum would pin each coordinate if the others stood still, but they can trade.
-    const Lanes own = batch.gram_weight * batch.gram[packed(k, k)] + batch.prior_precision[k];
-    batch.covariance[k] = inner_.covariance[k] * (1.0 + precision * square(prior.sizes[k]) / own);
+    const Lanes own = pack.gram_weight * pack.gram[packed(k, k)] + pack.prior_precision[k];
+    pack.covariance[k] =
+        inner_.covariance[k] * (1.0 + precision * square(brightness.sizes[k]) / own);
   }
   // The brightness's log density goes with the entropy, since both are summed over the items.
-  const Lanes distance = excess * excess / (kDegreesOfFreedom * square(prior.deviation));
-  batch.entropy = inner_.entropy + std::log(kDensityAtCentre / prior.deviation) -
-                  (kDegreesOfFreedom + 1) / 2 * simd::log<double>(1.0 + distance);
+  const Lanes distance = excess * excess / (kDegreesOfFreedom * square(brightness.deviation));
+  pack.entropy = inner_.entropy + std::log(kDensityAtCentre / brightness.deviation) -
+                 (kDegreesOfFreedom + 1) / 2 * simd::log<double>(1.0 + distance);
 }
 
 }  // namespace bayesmf::detail

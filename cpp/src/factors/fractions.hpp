@@ -1,24 +1,24 @@
 // Non-negative items that are a brightness times fractions.
 #pragma once
 
-#include "factors/batch.hpp"
+#include "factors/item_pack.hpp"
 #include "support/nonnegative_solver.hpp"
 
 namespace bayesmf::detail {
 
-// The kernel of a family that has a `brightness`. Allocates only when constructed.
+// The kernel of a prior that has a `brightness`. Allocates only when constructed.
 class FractionKernel {
  public:
-  FractionKernel(const FactorFamily& family, Index order);
-  void solve(Batch& batch);
+  FractionKernel(const ItemPrior& prior, Index order);
+  void solve(ItemPack& pack);
 
  private:
   // Puts the mode of one lane's item in `inner_`, and returns the precision that the brightness's
   // prior has there.
   double find_mode(Index lane);
 
-  FactorFamily family_;
-  Batch inner_;  // the same items, with the brightness's prior in their equations
+  ItemPrior prior_;
+  ItemPack inner_;  // the same items, with the brightness's prior in their equations
   NonnegativeSolver solver_;
   std::vector<double> gram_, rhs_, mode_;
 };

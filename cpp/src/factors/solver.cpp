@@ -12,17 +12,17 @@ const double* lanes_of(const Lanes* packs) { return reinterpret_cast<const doubl
 
 // Lanes beyond `count` repeat the last item, so that they hold harmless numbers.
 void gather(const double* from, Index stride, Index count, Index size, Lanes* packs) {
-  for (Index lane = 0; lane < kBatchSize; ++lane) {
+  for (Index lane = 0; lane < kItemsInPack; ++lane) {
     const double* item = from + std::min(lane, count - 1) * stride;
     double* to = lanes_of(packs) + lane;
-    for (Index p = 0; p < size; ++p) to[p * kBatchSize] = item[p];
+    for (Index p = 0; p < size; ++p) to[p * kItemsInPack] = item[p];
   }
 }
 
 void scatter(const Lanes* packs, Index count, Index size, double* to, Index stride) {
   for (Index lane = 0; lane < count; ++lane) {
     const double* from = lanes_of(packs) + lane;
-    for (Index p = 0; p < size; ++p) to[lane * stride + p] = from[p * kBatchSize];
+    for (Index p = 0; p < size; ++p) to[lane * stride + p] = from[p * kItemsInPack];
   }
 }
 
@@ -37,30 +37,30 @@ void gather_prior(const Matrix& prior, Range items, Index offset, bool loaded, P
 
 }  // namespace
 
-Solver::Solver(const FactorFamily& family, Index order)
-    : family_(family),
-      batch_(order),
+Solver::Solver(const ItemPrior& prior, Index order)
+    : prior_(prior),
+      pack_(order),
       first_(order),
       means_(packed_size(order)),
-      spread_(covariance_size(family.form(), order)) {
-  if (family.brightness) fractions_.emplace(family, order);
+      spread_(covariance_size(prior.form, order)) {
+  if (prior.brightness) fractions_.emplace(prior, order);
 }
 
 void Solver::solve(const Systems& systems, Range items, Index prior_offset, Factor& factor) {
-  for (Index first = items.begin; first < items.end; first += kBatchSize) {
-    const Range part{first, std::min(first + kBatchSize, items.end)};
+  for (Index first = items.begin; first < items.end; first += kItemsInPack) {
+    const Range part{first, std::min(first + kItemsInPack, items.end)};
     const Index from = first - items.begin;
     load(systems, from, part, prior_offset, factor);
     if (fractions_) {
-      fractions_->solve(batch_);
+      fractions_->solve(pack_);
     } else {
-      (family_.nonnegative ? solve_truncated_gaussian : solve_gaussian)(family_, batch_);
+      (prior_.nonnegative ? solve_truncated_gaussian : solve_gaussian)(prior_, pack_);
     }
     store(part, factor);
     if (systems.fits) store_fits(systems, from, part.size());
     if (systems.locations) {
-      scatter(batch_.location.data(), part.size(), batch_.order,
-              systems.locations + from * batch_.order, batch_.order);
+      scatter(pack_.location.data(), part.size(), pack_.order,
+              systems.locations + from * pack_.order, pack_.order);
     }
     accumulate(part.size());
   }
@@ -68,54 +68,53 @@ void Solver::solve(const Systems& systems, Range items, Index prior_offset, Fact
 
 void Solver::load(const Systems& systems, Index from, Range items, Index prior_offset,
                   const Factor& factor) {
-  const Index n = batch_.order, count = items.size();
+  const Index n = pack_.order, count = items.size();
   const bool same_gram = from > 0 && systems.gram_stride == 0;
-  batch_.same_system = same_gram && !systems.item_weights && family_.prior_precision.rows() == 1 &&
-                       family_.reach == 0;
+  pack_.same_system =
+      same_gram && !systems.item_weights && prior_.precision.rows() == 1 && prior_.reach == 0;
   if (!same_gram) {
     gather(systems.gram + from * systems.gram_stride, systems.gram_stride, count, packed_size(n),
-           batch_.gram.data());
+           pack_.gram.data());
   }
-  gather(systems.rhs + from * systems.rhs_stride, systems.rhs_stride, count, n, batch_.rhs.data());
-  gather_prior(family_.prior_mean, items, prior_offset, from > 0, batch_.prior_mean);
-  gather_prior(family_.prior_precision, items, prior_offset, batch_.same_system,
-               batch_.prior_precision);
-  if (family_.nonnegative || !family_.fixed.empty() || family_.reach > 0)
-    gather(factor.mean.row(items.begin), n, count, n, batch_.mean.data());
-  if (family_.reach > 0) widen_prior();
+  gather(systems.rhs + from * systems.rhs_stride, systems.rhs_stride, count, n, pack_.rhs.data());
+  gather_prior(prior_.mean, items, prior_offset, from > 0, pack_.prior_mean);
+  gather_prior(prior_.precision, items, prior_offset, pack_.same_system, pack_.prior_precision);
+  if (prior_.nonnegative || !prior_.fixed.empty() || prior_.reach > 0)
+    gather(factor.mean.row(items.begin), n, count, n, pack_.mean.data());
+  if (prior_.reach > 0) widen_prior();
   Lanes weights = simd::splat(1.0);
   if (systems.item_weights) gather(systems.item_weights + from, 1, count, 1, &weights);
-  batch_.rhs_weight = systems.weight * weights;
-  batch_.gram_weight = batch_.rhs_weight * weights;
+  pack_.rhs_weight = systems.weight * weights;
+  pack_.gram_weight = pack_.rhs_weight * weights;
 }
 
 void Solver::widen_prior() {
   Lanes distance{};
-  for (Index k = 0; k < batch_.order; ++k) {
-    const Lanes offset = batch_.mean[k] - batch_.prior_mean[k];
-    if (!family_.is_fixed(k)) distance += batch_.prior_precision[k] * offset * offset;
+  for (Index k = 0; k < pack_.order; ++k) {
+    const Lanes offset = pack_.mean[k] - pack_.prior_mean[k];
+    if (!prior_.is_fixed(k)) distance += pack_.prior_precision[k] * offset * offset;
   }
-  const Lanes factor = family_.reach / simd::max(distance, simd::splat(family_.reach));
-  for (Lanes& precision : batch_.prior_precision) precision *= factor;
+  const Lanes factor = prior_.reach / simd::max(distance, simd::splat(prior_.reach));
+  for (Lanes& precision : pack_.prior_precision) precision *= factor;
 }
 
 void Solver::store(Range items, Factor& factor) const {
-  const Index n = batch_.order, size = covariance_size(family_.form(), n);
-  scatter(batch_.mean.data(), items.size(), n, factor.mean.row(items.begin), n);
+  const Index n = pack_.order, size = covariance_size(prior_.form, n);
+  scatter(pack_.mean.data(), items.size(), n, factor.mean.row(items.begin), n);
   // Of a covariance that all items share, only the first item's is written.
   const Index count = std::min(items.end, factor.covariance.rows()) - items.begin;
   if (count > 0)
-    scatter(batch_.covariance.data(), count, size, factor.covariance.row(items.begin), size);
+    scatter(pack_.covariance.data(), count, size, factor.covariance.row(items.begin), size);
 }
 
 void Solver::store_fits(const Systems& systems, Index from, Index count) const {
-  const Lanes *mean = batch_.mean.data(), *covariance = batch_.covariance.data();
-  Lanes fits[2] = {Lanes{}, dot(batch_.rhs.data(), mean, batch_.order)};
-  for (Index i = 0; i < batch_.order; ++i) {
-    const Lanes* row = batch_.gram.data() + packed(i, 0);
+  const Lanes *mean = pack_.mean.data(), *covariance = pack_.covariance.data();
+  Lanes fits[2] = {Lanes{}, dot(pack_.rhs.data(), mean, pack_.order)};
+  for (Index i = 0; i < pack_.order; ++i) {
+    const Lanes* row = pack_.gram.data() + packed(i, 0);
     fits[0] += mean[i] * (2.0 * dot(row, mean, i) + row[i] * mean[i]);
-    if (family_.form() == Covariance::diagonal) fits[0] += row[i] * covariance[i];
-    if (family_.form() == Covariance::full) {
+    if (prior_.form == Covariance::diagonal) fits[0] += row[i] * covariance[i];
+    if (prior_.form == Covariance::full) {
       fits[0] += 2.0 * dot(row, covariance + packed(i, 0), i) + row[i] * covariance[packed(i, i)];
     }
   }
@@ -125,31 +124,31 @@ void Solver::store_fits(const Systems& systems, Index from, Index count) const {
 void Solver::accumulate(Index count) {
   Lanes used{};
   std::fill_n(lanes_of(&used), count, 1.0);
-  const Covariance form = family_.form();
-  for (Index i = 0; i < batch_.order; ++i) {
-    const Lanes mean = used * batch_.mean[i];
+  const Covariance form = prior_.form;
+  for (Index i = 0; i < pack_.order; ++i) {
+    const Lanes mean = used * pack_.mean[i];
     first_[i] += mean;
     Lanes* row = means_.data() + packed(i, 0);
-    for (Index j = 0; j <= i; ++j) row[j] += mean * batch_.mean[j];
-    if (family_.is_fixed(i)) continue;
-    const Lanes distance = batch_.mean[i] - batch_.prior_mean[i];
+    for (Index j = 0; j <= i; ++j) row[j] += mean * pack_.mean[j];
+    if (prior_.is_fixed(i)) continue;
+    const Lanes distance = pack_.mean[i] - pack_.prior_mean[i];
     const Lanes variance = form == Covariance::none
                                ? Lanes{}
-                               : batch_.covariance[form == Covariance::full ? packed(i, i) : i];
-    penalty_ += 0.5 * used * batch_.prior_precision[i] * (distance * distance + variance);
+                               : pack_.covariance[form == Covariance::full ? packed(i, i) : i];
+    penalty_ += 0.5 * used * pack_.prior_precision[i] * (distance * distance + variance);
   }
-  for (std::size_t p = 0; p < spread_.size(); ++p) spread_[p] += used * batch_.covariance[p];
-  if (!family_.point) entropy_ += used * batch_.entropy;
+  for (std::size_t p = 0; p < spread_.size(); ++p) spread_[p] += used * pack_.covariance[p];
+  if (!prior_.point()) entropy_ += used * pack_.entropy;
 }
 
 FactorSums Solver::sums() const {
-  FactorSums sums(batch_.order);
-  for (Index i = 0; i < batch_.order; ++i) {
+  FactorSums sums(pack_.order);
+  for (Index i = 0; i < pack_.order; ++i) {
     sums.first[i] = simd::sum<double>(first_[i]);
-    if (family_.form() == Covariance::diagonal) sums.spread(i, i) = simd::sum<double>(spread_[i]);
+    if (prior_.form == Covariance::diagonal) sums.spread(i, i) = simd::sum<double>(spread_[i]);
     for (Index j = 0; j <= i; ++j) {
       sums.means(i, j) = sums.means(j, i) = simd::sum<double>(means_[packed(i, j)]);
-      if (family_.form() != Covariance::full) continue;
+      if (prior_.form != Covariance::full) continue;
       sums.spread(i, j) = sums.spread(j, i) = simd::sum<double>(spread_[packed(i, j)]);
     }
   }
@@ -158,21 +157,20 @@ FactorSums Solver::sums() const {
   return sums;
 }
 
-FactorSums solve_all(const FactorFamily& family, const Systems& systems, Factor& factor,
-                     int threads) {
+FactorSums solve_all(const ItemPrior& prior, const Systems& systems, Factor& factor, int threads) {
   const Index items = factor.mean.rows(), order = factor.mean.columns();
-  const double depth = systems.gram_stride == 0 && !family.nonnegative ? 16.0 : 64.0 + order;
+  const double depth = systems.gram_stride == 0 && !prior.nonnegative ? 16.0 : 64.0 + order;
   threads = threads_for(threads, depth * items * order * order);
   std::vector<FactorSums> parts(threads);
   run_team(threads, [&](const Team& team) {
-    const Range range = team.share(items, kBatchSize);
+    const Range range = team.share(items, kItemsInPack);
     Systems own = systems;
     own.gram += range.begin * own.gram_stride;
     own.rhs += range.begin * own.rhs_stride;
     if (own.item_weights) own.item_weights += range.begin;
     if (own.fits) own.fits += 2 * range.begin;
     if (own.locations) own.locations += range.begin * order;
-    Solver solver(family, order);
+    Solver solver(prior, order);
     solver.solve(own, range, 0, factor);
     parts[team.rank] = solver.sums();
   });

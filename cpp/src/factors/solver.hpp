@@ -1,9 +1,9 @@
-// From each item's weighted Gram matrix and right-hand side to its posterior, for either factor and
-// either family. Items are solved a pack at a time, one in each lane.
+// From each item's weighted Gram matrix and right-hand side to its posterior, for rows and
+// columns alike. Items are solved a pack at a time, one in each lane.
 #pragma once
 
-#include "factors/batch.hpp"
 #include "factors/fractions.hpp"
+#include "factors/item_pack.hpp"
 #include "factors/systems.hpp"
 
 namespace bayesmf::detail {
@@ -11,9 +11,9 @@ namespace bayesmf::detail {
 // Allocates only when constructed, so that threads can use it between barriers.
 class Solver {
  public:
-  Solver(const FactorFamily& family, Index order);
+  Solver(const ItemPrior& prior, Index order);
 
-  // Replaces these items of `factor`, whose means are the starting point of an iterative family.
+  // Replaces these items of `factor`, whose means are where non-negative items start.
   // Item i has row i + prior_offset of a prior with a row for each item.
   void solve(const Systems& systems, Range items, Index prior_offset, Factor& factor);
 
@@ -28,8 +28,8 @@ class Solver {
   void store_fits(const Systems& systems, Index from, Index count) const;
   void accumulate(Index count);
 
-  FactorFamily family_;
-  Batch batch_;
+  ItemPrior prior_;
+  ItemPack pack_;
   std::optional<FractionKernel> fractions_;
   Packs first_, means_, spread_;
   Lanes entropy_{}, penalty_{};

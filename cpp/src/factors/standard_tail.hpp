@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "factors/batch.hpp"
+#include "factors/item_pack.hpp"
 
 namespace bayesmf::detail {
 

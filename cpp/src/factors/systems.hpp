@@ -2,7 +2,7 @@
 #pragma once
 
 #include "factors/factor.hpp"
-#include "factors/family.hpp"
+#include "factors/item_prior.hpp"
 
 namespace bayesmf::detail {
 
@@ -22,7 +22,6 @@ struct Systems {
 };
 
 // Solves every item of `factor`, on up to `threads` threads.
-FactorSums solve_all(const FactorFamily& family, const Systems& systems, Factor& factor,
-                     int threads);
+FactorSums solve_all(const ItemPrior& prior, const Systems& systems, Factor& factor, int threads);
 
 }  // namespace bayesmf::detail

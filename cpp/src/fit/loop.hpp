@@ -1,67 +1,218 @@
-// The main loop. It climbs the ELBO by plain steps, and tries moves between them.
+// The one loop of all batch fits. It climbs the ELBO by a method's steps, and tries the method's
+// moves between them. A method has:
+//
+//   State, Move, problem                    Move is a std::variant of moves (fit/move.hpp)
+//   std::vector<Move> moves()               in the order in which they are asked
+//   Iteration<State> step(state)
+//   double lead(one, other)                 how far one evaluated state is ahead of another
+//   bool comparable(one, other)             whether two states' ELBOs can be compared
+//   bool is_monotone()                      whether a step never lowers the ELBO
+//   double cells(), tolerance()             a gain below their product ends the fit
+//   Progress progress(stage, iteration, state, bound)
 #pragma once
 
+#include <cmath>
 #include <optional>
+#include <stdexcept>
+#include <utility>
 #include <vector>
 
-#include "fit/moves/move.hpp"
+#include "fit/monitor.hpp"
+#include "fit/move.hpp"
 
 namespace bayesmf::detail {
 
-// A state whose ELBO is known, in working units.
+// A state and its ELBO, in working units.
+template <class State>
 struct Evaluated {
   State state;
   double bound = -kInfinity;
-  double variance_scale = 1.0;
 };
-BAYESMF_RECORD(Evaluated, s.state, s.bound, s.variance_scale)
 
-// All that the loop knows, so saving it is a checkpoint.
+template <class Visitor, class State>
+void fields(Visitor& visitor, Evaluated<State>& s) {
+  BAYESMF_FIELDS(s.state, s.bound);
+}
+
+template <class State>
+struct Iteration {
+  Evaluated<State> evaluated;  // the latest state whose ELBO is known, or else NaN
+  State next;
+  State cautious;          // less bold than `next`, and sure not to lower the ELBO
+  bool steady = true;      // a small gain means that the fit is settling
+  bool comparable = true;  // the next ELBO can be compared with this one
+  bool finite = true;
+};
+
+// All that the loop knows of one start, so saving it is a checkpoint.
+template <class Method>
 struct Run {
+  using State = typename Method::State;
+
+  Run() = default;
+  Run(const State& start, std::uint32_t first_seed)
+      : state(start), seed(first_seed), best{start}, moves(Method::moves()) {}
+
+  Index iterations() const { return static_cast<Index>(best_bounds.size()); }
+
   State state;
   std::uint32_t seed = 0;
   double bound = -kInfinity;        // the latest on the path that is being followed
   std::optional<State> fallback;    // where to go on from if the next one is lower
   bool recovering = false;          // from a move that failed, so a small gain means nothing
-  Evaluated best;                   // the result, and where a failed trial returns to
+  Evaluated<State> best;            // the result, and where a failed trial returns to
   std::vector<double> best_bounds;  // after each iteration
   bool converged = false;
-
-  // Places in the list of moves: of the one that the next step judges, and of the open trial.
+  std::vector<typename Method::Move> moves;
+  // Places in `moves`: of the one that the next step judges, and of the open trial.
   std::optional<Index> move, trial;
-  std::vector<MoveHistory> histories;
-
-  Index iterations() const { return static_cast<Index>(best_bounds.size()); }
 };
-BAYESMF_RECORD(Run, s.state, s.seed, s.bound, s.fallback, s.recovering, s.best, s.best_bounds,
-               s.converged, s.move, s.trial, s.histories)
 
-Run run_from(State state, std::uint32_t seed);
+template <class Visitor, class Method>
+void fields(Visitor& visitor, Run<Method>& s) {
+  BAYESMF_FIELDS(s.state, s.seed, s.bound, s.fallback, s.recovering, s.best, s.best_bounds,
+                 s.converged, s.moves, s.move, s.trial);
+}
 
-// One iteration. Throws std::runtime_error if the fit turns non-finite.
-void advance(const Problem& problem, Run& run);
-
-// How far one state is ahead of another.
-double lead_over(const Problem& problem, const Evaluated& one, const Evaluated& other);
-
-// Tells the caller of progress, and remembers being told to stop.
-class Monitor {
+template <class Method>
+class Loop {
  public:
-  explicit Monitor(const Callbacks& callbacks) : callbacks_(callbacks) {}
-  const Callbacks& callbacks() const { return callbacks_; }
-  bool stopped() const { return stopped_; }
-  void report(const char* stage, const Problem& problem, const Run& run);
-  // For a sweep that comes before a run's first iteration.
-  void report(const char* stage, const State& state);
+  Loop(const Method& method, Run<Method>& run) : method_(method), run_(run) {}
+
+  bool finished(Index most_iterations, const Monitor& monitor) const {
+    return run_.converged || run_.iterations() >= most_iterations || monitor.stopped();
+  }
+
+  // One iteration. Throws std::runtime_error if the fit turns non-finite.
+  void advance(const char* stage, Monitor& monitor) {
+    iterate();
+    monitor.report(method_.progress(stage, run_.iterations(), run_.state, run_.bound));
+  }
 
  private:
-  void tell(const Progress& progress);
+  using State = typename Method::State;
 
-  Callbacks callbacks_;
-  bool stopped_ = false;
+  // A gain below which trials begin and end, in nats for each cell.
+  static constexpr double kNearlySettled = 1e-3;
+
+  void iterate() {
+    const Iteration<State> step = method_.step(run_.state);
+    if (!step.finite) {
+      throw std::runtime_error("The fit turned non-finite at iteration " +
+                               std::to_string(run_.iterations() + 1) +
+                               ". Look for extreme cells or priors, or pass the data as float64.");
+    }
+    const double gain = record(step.evaluated);
+    if (gain < 0 && run_.fallback) return take_back_step();
+
+    run_.state = step.next;
+    const bool steady = !std::exchange(run_.recovering, false) && step.steady && step.comparable;
+    if (std::isnan(step.evaluated.bound)) return;
+    run_.bound = step.comparable ? step.evaluated.bound : -kInfinity;
+    run_.fallback = step.cautious;
+
+    const double cells = method_.cells(), tolerance = method_.tolerance();
+    const bool moved = make_quick_move(gain < kNearlySettled * cells);
+    if (!steady || moved || gain > std::max(tolerance, kNearlySettled) * cells) return;
+    if (run_.trial) return judge_trial(step.evaluated, gain);
+    run_.converged = !begin_trial() && gain <= tolerance * cells;
+  }
+
+  // Keeps the state if it is the best so far. Returns its gain, which is NaN if it has no ELBO.
+  double record(const Evaluated<State>& now) {
+    std::vector<double>& history = run_.best_bounds;
+    double gain = now.bound - run_.bound;
+    const double lead = run_.trial ? method_.lead(now, run_.best) : now.bound - run_.best.bound;
+    if (!method_.is_monotone()) {
+      // The ELBO is then only a guide. It may fall, or swing between two values for ever.
+      gain = std::abs(gain);
+      if (history.size() >= 2) gain = std::min(gain, std::abs(now.bound - history.end()[-2]));
+      if (!run_.trial && !std::isnan(lead)) run_.best = now;
+    } else if (lead > 0) {
+      // The history never falls, and ends at the ELBO of the result.
+      for (double& earlier : history) earlier = std::min(earlier, now.bound);
+    }
+    if (lead > 0) run_.best = now;
+    history.push_back(std::isinf(run_.best.bound) && !history.empty() ? history.back()
+                                                                      : run_.best.bound);
+    return gain;
+  }
+
+  // Calls visit(move) on the move at this place, if it is a trial or if it is not.
+  template <bool Trials, class Visit>
+  void with_move(Index place, const Visit& visit) {
+    std::visit(
+        [&](auto& move) {
+          if constexpr (std::decay_t<decltype(move)>::kIsTrial == Trials) visit(move);
+        },
+        run_.moves[place]);
+  }
+
+  // Makes the first move that is proposed. Returns whether the fit must take a step after it.
+  bool make_quick_move(bool settled) {
+    bool delays_end = false;
+    run_.move.reset();
+    for (Index m = 0; m < n_moves() && !run_.move; ++m) {
+      with_move<false>(m, [&](auto& move) {
+        if (run_.iterations() >= move.barred_until && accept(move, settled))
+          run_.move = m, delays_end = move.kDelaysEnd;
+      });
+    }
+    return delays_end;
+  }
+
+  bool begin_trial() {
+    for (Index m = 0; m < n_moves() && !run_.trial; ++m) {
+      with_move<true>(m, [&](auto& move) {
+        if (!move.exhausted && accept(move, true)) run_.trial = m, ++move.proposals;
+      });
+    }
+    if (!run_.trial) return false;
+    run_.bound = -kInfinity;
+    run_.fallback.reset();
+    for (Index m = 0; m < n_moves(); ++m) with_move<false>(m, [](auto& move) { move.forgive(); });
+    if (!method_.comparable(run_.state, run_.best.state))
+      run_.trial.reset(), run_.best.bound = -kInfinity;
+    return true;
+  }
+
+  template <class Move>
+  bool accept(Move& move, bool settled) {
+    std::optional<State> proposed =
+        move.propose(method_.problem, run_.state, {settled, run_.iterations(), run_.seed});
+    if (proposed) run_.state = std::move(*proposed);
+    return proposed.has_value();
+  }
+
+  void judge_trial(const Evaluated<State>& now, double gain) {
+    Verdict verdict = Verdict::keep;
+    with_move<true>(*run_.trial,
+                    [&](auto& move) { verdict = move.judge(method_, now, run_.best, gain); });
+    if (verdict == Verdict::undecided) return;
+    if (verdict == Verdict::reject) {
+      go_back(run_.best.state, true);
+      run_.bound = run_.best.bound;
+    }
+    run_.trial.reset();
+  }
+
+  void take_back_step() {
+    if (run_.move)
+      with_move<false>(*run_.move, [&](auto& move) { move.rejected(run_.iterations()); });
+    go_back(*run_.fallback, run_.move.has_value());
+  }
+
+  void go_back(State state, bool after_move) {
+    run_.state = std::move(state);
+    run_.recovering = after_move;
+    run_.fallback.reset();
+    run_.move.reset();
+  }
+
+  Index n_moves() const { return static_cast<Index>(run_.moves.size()); }
+
+  const Method& method_;
+  Run<Method>& run_;
 };
-
-// Advances until the run converges, has had `most` iterations in all, or is stopped.
-void converge(const Problem& problem, Run& run, Index most, const char* stage, Monitor& monitor);
 
 }  // namespace bayesmf::detail

@@ -5,7 +5,7 @@
 #include "bayesmf/fit.hpp"
 #include "impute/columns.hpp"
 #include "impute/truncation.hpp"
-#include "model/units.hpp"
+#include "result/stored.hpp"
 
 namespace bayesmf::detail::imputer {
 namespace {
@@ -76,7 +76,7 @@ Forecast linear_forecast(const Posterior& model, const Columns& columns, const C
       double &mean = forecast.mean[cell], &variance = forecast.variance[cell];
       mean = to_working(columns, j, prediction.mean[cell]);
       variance = square(prediction.deviation[cell] / unit) +
-                 noise * square(model.frozen.feature_units[j] / unit * scale_of(scores, i));
+                 noise * square(model.likelihood->feature_units[j] / unit * scale_of(scores, i));
       if (!cells.is_censored(cell)) continue;
       const Bound& bound = cells.bounds[cell];
       const Truncation cut = truncation(mean, variance,

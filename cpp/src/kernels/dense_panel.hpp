@@ -13,7 +13,7 @@ namespace bayesmf::detail {
 
 // Larger cells, after scaling, are clipped: their squares must stay finite when weighted.
 template <class T, class Value>
-BAYESMF_INLINE Value bounded(Value value) {
+BAYESMF_INLINE Value clipped(Value value) {
   const Value largest = (sizeof(T) == 4 ? T(1e14) : T(1e60)) - Value{};
   return value > largest ? largest : value < -largest ? -largest : value;
 }
@@ -80,7 +80,7 @@ class DensePanel {
         const Range span = columns(tile);
         T* to = values(tile) + i * layout_.width;
         for (Index j = span.begin; j < span.end; ++j)
-          to[j - span.begin] = bounded<T>(static_cast<T>(from[j]) * gains[j] * row_gain);
+          to[j - span.begin] = clipped<T>(static_cast<T>(from[j]) * gains[j] * row_gain);
         std::fill(to + span.size(), to + layout_.width, padding);
       }
     }
@@ -100,7 +100,7 @@ class DensePanel {
         std::fill(to + span.size(), to + layout_.width, padding);
         for (; c < end && X.indices[c] < span.end; ++c) {
           to[X.indices[c] - span.begin] =
-              bounded<T>(static_cast<T>(X.values[c]) * gains[X.indices[c]] * row_gains[i]);
+              clipped<T>(static_cast<T>(X.values[c]) * gains[X.indices[c]] * row_gains[i]);
         }
       }
     }

@@ -56,7 +56,7 @@ class SparsePanel {
     const auto* from = X.values + X_.offsets[rows.begin];
     T* to = values(0);
     for_each_cell(rows, [&](Index i, Index j, Index c) {
-      to[c] = bounded<T>(static_cast<T>(from[c]) * gains[j] * row_gains[i]);
+      to[c] = clipped<T>(static_cast<T>(from[c]) * gains[j] * row_gains[i]);
     });
     std::fill(to + stored(rows), to + cells(rows), padding);
   }

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "factors/factor.hpp"
-#include "noise/cells.hpp"
+#include "likelihoods/cells.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -90,20 +89,7 @@ void check_prior(const TruncatedPrior& prior, const std::string& prefix, Index i
   }
 }
 
-void check_shape(const Matrix& m, Index rows, Index columns, const char* name) {
-  require(m.rows() == rows && m.columns() == columns, "The model's ", name, " is ", m.rows(), " x ",
-          m.columns(), " where ", rows, " x ", columns, " is needed.");
-}
-
-void check_counts(const CountModel& counts, Index features, Index rank) {
-  check_shape(counts.geometric, features, rank, "geometric means");
-  for (const Matrix* part : {&counts.shares, &counts.levels, &counts.cellwise})
-    check_shape(*part, 1, features, "description of the features");
-  for (const Matrix* part : {&counts.prior_shape, &counts.prior_mean})
-    check_shape(*part, 1, rank, "prior of the scores");
-  require(counts.dispersion >= 0 && counts.weight_dispersion >= 0,
-          "The model's dispersion is impossible.");
-}
+}  // namespace
 
 void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
   if (!grid || grid->whole_matrix) return;
@@ -111,8 +97,6 @@ void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
           "outlier_grid is ", grid->height, " x ", grid->width, ", but each row has ", columns,
           " cells. Give the height and the width of the image that a row holds.");
 }
-
-}  // namespace
 
 void check_limits(const DetectionLimits& limits, Index columns) {
   for (const Matrix* limit : {&limits.low, &limits.high}) {
@@ -166,72 +150,6 @@ void check(const StreamOptions& options, const Shape& shape) {
   check_positive("warm_up", static_cast<double>(options.warm_up));
   check_prior(options.component_prior, "", shape.columns, options);
   check_prior(options.score_prior, "score_", 1, options);
-}
-
-void check(const Factor& factor, Index items, Index order, const char* name) {
-  check_shape(factor.mean, items, order, name);
-  if (!factor.noise_scales.empty()) check_shape(factor.noise_scales, items, 1, name);
-  if (factor.form == Covariance::none) return;
-  check_shape(factor.covariance, factor.covariance.rows() == 1 ? 1 : items,
-              covariance_size(factor.form, order), name);
-}
-
-void check(const Posterior& model) {
-  const Frozen& frozen = model.frozen;
-  const Index features = model.components.mean.rows(), order = model.n_components +
-                                                               static_cast<Index>(frozen.center) +
-                                                               model.covariate_effects.rows();
-  require(features > 0 && model.n_components >= 0, "The model has not been fitted.");
-  check(model.components, features, order, "components");
-  require(!frozen.nonnegative || model.components.form != Covariance::full,
-          "The model's covariances do not suit its factors.");
-  if (model.scores.mean.rows() > 0) check(model, model.scores);
-  check_shape(frozen.feature_units, 1, features, "feature_units");
-  check_shape(model.noise.feature_scales, 1, features, "feature_scales");
-  if (!frozen.feature_floors.empty())
-    check_shape(frozen.feature_floors, 1, features, "feature_floors");
-  for (const Matrix* row : {&frozen.deviation_units, &frozen.typical_deviations}) {
-    if (!frozen.deviation_units.empty() || !row->empty())
-      check_shape(*row, 1, features, "deviations");
-  }
-  for (const Matrix* row : {&frozen.missing_curve.thresholds, &frozen.missing_curve.widths}) {
-    if (!frozen.missing_curve.thresholds.empty()) check_shape(*row, 1, features, "missing_curve");
-  }
-  check_limits(frozen.detection_limits, features);
-  if (!frozen.mixing_axes.empty()) {
-    check_shape(frozen.mixing_axes, model.n_components, frozen.mixing_variances.rows(),
-                "mixing_axes");
-    check_shape(frozen.mixing_variances, frozen.mixing_axes.columns(), model.n_components,
-                "mixing_variances");
-  }
-  check_shape(frozen.score_units, 1, order, "score_units");
-  if (!frozen.prior_axes.empty()) check_shape(frozen.prior_axes, order, order, "prior_axes");
-  if (model.scores.mean.rows() > 0)
-    check_shape(model.noise.sample_scales, 1, model.scores.mean.rows(), "sample_scales");
-  check_shape(frozen.prior_mean, 1, order, "prior_mean");
-  check_shape(frozen.prior_precision, 1, order, "prior_precision");
-  const auto components = static_cast<Index>(model.noise.components.size());
-  require(components > 0 && components <= kMostNoiseComponents, "The model has ", components,
-          " noise components.");
-  if (const auto& prior = frozen.brightness) {
-    require(frozen.nonnegative && order == model.n_components && prior->mean > 0 &&
-                prior->deviation > 0,
-            "The model's brightness does not suit its factors.");
-  }
-  check_grid(frozen.outlier_grid, features);
-  if (model.counts) check_counts(*model.counts, features, order);
-}
-
-void check(const Posterior& model, const Factor& scores) {
-  check(scores, scores.mean.rows(), model.components.mean.columns(), "scores");
-  require(scores.form == model.components.form, "The scores are not of this model.");
-}
-
-void check(const Posterior& model, const MatrixView& X) {
-  check(model);
-  check(X);
-  require(shape_of(X).columns == model.components.mean.rows(), "X has ", shape_of(X).columns,
-          " features, but the model was fitted to ", model.components.mean.rows(), ".");
 }
 
 }  // namespace bayesmf::detail

@@ -12,6 +12,7 @@ void check(const RobustOptions& options, const Shape& shape);
 void check(const NmfOptions& options, const Shape& shape);
 void check(const StreamOptions& options, const Shape& shape);
 
+void check_grid(const std::optional<OutlierGrid>& grid, Index columns);
 void check_limits(const DetectionLimits& limits, Index columns);
 
 // That its arrays fit together, so that using it reads nothing out of bounds.

@@ -165,15 +165,12 @@ class Selection {
 Dropout learn_dropout(Executor& executor, const Profile& data) {
   const Shape& shape = data.shape;
   Random random(0, 4);
-  Pass pass;
-  pass.task = Task::gather;
   const double wanted = std::max(kFewestRows, kSampledCells / shape.columns);
-  pass.chosen_rows =
-      stratified(shape.rows, std::min(shape.rows, static_cast<Index>(wanted)), random);
-  pass.chosen_columns = stratified(shape.columns, shape.columns, random);
-  const Matrix cells = executor.run(pass).statistics.cells;
+  const Index sampled = std::min(shape.rows, static_cast<Index>(wanted));
+  const Matrix cells =
+      executor.run(Gather{stratified(shape.rows, sampled, random), all_of(shape.columns)}).cells;
   const double unit = data.common_unit, origin = cells.empty() ? 0.0 : cells(0, cell::value),
-               rows = 1.0 * pass.chosen_rows.size();
+               rows = 1.0 * sampled;
   std::vector<Column> all(shape.columns), seen;
   for (Index c = 0; c < cells.rows(); ++c) {
     all[static_cast<Index>(cells(c, cell::column))].values.push_back(
@@ -190,14 +187,15 @@ Dropout learn_dropout(Executor& executor, const Profile& data) {
 
   const double empty = 1.0 * (shape.columns - seen.size());
   const Selection together(seen, rows, empty, true), apart(seen, rows, 0.0, false);
-  // One curve that leaves most of the holes to chance is not what the caller has described.
+  // One curve that leaves most of the missing values to chance is not what the caller has
+  // described.
   const double missing_share = 1 - cells.rows() / (rows * shape.columns);
   const bool shared =
       together.evidence() >= apart.evidence() && together.random_share() < missing_share / 2;
   const Selection& best = shared ? together : apart;
   Dropout dropout{{Matrix(1, shape.columns, kNaN), Matrix(1, shape.columns), best.random_share()}};
   for (Index j = 0, place = 0; j < shape.columns; ++j) {
-    if (all[j].values.empty() && (!shared || data.counts[j] == 0)) continue;
+    if (all[j].values.empty() && (!shared || data.n_observed[j] == 0)) continue;
     const Column& c = best.column(shared ? 0 : place++);
     dropout.curve.thresholds[j] = origin + unit * c.threshold;
     dropout.curve.widths[j] = unit * best.width(c);

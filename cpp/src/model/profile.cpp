@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "model/spreads.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 #include "support/statistics.hpp"
@@ -11,32 +12,20 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr double kDeviationsInMedian = 1.4826;  // a Gaussian's deviation over its median one
-constexpr double kTiedShare = 0.1;
-constexpr std::size_t kFewestForSpread = 8;  // values
 // The mean square of working cells beyond which float sums would lose the noise.
 constexpr double kLargestFloatLevel = 1e3;
 
-Statistics column_sums(Executor& executor, const Matrix& gains) {
-  Pass pass;
-  pass.task = Task::sum_columns;
-  pass.gains = gains;
-  return executor.run(pass).statistics;
-}
+Matrix part(const ColumnTotals& found, Index row) { return found.sums.slice(row, row + 1).clone(); }
 
-Matrix part(const Statistics& found, Index row) {
-  return found.column_sums.slice(row, row + 1).clone();
-}
-
-const double* peak_of(const Statistics& found) {
+const double* peak_of(const ColumnTotals& found) {
   Index best = 0;
-  for (Index c = 1; c < found.cells.rows(); ++c) {
-    if (found.cells(c, cell::value) > found.cells(best, cell::value)) best = c;
+  for (Index c = 1; c < found.largest.rows(); ++c) {
+    if (found.largest(c, cell::value) > found.largest(best, cell::value)) best = c;
   }
-  return found.cells.row(best);
+  return found.largest.row(best);
 }
 
-Profile counted(const Shape& shape, const Statistics& found) {
+Profile counted(const Shape& shape, const ColumnTotals& found) {
   Profile p;
   p.shape = shape;
   p.peak_row = static_cast<Index>(peak_of(found)[cell::row]);
@@ -44,115 +33,61 @@ Profile counted(const Shape& shape, const Statistics& found) {
   require(found.infinite_cells == 0, "X contains infinity in ", found.infinite_cells,
           " cell(s), the first at row ", p.peak_row, ", column ", p.peak_column,
           ". Replace them with NaN to treat them as missing.");
-  p.counts = part(found, column_sum::count);
+  p.n_observed = part(found, column_sum::count);
   p.energy = part(found, column_sum::squares);
   p.checksum = part(found, column_sum::checksum);
-  p.observed = sum(p.counts);
-  p.nonzero_counts = part(found, column_sum::nonzero);
-  p.nonzero = sum(p.nonzero_counts);
+  p.observed = sum(p.n_observed);
+  p.n_nonzero = part(found, column_sum::nonzero);
+  p.nonzero = sum(p.n_nonzero);
   p.peak = peak_of(found)[cell::value];
   p.single_precision = shape.single_precision;
   p.summary.n_samples = shape.rows;
   p.summary.n_missing = shape.rows * shape.columns - static_cast<Index>(p.observed);
   p.summary.empty_rows = found.empty_rows;
-  p.summary.empty_columns = std::count(p.counts.data(), p.counts.data() + shape.columns, 0.0);
-  p.covariates = found.rows;
-  p.censored = part(found, column_sum::censored);
-  p.summary.n_censored = static_cast<Index>(sum(p.censored));
+  p.summary.empty_columns =
+      std::count(p.n_observed.data(), p.n_observed.data() + shape.columns, 0.0);
+  p.covariates = found.covariates;
+  p.n_censored = part(found, column_sum::censored);
+  p.summary.n_censored = static_cast<Index>(sum(p.n_censored));
   for (Index j = 0; j < shape.columns; ++j)
-    p.summary.censored_columns += p.censored[j] > 0 && p.censored[j] == p.counts[j];
+    p.summary.censored_columns += p.n_censored[j] > 0 && p.n_censored[j] == p.n_observed[j];
   const double mass = sum(part(found, column_sum::magnitude));
   if (mass > 0) p.summary.negative_share = sum(part(found, column_sum::negative)) / mass;
   return p;
 }
 
-Matrix inverses(const Matrix& a) {
-  Matrix result = a.clone();
-  for (Index j = 0; j < a.size(); ++j) result[j] = 1 / a[j];
-  return result;
-}
-
 // Cells of a deviation that is typical for their column's unit get a weight of 1.
-Matrix deviation_units_of(const Statistics& found, const Profile& p) {
+Matrix deviation_units_of(const ColumnTotals& found, const Profile& p) {
   const double logs = sum(part(found, column_sum::log_deviation)) + p.log_jacobian();
   return scaled(p.units, std::exp(logs / p.observed));
 }
 
-void weigh_by_deviations(const Statistics& found, const Matrix& deviation_units, Profile& p) {
+void weigh_by_deviations(const ColumnTotals& found, const Matrix& deviation_units, Profile& p) {
   p.deviation_units = deviation_units;
   p.typical_deviations = deviation_units.clone();
   for (Index j = 0; j < p.shape.columns; ++j) {
-    p.energy[j] = found.column_sums(column_sum::weighted_squares, j) *
-                  square(deviation_units[j] * p.gains[j]);
-    if (p.counts[j] > 0)
+    p.energy[j] =
+        found.sums(column_sum::weighted_squares, j) * square(deviation_units[j] * p.gains[j]);
+    if (p.n_observed[j] > 0)
       p.typical_deviations[j] =
-          std::exp(found.column_sums(column_sum::log_deviation, j) / p.counts[j]);
+          std::exp(found.sums(column_sum::log_deviation, j) / p.n_observed[j]);
   }
 }
 
 // A few dozen values of each column.
-std::vector<std::vector<double>> sample_columns(Executor& executor, const Profile& p,
-                                                Random random) {
+ColumnSamples sample_columns(Executor& executor, const Profile& p, Random random) {
   const double for_column =
       std::clamp(2e6 / p.shape.columns, 8.0, std::max(32.0, 8e3 / p.shape.columns));
   const double rows = std::ceil(for_column * p.shape.rows * p.shape.columns / p.observed);
-  Pass pass;
-  pass.task = Task::gather;
-  pass.chosen_rows =
-      stratified(p.shape.rows, static_cast<Index>(std::min(rows, 1.0 * p.shape.rows)), random);
-  pass.chosen_columns = stratified(p.shape.columns, p.shape.columns, random);
-  const Matrix cells = executor.run(pass).statistics.cells;
-  std::vector<std::vector<double>> columns(p.shape.columns);
+  const auto count = static_cast<Index>(std::min(rows, 1.0 * p.shape.rows));
+  const Matrix cells =
+      executor.run(Gather{stratified(p.shape.rows, count, random), all_of(p.shape.columns)}).cells;
+  ColumnSamples columns(p.shape.columns);
   for (auto& values : columns) values.reserve(static_cast<std::size_t>(for_column) + 1);
   for (Index c = 0; c < cells.rows(); ++c) {
     columns[static_cast<Index>(cells(c, cell::column))].push_back(cells(c, cell::value));
   }
   return columns;
-}
-
-// The typical distance of those values that differ from the centre, so that a matrix that is mostly
-// zeros takes its scale from the other cells. Zero if none differ by more than rounding.
-double spread_about(const std::vector<double>& values, double center) {
-  std::vector<double> distances;
-  distances.reserve(values.size());
-  for (const double x : values) {
-    if (std::abs(x - center) > 1e-13 * std::abs(center)) distances.push_back(std::abs(x - center));
-  }
-  return kDeviationsInMedian * median(distances);
-}
-
-// At most a few thousand of f(column, value), evenly spread.
-template <class Function>
-std::vector<double> thinned(const std::vector<std::vector<double>>& columns, const Function& f) {
-  std::size_t total = 0, place = 0;
-  for (const auto& values : columns) total += values.size();
-  const std::size_t step = (total / 4096) | 1;
-  std::vector<double> result;
-  for (std::size_t j = 0; j < columns.size(); place -= columns[j++].size()) {
-    for (; place < columns[j].size(); place += step) result.push_back(f(j, columns[j][place]));
-  }
-  return result;
-}
-
-// The spacing of the values, if most of them repeat; and a value far commoner than its neighbours.
-double find_ties(std::vector<double> values, std::optional<double>& tied_value) {
-  std::sort(values.begin(), values.end());
-  std::vector<double> distinct, counts;
-  for (const double x : values) {
-    if (distinct.empty() || x != distinct.back()) distinct.push_back(x), counts.push_back(0);
-    ++counts.back();
-  }
-  if (distinct.size() < 2) return 0.0;
-  const auto top = std::max_element(counts.begin(), counts.end());
-  const double neighbour =
-      std::max(top == counts.begin() ? 0.0 : top[-1], top + 1 == counts.end() ? 0.0 : top[1]);
-  if (*top > std::max({kTiedShare * values.size(), 3 * neighbour, 4.0}))
-    tied_value = distinct[top - counts.begin()];
-  const double others = static_cast<double>(values.size()) - *top;
-  if (others < 2.0 * (distinct.size() - 1)) return 0.0;
-  std::adjacent_difference(distinct.begin(), distinct.end(), distinct.begin());
-  distinct.erase(distinct.begin());
-  return quantile(distinct, 0.25);
 }
 
 double first_positive(std::initializer_list<double> choices) {
@@ -163,8 +98,8 @@ double first_positive(std::initializer_list<double> choices) {
 }
 
 // The deviation of a column whose sampled values were all alike, or 0 if all its values are.
-double rare_spread(const Statistics& found, Index j) {
-  const auto sum = [&](Index part) { return found.column_sums(part, j); };
+double rare_spread(const ColumnTotals& found, Index j) {
+  const auto sum = [&](Index part) { return found.sums(part, j); };
   const double count = std::max(sum(column_sum::count), 1.0),
                level = sum(column_sum::squares) / count;
   const double variance =
@@ -172,45 +107,18 @@ double rare_spread(const Statistics& found, Index j) {
   return variance > 1e-10 * level ? std::sqrt(variance) : 0.0;
 }
 
-// Spreads from a few values differ by chance. So shrink their logarithms toward the common one, by
-// the share of their variance that chance explains, but by no more than chance could.
-void shrink(std::vector<double>& spreads, const std::vector<std::vector<double>>& columns,
-            double common) {
-  // The variance of the log of a median absolute deviation is this over the number of values.
-  const auto chance = [&](std::size_t j) { return 1.36 / std::max(columns[j].size() - 1.0, 1.0); };
-  std::vector<double> excess;
-  for (std::size_t j = 0; j < spreads.size(); ++j) {
-    if (spreads[j] > 0 && columns[j].size() >= kFewestForSpread)
-      excess.push_back(square(std::log(spreads[j] / common)) - chance(j));
-  }
-  const double between = std::max(mean(excess), 0.0);
-  for (std::size_t j = 0; j < spreads.size(); ++j) {
-    if (!(spreads[j] > 0)) continue;
-    const double most = 3 * std::sqrt(chance(j));
-    spreads[j] /= std::exp(
-        std::clamp(std::log(spreads[j] / common) * chance(j) / (chance(j) + between), -most, most));
-  }
-}
-
 }  // namespace
 
 double Profile::log_jacobian() const {
   double total = 0.0;
-  for (Index j = 0; j < units.size(); ++j) total -= counts[j] * std::log(units[j]);
+  for (Index j = 0; j < units.size(); ++j) total -= n_observed[j] * std::log(units[j]);
   for (Index j = 0; j < deviation_units.size(); ++j)
-    total += counts[j] * std::log(deviation_units[j] / typical_deviations[j]);
+    total += n_observed[j] * std::log(deviation_units[j] / typical_deviations[j]);
   return total;
 }
 
-Matrix Profile::covariate_gains() const {
-  Matrix result(1, n_covariates());
-  for (Index c = 0; c < result.size(); ++c)
-    result[c] = 1 / first_positive({std::sqrt(covariates.means(c, c) / shape.rows)});
-  return result;
-}
-
 Profile profile_of(Executor& executor, bool own_units, int threads) {
-  const Statistics found = column_sums(executor, {});
+  const ColumnTotals found = executor.run(SumColumns{});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
   const bool has_deviations = sum(part(found, column_sum::with_deviation)) > 0;
@@ -236,8 +144,8 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
     p.summary.spread_ratio = std::max(quantile(known, 0.95) / quantile(known, 0.05),
                                       quantile(known, 1.0) / median(known) / 5);
   }
-  const auto values = thinned(columns, [](Index, double x) { return x; });
-  const auto deviations = thinned(columns, [&](Index j, double x) { return x - p.medians[j]; });
+  const auto values = thinned(columns, Matrix(1, n));
+  const auto deviations = thinned(columns, p.medians);
   const double common =
       first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
 
@@ -247,16 +155,16 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   for (Index j = 0; j < n; ++j) {
     if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
     // A few values near a limit say nothing of the spread beyond it.
-    if (p.censored[j] > 0 && p.counts[j] - p.censored[j] < kFewestForSpread)
+    if (p.n_censored[j] > 0 && p.n_observed[j] - p.n_censored[j] < kFewestForSpread)
       spreads[j] = std::max(spreads[j], std::min(common, std::abs(p.medians[j])));
-    p.constant.push_back(spreads[j] == 0 && p.counts[j] >= kFewestForSpread);
+    p.constant.push_back(spreads[j] == 0 && p.n_observed[j] >= kFewestForSpread);
   }
   // Without any other column, there is no typical noise for them to have.
   if (std::count(p.constant.begin(), p.constant.end(), true) == n) p.constant.assign(n, false);
   if (own_units) shrink(spreads, columns, common);
   for (Index j = 0; j < n && own_units; ++j)
     p.units[j] = first_positive(
-        {spreads[j], p.counts[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
+        {spreads[j], p.n_observed[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
   p.gains = inverses(p.units);
   for (Index j = 0; j < n; ++j) {
     p.medians[j] *= p.gains[j];
@@ -265,7 +173,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   }
   // Squares in such units overflow or vanish.
   if (peak > 1e100 || common < 1e-100)
-    p.energy = part(column_sums(executor, p.gains), column_sum::squares);
+    p.energy = part(executor.run(SumColumns{p.gains}), column_sum::squares);
 
   if (has_deviations) weigh_by_deviations(found, deviation_units_of(found, p), p);
 
@@ -280,7 +188,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
 
 Profile profile_in_units(Executor& executor, const Matrix& units, const Matrix& deviation_units) {
   const Matrix gains = inverses(units);
-  const Statistics found = column_sums(executor, gains);
+  const ColumnTotals found = executor.run(SumColumns{gains});
   Profile p = counted(executor.shape(), found);
   p.single_precision &= sum(p.energy) < kLargestFloatLevel * p.observed;
   p.units = units;
@@ -289,39 +197,11 @@ Profile profile_in_units(Executor& executor, const Matrix& units, const Matrix& 
   return p;
 }
 
-void require_same_data(const Profile& data, const Matrix& counts, const Matrix& checksum,
-                       const Matrix& energy) {
-  bool same = counts.size() == data.counts.size() && checksum.size() == data.checksum.size() &&
-              energy.size() == data.energy.size();
-  for (Index j = 0; same && j < data.checksum.size(); ++j) {
-    same = counts[j] == data.counts[j] &&
-           std::abs(energy[j] - data.energy[j]) <= 1e-11 * data.energy[j] &&
-           std::abs(checksum[j] - data.checksum[j]) <=
-               1e-11 * std::sqrt(data.counts[j] * data.energy[j]);
-  }
-  require(same,
-          "The checkpoint is of other data. Delete it, or name another file, to start afresh.");
-}
-
 void require_countable(const Profile& data) {
   // A double holds whole numbers up to 2^53. This leaves room for totals of such counts.
   constexpr double kLargestCount = 0x1p64;
   require(data.peak <= kLargestCount, "X holds ", data.peak, " at row ", data.peak_row, ", column ",
           data.peak_column, ", which is too large for a count. Use BayesianNMF for measurements.");
-}
-
-std::vector<Index> stratified(Index n, Index count, Random& random) {
-  const auto edge = [&](Index c) { return static_cast<Index>(1.0 * n * c / count); };
-  std::vector<Index> chosen(count);
-  for (Index c = 0; c < count; ++c) chosen[c] = edge(c) + random.below(edge(c + 1) - edge(c));
-  return chosen;
-}
-
-Index include(std::vector<Index>& chosen, Index wanted) {
-  const auto place =
-      std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
-  *place = wanted;
-  return place - chosen.begin();
 }
 
 }  // namespace bayesmf::detail

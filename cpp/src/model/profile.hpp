@@ -1,4 +1,4 @@
-// What is learned of the data before any model: its units, its holes and its ties.
+// What is learned of the data before any model: their units, missing values and ties.
 #pragma once
 
 #include <optional>
@@ -9,45 +9,54 @@
 
 namespace bayesmf::detail {
 
-// Priors have units, so the engine works on the cells divided by a robust scale. Everything here is
-// in those working units, but for `units`, `common_unit`, `score_unit`, `resolution` and
-// `tied_value`.
-struct Profile {
+// The relative error of a sum over cells.
+inline double rounding_of(bool single_precision) { return single_precision ? 2e-7 : 1e-15; }
+
+// Priors have units, so the engine works on the cells divided by a robust spread: a working unit.
+// The matrices are 1 x columns.
+struct ColumnUnits {
+  Matrix units, gains;          // a working unit in the data's units, and its inverse
+  std::vector<bool> constant;   // for each column, to within rounding
+  double variance_floor = 0.0;  // in working units: smaller residuals are rounding
+  // If the cells have known deviations, in the data's units:
+  Matrix deviation_units;     // the deviation of a cell of weight 1
+  Matrix typical_deviations;  // their geometric mean
+};
+BAYESMF_RECORD(ColumnUnits, s.units, s.gains, s.constant, s.variance_floor, s.deviation_units,
+               s.typical_deviations)
+
+// In working units, unless a comment says otherwise. The matrices are 1 x columns.
+struct Profile : ColumnUnits {
   Shape shape;
   DataSummary summary;
-  double observed = 0.0, nonzero = 0.0;  // counts of cells
-  Matrix units, gains;       // 1 x columns: a working unit in the data's units, and its inverse
-  double common_unit = 1.0;  // that of all columns together
-  double score_unit = 1.0;   // the scores' share of a unit; the components have the rest
-  Matrix counts, energy, medians;  // 1 x columns: of observed cells; energy is the sum of squares
-  Matrix checksum;                 // 1 x columns, which tells this matrix from others
-  Matrix censored;                 // 1 x columns: how many of the observed cells are
-  Matrix nonzero_counts;           // 1 x columns
+  double observed = 0.0, nonzero = 0.0;      // numbers of cells
+  Matrix n_observed, n_nonzero, n_censored;  // the same, in each column
+  Matrix energy;  // the sum of squares, weighted if the cells have deviations
+  Matrix medians;
+  Matrix checksum;                      // which tells this matrix from others
+  Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
+  double peak = 0.0;                    // its size, in the data's units
+  FactorSums covariates;                // in the data's units
 
-  std::vector<bool> constant;     // for each column, to within rounding
+  double common_unit = 1.0;  // the working unit of all columns together
+  double score_unit = 1.0;   // the scores' share of a working unit; the loadings have the rest
+
   bool single_precision = false;  // whether float arithmetic is enough for the cells
   bool coarse = false;  // they have few digits, as the pixels of an image do, whatever their type
-  double resolution = 0.0;              // the spacing of the values, if they lie on a lattice
-  double variance_floor = 0.0;          // below which residuals are rounding
-  double least_variance = 0.0;          // of rounding, if the values lie on a lattice
-  std::optional<double> tied_value;     // a cap or a zero that many cells share
-  Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
-  double peak = 0.0;                    // its size
-
-  // If the cells have deviations, `energy` is weighted, and these are 1 x columns in the data's
-  // units:
-  Matrix deviation_units;     // that of a cell of weight 1
-  Matrix typical_deviations;  // the geometric mean
-  FactorSums covariates;      // in the data's units
+  double resolution = 0.0;      // the values' spacing in the data's units, if they lie on a lattice
+  double least_variance = 0.0;  // of the rounding to that lattice
+  std::optional<double> tied_value;  // in the data's units: a cap or a zero that many cells share
 
   bool has_sides() const { return !deviation_units.empty() || summary.n_censored > 0; }
   // Whether all cells weigh the same under Gaussian noise.
   bool complete() const { return summary.n_missing == 0 && !has_sides(); }
-  Index n_covariates() const { return covariates.first.size(); }
-  // 1 x covariates: the inverses of their root mean squares.
-  Matrix covariate_gains() const;
-  double rounding() const { return single_precision ? 2e-7 : 1e-15; }
-  // What turns a bound in working units into one in the data's.
+  // How the cells are weighed under Gaussian noise.
+  Weighting gaussian_weighting() const {
+    if (summary.n_censored > 0) return Weighting::cellwise;
+    return complete() ? Weighting::uniform : Weighting::masked;
+  }
+  double rounding() const { return rounding_of(single_precision); }
+  // What turns an ELBO in working units into one in the data's.
   double log_jacobian() const;
 };
 
@@ -59,17 +68,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads);
 Profile profile_in_units(Executor& executor, const Matrix& units,
                          const Matrix& deviation_units = {});
 
-// Throws std::invalid_argument unless these sums, from a checkpoint, are those of `data`.
-void require_same_data(const Profile& data, const Matrix& counts, const Matrix& checksum,
-                       const Matrix& energy);
-
 // Throws std::invalid_argument if a cell is too large to be a count.
 void require_countable(const Profile& data);
-
-// `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
-std::vector<Index> stratified(Index n, Index count, Random& random);
-
-// Puts `wanted` among the sorted `chosen`, instead of a neighbour, and returns its place.
-Index include(std::vector<Index>& chosen, Index wanted);
 
 }  // namespace bayesmf::detail

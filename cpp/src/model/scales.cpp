@@ -16,41 +16,28 @@ constexpr double kColumnPriorCells = 1.0, kRowPriorCells = 4.0;
 
 }  // namespace
 
-Matrix Scales::gains(const Profile& data) const {
-  return transposed(scaled_rows(transposed(data.gains), weights));
-}
-
-// They grow with the weights, or exact cells would raise those without end. A constant column says
-// nothing of the noise, so it counts as having the typical amount.
-Matrix Scales::floors(const Profile& data) const {
-  Matrix floors(1, typical_noise > 0 ? data.shape.columns : 0);
-  for (Index j = 0; j < floors.size(); ++j)
-    floors[j] = square(weight(j)) * (data.variance_floor +
-                                     square(typical_noise * (data.constant[j] ? 1.0 : kQuietest)));
-  return floors;
-}
-
-Scales with_sides(Scales scales, const Scaling& scaling, const Profile& data,
+Scales with_sides(Scales scales, const Scaling& scaling, const ColumnUnits& columns,
                   double noise_variance) {
-  if (scaling.columns && scales.weights.empty()) scales.weights = Matrix(1, data.shape.columns, 1);
+  if (scaling.columns && scales.weights.empty())
+    scales.weights = Matrix(1, columns.units.size(), 1);
   if (scaling.rows && !scales.row_prior) scales.row_prior.emplace();
   if ((scaling.columns || scaling.rows) && scales.typical_noise == 0)
     scales.typical_noise = kInfinity;
-  lower_floors(scales, data, noise_variance);
+  lower_floors(scales, columns, noise_variance);
   return scales;
 }
 
 Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& objectives,
-                       const Profile& data) {
+                       const Matrix& n_observed) {
   if (scales.column_sums.items > 0)
     scales.column_prior = learned_prior(scales.column_sums, kColumnPriorCells);
-  Matrix factors(1, data.shape.columns);
+  Matrix factors(1, n_observed.size());
   scales.weights = scales.weights.clone();
   scales.column_sums = {};
   for (Index j = 0; j < factors.size(); ++j) {
     factors[j] = best_factor(scales.column_prior, scales.weights[j], objectives[j]);
     scales.weights[j] *= factors[j];
-    add(scales.column_sums, scale_sums(scales.column_prior, scales.weights[j], data.counts[j]));
+    add(scales.column_sums, scale_sums(scales.column_prior, scales.weights[j], n_observed[j]));
   }
   return factors;
 }
@@ -61,15 +48,22 @@ void absorb_rows(Scales& scales, const ScaleSums& sums) {
   scales.row_prior = learned_prior(sums, kRowPriorCells);
 }
 
-void lower_floors(Scales& scales, const Profile& data, double noise_variance) {
+void lower_floors(Scales& scales, const ColumnUnits& columns, double noise_variance) {
   if (scales.typical_noise == 0) return;
   std::vector<double> weights;
   for (Index j = 0; j < scales.weights.size(); ++j) {
-    if (!data.constant[j]) weights.push_back(scales.weights[j]);
+    if (!columns.constant[j]) weights.push_back(scales.weights[j]);
   }
   noise_variance *= square(scales.typical_row_scale());
   scales.typical_noise = std::min(
       scales.typical_noise, std::sqrt(noise_variance) / (weights.empty() ? 1.0 : median(weights)));
+  // Floors grow with the weights, or exactly fitted cells would raise those without end. A constant
+  // column says nothing of the noise, so it counts as having the typical amount.
+  scales.floors = Matrix(1, columns.units.size());
+  for (Index j = 0; j < scales.floors.size(); ++j) {
+    const double least = scales.typical_noise * (columns.constant[j] ? 1.0 : kQuietest);
+    scales.floors[j] = square(scales.weight(j)) * (columns.variance_floor + square(least));
+  }
 }
 
 }  // namespace bayesmf::detail

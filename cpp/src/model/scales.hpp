@@ -7,8 +7,8 @@
 
 #include <optional>
 
+#include "likelihoods/scale_prior.hpp"
 #include "model/profile.hpp"
-#include "noise/scale_prior.hpp"
 
 namespace bayesmf::detail {
 
@@ -26,6 +26,7 @@ struct Scales {
   ScaleSums column_sums, row_sums;
   // The least so far of the median column's noise, in its own unit. Zero without scales.
   double typical_noise = 0.0;
+  Matrix floors;  // 1 x columns, or empty: a variance that is added to that of each residual
 
   double weight(Index column) const { return weights.empty() ? 1.0 : weights[column]; }
   // The geometric mean of the rows' scales.
@@ -33,26 +34,22 @@ struct Scales {
     return row_sums.items > 0 ? std::exp(-row_sums.logs / (2 * row_sums.items)) : 1.0;
   }
   double bound() const { return column_sums.bound + row_sums.bound; }
-  // 1 x columns: from the data's units to weighted working units.
-  Matrix gains(const Profile& data) const;
-  // 1 x columns, or empty: a variance that is added to that of each cell's residual.
-  Matrix floors(const Profile& data) const;
 };
 BAYESMF_RECORD(Scales, s.weights, s.column_prior, s.row_prior, s.column_sums, s.row_sums,
-               s.typical_noise)
+               s.typical_noise, s.floors)
 
 // `scales` with weights of 1 on the sides that `scaling` adds to it.
-Scales with_sides(Scales scales, const Scaling& scaling, const Profile& data,
+Scales with_sides(Scales scales, const Scaling& scaling, const ColumnUnits& columns,
                   double noise_variance);
 
 // Gives each column its best weight, and returns the factors by which the weights changed.
 Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& objectives,
-                       const Profile& data);
+                       const Matrix& n_observed);
 
 // Takes in the sums of the rows' new weights.
 void absorb_rows(Scales& scales, const ScaleSums& sums);
 
-// Lowers the floors if the noise has fallen, which can only raise the ELBO.
-void lower_floors(Scales& scales, const Profile& data, double noise_variance);
+// Sets the floors for the present weights. They fall with the noise, which can only raise the ELBO.
+void lower_floors(Scales& scales, const ColumnUnits& columns, double noise_variance);
 
 }  // namespace bayesmf::detail

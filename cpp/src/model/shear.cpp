@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/priors/prior.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -23,29 +22,28 @@ Matrix second_about(const FactorSums& sums, Index items, bool learns_mean) {
 
 // With P and D the precisions of X and W, B solves F'F B P + D B Y'Y = F'X P - D W'Y. In the
 // eigenvectors of both whitened products, each of its entries stands alone.
-Shear best_shear(const Problem& problem, const State& state, Side side, const FactorSums& own,
-                 const FactorSums& other, bool fully) {
-  const Side opposite = side == Side::rows ? Side::columns : Side::rows;
-  const std::vector<Index> fixed = fixed_coordinates(problem, state, side);
+Shear best_shear(const State& state, Side side, const FactorSums& own, const FactorSums& other,
+                 bool fully) {
+  const std::vector<Index> fixed = state.coordinates.fixed_on(side, state.rank);
   const Index rank = state.rank, count = static_cast<Index>(fixed.size());
-  const Matrix own_precisions = family_of(problem, state, side).prior_precision;
-  const Matrix other_precisions = family_of(problem, state, opposite).prior_precision;
+  const Matrix own_precisions = state.item_prior(side).precision;
+  const Matrix other_precisions = state.item_prior(opposite(side)).precision;
   // Components that are all positive resemble one another, which is no sign that they are mixed.
-  const Matrix xx = second_about(
-      own, problem.items(side),
-      side == Side::rows ? state.learns_mean
-                         : fully && problem.offsets() < 2 && problem.items(side) >= kFewestForMean);
-  const Matrix yy = second_about(other, problem.items(opposite),
-                                 learns_mean_beside_fixed(problem, state, opposite));
+  const Matrix xx = second_about(own, state.items(side),
+                                 side == Side::rows ? state.row_prior->form.learns_mean
+                                                    : fully && state.coordinates.n_offsets() < 2 &&
+                                                          state.items(side) >= kFewestForMean);
+  const Matrix yy = second_about(other, state.items(opposite(side)),
+                                 learns_mean_beside_fixed(state, opposite(side)));
 
   Matrix d(count, 1), p(rank, 1);  // the inverse roots of D and P
   for (Index c = 0; c < count; ++c) {
-    const bool flat = fully && fixed[c] < state.order() - problem.known.columns();
+    const bool flat = fully && fixed[c] < state.order() - state.coordinates.n_known();
     d[c] = 1 / std::sqrt(other_precisions[fixed[c]] * (flat ? kNearlyFlat : 1.0));
   }
   for (Index k = 0; k < rank; ++k) {
     p[k] =
-        std::sqrt(fully ? std::max(xx(k, k) / problem.items(side), 1e-100) : 1 / own_precisions[k]);
+        std::sqrt(fully ? std::max(xx(k, k) / state.items(side), 1e-100) : 1 / own_precisions[k]);
   }
   Matrix of_fixed(count, count), of_free(rank, rank), target(count, rank);
   for (Index c = 0; c < count; ++c) {

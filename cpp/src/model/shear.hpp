@@ -18,7 +18,7 @@ struct Shear {
 
 // The best shear for these sums. `fully` is for the result: offsets and the effects of covariates
 // count as having a flat prior, and X as having the mean and the variance that its items have.
-Shear best_shear(const Problem& problem, const State& state, Side side, const FactorSums& own,
-                 const FactorSums& other, bool fully);
+Shear best_shear(const State& state, Side side, const FactorSums& own, const FactorSums& other,
+                 bool fully);
 
 }  // namespace bayesmf::detail

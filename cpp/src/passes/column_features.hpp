@@ -4,40 +4,54 @@
 
 #include "factors/descent.hpp"
 #include "kernels/aligned_matrix.hpp"
-#include "passes/pass.hpp"
+#include "passes/requests.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
 
 // The steps that a pass takes, and the length of each kind of vector in its products.
 struct Plan {
-  explicit Plan(const Pass& pass)
-      : probe(pass.task == Task::probe),
-        curvature(pass.task == Task::curvature),
-        weighted(!pass.likelihood.uniform()),
-        cellwise(pass.likelihood.cellwise()),
-        solves(pass.task == Task::sweep && pass.update_rows),
-        descends(solves && pass.row_family.diagonal),
-        rescales(solves && pass.row_scale_prior),
-        order(pass.columns.mean.columns()),
-        mean(cellwise ? order : 0),
-        variance(cellwise ? 2 * covariance_size(pass.columns.form, order) +
-                                !pass.likelihood.column_floors.empty()
-                          : 0),
-        first(probe    ? pass.directions.columns()
-              : solves ? order
-                       : 0),
-        second(descends             ? 2 * order
-               : solves && weighted ? packed_size(order)
-                                    : 0) {}
+  explicit Plan(const Sweep& request) : Plan(request, {}) {
+    sweep = &request;
+    solves = request.update_rows;
+    descends = solves && request.prior.descends;
+    rescales = solves && request.row_scale_prior;
+    collects_columns = request.collect_columns;
+    collects_column_noise = request.collect_column_noise;
+    reports_row_fits = request.report_row_fits;
+    first = solves ? order : 0;
+    second = descends ? 2 * order : solves && weighted ? packed_size(order) : 0;
+  }
+  explicit Plan(const Probe& request) : Plan(request, request.directions) {
+    probe = true;
+    first = directions.columns();
+  }
+  explicit Plan(const Curvature& request) : Plan(request, request.directions) { curvature = true; }
 
-  bool probe, curvature, weighted, cellwise, solves, descends, rescales;
+  const Comparison& fit;
+  const Sweep* sweep = nullptr;  // unless it is a probe, or finds curvatures
+  Matrix directions;             // of those two
+  bool weighted, cellwise;
+  bool probe = false, curvature = false, solves = false, descends = false, rescales = false;
+  bool collects_columns = true, collects_column_noise = false, reports_row_fits = false;
   Index order;
-  Index mean, variance;  // of the predictors of a cell's moments
-  Index first, second;   // of the features that are summed over a row's cells, or a column's
+  Index mean, variance;         // of the predictors of a cell's moments
+  Index first = 0, second = 0;  // of the features that are summed over a row's cells, or a column's
 
   // Multiply-adds for each cell, roughly.
   Index cost() const { return 16 + 2 * (first + second) + (cellwise ? 64 + mean + variance : 0); }
+
+ private:
+  Plan(const Comparison& request, Matrix along)
+      : fit(request),
+        directions(std::move(along)),
+        weighted(!fit.cells.uniform()),
+        cellwise(fit.cells.cellwise()),
+        order(fit.columns.mean.columns()),
+        mean(cellwise ? order : 0),
+        variance(cellwise ? 2 * covariance_size(fit.columns.form, order) +
+                                !fit.cells.column_floors.empty()
+                          : 0) {}
 };
 
 // The features of an item that go with the cells' weights.
@@ -49,7 +63,7 @@ void second_features(const Plan& plan, const Factor& factor, Index item, double 
 
 template <class T, class Layout>
 struct ColumnFeatures {
-  ColumnFeatures(const Pass& pass, const Plan& plan, const Layout& layout, int threads)
+  ColumnFeatures(const Plan& plan, const Layout& layout, int threads)
       : gains(2, layout.columns),
         ones(layout.columns, plan.rescales || plan.descends),
         first(layout.columns, plan.first),
@@ -61,37 +75,38 @@ struct ColumnFeatures {
     run_team(threads_for(threads, 16.0 * layout.columns * plan.cost()), [&](const Team& team) {
       const Range own = team.share(layout.columns);
 
-      for (Index j = own.begin; j < own.end; ++j) describe(pass, plan, layout, j);
+      for (Index j = own.begin; j < own.end; ++j) describe(plan, layout, j);
     });
   }
 
   AlignedMatrix<T> gains, ones;  // the gains of the values, and below them those of deviations
-  AlignedMatrix<T> first,
-      second;  // a row for each column: E[v] (or a probe's directions), and E[v v']
-  AlignedMatrix<T> mean, variance,
-      direction;  // predictors of a cell's moments, and of a step's effect
+  // A row for each column: E[v] (or a probe's directions), and E[v v'].
+  AlignedMatrix<T> first, second;
+  // The predictors of a cell's moments, and of a step's effect on it.
+  AlignedMatrix<T> mean, variance, direction;
 
  private:
-  void describe(const Pass& pass, const Plan& plan, const Layout& layout, Index j) {
+  void describe(const Plan& plan, const Layout& layout, Index j) {
+    const Comparison& fit = plan.fit;
     const auto copy = [&](const Matrix& from, Index size, T* to, Index stride) {
       for (Index k = 0; k < size; ++k) to[k * stride] = static_cast<T>(from(j, k));
     };
-    gains.row(0)[j] = static_cast<T>(pass.gains.empty() ? 1.0 : pass.gains[j]);
-    const Matrix& deviation_units = pass.likelihood.deviation_units;
+    gains.row(0)[j] = static_cast<T>(fit.cells.gains.empty() ? 1.0 : fit.cells.gains[j]);
+    const Matrix& deviation_units = fit.cells.deviation_units;
     if (!deviation_units.empty()) gains.row(1)[j] = static_cast<T>(1 / deviation_units[j]);
     std::fill_n(ones.row(j), ones.stride(), T(1));
     first.clear({j, j + 1});
     second.clear({j, j + 1});
-    copy(plan.probe ? pass.directions : pass.columns.mean, plan.first, first.row(j), 1);
-    second_features(plan, pass.columns, j, 1.0, second.row(j));
+    copy(plan.probe ? plan.directions : fit.columns.mean, plan.first, first.row(j), 1);
+    second_features(plan, fit.columns, j, 1.0, second.row(j));
     if (!plan.cellwise) return;
     const Index stride = layout.predictor_stride();
-    copy(pass.columns.mean, plan.mean, layout.predictor(mean, j), stride);
-    if (plan.curvature) copy(pass.directions, plan.order, layout.predictor(direction, j), stride);
+    copy(fit.columns.mean, plan.mean, layout.predictor(mean, j), stride);
+    if (plan.curvature) copy(plan.directions, plan.order, layout.predictor(direction, j), stride);
     T* predictor = layout.predictor(variance, j);
-    column_variance_features(pass.columns, j, predictor, stride);
-    if (!pass.likelihood.column_floors.empty())
-      predictor[(plan.variance - 1) * stride] = static_cast<T>(pass.likelihood.column_floors[j]);
+    column_variance_features(fit.columns, j, predictor, stride);
+    if (!fit.cells.column_floors.empty())
+      predictor[(plan.variance - 1) * stride] = static_cast<T>(fit.cells.column_floors[j]);
   }
 };
 

@@ -9,7 +9,7 @@
 
 #include "data/rows.hpp"
 #include "kernels/count_cells.hpp"
-#include "passes/pass.hpp"
+#include "passes/count_requests.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -26,10 +26,10 @@ void prefetch([[maybe_unused]] const T* first, [[maybe_unused]] const T* end) {
 // The columns' side of a pass, in the kernel's layout. All threads share it.
 template <class T>
 struct CountColumns {
-  CountColumns(const Pass& pass, int threads)
-      : model(pass.counts->model),
-        size(pass.columns.mean.rows()),
-        rank(pass.columns.mean.columns()),
+  CountColumns(const Matrix& means, const CountModel& of_counts, int threads)
+      : model(of_counts),
+        size(means.rows()),
+        rank(means.columns()),
         geometric(size, std::max<Index>(rank, 1)),
         mean(size, std::max<Index>(rank, 1)),
         weights(size),
@@ -39,7 +39,7 @@ struct CountColumns {
       geometric.clear({j, j + 1});
       mean.clear({j, j + 1});
       std::copy_n(model.geometric.row(j), rank, geometric.row(j));
-      std::copy_n(pass.columns.mean.row(j), rank, mean.row(j));
+      std::copy_n(means.row(j), rank, mean.row(j));
     });
     for (Index j = 0; j < size; ++j) {
       if (model.weight_dispersion > 0 && model.cellwise[j] != 0) {
@@ -48,7 +48,7 @@ struct CountColumns {
         continue;
       }
       weights[j] = static_cast<T>(1 / (1 + model.weight_dispersion * model.levels[j]));
-      for (Index k = 0; k < rank; ++k) exposure[k] += weights[j] * pass.columns.mean(j, k);
+      for (Index k = 0; k < rank; ++k) exposure[k] += weights[j] * means(j, k);
     }
   }
 

@@ -109,13 +109,13 @@ class RowSolver {
 
 }  // namespace
 
-SolvedCounts solve_counts(const RowBlock& block, const Pass& pass) {
-  Pass bound = pass;
-  bound.counts->model.weight_dispersion = pass.counts->model.dispersion;
-  Pass observed = bound;
-  observed.counts->model.geometric = pass.columns.mean;
-  const CountColumns<double> of_fit(pass, block.threads), of_observed(observed, block.threads),
-      of_bound(bound, block.threads);
+SolvedCounts solve_counts(const RowBlock& block, const Matrix& columns, const CountModel& model) {
+  CountModel bound = model;
+  bound.weight_dispersion = model.dispersion;
+  CountModel observed = bound;
+  observed.geometric = columns;
+  const CountColumns<double> of_fit(columns, model, block.threads),
+      of_observed(columns, observed, block.threads), of_bound(columns, bound, block.threads);
 
   const Index rows = shape_of(block.cells.values).rows, rank = of_fit.rank;
   SolvedCounts result;

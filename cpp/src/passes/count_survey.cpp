@@ -1,7 +1,7 @@
 #include <array>
 #include <cmath>
 
-#include "noise/negative_binomial.hpp"
+#include "likelihoods/negative_binomial.hpp"
 #include "passes/counts.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -26,53 +26,46 @@ class Saturated {
   std::array<double, 256> table_;
 };
 
-Statistics survey_rows(const RowBlock& block, Range rows, const Saturated* saturated) {
-  Statistics found;
-  Matrix& columns = found.counts.column_counts = Matrix(shape_of(block.cells.values).columns, 1);
+CountTotals survey_rows(const RowBlock& block, Range rows, const Saturated* saturated) {
+  CountTotals found;
+  found.columns = Matrix(shape_of(block.cells.values).columns, 1);
   const MatrixView stored = without_implicit_zeros(block.cells.values);
-  double fractional = 0, negative = 0, squared_depth = 0, likelihood = 0;
   for (Index i = rows.begin; i < rows.end; ++i) {
     double depth = 0.0;
     for_each_observed(stored, i, [&](Index j, double x) {
-      if (x < 0 && negative++ == 0) {
-        found.cells = Matrix(1, cell::size, x);
-        found.cells[cell::row] = static_cast<double>(block.first_row + i);
-        found.cells[cell::column] = static_cast<double>(j);
+      if (x < 0 && found.n_negative++ == 0) {
+        found.negative = Matrix(1, cell::size, x);
+        found.negative[cell::row] = static_cast<double>(block.first_row + i);
+        found.negative[cell::column] = static_cast<double>(j);
       }
       if (x < 0 || x == kInfinity) return;
       const bool whole = x > 0x1p53 || x == static_cast<double>(static_cast<Index>(x));
-      fractional += !whole;
-      columns[j] += x;
+      found.n_fractional += !whole;
+      found.columns[j] += x;
       depth += x;
-      if (saturated) likelihood += (*saturated)(x, whole);
+      if (saturated) found.saturated += (*saturated)(x, whole);
     });
-    squared_depth += square(depth);
+    found.squared_depth += square(depth);
   }
-  Matrix& totals = found.counts.totals = Matrix(1, count_total::size);
-  totals[count_total::fractional] = fractional;
-  totals[count_total::negative] = negative;
-  totals[count_total::squared_depth] = squared_depth;
-  totals[count_total::saturated] = likelihood;
   return found;
 }
 
 }  // namespace
 
-void add(CountSums& total, const CountSums& more) {
-  for (const auto part :
-       {&CountSums::totals, &CountSums::before, &CountSums::after, &CountSums::column_counts,
-        &CountSums::column_exposure, &CountSums::score_totals, &CountSums::gram})
-    add(total.*part, more.*part);
-  total.loss += more.loss;
-  total.parameters += more.parameters;
+void add(CountTotals& total, const CountTotals& later) {
+  add(total.columns, later.columns);
+  total.negative = stacked(total.negative, later.negative);
+  for (const auto part : {&CountTotals::n_negative, &CountTotals::n_fractional,
+                          &CountTotals::squared_depth, &CountTotals::saturated})
+    total.*part += later.*part;
 }
 
-Statistics survey_counts(const RowBlock& block, const Pass& pass) {
+CountTotals answer(const RowBlock& block, const SurveyCounts& request) {
   check(block.cells.values);
   const Shape shape = shape_of(block.cells.values);
   std::optional<Saturated> saturated;
-  if (pass.counts) saturated.emplace(pass.counts->model.weight_dispersion);
-  std::vector<Statistics> parts(threads_for(block.threads, 16.0 * shape.rows * shape.columns));
+  if (request.dispersion) saturated.emplace(*request.dispersion);
+  std::vector<CountTotals> parts(threads_for(block.threads, 16.0 * shape.rows * shape.columns));
   run_team(static_cast<int>(parts.size()), [&](const Team& team) {
     parts[team.rank] =
         survey_rows(block, team.share(shape.rows), saturated ? &*saturated : nullptr);
@@ -81,11 +74,10 @@ Statistics survey_counts(const RowBlock& block, const Pass& pass) {
   return parts[0];
 }
 
-void require_no_negative(const Statistics& survey) {
-  if (survey.cells.empty()) return;
-  const double* first = survey.cells.row(0);
-  require(false, "Negative values in data: X has ",
-          static_cast<Index>(survey.counts.totals[count_total::negative]),
+void require_no_negative(const CountTotals& survey) {
+  if (survey.negative.empty()) return;
+  const double* first = survey.negative.row(0);
+  require(false, "Negative values in data: X has ", static_cast<Index>(survey.n_negative),
           " negative cell(s), the first ", first[cell::value], " at row ",
           static_cast<Index>(first[cell::row]), ", column ",
           static_cast<Index>(first[cell::column]),

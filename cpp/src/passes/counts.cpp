@@ -18,11 +18,11 @@ constexpr double kFarLoss = 15.0;
 template <class T, Index Packs>
 class Sweeper {
  public:
-  Sweeper(const RowBlock& block, const Pass& pass, const CountColumns<T>& columns,
-          const RowState& from, RowState* to)
+  Sweeper(const RowBlock& block, const SweepCounts& request, bool inspects,
+          const CountColumns<T>& columns, const RowState& from, RowState* to)
       : X_(block.cells.values),
-        pass_(*pass.counts),
-        inspects_(pass.task == Task::count_inspect),
+        request_(request),
+        inspects_(inspects),
         columns_(columns),
         from_(from),
         to_(*to),
@@ -86,15 +86,15 @@ class Sweeper {
 
  private:
   void update(Index i) {
-    double *plain = to_.labels.row(i), *mean = to_.factor.mean.row(i);
-    const double* shape = pass_.model.prior_shape.data();
-    const double* last = pass_.momentum > 0 ? from_.labels.row(i) : plain;
-    double* variance = pass_.variational ? to_.factor.covariance.row(i) : nullptr;
+    double *plain = to_.plain_means.row(i), *mean = to_.factor.mean.row(i);
+    const double* shape = request_.model.prior_shape.data();
+    const double* last = request_.momentum > 0 ? from_.plain_means.row(i) : plain;
+    double* variance = request_.variational ? to_.factor.covariance.row(i) : nullptr;
     const double inverse_depth = 1 / row_.depth;
     for (Index k = 0; k < rank_; ++k) {
       const double scale = 1 / row_.rate(k, shape[k]);
       plain[k] = (shape[k] + row_.counts[k]) * scale;
-      mean[k] = with_momentum(plain[k], last[k], pass_.momentum);
+      mean[k] = with_momentum(plain[k], last[k], request_.momentum);
       if (variance) variance[k] = mean[k] * scale;
       sums.after[k] += mean[k] * inverse_depth;
       if (row_.complete) complete_[k] += plain[k];
@@ -106,7 +106,7 @@ class Sweeper {
     const double* mean = from_.factor.mean.row(i);
     sums.parameters += row_.calibrate(mean, to_.factor.covariance.row(i), &shared_);
     const double typical = row_.depth / columns_.size;
-    const double weight = 1 / (row_.depth * (1 + pass_.model.weight_dispersion * typical));
+    const double weight = 1 / (row_.depth * (1 + request_.model.weight_dispersion * typical));
     for (Index k = 0; k < rank_; ++k) {
       sums.score_totals[k] += mean[k];
       double* gram = sums.gram.row(k);
@@ -115,7 +115,7 @@ class Sweeper {
   }
 
   const MatrixView& X_;
-  const CountPass& pass_;
+  const SweepCounts& request_;
   const bool inspects_;
   const CountColumns<T>& columns_;
   const RowState& from_;
@@ -124,76 +124,70 @@ class Sweeper {
   CountRow<T, Packs> row_;
   AlignedMatrix<T> shared_, exposed_;
   Matrix terms_;     // of a run of rows, in the order of gamma_terms
-  Matrix complete_;  // the sum of the new scores of the rows without holes
+  Matrix complete_;  // the sum of the new scores of the rows without missing values
 };
 
 // The scores that a pass begins from. The first are the prior's means.
-RowState incoming(const RowBlock& block, const Pass& pass) {
+RowState incoming(const RowBlock& block, const SweepCounts& request, bool inspects) {
   RowState state;
-  if (pass.rows) {
-    state = row_state(pass.rows);
-    if (!pass.counts->variational || pass.task == Task::count_inspect)
-      state.factor = means_of(state.factor);
-    if (pass.row_map.rows() > 0) state.factor = mapped(state.factor, pass.row_map, block.threads);
+  if (request.rows.stored) {
+    state = row_state(request.rows.stored);
+    if (!request.variational || inspects) state.factor = means_of(state.factor);
+    if (request.rows.map.rows() > 0)
+      state.factor = mapped(state.factor, request.rows.map, block.threads);
     return state;
   }
   // Their scale does not matter, since a sweep uses only the shares.
-  const CountModel& model = pass.counts->model;
   state.factor.mean =
-      product(Matrix(shape_of(block.cells.values).rows, 1, model.mean_depth), model.prior_mean);
+      product(Matrix(block.rows(), 1, request.model.mean_depth), request.model.prior_mean);
   return state;
 }
 
 template <class T, Index Packs>
-Outcome sweep_with(const RowBlock& block, const Pass& pass, const CountColumns<T>& columns) {
-  const RowState from = incoming(block, pass);
+Answer<CountSums> sweep_with(const RowBlock& block, const SweepCounts& request, bool inspects,
+                             const CountColumns<T>& columns) {
+  const RowState from = incoming(block, request, inspects);
   const Index rows = from.factor.mean.rows(), rank = columns.rank;
-  const bool inspects = pass.task == Task::count_inspect;
   const auto to = std::make_shared<RowState>();
   to->factor.mean = inspects ? from.factor.mean : Matrix::uninitialized(rows, rank);
-  if (!inspects) to->labels = Matrix::uninitialized(rows, rank);
-  if (inspects || pass.counts->variational) {
+  if (!inspects) to->plain_means = Matrix::uninitialized(rows, rank);
+  if (inspects || request.variational) {
     to->factor.covariance = Matrix::uninitialized(rows, rank);
     to->factor.form = Covariance::diagonal;
   }
   const double cells = stored_in_row(block.cells.values) + columns.cellwise.size();
-  Statistics found;
-  for (const auto& worker : work_on_rows<Sweeper<T, Packs>>(block, 4 * (cells + 32) * (rank + 8),
-                                                            pass, columns, from, to.get())) {
-    if (found.counts.before.rows() == 0) {
-      found.counts = worker->sums;
-    } else {
-      add(found.counts, worker->sums);
-    }
-  }
-  std::vector<Index> chosen;
-  for (const Index i : pass.chosen_rows) {
-    if (i >= block.first_row && i < block.first_row + rows) chosen.push_back(i - block.first_row);
-  }
-  if (!chosen.empty()) {
-    found.fetched = {rows_of(to->factor.mean, chosen), rows_of(to->factor.covariance, chosen),
-                     Covariance::diagonal};
-  }
-  return {found, to};
+  const auto workers = work_on_rows<Sweeper<T, Packs>>(block, 4 * (cells + 32) * (rank + 8),
+                                                       request, inspects, columns, from, to.get());
+  for (std::size_t i = 1; i < workers.size(); ++i) add(workers[0]->sums, workers[i]->sums);
+  return {workers[0]->sums, to};
 }
 
 template <class T>
-Outcome sweep_in(const RowBlock& block, const Pass& pass) {
-  const CountColumns<T> columns(pass, block.threads);
-  switch (columns.geometric.stride() / simd::kLanes<T>) {
-    case 1:
-      return sweep_with<T, 1>(block, pass, columns);
-    case 2:
-      return sweep_with<T, 2>(block, pass, columns);
-    default:
-      return sweep_with<T, 0>(block, pass, columns);
-  }
+Answer<CountSums> sweep_in(const RowBlock& block, const SweepCounts& request, bool inspects) {
+  const CountColumns<T> columns(request.columns, request.model, block.threads);
+  const Index packs = columns.geometric.stride() / simd::kLanes<T>;
+  const auto kernel = packs == 1   ? sweep_with<T, 1>
+                      : packs == 2 ? sweep_with<T, 2>
+                                   : sweep_with<T, 0>;
+  return kernel(block, request, inspects, columns);
 }
 
 }  // namespace
 
-Outcome pass_over_counts(const RowBlock& block, const Pass& pass) {
-  return pass.single_precision ? sweep_in<float>(block, pass) : sweep_in<double>(block, pass);
+void add(CountSums& total, const CountSums& later) {
+  for (const auto part : {&CountSums::before, &CountSums::after, &CountSums::column_counts,
+                          &CountSums::column_exposure, &CountSums::score_totals, &CountSums::gram})
+    add(total.*part, later.*part);
+  total.loss += later.loss;
+  total.parameters += later.parameters;
+}
+
+Answer<CountSums> answer(const RowBlock& block, const SweepCounts& request) {
+  return (request.single_precision ? sweep_in<float> : sweep_in<double>)(block, request, false);
+}
+
+Answer<CountSums> answer(const RowBlock& block, const InspectCounts& request) {
+  return (request.single_precision ? sweep_in<float> : sweep_in<double>)(block, request, true);
 }
 
 }  // namespace bayesmf::detail

@@ -5,16 +5,12 @@
 
 namespace bayesmf::detail {
 
-// The totals and the column sums, with the first negative cell. If the pass has a model, the
-// saturated log likelihood is that of its weight_dispersion.
-Statistics survey_counts(const RowBlock& block, const Pass& pass);
+CountTotals answer(const RowBlock& block, const SurveyCounts& request);
+Answer<CountSums> answer(const RowBlock& block, const SweepCounts& request);
+Answer<CountSums> answer(const RowBlock& block, const InspectCounts& request);
 
 // Throws std::invalid_argument if a survey found a negative cell.
-void require_no_negative(const Statistics& survey);
-
-// A sweep updates each row once. An inspection leaves the means, gives them calibrated variances,
-// and fetches the chosen rows. Without row posteriors, both begin from the prior.
-Outcome pass_over_counts(const RowBlock& block, const Pass& pass);
+void require_no_negative(const CountTotals& survey);
 
 struct SolvedCounts {
   Factor scores;  // with calibrated variances
@@ -24,6 +20,6 @@ struct SolvedCounts {
 };
 
 // Iterates each row on its own until it settles.
-SolvedCounts solve_counts(const RowBlock& block, const Pass& pass);
+SolvedCounts solve_counts(const RowBlock& block, const Matrix& columns, const CountModel& model);
 
 }  // namespace bayesmf::detail

@@ -1,22 +1,49 @@
-// Where the rows are. The loop knows nothing else of them.
+// Where the rows are: in memory, on disk or on a cluster. A fit knows nothing else of them.
 #pragma once
 
 #include <any>
 #include <functional>
 
 #include "data/censoring.hpp"
-#include "passes/pass.hpp"
+#include "passes/count_requests.hpp"
 
 namespace bayesmf::detail {
+
+using Request = std::variant<SumColumns, Gather, Store, Fetch, SampleResiduals, Sweep, Probe,
+                             Curvature, SurveyCounts, SweepCounts, InspectCounts>;
+using Reply = std::variant<ColumnTotals, Listed, Factor, SweepSums, CountTotals, CountSums>;
+
+// Whether a request looks at the matrix, and whether it makes new row posteriors.
+bool reads_cells(const Request& request);
+bool makes_rows(const Request& request);
+
+void add(Reply& total, const Reply& later);
+
+// A reply, with the new row posteriors if the request makes any.
+template <class Found>
+struct Answer : Found {
+  Handle rows;
+};
+
+struct AnyAnswer {
+  Reply reply;
+  Handle rows;
+};
 
 class Executor {
  public:
   virtual ~Executor() = default;
   virtual Shape shape() const = 0;
-  // Runs the pass on every block of rows, and adds up their statistics.
-  virtual Outcome run(const Pass& pass) = 0;
   // From now on the passes see the cells as `prepared` makes them.
   virtual void censor(const Censoring& censoring) = 0;
+
+  // Puts the request to every block of rows, and adds up their replies.
+  template <class Asked>
+  Answer<typename Asked::Reply> run(const Asked& request) {
+    const AnyAnswer answer = run_any(Request(std::in_place_type<Asked>, request));
+    return {std::get<typename Asked::Reply>(answer.reply), answer.rows};
+  }
+  virtual AnyAnswer run_any(const Request& request) = 0;
 };
 
 // Some consecutive rows of the matrix, and the means to work on them.
@@ -25,26 +52,33 @@ struct RowBlock {
   Index first_row = 0;
   int threads = 1;
   std::function<void()> poll;
-  // If not null, keeps what a sweep derives from the columns, for passes that do not change them.
+  // If not null, keeps what a sweep derives from the columns, for sweeps that do not change them.
   std::any* column_cache = nullptr;
+
+  Index rows() const { return shape_of(cells.values).rows; }
 };
 
-// The handles of the pass and of its outcome are RowStates of this block.
-Outcome run_block(const RowBlock& block, const Pass& pass);
+// The handles of the request and of its answer are RowStates of this block.
+AnyAnswer answer_any(const RowBlock& block, const Request& request);
 
 const RowState& row_state(const Handle& handle);
+
+// The posteriors that a pass begins from, in new storage.
+Factor incoming_rows(const RowBlock& block, const RowSource& source, bool with_covariances);
 
 // The whole matrix as one block in memory.
 class LocalExecutor : public Executor {
  public:
   LocalExecutor(const Observations& X, int threads, std::function<void()> poll)
-      : given_(X), block_{X, 0, threads, std::move(poll)} {}
+      : original_(X), block_{X, 0, threads, std::move(poll)} {}
   Shape shape() const override { return shape_of(block_.cells.values); }
-  Outcome run(const Pass& pass) override { return run_block(block_, pass); }
-  void censor(const Censoring& censoring) override { block_.cells = prepared(given_, censoring); }
+  AnyAnswer run_any(const Request& request) override { return answer_any(block_, request); }
+  void censor(const Censoring& censoring) override {
+    block_.cells = prepared(original_, censoring);
+  }
 
  private:
-  Observations given_;
+  Observations original_;
   RowBlock block_;
 };
 

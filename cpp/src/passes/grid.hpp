@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "data/rows.hpp"
-#include "noise/cells.hpp"
+#include "likelihoods/cells.hpp"
 #include "support/public_fields.hpp"
 
 namespace bayesmf::detail {

@@ -11,24 +11,24 @@ namespace bayesmf::detail {
 namespace {
 
 struct ColumnSummer {
-  ColumnSummer(Index columns, const Matrix& given_gains)
-      : gains(given_gains.empty() ? Matrix(1, columns, 1.0) : given_gains) {
-    found.column_sums = Matrix(column_sum::size, columns);
-    found.cells = Matrix(1, cell::size);
+  ColumnSummer(Index columns, const Matrix& column_gains)
+      : gains(column_gains.empty() ? Matrix(1, columns, 1.0) : column_gains) {
+    found.sums = Matrix(column_sum::size, columns);
+    found.largest = Matrix(1, cell::size);
   }
 
   // Adds `size` values of one row, the c-th of which is in column(c). Returns how many are NaN.
   template <class T, class Column>
   Index add_row(Index row, const T* values, Index size, const Column& column, double observed_count,
                 double missing_count) {
-    double* count = found.column_sums.row(column_sum::count);
-    double* nonzero = found.column_sums.row(column_sum::nonzero);
-    double* magnitude = found.column_sums.row(column_sum::magnitude);
-    double* squares = found.column_sums.row(column_sum::squares);
-    double* negative = found.column_sums.row(column_sum::negative);
-    double* checksum = found.column_sums.row(column_sum::checksum);
+    double* count = found.sums.row(column_sum::count);
+    double* nonzero = found.sums.row(column_sum::nonzero);
+    double* magnitude = found.sums.row(column_sum::magnitude);
+    double* squares = found.sums.row(column_sum::squares);
+    double* negative = found.sums.row(column_sum::negative);
+    double* checksum = found.sums.row(column_sum::checksum);
     const double* gain = gains.data();
-    const double key = Random(0, row).uniform(), largest = found.cells[cell::value];
+    const double key = Random(0, row).uniform(), largest = found.largest[cell::value];
     Index missing = 0, notable = 0;
 #pragma GCC ivdep
     for (Index c = 0; c < size; ++c) {
@@ -46,10 +46,10 @@ struct ColumnSummer {
     for (Index c = 0; c < size && notable > 0; ++c) {
       const double size_of_x = std::abs(values[c] * gain[column(c)]);
       found.infinite_cells += size_of_x == kInfinity;
-      if (!(size_of_x > found.cells[cell::value])) continue;
-      found.cells[cell::row] = static_cast<double>(row);
-      found.cells[cell::column] = static_cast<double>(column(c));
-      found.cells[cell::value] = size_of_x;
+      if (!(size_of_x > found.largest[cell::value])) continue;
+      found.largest[cell::row] = static_cast<double>(row);
+      found.largest[cell::column] = static_cast<double>(column(c));
+      found.largest[cell::value] = size_of_x;
     }
     return missing;
   }
@@ -67,8 +67,7 @@ struct ColumnSummer {
   void add_rows(const SparseView<T>& X, Range rows, Index first_row) {
     // With implicit zeros, count down from a full column.
     const bool zeros = X.unstored == Unstored::zero;
-    std::fill_n(found.column_sums.row(column_sum::count), X.columns,
-                zeros ? 1.0 * rows.size() : 0.0);
+    std::fill_n(found.sums.row(column_sum::count), X.columns, zeros ? 1.0 * rows.size() : 0.0);
     for (Index i = rows.begin; i < rows.end; ++i) {
       const Index first = X.offsets[i], size = X.offsets[i + 1] - first;
       const auto column = [&](Index c) { return Index{X.indices[first + c]}; };
@@ -78,7 +77,7 @@ struct ColumnSummer {
   }
 
   Matrix gains;
-  Statistics found;
+  ColumnTotals found;
 };
 
 // The side data go into the checksum too.
@@ -124,34 +123,33 @@ void for_spaced_cells(const View& X, bool complete, Index row, double start, dou
 
 }  // namespace
 
-Statistics sum_columns(const RowBlock& block, const Pass& pass) {
+ColumnTotals answer(const RowBlock& block, const SumColumns& request) {
   const Shape shape = shape_of(block.cells.values);
   const int threads = threads_for(block.threads, 16.0 * shape.rows * shape.columns);
-  std::vector<Statistics> parts(threads);
+  std::vector<ColumnTotals> parts(threads);
   run_team(threads, [&](const Team& team) {
-    ColumnSummer summer(shape.columns, pass.gains);
+    ColumnSummer summer(shape.columns, request.gains);
     std::visit([&](const auto& X) { summer.add_rows(X, team.share(X.rows), block.first_row); },
                block.cells.values);
     if (block.cells.has_sides() || !block.cells.covariates.empty())
-      sum_sides(block, pass.gains, team.share(shape.rows), summer.found.column_sums);
+      sum_sides(block, request.gains, team.share(shape.rows), summer.found.sums);
     parts[team.rank] = summer.found;
   });
   for (int i = 1; i < threads; ++i) add(parts[0], parts[i]);
   if (!block.cells.covariates.empty())
-    parts[0].rows = sums_of({block.cells.covariates, {}}, threads);
+    parts[0].covariates = sums_of({block.cells.covariates, {}}, threads);
   return parts[0];
 }
 
-Statistics gather(const RowBlock& block, const Pass& pass) {
+Listed answer(const RowBlock& block, const Gather& request) {
   const Shape shape = shape_of(block.cells.values);
   std::vector<double> place(shape.columns, -1.0);
-  for (std::size_t c = 0; c < pass.chosen_columns.size(); ++c)
-    place[pass.chosen_columns[c]] = 1.0 * c;
+  for (std::size_t c = 0; c < request.columns.size(); ++c) place[request.columns[c]] = 1.0 * c;
   const Observations& X = block.cells;
   RowList cells(cell::size + (X.has_sides() ? Index{side_array::size} : 0));
   std::vector<Index> own_rows;
-  for (std::size_t r = 0; r < pass.chosen_rows.size(); ++r) {
-    const Index i = pass.chosen_rows[r] - block.first_row;
+  for (std::size_t r = 0; r < request.rows.size(); ++r) {
+    const Index i = request.rows[r] - block.first_row;
     if (i < 0 || i >= shape.rows) continue;
     own_rows.push_back(i);
     for_each_observed(X.values, i, [&](Index j, double x) {
@@ -162,37 +160,34 @@ Statistics gather(const RowBlock& block, const Pass& pass) {
       cells.push(entry);
     });
   }
-  Statistics found;
-  found.fetched.mean = rows_of(X.covariates, own_rows);
-  found.cells = cells.take();
-  return found;
+  return {cells.take(), rows_of(X.covariates, own_rows)};
 }
 
-Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Factor& rows) {
+Listed answer(const RowBlock& block, const SampleResiduals& request) {
+  const Factor rows = incoming_rows(block, request.rows, true);
+  const Matrix& gains = request.cells.gains;
   RowList cells(sampled::size);
   std::visit(
       [&](const auto& X) {
         for (Index i = 0; i < X.rows; ++i) {
-          const double start = pass.spacing * Random(pass.seed, block.first_row + i).uniform();
+          const double start = request.spacing * Random(0, block.first_row + i).uniform();
           const double observed =
               rows.noise_scales.empty() ? 0.0 : count_observed(block.cells.values, i);
           for_spaced_cells(
-              X, pass.likelihood.uniform(), i, start, pass.spacing, [&](Index j, double x) {
+              X, request.cells.uniform(), i, start, request.spacing, [&](Index j, double x) {
                 const auto side = [&](Index array) { return block.cells.side(array, i, j); };
-                const Matrix& units = pass.likelihood.deviation_units;
+                const Matrix& units = request.cells.deviation_units;
                 const double scale = scale_of(rows, i) *
                                      (units.empty() ? 1.0 : side(side_array::deviation) / units[j]);
-                const Moments fit = product_moments(rows, i, pass.columns, j);
-                cells.push({1.0 * (block.first_row + i), 1.0 * j, x * pass.gains[j], fit.mean,
+                const Moments fit = product_moments(rows, i, request.columns, j);
+                cells.push({1.0 * (block.first_row + i), 1.0 * j, x * gains[j], fit.mean,
                             fit.of_row, fit.of_column, scale, observed, side(side_array::censored),
-                            side(side_array::blur) * pass.gains[j]});
+                            side(side_array::blur) * gains[j]});
               });
         }
       },
       block.cells.values);
-  Statistics found;
-  found.cells = cells.take();
-  return found;
+  return {cells.take(), {}};
 }
 
 }  // namespace bayesmf::detail

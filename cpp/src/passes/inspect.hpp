@@ -5,13 +5,8 @@
 
 namespace bayesmf::detail {
 
-Statistics sum_columns(const RowBlock& block, const Pass& pass);
-
-// Lists each cell by its row's and its column's place among the chosen ones, with its value and its
-// side values.
-Statistics gather(const RowBlock& block, const Pass& pass);
-
-// Lists every `spacing`-th observed cell of each row, from a start keyed by the seed and the row.
-Statistics sample_residuals(const RowBlock& block, const Pass& pass, const Factor& rows);
+ColumnTotals answer(const RowBlock& block, const SumColumns& request);
+Listed answer(const RowBlock& block, const Gather& request);
+Listed answer(const RowBlock& block, const SampleResiduals& request);
 
 }  // namespace bayesmf::detail

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "factors/solver.hpp"
+#include "likelihoods/censored.hpp"
 #include "passes/column_features.hpp"
 #include "passes/executor.hpp"
 #include "passes/grid.hpp"
-#include "passes/side_cells.hpp"
 
 namespace bayesmf::detail {
 
@@ -21,7 +21,6 @@ class PanelStep {
   // What all teams of one pass share.
   struct Context {
     const RowBlock& block;
-    const Pass& pass;
     const Plan& plan;
     const typename Panel::Layout& layout;
     const Features& features;
@@ -49,11 +48,11 @@ class PanelStep {
         directions_(room, c.plan.descends ? c.plan.order : 0),
         factors_(room, 1.0),
         lines_(room) {
-    const Index columns = c.pass.collect_columns ? c.layout.columns : 0;
+    const Index columns = c.plan.collects_columns ? c.layout.columns : 0;
     sums = {{columns, c.plan.first},
             {columns, c.plan.second},
-            {columns, c.pass.collect_column_noise || c.plan.curvature},
-            {columns, c.pass.collect_column_noise}};
+            {columns, c.plan.collects_column_noise || c.plan.curvature},
+            {columns, c.plan.collects_column_noise}};
     for (AlignedMatrix<T>* table : {&mean_, &variance_, &step_, &first_, &second_, &ones_})
       table->clear();
     for (Index i = 0; i < room; ++i) ones_.row(i)[0] = gains_.row(1)[i] = 1;
@@ -66,7 +65,7 @@ class PanelStep {
 
   void run(Range rows, const Team& team) {
     Member& self = members_[team.rank];
-    const Range tiles = team.share(c_.layout.tiles), own = team.share(rows.size(), kBatchSize);
+    const Range tiles = team.share(c_.layout.tiles), own = team.share(rows.size(), kItemsInPack);
     for (Index i = own.begin; i < own.end; ++i) describe_old_row(rows, i);
     team.barrier();
 
@@ -92,7 +91,7 @@ class PanelStep {
     if (c_.plan.descends) search_lines(rows, tiles, own, team);
     team.barrier();
 
-    for (Index tile = tiles.begin; tile < tiles.end && c_.pass.collect_columns; ++tile) {
+    for (Index tile = tiles.begin; tile < tiles.end && c_.plan.collects_columns; ++tile) {
       if (c_.plan.descends) follow_step(rows, tile, self);
       if (c_.plan.first > 0)
         panel_.add_column_sums(rows, tile, panel_.values(tile), first_, sums.rhs);
@@ -103,21 +102,21 @@ class PanelStep {
   }
 
   // Adds all that was found but the column sums.
-  void add_to(Statistics& total) {
+  void add_to(SweepSums& total) {
     for (Member& member : members_) {
-      if (member.solver) member.found.rows = member.solver->sums();
+      if (member.solver) member.found.row_sums = member.solver->sums();
       add(total, member.found);
     }
   }
 
  private:
-  static constexpr Index kRowsAtOnce = 32 * kBatchSize;
+  static constexpr Index kRowsAtOnce = 32 * kItemsInPack;
 
   // One thread's own.
   struct Member {
     Member(const Context& c, Index room, Index tile_cells)
         : moments(c.plan.weighted ? 3 : 0, tile_cells),
-          votes(c.grid ? c.pass.likelihood.terms.rows() : 0, tile_cells),
+          votes(c.grid ? c.plan.fit.cells.terms.rows() : 0, tile_cells),
           rhs(room, c.plan.first),
           gram(room, c.plan.second),
           square(room, c.plan.rescales),
@@ -126,15 +125,15 @@ class PanelStep {
           total_rhs(kRowsAtOnce, c.plan.first),
           total_gram(kRowsAtOnce, c.plan.second),
           censored(c.block.cells.sides[side_array::censored] ? tile_cells : 0) {
-      found.noise.components = Matrix(c.pass.likelihood.terms.rows(), statistic::size);
-      if (c.plan.solves && !c.plan.descends) solver.emplace(c.pass.row_family, c.plan.order);
+      found.noise.components = Matrix(c.plan.fit.cells.terms.rows(), statistic::size);
+      if (c.plan.solves && !c.plan.descends) solver.emplace(c.plan.sweep->prior, c.plan.order);
     }
     AlignedMatrix<T> moments, votes;  // of one tile: its means, variances and labels
     AlignedMatrix<T> rhs, gram, square, shift, curvature;  // its columns' part of each row's sums
     AlignedMatrix<double> total_rhs, total_gram;           // of the rows that it is solving
     CensoredCells censored;
     std::optional<Solver> solver;
-    Statistics found;
+    SweepSums found;
   };
 
   // `gains` is the row of the tables of gains.
@@ -148,12 +147,12 @@ class PanelStep {
         view);
   }
 
-  void weigh_tile(const Cells<T>& cells, Index tile, Member& self) {
-    const Likelihood& likelihood = c_.pass.likelihood;
-    if (!c_.block.cells.has_sides()) return likelihood.weigh(cells, self.found.noise);
+  void weigh_tile(const Tile<T>& cells, Index tile, Member& self) {
+    const CellModel& model = c_.plan.fit.cells;
+    if (!c_.block.cells.has_sides()) return model.weigh(cells, self.found.noise);
     const auto side = [&](Index s) { return sides_[s] ? sides_[s]->values(tile) : nullptr; };
     weigh_with_sides<T>(
-        likelihood, cells,
+        model, cells,
         {side(side_array::deviation), side(side_array::censored), side(side_array::blur)},
         c_.plan.probe, self.censored, self.found.noise);
   }
@@ -165,35 +164,35 @@ class PanelStep {
     gains_.row(0)[i] = static_cast<T>(weight);
     if (!c_.plan.cellwise) return;
     convert(c_.rows.mean.row(rows.begin + i), c_.plan.order, weight, mean_.row(i));
-    if (c_.rows.form == c_.pass.columns.form)
+    if (c_.rows.form == c_.plan.fit.columns.form)
       row_variance_features(c_.rows, rows.begin + i, weight, variance_.row(i));
-    if (!c_.pass.likelihood.column_floors.empty())
+    if (!c_.plan.fit.cells.column_floors.empty())
       variance_.row(i)[c_.plan.variance - 1] = static_cast<T>(square(weight));
   }
 
   void weigh(Range rows, Index tile, Member& self) {
     const Plan& plan = c_.plan;
-    const Cells<T> cells{panel_.cells(rows),
-                         panel_.values(tile),
-                         panel_.weights(tile),
-                         self.moments.row(0),
-                         self.moments.row(1),
-                         plan.probe || plan.descends,
-                         c_.grid ? self.votes.row(0) : nullptr,
-                         self.moments.row(2)};
+    const Tile<T> cells{panel_.cells(rows),
+                        panel_.values(tile),
+                        panel_.weights(tile),
+                        self.moments.row(0),
+                        self.moments.row(1),
+                        plan.probe || plan.descends,
+                        c_.grid ? self.votes.row(0) : nullptr,
+                        self.moments.row(2)};
     if (!plan.cellwise) return weigh_tile(cells, tile, self);
     panel_.predict(rows, tile, mean_, c_.features.mean, plan.mean, cells.mean);
     panel_.predict(rows, tile, variance_, c_.features.variance, plan.variance, cells.variance);
     if constexpr (Panel::kSplitsColumns) {
       if (c_.grid)
-        c_.grid->count_votes(rows, panel_.columns(tile), c_.layout.width, c_.pass.likelihood.terms,
+        c_.grid->count_votes(rows, panel_.columns(tile), c_.layout.width, c_.plan.fit.cells.terms,
                              self.votes.row(0));
     }
     weigh_tile(cells, tile, self);
     if constexpr (Panel::kSplitsColumns) {
       if (c_.grid) c_.grid->keep_labels(rows, panel_.columns(tile), c_.layout.width, cells.labels);
     }
-    if (c_.pass.collect_column_noise) {
+    if (c_.plan.collects_column_noise) {
       panel_.add_column_sums(rows, tile, cells.variance, ones_, sums.square);
       panel_.add_column_sums(rows, tile, cells.mean, ones_, sums.shift);
     }
@@ -224,7 +223,7 @@ class PanelStep {
 
   // Gives row i its best noise scale. Its cells stay as they were loaded, with the old weight.
   void rescale_row(Range rows, Index i, const Team& team) {
-    const ScalePrior& prior = *c_.pass.row_scale_prior;
+    const ScalePrior& prior = *c_.plan.sweep->row_scale_prior;
     const double cells = 1.0 * count_observed(c_.block.cells.values, rows.begin + i);
     factors_[i] =
         best_factor(prior, weight_of(rows, i),
@@ -250,16 +249,16 @@ class PanelStep {
       const double weight = weights[i - part.begin] = weight_of(rows, i);
       if (plan.probe) convert(rhs, plan.first, 1.0, first_.row(i));
       if (!plan.descends) continue;
-      lines_[i] = choose_direction(c_.pass.row_family, {rhs, gram, weight}, c_.rows, rows.begin + i,
-                                   directions_.row(i));
+      lines_[i] = choose_direction(c_.plan.sweep->prior, {rhs, gram, weight}, c_.rows,
+                                   rows.begin + i, directions_.row(i));
       convert(directions_.row(i), plan.order, gains_.row(0)[i], step_.row(i));
     }
     if (!self.solver) return;
-    Systems systems{plan.weighted ? self.total_gram.row(0) : c_.pass.shared_gram.data(),
+    Systems systems{plan.weighted ? self.total_gram.row(0) : c_.plan.sweep->shared_gram.data(),
                     plan.weighted ? self.total_gram.stride() : 0, self.total_rhs.row(0),
-                    self.total_rhs.stride(), c_.pass.likelihood.precision()};
+                    self.total_rhs.stride(), c_.plan.fit.cells.precision()};
     if (!c_.rows.noise_scales.empty()) systems.item_weights = weights.data();
-    if (c_.pass.report_row_fits) systems.fits = c_.row_fits.row(rows.begin + part.begin);
+    if (c_.plan.reports_row_fits) systems.fits = c_.row_fits.row(rows.begin + part.begin);
     self.solver->solve(systems, {rows.begin + part.begin, rows.begin + part.end},
                        c_.block.first_row, c_.rows);
     for (Index i = part.begin; i < part.end; ++i) describe_new_row(rows, i);
@@ -291,7 +290,7 @@ class PanelStep {
   }
 
   void describe_new_row(Range rows, Index i) {
-    if (!c_.pass.collect_columns) return;
+    if (!c_.plan.collects_columns) return;
     const double weight = weight_of(rows, i);
     convert(c_.rows.mean.row(rows.begin + i), c_.plan.order, weight * factors_[i], first_.row(i));
     second_features(c_.plan, c_.rows, rows.begin + i, weight, second_.row(i));

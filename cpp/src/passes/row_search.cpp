@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "noise/mixture.hpp"
+#include "likelihoods/mixture.hpp"
+#include "passes/sweep.hpp"
 #include "support/linalg.hpp"
 #include "support/random.hpp"
 
@@ -41,14 +42,14 @@ struct Widths {
 };
 
 // A row's residuals, in the first row of `cells`, padded with NaN. Returns how many there are.
-Index residuals_of(const RowBlock& block, const Pass& pass, Index row, const Factor& rows, Index i,
-                   Matrix& cells) {
+Index residuals_of(const RowBlock& block, const Sweep& sweep, Index row, const Factor& rows,
+                   Index i, Matrix& cells) {
   const double* mean = rows.mean.row(i);
   Index count = 0;
   for_each_observed(block.cells.values, row, [&](Index j, double x) {
-    double residual = x * (pass.gains.empty() ? 1.0 : pass.gains[j]);
-    for (Index k = 0; k < pass.columns.mean.columns(); ++k)
-      residual -= mean[k] * pass.columns.mean(j, k);
+    double residual = x * (sweep.cells.gains.empty() ? 1.0 : sweep.cells.gains[j]);
+    for (Index k = 0; k < sweep.columns.mean.columns(); ++k)
+      residual -= mean[k] * sweep.columns.mean(j, k);
     cells[count++] = std::clamp(residual / scale_of(rows, i), -1e60, 1e60);
   });
   std::fill(cells.data() + count, cells.data() + round_up(count, kWidestPack), kNaN);
@@ -56,33 +57,32 @@ Index residuals_of(const RowBlock& block, const Pass& pass, Index row, const Fac
 }
 
 // Laplace's approximation of the log evidence for a row of the block, about item i of `rows`.
-double log_evidence(const RowBlock& block, const Pass& pass, Index row, const Factor& rows, Index i,
-                    Matrix& cells) {
-  const Index size = round_up(residuals_of(block, pass, row, rows, i, cells), kWidestPack);
+double log_evidence(const RowBlock& block, const Sweep& sweep, Index row, const Factor& rows,
+                    Index i, Matrix& cells) {
+  const Index size = round_up(residuals_of(block, sweep, row, rows, i, cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
-  CellSums sums{Matrix(pass.likelihood.terms.rows(), statistic::size)};
+  CellSums sums{Matrix(sweep.cells.terms.rows(), statistic::size)};
   weigh_cells<double>(
-      pass.likelihood.terms, pass.likelihood.floor,
+      sweep.cells.terms, sweep.cells.floor,
       {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
-  const FactorFamily& family = pass.row_family;
+  const ItemPrior& prior = sweep.prior;
   const Matrix root = cholesky(covariance_of(rows, i));
   for (Index k = 0; k < root.rows(); ++k) {
-    if (family.is_fixed(k)) continue;
-    sums.log_evidence += std::log(root(k, k)) - family.prior_precision[k] *
-                                                    square(rows.mean(i, k) - family.prior_mean[k]) /
-                                                    2;
+    if (prior.is_fixed(k)) continue;
+    sums.log_evidence +=
+        std::log(root(k, k)) - prior.precision[k] * square(rows.mean(i, k) - prior.mean[k]) / 2;
   }
   return sums.log_evidence;
 }
 
 // The rows whose count of nearly exact cells falls furthest short, beyond chance.
-std::vector<Index> stuck_rows(const RowBlock& block, const Pass& pass, const Factor& rows,
+std::vector<Index> stuck_rows(const RowBlock& block, const Sweep& sweep, const Factor& rows,
                               Index most, Matrix& cells) {
-  const Widths widths(pass.likelihood.terms);
+  const Widths widths(sweep.cells.terms);
   const double share = std::min(widths.narrow_share, 0.99), reach = 4 * std::sqrt(widths.narrow);
   std::vector<std::pair<double, Index>> shortfalls;
   for (Index i = 0; i < rows.mean.rows(); ++i) {
-    const Index count = residuals_of(block, pass, i, rows, i, cells);
+    const Index count = residuals_of(block, sweep, i, rows, i, cells);
     const double near = std::count_if(cells.data(), cells.data() + count,
                                       [&](double e) { return std::abs(e) < reach; });
     const double standard_errors = (near - share * count) / std::sqrt(count * share * (1 - share));
@@ -98,11 +98,11 @@ std::vector<Index> stuck_rows(const RowBlock& block, const Pass& pass, const Fac
 }
 
 // Steps whose sizes range about the error of a least-squares fit under the widest noise.
-Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
-  const Index order = pass.columns.mean.columns();
-  Matrix precision = scaled(unpack_symmetric(second_moments(pass.columns, 1).data(), order),
-                            1 / Widths(pass.likelihood.terms).widest);
-  for (Index k = 0; k < order; ++k) precision(k, k) += pass.row_family.prior_precision[k];
+Matrix jumps(const Sweep& sweep, Index count, std::uint32_t seed) {
+  const Index order = sweep.columns.mean.columns();
+  Matrix precision = scaled(unpack_symmetric(second_moments(sweep.columns, 1).data(), order),
+                            1 / Widths(sweep.cells.terms).widest);
+  for (Index k = 0; k < order; ++k) precision(k, k) += sweep.prior.precision[k];
   Random random(seed, 3);
   Matrix draws(order, count);
   for (Index c = 0; c < count; ++c) {
@@ -115,21 +115,20 @@ Matrix jumps(const Pass& pass, Index count, std::uint32_t seed) {
 
 }  // namespace
 
-Handle anneal(const RowBlock& block, Pass pass, double variance) {
-  const Pass sharp = pass;
-  const double sharpest = Widths(pass.likelihood.terms).sharpest;
+Handle anneal(const RowBlock& block, Sweep sweep, double variance) {
+  const Sweep sharp = sweep;
+  const double sharpest = Widths(sweep.cells.terms).sharpest;
   // The choice between peaks is made early, so the later steps can be longer.
   Annealing blur{variance, std::sqrt(0.6)};
-  for (int step = 0; step == 0 || blur.variance > std::max(0.3 * sharpest, sharp.likelihood.floor);
+  for (int step = 0; step == 0 || blur.variance > std::max(0.3 * sharpest, sharp.cells.floor);
        ++step) {
-    pass.likelihood.terms = widened(sharp.likelihood.terms, blur.variance);
-    pass.likelihood.floor = sharp.likelihood.floor + blur.variance;
-    pass.rows = run_block(block, pass).rows;
-    pass.row_start = {};
+    sweep.cells.terms = widened(sharp.cells.terms, blur.variance);
+    sweep.cells.floor = sharp.cells.floor + blur.variance;
+    sweep.rows = {answer(block, sweep).rows};
     if (step == 8) blur.rate = std::sqrt(0.15);
     blur.cool();
   }
-  return pass.rows;
+  return sweep.rows.stored;
 }
 
 bool has_local_peaks(const Matrix& terms, Index order) {
@@ -137,20 +136,18 @@ bool has_local_peaks(const Matrix& terms, Index order) {
   return order > 0 && order <= kHighestOrder && widths.widest > 100 * widths.narrow;
 }
 
-bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, Index most,
+bool restart_stuck_rows(const RowBlock& block, Sweep sweep, Factor& rows, Index most,
                         std::uint32_t seed) {
   if (block.cells.has_sides()) return false;  // the search takes all cells to be alike
-  Pass pass = given;
-  pass.rows = nullptr;
-  pass.row_map = {};
-  pass.likelihood.grid.reset();
-  pass.row_scale_prior.reset();
-  pass.collect_columns = false;
+  sweep.rows = {};
+  sweep.cells.grid.reset();
+  sweep.row_scale_prior.reset();
+  sweep.collect_columns = false;
   Matrix cells(4, round_up(shape_of(block.cells.values).columns, kWidestPack));
-  const std::vector<Index> chosen = stuck_rows(block, pass, rows, most, cells);
+  const std::vector<Index> chosen = stuck_rows(block, sweep, rows, most, cells);
   if (chosen.empty()) return false;
   const Index order = rows.mean.columns();
-  const Matrix steps = jumps(pass, kTries, seed);
+  const Matrix steps = jumps(sweep, kTries, seed);
 
   bool moved = false;
   for (std::size_t first = 0; first < chosen.size(); first += kRowsAtOnce) {
@@ -160,23 +157,23 @@ bool restart_stuck_rows(const RowBlock& block, const Pass& given, Factor& rows, 
 
     std::any cache;
     const RowBlock trial{select_rows(block.cells, copies), 0, block.threads, block.poll, &cache};
-    Pass start = pass;
-    start.row_start = means_of(items_of(rows, copies));
-    for (Index c = 0; c < start.row_start.mean.rows(); ++c) {
+    Sweep start = sweep;
+    start.rows.start = means_of(items_of(rows, copies));
+    for (Index c = 0; c < start.rows.start.mean.rows(); ++c) {
       for (Index k = 0; k < order; ++k) {
-        start.row_start.mean(c, k) += (pass.row_family.is_fixed(k) ? 0.0 : steps(c % kTries, k));
+        start.rows.start.mean(c, k) += (sweep.prior.is_fixed(k) ? 0.0 : steps(c % kTries, k));
       }
     }
-    Pass last = pass;
-    last.rows = anneal(trial, start, 0.02 * Widths(pass.likelihood.terms).widest);
-    const Handle handle = run_block(trial, last).rows;
+    Sweep last = sweep;
+    last.rows = {anneal(trial, start, 0.02 * Widths(sweep.cells.terms).widest)};
+    const Handle handle = answer(trial, last).rows;
     const Factor& found = row_state(handle).factor;
 
     double best = 0.0;
     for (Index c = 0; c < found.mean.rows(); ++c) {
       const Index i = copies[c];
-      if (c % kTries == 0) best = log_evidence(block, pass, i, rows, i, cells) + kLeastGain;
-      const double value = log_evidence(block, pass, i, found, c, cells);
+      if (c % kTries == 0) best = log_evidence(block, sweep, i, rows, i, cells) + kLeastGain;
+      const double value = log_evidence(block, sweep, i, found, c, cells);
       if (!(value > best)) continue;
       best = value + 1;  // so that rounding does not choose among copies of one peak
       copy_item(found, c, rows, i);

@@ -16,12 +16,11 @@ constexpr Index kRowsBetweenFlushes = 16384;     // bounds the rounding of float
 constexpr double kLargestPrivateSums = 1 << 20;  // bytes
 
 template <class T, class Panel>
-class Sweep {
+class PanelRun {
  public:
-  Sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid)
+  PanelRun(const RowBlock& block, const Plan& plan, Factor& rows, Grid* grid)
       : block_(block),
-        pass_(pass),
-        plan_(pass),
+        plan_(plan),
         layout_(shape_of(block.cells.values).columns),
         panels_(Panel::cut(block.cells.values)),
         features_(column_features()) {
@@ -33,14 +32,14 @@ class Sweep {
     one_team_ = Panel::kSplitsColumns && layout_.tiles >= 2 * threads_ &&
                 (sums_bytes > kLargestPrivateSums || panels < 4 * threads_);
     if (!one_team_) threads_ = static_cast<int>(std::min<Index>(threads_, panels));
-    if (pass.report_row_fits) found_.row_fits = Matrix(panels_.back().end, 2);
-    const typename Step::Context context{block,      pass, plan_,           layout_,
-                                         *features_, rows, found_.row_fits, grid};
+    if (plan.reports_row_fits) found_.row_fits = Matrix(panels_.back().end, 2);
+    const typename Step::Context context{block, plan_,           layout_, *features_,
+                                         rows,  found_.row_fits, grid};
     for (int i = 0; i < (one_team_ ? 1 : threads_); ++i)
       steps_.emplace_back(context, panels_, room, one_team_ ? threads_ : 1);
   }
 
-  Statistics run() {
+  SweepSums run() {
     const auto panels = static_cast<Index>(panels_.size());
     for (Index begin = 0, end = 0, flushed = 0; begin < panels; begin = end) {
       const auto rows_until = [&](Index last) {
@@ -56,7 +55,7 @@ class Sweep {
         flush_columns();
         flushed = done;
       }
-      if (block_.poll && end < panels) block_.poll();
+      if (block_.poll) block_.poll();
     }
     for (Step& step : steps_) step.add_to(found_);
     return found_;
@@ -70,7 +69,7 @@ class Sweep {
   std::shared_ptr<const Features> column_features() const {
     using Cached = std::shared_ptr<const Features>;
     if (const auto* cached = std::any_cast<Cached>(block_.column_cache)) return *cached;
-    const Cached features = std::make_shared<Features>(pass_, plan_, layout_, block_.threads);
+    const Cached features = std::make_shared<Features>(plan_, layout_, block_.threads);
     if (block_.column_cache) *block_.column_cache = features;
     return features;
   }
@@ -98,8 +97,8 @@ class Sweep {
   void flush_columns() {
     flush(&Sums::rhs, plan_.first, found_.column_rhs);
     flush(&Sums::gram, plan_.second, found_.column_gram);
-    flush(&Sums::square, pass_.collect_column_noise || plan_.curvature, found_.column_square);
-    flush(&Sums::shift, pass_.collect_column_noise, found_.column_shift);
+    flush(&Sums::square, plan_.collects_column_noise || plan_.curvature, found_.column_square);
+    flush(&Sums::shift, plan_.collects_column_noise, found_.column_shift);
   }
 
   void flush(AlignedMatrix<T> Sums::* part, Index size, Matrix& total) const {
@@ -119,35 +118,77 @@ class Sweep {
   }
 
   const RowBlock& block_;
-  const Pass& pass_;
-  const Plan plan_;
+  const Plan& plan_;
   const typename Panel::Layout layout_;
   const std::vector<Range> panels_;
   const std::shared_ptr<const Features> features_;
   int threads_ = 1;
   bool one_team_ = false;
   std::deque<Step> steps_;
-  Statistics found_;
+  SweepSums found_;
 };
 
 template <class T>
-Statistics run(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid) {
+SweepSums run_panels(const RowBlock& block, const Plan& plan, Factor& rows, Grid* grid) {
   // Unstored zeros drop out of every sum only while all weights are equal. Otherwise, and for a
   // grid, one panel at a time is filled in.
   const bool sparse = std::visit([](const auto& X) { return kIsSparse<std::decay_t<decltype(X)>>; },
                                  block.cells.values);
-  if (!sparse || grid ||
-      (shape_of(block.cells.values).implicit_zeros && !pass.likelihood.uniform()))
-    return Sweep<T, DensePanel<T>>(block, pass, rows, grid).run();
-  return Sweep<T, SparsePanel<T>>(block, pass, rows, grid).run();
+  if (!sparse || grid || (shape_of(block.cells.values).implicit_zeros && plan.weighted))
+    return PanelRun<T, DensePanel<T>>(block, plan, rows, grid).run();
+  return PanelRun<T, SparsePanel<T>>(block, plan, rows, grid).run();
+}
+
+// Updates `rows` in place, if the plan solves them.
+SweepSums run(const RowBlock& block, const Plan& plan, RowState& rows) {
+  const Comparison& fit = plan.fit;
+  std::optional<Grid> grid;
+  if (fit.cells.grid) {
+    grid.emplace(*fit.cells.grid, shape_of(block.cells.values),
+                 fit.rows.stored ? row_state(fit.rows.stored).grid_labels : Matrix());
+    rows.grid_labels = grid->new_labels();
+  }
+  const auto kernel = fit.cells.single_precision ? run_panels<float> : run_panels<double>;
+  return kernel(block, plan, rows.factor, grid ? &*grid : nullptr);
+}
+
+RowState first_rows(const RowBlock& block, const Comparison& fit) {
+  RowState rows;
+  rows.factor =
+      incoming_rows(block, fit.rows, fit.cells.cellwise() && fit.columns.form != Covariance::none);
+  return rows;
 }
 
 }  // namespace
 
-Statistics sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid) {
-  Statistics found = (pass.single_precision ? run<float> : run<double>)(block, pass, rows, grid);
-  if (Plan(pass).descends) found.rows = diagonal_sums(pass.row_family, rows, block.threads);
-  return found;
+Answer<SweepSums> answer(const RowBlock& block, const Sweep& request) {
+  const auto rows = std::make_shared<RowState>(first_rows(block, request));
+  Factor& factor = rows->factor;
+  if (request.row_scale_prior && factor.noise_scales.empty())
+    factor.noise_scales = Matrix(factor.mean.rows(), 1, 1.0);
+  if (request.update_rows) {
+    const bool shared = request.cells.uniform() && request.prior.shares_covariance();
+    factor = with_covariance(factor, request.prior.form, shared);
+  }
+  RowBlock source = block;
+  if (request.surrogate) {
+    const Matrix& means = row_state(request.surrogate).factor.mean;
+    source.cells = MatrixView(DenseView<double>{means.data(), means.rows(), means.columns()});
+  }
+  const Plan plan(request);
+  SweepSums found = run(source, plan, *rows);
+  if (plan.descends) found.row_sums = diagonal_sums(request.prior, factor, block.threads);
+  return {found, rows};
+}
+
+SweepSums answer(const RowBlock& block, const Probe& request) {
+  RowState rows = first_rows(block, request);
+  return run(block, Plan(request), rows);
+}
+
+SweepSums answer(const RowBlock& block, const Curvature& request) {
+  RowState rows = first_rows(block, request);
+  return run(block, Plan(request), rows);
 }
 
 }  // namespace bayesmf::detail

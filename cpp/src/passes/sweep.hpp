@@ -1,12 +1,12 @@
-// The local step: cell weights, then row posteriors, then the block's statistics.
+// The passes that multiply the cells by the factors, a panel of rows at a time.
 #pragma once
 
 #include "passes/executor.hpp"
-#include "passes/grid.hpp"
 
 namespace bayesmf::detail {
 
-// Runs a sweep, which updates `rows` in place, or a probe. `grid` may be null.
-Statistics sweep(const RowBlock& block, const Pass& pass, Factor& rows, Grid* grid);
+Answer<SweepSums> answer(const RowBlock& block, const Sweep& request);
+SweepSums answer(const RowBlock& block, const Probe& request);
+SweepSums answer(const RowBlock& block, const Curvature& request);
 
 }  // namespace bayesmf::detail

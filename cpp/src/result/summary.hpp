@@ -6,13 +6,11 @@
 namespace bayesmf::detail {
 
 struct Summary {
-  Posterior posterior;        // without the scores, and without what only the loop knows
-  Matrix score_map;           // from the state's rows, after their pending map, to the scores
-  double scale_factor = 1.0;  // and from their noise scales to the reported ones
+  Posterior posterior;  // without the scores, and without what only the fit knows
+  RowSource scores;     // the state's rows, as the caller gets them
 };
 
-// Looks at no rows.
-Summary summarize(const Problem& problem, State state, NoiseFamily family,
-                  double variance_scale = 1.0);
+// Looks at no rows. Components of zeros bring the learned ones up to `rank`.
+Summary summarize(State state, Index rank, int threads);
 
 }  // namespace bayesmf::detail

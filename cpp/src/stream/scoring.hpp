@@ -19,7 +19,7 @@ struct Scored {
 };
 
 // `state` gives the components, the noise and the scores' prior. All columns have one unit.
-Scored score_rows(const Problem& problem, State state, const MatrixView& rows,
+Scored score_rows(State state, const MatrixView& rows, int threads,
                   const std::function<void()>& poll);
 
 }  // namespace bayesmf::detail

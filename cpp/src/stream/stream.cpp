@@ -6,15 +6,14 @@
 #include <cmath>
 #include <numeric>
 
-#include "factors/systems.hpp"
-#include "fit/batch.hpp"
+#include "methods/gaussian/fit.hpp"
 #include "model/checks.hpp"
-#include "model/priors/prior.hpp"
-#include "model/step.hpp"
-#include "model/units.hpp"
+#include "priors/ard.hpp"
 #include "result/summary.hpp"
 #include "stream/memory.hpp"
 #include "stream/scoring.hpp"
+#include "support/linalg.hpp"
+#include "support/nonnegative_solver.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -41,6 +40,7 @@ class Stream {
       : m_(std::move(memory)),
         options_(options),
         shape_(shape),
+        threads_(available_threads(options.threads)),
         poll_(callbacks.poll),
         capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {}
 
@@ -69,8 +69,7 @@ class Stream {
   }
 
   StreamPosterior result() && {
-    StreamPosterior posterior{summarize(problem(), state(), NoiseFamily::gaussian).posterior,
-                              nullptr};
+    StreamPosterior posterior{summarize(state(), rank(), threads_).posterior, nullptr};
     posterior.lower_bounds = {bound_};
     posterior.converged = m_.converged;
     posterior.memory = std::make_shared<StreamMemory>(std::move(m_));
@@ -80,49 +79,42 @@ class Stream {
  private:
   Index rank() const { return m_.components.mean.columns(); }
 
-  // The stream so far, as a batch fit would see it.
-  Problem problem() const {
-    Profile data;
-    data.shape = shape_;
-    data.shape.rows = std::max<Index>(1, std::llround(m_.total.rows));
-    data.single_precision = shape_.single_precision;
-    data.observed = m_.total.cells;
-    data.units = Matrix(1, shape_.columns, m_.unit);
-    data.gains = Matrix(1, shape_.columns, 1 / m_.unit);
-    data.score_unit = std::sqrt(m_.unit);
-    data.variance_floor = m_.variance_floor;
-    Problem problem = problem_of(nullptr, data, options_);
-    set_priors(problem, options_.score_prior, options_.component_prior);
-    return problem;
-  }
-
+  // The model so far, with the sums of its rows.
   State state() const {
     State state;
-    state.nonnegative = true;
-    state.rank = rank();
-    state.columns = m_.components;
-    state.row_sums = m_.total.scores;
-    state.column_sums = FactorSums(rank());
-    state.column_sums.means = unpack_symmetric(second_moments(m_.components, 1).data(), rank());
+    const double score_unit = state.coordinates.score_unit = std::sqrt(m_.unit);
+    const Matrix units(1, shape_.columns, m_.unit);
+    const auto prior = [&](const std::optional<Given>& given) {
+      return given ? AnyPrior(*given) : Ard({true}, {options_.a1, options_.b1});
+    };
+    state.row_prior = prior(given_prior(options_.score_prior, Matrix(1, 1, score_unit)));
+    state.column_prior =
+        prior(given_prior(options_.component_prior, scaled(units, 1 / score_unit)));
+    state.likelihood.columns = {units, inverses(units), {}, m_.variance_floor, {}, {}};
+    state.likelihood.prior = {{options_.a0, options_.b0}};
     const double cells = std::max(m_.total.cells, 1.0);
-    state.noise = single_gaussian(cells, m_.squared_error + cells * m_.variance_floor,
-                                  {{options_.a0, options_.b0}});
+    state.likelihood.learn(cells, m_.squared_error + cells * m_.variance_floor);
+    state.rank = rank();
+    state.n_rows = std::max<Index>(1, std::llround(m_.total.rows));
+    state.row_sums = m_.total.scores;
+    state.columns = m_.components;
+    state.column_sums = sums_of(m_.components, 1);
     return state;
   }
 
   void forget() {
     const double keep = options_.forgetting;
     if (keep == 1 || m_.rows_seen == 0) return;
-    const FactorFamily prior = family_of(problem(), state(), Side::columns);
+    const ItemPrior prior = state().item_prior(Side::columns);
     m_.location = m_.location.clone();
     m_.precision = m_.precision.clone();
     for (Index j = 0; j < shape_.columns; ++j) {
       for (Index k = 0; k < rank(); ++k) {
         const double kept = keep * m_.precision(j, k),
-                     restored = (1 - keep) * row_or_shared(prior.prior_precision, j)[k];
+                     restored = (1 - keep) * row_or_shared(prior.precision, j)[k];
         m_.precision(j, k) = kept + restored;
         m_.location(j, k) =
-            (kept * m_.location(j, k) + restored * row_or_shared(prior.prior_mean, j)[k]) /
+            (kept * m_.location(j, k) + restored * row_or_shared(prior.mean, j)[k]) /
             (kept + restored);
       }
     }
@@ -170,7 +162,7 @@ class Stream {
     bound_ += (scored ? *scored : score(rows)).bound;
   }
 
-  Scored score(const MatrixView& rows) const { return score_rows(problem(), state(), rows, poll_); }
+  Scored score(const MatrixView& rows) const { return score_rows(state(), rows, threads_, poll_); }
 
   double noise_variance() const {
     return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor;
@@ -210,31 +202,29 @@ class Stream {
 
   // From all the evidence; or, given a batch's, with the last posterior as the prior.
   void update_components(const Evidence* batch) {
-    const Problem given = problem();
     const State now = state();
-    FactorFamily family = family_of(given, now, Side::columns);
-    family.most_sweeps = 10;
-    family.least_share = 0.01;
-    family.least_gain = 1e-3;
-    if (batch) family.prior_mean = m_.location, family.prior_precision = m_.precision;
+    ItemPrior prior = now.item_prior(Side::columns);
+    prior.effort = {10, 1e-3, 0.01};
+    if (batch) prior.mean = m_.location, prior.precision = m_.precision;
     const Evidence& evidence = batch ? *batch : m_.total;
     const Matrix& gram = evidence.gram;
 
-    const double noise_precision = 2 * now.noise.components[0].quadratic;
-    const SolvedColumns solved = solve_columns(family, m_.components.mean, gram, evidence.rhs,
-                                               noise_precision, evidence.energy, given.threads);
+    const double noise_precision = 2 * now.likelihood.noise.components[0].quadratic;
+    const SolvedColumns solved =
+        solve_columns(prior, m_.components.mean,
+                      {gram, evidence.rhs, noise_precision, evidence.energy}, threads_);
     m_.components = solved.columns;
     Matrix precision(shape_.columns, rank());
     for (Index j = 0; j < shape_.columns; ++j) {
       for (Index k = 0; k < rank(); ++k) {
-        precision(j, k) = row_or_shared(family.prior_precision, j)[k] +
+        precision(j, k) = row_or_shared(prior.precision, j)[k] +
                           noise_precision * row_or_shared(gram, j)[packed(k, k)];
       }
     }
     m_.location = solved.locations;
     m_.precision = precision;
-    const double error =
-        std::max(sum(solved.errors), 10 * given.data.rounding() * sum(evidence.energy));
+    const double error = std::max(sum(solved.errors),
+                                  10 * rounding_of(shape_.single_precision) * sum(evidence.energy));
     m_.squared_error = error + (batch ? m_.squared_error : 0.0);
   }
 
@@ -249,7 +239,7 @@ class Stream {
     if (!young) options.max_iter = std::min(options.max_iter, kMostRefitIterations);
     options.component_prior = options_.component_prior;
     options.score_prior = options_.score_prior;
-    LocalExecutor executor(X.view, available_threads(options.threads), poll_);
+    LocalExecutor executor(X.view, threads_, poll_);
     if (profile_in_units(executor, Matrix(1, shape_.columns, m_.unit)).observed == 0)
       return std::nullopt;
     const Fitted fitted = fit_batch(executor, options, {nullptr, poll_});
@@ -270,11 +260,7 @@ class Stream {
         m_.components.mean, scaled(weights, shape_.columns / std::max(sum(weights), 1e-300)));
     const Matrix gram = pack_symmetric(inner_products(weighted, m_.components.mean));
     const Matrix rhs = inner_products(old_components, weighted);
-    Factor map{Matrix(rhs.rows(), rank()), {}, Covariance::none};
-    const FactorFamily least_squares{
-        true, true, Matrix(1, rank()), Matrix(1, rank(), 1e-9), {}, 0.0, 2000, 0.0, 1e-12};
-    solve_all(least_squares, {gram.data(), 0, rhs.data(), rank()}, map, 1);
-    return map.mean;
+    return nonnegative_least_squares(gram, rhs);
   }
 
   void refit(bool young) {
@@ -301,7 +287,8 @@ class Stream {
     const bool new_units = all_held || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
     if (new_units && !all_held) past = combined(0, past, 0, past);
     if (new_units)
-      m_.unit = fitted->frozen.feature_units[0], m_.variance_floor = fitted->frozen.variance_floor;
+      m_.unit = fitted->likelihood->feature_units[0],
+      m_.variance_floor = fitted->likelihood->variance_floor;
     const Matrix to_working = scaled(identity(fitted->n_components), 1 / std::sqrt(m_.unit));
     m_.components = mapped(fitted->components, to_working, 1);
     // The refit's own scores and noise set the priors under which the held rows are scored.
@@ -334,6 +321,7 @@ class Stream {
   StreamMemory m_;
   const StreamOptions& options_;
   const Shape shape_;
+  const int threads_;
   const std::function<void()> poll_;
   const Index capacity_;
   double bound_ = 0.0;

@@ -100,6 +100,8 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors) {
                    view(a));
 }
 
+Matrix inverses(const Matrix& a) { return evaluated(view(a).cwiseInverse()); }
+
 double sum(const Matrix& a) { return std::accumulate(a.data(), a.data() + a.size(), 0.0); }
 
 double dot(const Matrix& a, const Matrix& b) {

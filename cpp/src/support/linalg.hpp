@@ -20,6 +20,7 @@ void add(Matrix& a, const Matrix& b, double factor = 1.0);
 Matrix scaled(const Matrix& a, double factor);
 // Row i times factors[i]; `a` itself if `factors` is empty.
 Matrix scaled_rows(const Matrix& a, const Matrix& factors);
+Matrix inverses(const Matrix& a);  // of each element
 double sum(const Matrix& a);
 double dot(const Matrix& a, const Matrix& b);
 Matrix stacked(const Matrix& top, const Matrix& bottom);

@@ -72,4 +72,12 @@ void NonnegativeSolver::solve(const double* gram, const double* rhs, double* u) 
   for (Index k = 0; k < order_; ++k) u[k] = std::max(u[k], 0.0);
 }
 
+Matrix nonnegative_least_squares(const Matrix& gram, const Matrix& rhs) {
+  Matrix lifted = gram.clone(), result(rhs.rows(), rhs.columns(), 1.0);
+  for (Index k = 0; k < rhs.columns(); ++k) lifted[packed(k, k)] += 1e-100;
+  NonnegativeSolver solver(rhs.columns());
+  for (Index i = 0; i < rhs.rows(); ++i) solver.solve(lifted.data(), rhs.row(i), result.row(i));
+  return result;
+}
+
 }  // namespace bayesmf::detail

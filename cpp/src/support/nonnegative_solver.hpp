@@ -27,4 +27,7 @@ class NonnegativeSolver {
   std::vector<double> triangle_, work_;
 };
 
+// The solution for each row of `rhs`, under one packed Gram matrix that may be singular.
+Matrix nonnegative_least_squares(const Matrix& gram, const Matrix& rhs);
+
 }  // namespace bayesmf::detail

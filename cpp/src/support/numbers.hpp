@@ -2,12 +2,15 @@
 #pragma once
 
 #include <limits>
+#include <numeric>
+#include <vector>
 
 #include "bayesmf/matrix.hpp"
 
 namespace bayesmf::detail {
 
 inline constexpr double kLogTwoPi = 1.8378770664093454836;
+inline constexpr double kDeviationsInMedian = 1.4826;  // a Gaussian's deviation over its median one
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
@@ -20,6 +23,13 @@ struct Range {
 constexpr double square(double x) { return x * x; }
 constexpr Index divide_up(Index n, Index step) { return (n + step - 1) / step; }
 constexpr Index round_up(Index n, Index step) { return divide_up(n, step) * step; }
+
+// 0, 1, ..., n - 1.
+inline std::vector<Index> all_of(Index n) {
+  std::vector<Index> indices(n);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
 
 // A symmetric matrix is packed as its lower triangle, row by row.
 constexpr Index packed_size(Index order) { return order * (order + 1) / 2; }

@@ -41,19 +41,20 @@ BAYESMF_RECORD(Noise, s.family, s.components, s.feature_scales, s.candidates, s.
 BAYESMF_RECORD(ScalePrior, s.degrees_of_freedom, s.mean)
 BAYESMF_RECORD(MissingCurve, s.thresholds, s.widths, s.random_share)
 BAYESMF_RECORD(BrightnessPrior, s.mean, s.deviation)
-BAYESMF_RECORD(Frozen, s.feature_units, s.score_units, s.prior_mean, s.prior_precision,
-               s.prior_axes, s.error_quantiles, s.variance_floor, s.feature_floors,
-               s.sample_scale_prior, s.nonnegative, s.center, s.outlier_grid, s.deviation_units,
-               s.typical_deviations, s.detection_limits, s.missing_curve, s.mixing_axes,
-               s.mixing_variances, s.brightness)
+BAYESMF_RECORD(ScorePrior, s.units, s.mean, s.precision, s.axes, s.brightness)
+BAYESMF_RECORD(CellLikelihood, s.feature_units, s.error_quantiles, s.variance_floor,
+               s.feature_floors, s.sample_scale_prior, s.outlier_grid, s.deviation_units,
+               s.typical_deviations, s.detection_limits, s.missing_curve)
+BAYESMF_RECORD(Mixing, s.axes, s.variances)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
                s.negative_share, s.spread_ratio, s.disconnected, s.n_censored, s.censored_columns)
 BAYESMF_RECORD(CountModel, s.dispersion, s.weight_dispersion, s.geometric, s.shares, s.levels,
                s.cellwise, s.prior_shape, s.prior_mean, s.mean_depth, s.depth_spread,
                s.fractional_share, s.largest_count)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
-               s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data, s.frozen,
-               s.n_known, s.covariate_effects, s.covariate_effect_deviations, s.counts)
+               s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data,
+               s.nonnegative, s.center, s.mixing, s.n_known, s.covariate_effects,
+               s.covariate_effect_deviations, s.score_prior, s.likelihood, s.counts)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)
 
 }  // namespace bayesmf

@@ -1,7 +1,9 @@
 // Random numbers that are the same on every platform, which <random>'s distributions are not.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "bayesmf/matrix.hpp"
 
@@ -25,5 +27,21 @@ class Random {
   }
   std::uint64_t state_;
 };
+
+// `count` of the numbers below n, in increasing order, one from each of `count` equal strata.
+inline std::vector<Index> stratified(Index n, Index count, Random& random) {
+  const auto edge = [&](Index c) { return static_cast<Index>(1.0 * n * c / count); };
+  std::vector<Index> chosen(count);
+  for (Index c = 0; c < count; ++c) chosen[c] = edge(c) + random.below(edge(c + 1) - edge(c));
+  return chosen;
+}
+
+// Puts `wanted` among the sorted `chosen`, instead of a neighbour, and returns its place.
+inline Index include(std::vector<Index>& chosen, Index wanted) {
+  const auto place =
+      std::min(std::lower_bound(chosen.begin(), chosen.end(), wanted), chosen.end() - 1);
+  *place = wanted;
+  return place - chosen.begin();
+}
 
 }  // namespace bayesmf::detail

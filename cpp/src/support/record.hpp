@@ -1,7 +1,8 @@
 // Structs as flat maps of numbers, words and arrays: the form in which they cross to Python, travel
 // between workers and are saved. A struct takes part through
 //   BAYESMF_RECORD(Struct, s.first_member, s.second_member)
-// in its own namespace, and an enum through a function `names(Enum)`.
+// in its own namespace, and an enum through a function `names(Enum)`. Of a variant, the record has
+// the alternative's place as `kind`, beside that alternative's members.
 #pragma once
 
 #include <algorithm>
@@ -19,17 +20,20 @@
 #include "bayesmf/matrix.hpp"
 #include "support/require.hpp"
 
-#define BAYESMF_RECORD(Struct, ...)                                       \
-  template <class Visitor>                                                \
-  void fields(Visitor& visitor, Struct& s) {                              \
-    ::bayesmf::detail::visit_members(visitor, #__VA_ARGS__, __VA_ARGS__); \
+// The body of a `fields` function, for a struct that is a template and so needs its own.
+#define BAYESMF_FIELDS(...) ::bayesmf::detail::visit_members(visitor, #__VA_ARGS__, __VA_ARGS__)
+
+#define BAYESMF_RECORD(Struct, ...)          \
+  template <class Visitor>                   \
+  void fields(Visitor& visitor, Struct& s) { \
+    BAYESMF_FIELDS(__VA_ARGS__);             \
   }
 
-#define BAYESMF_DERIVED_RECORD(Struct, Base, ...)                         \
-  template <class Visitor>                                                \
-  void fields(Visitor& visitor, Struct& s) {                              \
-    fields(visitor, static_cast<Base&>(s));                               \
-    ::bayesmf::detail::visit_members(visitor, #__VA_ARGS__, __VA_ARGS__); \
+#define BAYESMF_DERIVED_RECORD(Struct, Base, ...) \
+  template <class Visitor>                        \
+  void fields(Visitor& visitor, Struct& s) {      \
+    fields(visitor, static_cast<Base&>(s));       \
+    BAYESMF_FIELDS(__VA_ARGS__);                  \
   }
 
 namespace bayesmf::detail {
@@ -170,6 +174,24 @@ class RecordReader {
   const Record& record_;
   std::string prefix_;
 };
+
+template <class... Kinds>
+void fields(RecordWriter& writer, std::variant<Kinds...>& value) {
+  std::size_t kind = value.index();
+  writer("kind", kind);
+  std::visit([&](auto& held) { fields(writer, held); }, value);
+}
+
+template <class... Kinds>
+void fields(RecordReader& reader, std::variant<Kinds...>& value) {
+  std::size_t kind = 0, place = 0;
+  reader("kind", kind);
+  ((place++ == kind ? fields(reader, value.template emplace<Kinds>()) : void()), ...);
+}
+
+// A struct without members needs no list of them.
+template <class Visitor, class T>
+std::enable_if_t<std::is_empty_v<T>> fields(Visitor&, T&) {}
 
 template <class T>
 Record to_record(T value) {

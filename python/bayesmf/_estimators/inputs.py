@@ -82,7 +82,7 @@ class MatrixEstimator(Estimator):
         self._check_takes(**sides)
         fitted = self._fitted
         had = {
-            "std": fitted.model["frozen.deviation_units"].size > 0,
+            "std": fitted.has_std,
             "covariates": bool(fitted.design),
         }
         for name, was_given in had.items():

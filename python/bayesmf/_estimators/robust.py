@@ -142,7 +142,7 @@ class RobustMF(ContinuousFactorization):
 def _offsets(fitted: Fitted, means: Any, place: int) -> Any:
     """Return the offsets at this place after the components, or zeros if the model has none."""
     rank = int(fitted.model["n_components"])
-    count = ("none", "features", "both").index(fitted.model["frozen.center"])
+    count = ("none", "features", "both").index(fitted.model["center"])
     return means[:, rank + place : rank + min(place + 1, count)].sum(axis=1).astype(fitted.dtype)
 
 

@@ -61,7 +61,7 @@ def warn_of_empty(rows: int, columns: int = 0) -> None:
 
 def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
     """`whole` is false for one batch of a stream, where an empty column needs no warning."""
-    if not model["frozen.missing_curve.thresholds"].size:
+    if not len(model.get("likelihood.missing_curve.thresholds", ())):
         warn_of_empty(int(model["data.empty_rows"]), int(model["data.empty_columns"]) * whole)
     elif count := int(model["data.empty_columns"]):
         warn(f"{count} column(s) of X are wholly missing. Their values are rough guesses.")
@@ -76,7 +76,7 @@ def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
             "them together. Values filled in between the groups are arbitrary, and their intervals "
             "too narrow. Fit each group on its own, or add samples that were measured in both."
         )
-    if model["frozen.nonnegative"] and model["data.negative_share"] > 0.5:
+    if model["nonnegative"] and model["data.negative_share"] > 0.5:
         warn(
             f"{model['data.negative_share']:.0%} of the mass of X is negative, which non-negative "
             "factors cannot fit. Shift the data, or use RobustMF."

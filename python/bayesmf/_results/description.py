@@ -59,7 +59,7 @@ def known_count(model: Any) -> int:
 def fitted_count(model: Any, n_samples: int, with_components: bool) -> int:
     """How many numbers were fitted to these samples: their scores, and perhaps the components."""
     record = model._fitted.model
-    center, n_effects = record["frozen.center"], len(record["covariate_effects"])
+    center, n_effects = record["center"], len(record["covariate_effects"])
     for_sample = model.n_components_ + (center == "both")
     for_feature = model.n_components_ - known_count(model) + (center != "none") + n_effects
     return int(n_samples * for_sample + with_components * model.n_features_in_ * for_feature)
@@ -68,7 +68,7 @@ def fitted_count(model: Any, n_samples: int, with_components: bool) -> int:
 def sample_properties(model: Any, scores: Factor) -> dict[str, np.ndarray]:
     """What the model knows of each of these rows besides its scores on the components."""
     record, rank, found = model._fitted.model, model.n_components_, {}
-    if record["frozen.center"] == "both":
+    if record["center"] == "both":
         # The rows' offsets are the coordinate after the features' offsets.
         found["offset"] = (
             scores["mean"][:, rank + 1] * record["components.mean"][:, rank + 1].mean()

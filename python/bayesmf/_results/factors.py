@@ -40,6 +40,11 @@ class Fitted:
         return len(self.scores["mean"]) > 0
 
     @property
+    def has_std(self) -> bool:
+        """Whether the cells came with known deviations."""
+        return np.size(self.model.get("likelihood.deviation_units", ())) > 0
+
+    @property
     def lacks_covariates(self) -> bool:
         """Whether `without_covariates` has removed any."""
         return bool(self.design and np.isnan(self.model["scores.mean"][:1]).any())
@@ -84,12 +89,10 @@ def score_means(model: Record, scores: Factor) -> np.ndarray:
 
 def score_deviations(model: Record, scores: Factor) -> np.ndarray:
     """Return the deviations of the components' scores. The scores may be lazy."""
-    rank, axes = int(model["n_components"]), model["frozen.mixing_axes"]
+    rank, axes = int(model["n_components"]), model["mixing.axes"]
     spread = deviations(scores, rank, model["variance_scale"])
     if has_fractions(model) and rank:
         return fraction_deviations(model, scores["mean"], spread)
     if axes.size == 0:
         return spread
-    return np.sqrt(
-        spread**2 + (scores["mean"][:, :rank] @ axes) ** 2 @ model["frozen.mixing_variances"]
-    )
+    return np.sqrt(spread**2 + (scores["mean"][:, :rank] @ axes) ** 2 @ model["mixing.variances"])

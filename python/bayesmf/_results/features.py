@@ -25,7 +25,7 @@ _NEGLIGIBLE_WEIGHT = 0.1
 
 
 def is_nonnegative(model: Any) -> bool:
-    return bool(model._fitted.model["frozen.nonnegative"])
+    return bool(model._fitted.model["nonnegative"])
 
 
 def noise_units(model: Any) -> np.ndarray:
@@ -33,7 +33,7 @@ def noise_units(model: Any) -> np.ndarray:
     scales = model.noise_.feature_scales.astype(np.float64)
     if not has_std(model):
         return scales
-    return scales * model._fitted.model["frozen.typical_deviations"][0]
+    return scales * model._fitted.model["likelihood.typical_deviations"][0]
 
 
 def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:

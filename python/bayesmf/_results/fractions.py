@@ -8,7 +8,7 @@ from bayesmf._native.records import Record
 
 
 def has_fractions(model: Record) -> bool:
-    return "frozen.brightness.mean" in model
+    return "score_prior.brightness.mean" in model
 
 
 def fractions_of(products: Any) -> Any:
@@ -23,7 +23,7 @@ def fraction_deviations(model: Record, products: Any, spread: Any) -> Any:
     Similar components can trade their shares, so `spread` is far too small. The inverse of the
     components' cosine matrix corrects that, and the delta method carries it to the fractions.
     """
-    components = model["components.mean"] / model["frozen.feature_units"].T
+    components = model["components.mean"] / model["likelihood.feature_units"].T
     components = components / np.abs(components).max(axis=0, initial=1e-300)
     components /= np.maximum(np.linalg.norm(components, axis=0), 1)
     cosines = components.T @ components

@@ -59,11 +59,11 @@ def has_feature_scales(model: Any) -> bool:
 
 def has_sample_scales(model: Any) -> bool:
     """Whether rows have noise scales, new ones as well as those of the fit."""
-    return "frozen.sample_scale_prior.mean" in model._fitted.model
+    return "likelihood.sample_scale_prior.mean" in model._fitted.model
 
 
 def has_std(model: Any) -> bool:
-    return model._fitted.model["frozen.deviation_units"].size > 0
+    return model._fitted.has_std
 
 
 def scale_owners(model: Any) -> list[str]:

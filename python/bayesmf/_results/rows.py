@@ -42,7 +42,7 @@ class Query:
             return core.row_bound(self.model, table.for_core(), self.threads)
 
     def fill(self, results: Sequence[np.ndarray], scores: Factor, table: Table | None) -> None:
-        one_image = self.model.get("frozen.outlier_grid.whole_matrix")
+        one_image = self.model.get("likelihood.outlier_grid.whole_matrix")
         for run in [slice(None)] if one_image else row_runs(results[0].shape):
             cells = table.rows(run) if table and self.needs_cells else None
             parts = self.answer(self, rows_of(scores, run), cells)

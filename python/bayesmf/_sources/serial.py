@@ -64,7 +64,7 @@ class SerialExecutor:
         return scores
 
     def _cells(self, message: Record) -> Iterator[Any]:
-        if message["task"] not in ("store", "scales") or message["covariate_gains"].size:
+        if message["reads_cells"]:
             return (table.for_core() for table in self._matrix.tables())
         # Such a pass only counts the rows, so spare the disk.
         return (np.zeros((run.stop - run.start, 1)) for run in self.runs)

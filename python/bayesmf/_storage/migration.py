@@ -37,6 +37,15 @@ _ZERO_BEFORE_2 = (
     "frozen.missing_curve.random_share",
     "n_known",
 )
+_PARTS_SINCE_3 = {
+    "nonnegative": "nonnegative",
+    "center": "center",
+    "mixing_": "mixing.",
+    "prior_": "score_prior.",
+    "score_units": "score_prior.units",
+    "brightness": "score_prior.brightness",
+    "": "likelihood.",
+}
 
 
 def _to_version_2(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
@@ -60,9 +69,19 @@ def _to_version_2(estimator: str, model: Record, stream: Record) -> tuple[Record
     return kept | added, stream and stream | {"components.noise_scales": empty, "converged": 1.0}
 
 
+def _name_in_parts(key: str) -> str:
+    for old, new in _PARTS_SINCE_3.items():
+        key = key.replace(f"frozen.{old}", new)
+    return key
+
+
 def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
-    """A stream of version 2 always had its kept rows, so it needed no stand-ins for them."""
-    if stream:
+    """Version 2 had the model's parts under one name, with placeholders in a model of counts."""
+    model = {_name_in_parts(key): value for key, value in model.items()}
+    if estimator == "CountNMF":
+        placeholders = ("likelihood.", "score_prior.")
+        model = {key: value for key, value in model.items() if not key.startswith(placeholders)}
+    if stream:  # it always had its kept rows, so it needed no stand-ins for them
         stream = stream | {"stand_ins": np.empty((0, 0)), "stand_in_variance": 0.0}
     return model, stream
 

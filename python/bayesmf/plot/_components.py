@@ -56,7 +56,7 @@ def weights_with_ends(model: Any, index: int, stability: Any = None) -> np.ndarr
             [weights, stability.components_low[index], stability.components_high[index]]
         )
     margins = Z_95 * model.components_std_[index]
-    least = 0 if model._fitted.model["frozen.nonnegative"] else -np.inf
+    least = 0 if model._fitted.model["nonnegative"] else -np.inf
     return np.array([weights, np.maximum(weights - margins, least), weights + margins])
 
 

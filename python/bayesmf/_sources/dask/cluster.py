@@ -30,7 +30,6 @@ T = TypeVar("T")
 
 _MOST_ATTEMPTS = 8  # of one pass
 _SECONDS_WITHOUT_WORKERS = 600
-_MAKE_ROWS = ("sweep", "store", "count_sweep", "count_inspect")
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class ClusterExecutor:
             for b in blocks
         )
         graph, total, rows = pass_graph(uuid.uuid4().hex, shared, arguments)
-        wanted = [total, *rows] if message["task"] in _MAKE_ROWS else [total]
+        wanted = [total, *rows] if message["makes_rows"] else [total]
         statistics, *futures = self._client.get(graph, wanted, sync=False)
         found = statistics.result()
         wait(futures)  # before the message is dropped

@@ -1,0 +1,37 @@
+// The learned noise as a distribution of residuals.
+#pragma once
+
+#include <vector>
+
+#include "likelihoods/mixture.hpp"
+
+namespace bayesmf::detail {
+
+// The components from narrow to wide, times `unit`, with the outliers' ones marked.
+std::vector<NoiseComponent> described(const Mixture& mixture, double unit);
+
+// The mean square of the components that are not the outliers'.
+double bulk_variance(const std::vector<NoiseComponent>& components);
+
+inline double bulk_variance(const Mixture& mixture) {
+  return bulk_variance(described(mixture, 1.0));
+}
+
+double noise_median(const std::vector<NoiseComponent>& components);
+
+// The log density of a residual that the fit's own variance blurs. Besides the outliers that the
+// fit met, any cell may be wild, so that no single one is impossible.
+double log_predictive(const std::vector<NoiseComponent>& components, double residual,
+                      double variance);
+
+// The log odds that it is an outlier or wild, and not part of the bulk.
+double log_outlier_odds(const std::vector<NoiseComponent>& components, double residual,
+                        double variance);
+
+// The mixture that they describe. It scores cells, but cannot go on learning.
+Mixture mixture_of(const std::vector<NoiseComponent>& components);
+
+// The components times `unit`.
+std::vector<NoiseComponent> scaled(std::vector<NoiseComponent> components, double unit);
+
+}  // namespace bayesmf::detail

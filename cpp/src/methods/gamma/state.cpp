@@ -1,0 +1,195 @@
+#include "methods/gamma/state.hpp"
+
+#include <cmath>
+
+#include "factors/gamma_posterior.hpp"
+
+#include "special/gamma.hpp"
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// The least loading and the least mean of a prior. Both keep products within the range of a float.
+constexpr double kLeastLoading = 1e-15, kLeastPriorMean = 1e-12;
+constexpr double kWorkForLoading = 200;  // multiply-adds
+// Mean-field posteriors are too narrow, so a shape above 1 feeds on its own shrinkage until the
+// component is lost. At the lower limit an unsupported item is already as good as zero.
+constexpr double kLeastShape = 0.05, kMostShape = 1.0;
+// Under a shape of a half, small scores go to zero. That is wanted for known components. For
+// learned ones it erases the differences between close types of single cells.
+constexpr double kLeastScoreShape = 0.6;
+
+// Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
+template <class Body>
+Matrix sum_over_columns(const CountProblem& problem, Index rows, Index rank, const Body& body) {
+  const Index columns = problem.data.shape.columns;
+  std::vector<Matrix> parts(threads_for(problem.threads, kWorkForLoading * columns * rank));
+  run_team(static_cast<int>(parts.size()), [&](const Team& team) {
+    body(team.share(columns), parts[team.rank] = Matrix(rows, rank));
+  });
+  for (std::size_t i = 1; i < parts.size(); ++i) add(parts[0], parts[i]);
+  return parts[0];
+}
+
+// Less the divergence of the posteriors from their priors, for the components from `first` on.
+double prior_bound(const GammaPriors& priors, const Matrix& sums, Index items, Index first) {
+  double bound = 0.0;
+  for (Index k = first; k < priors.shape.size(); ++k) {
+    bound += sums(gamma_sum::entropy, k) +
+             expected_log_prior(priors.shape[k], priors.mean[k], static_cast<double>(items),
+                                sums(gamma_sum::ratio, k), sums(gamma_sum::log_ratio, k));
+  }
+  return bound;
+}
+
+// The shape that maximises the bound solves log a - digamma(a) = gap. This is Minka's closed form
+// ("Estimating a Gamma distribution", 2002), which is within 1.5% of it.
+double best_shape(const Matrix& sums, Index k, Index items) {
+  const double gap = std::max(
+      std::log(sums(gamma_sum::ratio, k) / items) - sums(gamma_sum::log_ratio, k) / items, 1e-6);
+  return std::clamp((3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap), kLeastShape,
+                    kMostShape);
+}
+
+// Learns every mean, and the shapes of the components in `shaped`.
+GammaPriors learned(const GammaPriors& priors, const Matrix& before, const Matrix& after,
+                    Index items, Range shaped) {
+  GammaPriors next{priors.shape.clone(), priors.mean.clone()};
+  for (Index k = 0; k < next.mean.size(); ++k)
+    next.mean[k] = std::max(after[k] / items, kLeastPriorMean);
+  for (Index k = shaped.begin; k < shaped.end; ++k) next.shape[k] = best_shape(before, k, items);
+  return next;
+}
+
+SweepCounts sweep_from(const CountProblem& problem, const CountState& state, CountModel model) {
+  return {{state.rows, state.row_map},
+          state.columns.mean,
+          std::move(model),
+          problem.single_precision,
+          state.variational};
+}
+
+// Sets the columns of `next`, and returns the sum of their means over their shares.
+Matrix update_columns(const CountProblem& problem, const CountState& state, const CountSums& found,
+                      double momentum, CountState& next) {
+  const Index columns = problem.data.shape.columns, rank = state.rank(), known = problem.n_known();
+  const GammaPriors& priors = state.column_priors;
+  next.plain = Matrix::uninitialized(columns, rank);
+  next.columns = {Matrix::uninitialized(columns, rank), {}, Covariance::none};
+  if (state.variational)
+    next.columns = {next.columns.mean, Matrix(columns, rank), Covariance::diagonal};
+  return sum_over_columns(problem, 1, rank, [&](Range own, Matrix& ratios) {
+    for (Index j = own.begin; j < own.end; ++j) {
+      double *mean = next.columns.mean.row(j), *plain = next.plain.row(j);
+      const double* last = momentum > 0 ? state.plain.row(j) : plain;
+      const double inverse_share = 1 / problem.model.shares[j];
+      for (Index k = 0; k < known; ++k) mean[k] = plain[k] = problem.known(j, k);
+      for (Index k = known; k < rank; ++k) {
+        const double prior_rate = priors.shape[k] * inverse_share / priors.mean[k];
+        const double scale = 1 / (prior_rate + found.column_exposure(j, k));
+        plain[k] = (priors.shape[k] + found.column_counts(j, k)) * scale;
+        mean[k] = with_momentum(plain[k], last[k], momentum);
+        if (state.variational) next.columns.covariance(j, k) = mean[k] * scale;
+        ratios[k] += mean[k] * inverse_share;
+      }
+    }
+  });
+}
+
+}  // namespace
+
+CountModel model_of(const CountProblem& problem, const CountState& state, Matrix* column_sums) {
+  const Factor& columns = state.columns;
+  const Index rank = state.rank(), known = problem.n_known(), learned = rank - known;
+  CountModel model = problem.model;
+  model.weight_dispersion = state.dispersion;
+  model.cellwise = state.cellwise;
+  model.prior_shape = state.row_priors.shape;
+  model.prior_mean = state.row_priors.mean;
+  model.geometric = Matrix::uninitialized(columns.mean.rows(), rank);
+  const Matrix sums = sum_over_columns(problem, gamma_sum::size, rank, [&](Range own, Matrix& to) {
+    std::vector<double> logarithm(learned), entropy(learned);
+    for (Index j = own.begin; j < own.end; ++j) {
+      const double *mean = columns.mean.row(j), share = model.shares[j],
+                   log_share = std::log(share);
+      double* geometric = model.geometric.row(j);
+      for (Index k = 0; k < known; ++k) geometric[k] = std::max(mean[k], kLeastLoading);
+      gamma_terms(mean + known,
+                  columns.form == Covariance::none ? nullptr : columns.covariance.row(j) + known,
+                  learned, geometric + known, logarithm.data(), entropy.data());
+      for (Index k = known; k < rank; ++k) {
+        to(gamma_sum::ratio, k) += mean[k] / share;
+        to(gamma_sum::log_ratio, k) += logarithm[k - known] - log_share;
+        to(gamma_sum::entropy, k) += entropy[k - known];
+      }
+    }
+  });
+  if (column_sums) *column_sums = sums;
+  return model;
+}
+
+CountStep step(const CountProblem& problem, const CountState& state, double momentum) {
+  const Shape& shape = problem.data.shape;
+  Matrix column_sums;
+  SweepCounts request = sweep_from(problem, state, model_of(problem, state, &column_sums));
+  request.momentum = momentum;
+  const Answer<CountSums> found = problem.executor->run(request);
+
+  CountStep result{
+      -found.loss + prior_bound(state.row_priors, found.before, shape.rows, 0) +
+          prior_bound(state.column_priors, column_sums, shape.columns, problem.n_known()),
+      state};
+  CountState& next = result.next;
+  next.rows = found.rows;
+  next.row_map = {};
+  const Matrix ratios = update_columns(problem, state, found, momentum, next);
+  const bool has_spread = state.columns.form != Covariance::none;
+  const Index known = problem.n_known();
+  next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows,
+                            {0, has_spread ? state.rank() : 0});
+  for (Index k = known; k < state.rank(); ++k)
+    next.row_priors.shape[k] = std::max(next.row_priors.shape[k], kLeastScoreShape);
+  next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns,
+                               {known, has_spread ? state.rank() : known});
+  return result;
+}
+
+Matrix counts_of(const CountState& state, const Inspection& found) {
+  Matrix counts = product(Matrix(1, state.columns.mean.rows(), 1.0), state.columns.mean);
+  for (Index k = 0; k < counts.size(); ++k) counts[k] *= found.score_totals[k];
+  return counts;
+}
+
+Inspection inspect(const CountProblem& problem, const CountState& state) {
+  CountState points = state;
+  points.columns = means_of(state.columns);
+  const Answer<CountSums> found =
+      problem.executor->run(InspectCounts{sweep_from(problem, points, model_of(problem, points))});
+
+  const Matrix &mean = state.columns.mean, &shares = problem.model.shares;
+  Inspection result{found.loss,
+                    found.parameters,
+                    found.score_totals,
+                    found.gram,
+                    found.rows,
+                    problem.sampled_rows.empty()
+                        ? Factor()
+                        : problem.executor->run(Fetch{{found.rows}, problem.sampled_rows}),
+                    {mean, Matrix(mean.rows(), mean.columns()), Covariance::diagonal}};
+  // The share of a column that is wholly missing is unknown, and moves all its loadings together.
+  const double unknown = state.rank() * std::max(shares.size() * dot(shares, shares) - 1, 0.0);
+  for (Index j = 0; j < mean.rows(); ++j) {
+    for (Index k = problem.n_known(); k < state.rank(); ++k) {
+      const double information = found.column_counts(j, k);
+      const double inverse = 1 / (state.column_priors.shape[k] + information);
+      result.columns.covariance(j, k) =
+          square(mean(j, k)) * (inverse + (problem.data.n_observed[j] > 0 ? 0.0 : unknown));
+      result.parameters += information * inverse;
+    }
+  }
+  return result;
+}
+
+}  // namespace bayesmf::detail

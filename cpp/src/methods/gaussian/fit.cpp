@@ -1,0 +1,177 @@
+#include "methods/gaussian/fit.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "bayesmf/fit.hpp"
+#include "fit/driver.hpp"
+#include "methods/gaussian/calibration.hpp"
+#include "methods/gaussian/connectivity.hpp"
+#include "methods/gaussian/levels.hpp"
+#include "methods/gaussian/select/noise_selection.hpp"
+#include "methods/gaussian/start/fractions.hpp"
+#include "methods/gaussian/start/gaussian.hpp"
+#include "methods/gaussian/start/nonnegative.hpp"
+#include "model/checks.hpp"
+#include "model/missing_curve.hpp"
+#include "model/rotation.hpp"
+#include "result/summary.hpp"
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+
+namespace bayesmf::detail {
+
+namespace {
+
+using Starter = std::function<State(const Problem&, const NoiseRecipe&, Index attempt)>;
+
+Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSelection& selection,
+                 const Dropout& dropout) {
+  State state = run.best.state;
+  center_fully(state, problem.threads);
+  doubt_censored_levels(problem, dropout, state);
+
+  auto [posterior, scores] =
+      summarize(state, problem.fixed_rank ? problem.most_rank : state.rank, problem.threads);
+  posterior.likelihood->error_quantiles =
+      error_quantiles(leave_one_out(problem, state, posterior.variance_scale));
+  posterior.noise.candidates = selection.candidates;
+  posterior.converged = run.converged;
+  // To the caller, the cells under a curve of missing values are still missing.
+  posterior.data = dropout.curve.thresholds.empty() ? problem.data.summary : dropout.summary;
+  posterior.data.disconnected = is_disconnected(problem, state.rank);
+  const double jacobian = problem.data.log_jacobian();
+  for (const double bound : run.best_bounds) posterior.lower_bounds.push_back(bound + jacobian);
+
+  const Answer<Factor> stored = problem.executor->run(Store{scores, problem.scaling.rows});
+  posterior.noise.sample_scales =
+      problem.scaling.rows ? transposed(stored.noise_scales) : Matrix(1, state.n_rows, 1.0);
+  return {posterior, stored.rows};
+}
+
+// `finish` completes the problem once its units are known.
+Fitted fit_problem(Problem problem, const Dropout& dropout, const BatchOptions& options,
+                   const std::function<void(Problem&)>& finish, const Starter& start,
+                   Monitor& monitor, const Checkpoints& checkpoints) {
+  auto search = begin_search<GaussianMethod>(
+      problem.data, checkpoints, [&] { return select_noise(problem, options, monitor); });
+  const NoiseModel& noise = search.choice.model;
+  if (noise.scaling.columns != problem.scaling.columns)
+    problem.set_data(profile_of(*problem.executor, noise.scaling.columns, problem.threads));
+  problem.scaling = noise.scaling;
+  problem.expected_rank = search.choice.rank;
+  if (finish) finish(problem);
+  const GaussianRun run = best_run(
+      GaussianMethod{problem}, [&](Index attempt) { return start(problem, noise.recipe, attempt); },
+      search, options, monitor, checkpoints);
+  return result_of(problem, run, search.choice, dropout);
+}
+
+// Tells the executor which cells are censored.
+Dropout censor(Executor& executor, const BatchOptions& options, Censoring& censoring) {
+  censoring.limits = options.detection_limits;
+  executor.censor(censoring);
+  if (options.missingness == Missingness::random) return {};
+  const Profile data = profile_of(executor, true, available_threads(options.threads));
+  Dropout dropout = learn_dropout(executor, data);
+  dropout.summary = data.summary;
+  censoring.curve = dropout.curve;
+  censoring.typical_deviations = data.typical_deviations;
+  executor.censor(censoring);
+  return dropout;
+}
+
+std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions& options,
+                                          Center center) {
+  Problem problem;
+  const Dropout dropout = censor(executor, options, problem.likelihood.censoring);
+  problem.executor = &executor;
+  problem.threads = available_threads(options.threads);
+  problem.tol = options.tol;
+  problem.factor_prior = {options.a1, options.b1};
+  problem.likelihood.prior = {{options.a0, options.b0}, options.alpha};
+  problem.scaling = {options.scale == Scale::features || options.scale == Scale::both,
+                     options.scale == Scale::both};
+  problem.coordinates.center = center;
+  problem.coordinates.known = transposed(options.known_components);
+  problem.set_data(profile_of(executor, problem.scaling.columns, problem.threads));
+  problem.all_cells = problem.data.observed;
+
+  const Shape& shape = problem.data.shape;
+  problem.fixed_rank = options.n_components.has_value();
+  problem.most_rank = problem.fixed_rank
+                          ? *options.n_components - options.known_components.rows()
+                          : std::min({options.max_components.value_or(kDefaultMostRank), shape.rows,
+                                      shape.columns});
+  return {problem, dropout};
+}
+
+template <class Result, class Options>
+Result fit_in_memory(const MatrixView& X, const SideData& sides, const Options& options,
+                     const Callbacks& callbacks) {
+  check(X);
+  check(options, shape_of(X));
+  LocalExecutor executor({X, sides}, available_threads(options.threads), callbacks.poll);
+  const Fitted fitted = fit_batch(executor, options, callbacks);
+  Result result{fitted.posterior};
+  result.scores = row_state(fitted.scores).factor;
+  return result;
+}
+
+}  // namespace
+
+Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
+                 const Checkpoints& checkpoints) {
+  auto [problem, dropout] = batch_problem(executor, options, options.center);
+  check_covariates(problem.data, problem.coordinates);
+  problem.likelihood.grid = options.outlier_grid;
+  problem.learns_mean = !has_own_level(problem.data, problem.coordinates);
+  Monitor monitor(callbacks);
+  const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
+    return linear_start(problem, recipe, options.seed, attempt, monitor);
+  };
+  return fit_problem(problem, dropout, options, {}, start, monitor, checkpoints);
+}
+
+Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,
+                 const Checkpoints& checkpoints) {
+  const auto [problem, dropout] = batch_problem(executor, options, Center::none);
+  require(problem.coordinates.n_covariates() == 0,
+          "Non-negative factors cannot have covariates. Use RobustMF.");
+  const auto finish = [&](Problem& chosen) {
+    const Profile& data = chosen.data;
+    chosen.row_prior = given_prior(options.score_prior, Matrix(1, 1, data.score_unit));
+    chosen.column_prior =
+        given_prior(options.component_prior, scaled(data.units, 1 / data.score_unit));
+  };
+  Monitor monitor(callbacks);
+  const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
+    const auto begin = options.fractions ? fractions_start : nonnegative_start;
+    return begin(problem, recipe, options.inference, options.seed, attempt, monitor);
+  };
+  return fit_problem(problem, dropout, options, finish, start, monitor, checkpoints);
+}
+
+}  // namespace bayesmf::detail
+
+namespace bayesmf {
+
+RobustPosterior fit(const MatrixView& X, const SideData& sides, const RobustOptions& options,
+                    const Callbacks& callbacks) {
+  return detail::fit_in_memory<RobustPosterior>(X, sides, options, callbacks);
+}
+
+NmfPosterior fit(const MatrixView& X, const SideData& sides, const NmfOptions& options,
+                 const Callbacks& callbacks) {
+  return detail::fit_in_memory<NmfPosterior>(X, sides, options, callbacks);
+}
+
+RobustPosterior fit(const MatrixView& X, const RobustOptions& options, const Callbacks& callbacks) {
+  return fit(X, SideData{}, options, callbacks);
+}
+
+NmfPosterior fit(const MatrixView& X, const NmfOptions& options, const Callbacks& callbacks) {
+  return fit(X, SideData{}, options, callbacks);
+}
+
+}  // namespace bayesmf

@@ -1,0 +1,51 @@
+#include "methods/gaussian/method.hpp"
+
+#include "methods/gaussian/calibration.hpp"
+#include "methods/gaussian/step.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+
+Iteration<State> GaussianMethod::step(const State& state) const {
+  const Step step = take_step(problem, state);
+  const bool cellwise = state.likelihood.cellwise();
+  Iteration<State> iteration{{cellwise ? state : step.next, step.bound}, step.next, step.cautious};
+  if (cellwise)
+    iteration.evaluated.state.likelihood.variance_scale =
+        variance_scale(problem, state, step.cells);
+  iteration.next.likelihood.cool();
+  iteration.steady = state.likelihood.annealing.variance == 0;
+  // Under another weighting, the ELBO is rounded differently.
+  iteration.comparable = step.next.likelihood.weighting == state.likelihood.weighting;
+  iteration.finite =
+      !std::isinf(step.bound) &&
+      std::isfinite(sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +
+                    step.cells.log_evidence + step.next.likelihood.noise.divergence);
+  return iteration;
+}
+
+double GaussianMethod::lead(const Evaluated<State>& one, const Evaluated<State>& other) const {
+  return (one.bound - unearned_bound(problem, one.state)) -
+         (other.bound - unearned_bound(problem, other.state));
+}
+
+Progress GaussianMethod::progress(const char* stage, Index iteration, const State& state,
+                                  double bound) const {
+  return {stage, iteration, state.rank,
+          std::isfinite(bound) ? bound + problem.data.log_jacobian() : kNaN};
+}
+
+void converge(const Problem& problem, GaussianRun& run, Index most, const char* stage,
+              Monitor& monitor) {
+  const GaussianMethod method{problem};
+  for (Loop loop(method, run); !loop.finished(most, monitor);) loop.advance(stage, monitor);
+}
+
+State converged(const Problem& problem, const State& start, Index most, std::uint32_t seed,
+                Monitor& monitor) {
+  GaussianRun run(start, seed);
+  converge(problem, run, most, "start", monitor);
+  return run.best.state;
+}
+
+}  // namespace bayesmf::detail

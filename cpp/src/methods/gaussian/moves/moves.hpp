@@ -1,0 +1,49 @@
+// The moves of a fit of measurements. A new one is a file beside this one, a struct here, and an
+// entry in the method's list.
+#pragma once
+
+#include "fit/move.hpp"
+#include "methods/gaussian/problem.hpp"
+
+namespace bayesmf::detail {
+
+struct DropFactors : QuickMove {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+};
+
+struct MergeNoise : QuickMove {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+};
+
+struct Extrapolate : QuickMove {
+  static constexpr bool kDelaysEnd = false;
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+  void rejected(Index) { momentum /= 1.5; }
+
+  double momentum = 0.3;
+  Matrix last_columns;
+};
+BAYESMF_RECORD(Extrapolate, s.momentum, s.last_columns)
+
+struct MoveConstantIntoNoise : Trial {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+};
+
+struct RestartStuckLines : Trial {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+};
+
+struct AddFactors : Trial {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+
+  Index rank_before = 0;  // its latest proposal
+};
+BAYESMF_DERIVED_RECORD(AddFactors, Trial, s.rank_before)
+
+// Drops the factors that the prior finds dead. Returns whether there were any.
+bool drop_dead_factors(State& state, bool rank_is_given, int threads);
+
+// The nats that a state's ELBO owes to a constant factor that is no part of the data.
+double unearned_bound(const Problem& problem, const State& state);
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,58 @@
+// Everything that stays the same through a fit of measurements.
+#pragma once
+
+#include <optional>
+
+#include "priors/given.hpp"
+
+namespace bayesmf::detail {
+
+struct Problem {
+  Executor* executor = nullptr;
+  Profile data;
+  double all_cells = 0.0;  // observed in the whole matrix, of which `data` may be a sample
+  int threads = 1;
+  double tol = 0.0;
+  // Sweeps over a non-negative item are worth repeating while they are cheap beside the products
+  // that feed them.
+  Index item_sweeps = 6;
+
+  Index most_rank = 0;
+  bool fixed_rank = false;  // the rank is `most_rank`
+  Index expected_rank = 0;  // as found on a sample
+  Coordinates coordinates;
+  Gamma factor_prior;
+  bool learns_mean = false;                      // of the scores' prior
+  std::optional<Given> row_prior, column_prior;  // of non-negative factors; unset: learned
+
+  Likelihood likelihood;  // before any noise is learned
+  Scaling scaling;
+
+  bool is_sample() const { return data.observed < all_cells; }
+
+  // Takes these data, and the units that go with them.
+  void set_data(Profile profile) {
+    data = std::move(profile);
+    coordinates = coordinates_of(data, coordinates.center, coordinates.known);
+    likelihood.columns = data;
+    likelihood.prior.least_variance = data.least_variance;
+    likelihood.weighting = data.gaussian_weighting();
+  }
+
+  Effort effort(Side side) const {
+    const Index items = side == Side::rows ? data.shape.rows : data.shape.columns;
+    return {item_sweeps, 0.1 * tol * data.observed / items, 0.02, data.rounding()};
+  }
+
+  // The more there are, the easier it is for factors to fit outliers.
+  double parameters_per_cell(Index rank) const {
+    return 1.0 * rank * (data.shape.rows + data.shape.columns) / data.observed;
+  }
+};
+
+// The row posteriors with their pending map applied.
+inline Handle settled_rows(const Problem& problem, const State& state) {
+  return problem.executor->run(Store{state.row_source()}).rows;
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,153 @@
+#include "methods/gaussian/select/cross_validation.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "likelihoods/density.hpp"
+#include "model/rotation.hpp"
+#include "support/linalg.hpp"
+#include "support/statistics.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+// Telling models apart takes less patience than a fit does.
+constexpr Index kMostIterations = 60, kPilotIterations = 10;
+constexpr double kRoughTolerance = 1e-3;  // nats for each cell
+
+// A small matrix is fitted several times, until so many of its cells have been held out.
+constexpr double kHeldOutCells = 2400, kMostFolds = 4;
+
+// In a column's units. Fits that are exact to within this tie, however much more exact one is.
+constexpr double kFinestResolution = 0.01;
+
+// Each column's standard deviation.
+Matrix standard_deviations(const MatrixView& X) {
+  const Shape shape = shape_of(X);
+  std::vector<std::vector<double>> columns(shape.columns);
+  for (Index i = 0; i < shape.rows; ++i)
+    for_each_observed(X, i, [&](Index j, double x) { columns[j].push_back(x); });
+  Matrix deviations(1, shape.columns);
+  for (Index j = 0; j < shape.columns; ++j) {
+    const double center = mean(columns[j]);
+    double norm = 0.0;
+    for (const double x : columns[j]) norm = std::hypot(norm, x - center);
+    const double deviation = norm / std::sqrt(std::max<double>(columns[j].size(), 1));
+    if (deviation > 1e-13 * std::abs(center)) deviations[j] = deviation;
+  }
+  return deviations;
+}
+
+}  // namespace
+
+CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& monitor)
+    : whole_(problem), monitor_(monitor) {
+  const double held_out = std::min(cells, problem.data.observed) / 10;
+  const auto folds = static_cast<Index>(std::min(std::ceil(kHeldOutCells / held_out), kMostFolds));
+  for (const Holdout& holdout : hold_out(problem, cells, folds)) {
+    folds_.push_back({holdout, {holdout.training, problem.threads, monitor.callbacks().poll}, {}});
+  }
+  deviations_ = standard_deviations(folds_[0].holdout.training.values);
+}
+
+std::vector<LeftOut> CrossValidation::pilot(const NoiseRecipe& recipe) {
+  Setting& setting = setting_of(folds_[0], {});
+  GaussianRun& run = run_of(setting, recipe);
+  converge(setting.problem, run, kPilotIterations, "noise", monitor_);
+  return leave_one_out(setting.problem, run.best.state, 1.0);
+}
+
+Candidate CrossValidation::evaluate(const NoiseModel& model) {
+  Candidate candidate;
+  candidate.model = model;
+  for (Fold& fold : folds_) {
+    Setting& setting = setting_of(fold, model.scaling);
+    GaussianRun& run = run_of(setting, model.recipe);
+    converge(setting.problem, run, kMostIterations, "noise", monitor_);
+    const Profile& data = setting.problem.data;
+    if (!candidate.problem) candidate.problem = &setting.problem, candidate.state = run.best.state;
+    candidate.bound += (run.best.bound + data.log_jacobian()) / (data.observed * folds_.size());
+    score(setting.problem, run, fold.holdout.cells, candidate);
+  }
+  for (double* sum : {&candidate.log_density, &candidate.tied_share, &candidate.mean_error})
+    *sum /= std::max<double>(candidate.errors.size(), 1);
+  return candidate;
+}
+
+CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling& scaling) const {
+  std::optional<Setting>& setting = fold.settings[scaling.columns][scaling.rows];
+  if (setting) return *setting;
+  Problem sample = whole_;
+  sample.executor = &fold.executor;
+  sample.scaling = scaling;
+  sample.coordinates.known = fold.holdout.known;
+  sample.set_data(profile_of(fold.executor, scaling.columns, sample.threads));
+  sample.most_rank =
+      std::min({whole_.most_rank, sample.data.shape.rows, sample.data.shape.columns});
+  sample.tol = std::max(whole_.tol, kRoughTolerance);
+  sample.likelihood.grid.reset();
+  return setting.emplace(Setting{sample, {}, {}});
+}
+
+GaussianRun& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const {
+  if (const auto found = setting.runs.find(recipe); found != setting.runs.end())
+    return found->second;
+  const Problem& sample = setting.problem;
+  const bool robust = needs_robust_start(sample, recipe);
+  if (robust && !setting.start) setting.start = robust_start(sample, 0, 0, "noise", monitor_);
+  GaussianRun run(
+      robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
+
+  return setting.runs[recipe] = run;
+}
+
+void CrossValidation::score(const Problem& sample, const GaussianRun& run, const Matrix& cells,
+                            Candidate& candidate) const {
+  const State& state = run.best.state;
+  const Handle handle = settled_rows(sample, state);
+  const Factor& rows = row_state(handle).factor;
+  const Matrix gains = state.likelihood.gains(), floors = state.likelihood.scales.floors;
+  const std::vector<NoiseComponent> noise = described(state.likelihood.noise, 1.0);
+  // Skewed noise leaves an offset between the fit and the cells. That is the noise's own if the fit
+  // is left with less of a level than it. Otherwise it is an error, which users would see.
+  const Shape& shape = sample.data.shape;
+  const double level =
+      dot(state.row_sums.first, state.column_sums.first) / (1.0 * shape.rows * shape.columns);
+  const double offset = noise_median(noise),
+               location = std::abs(level) < 0.7 * std::abs(offset) ? offset : 0.0;
+  candidate.exact |= noise[0].deviation < kFinestResolution / 10;
+
+  for (Index c = 0; c < cells.rows(); ++c) {
+    const auto i = static_cast<Index>(cells(c, cell::row)),
+               j = static_cast<Index>(cells(c, cell::column));
+    const Moments fit = product_moments(rows, i, state.columns, j);
+    const double x = cells(c, cell::value),
+                 deviation = listed_side(cells, c, side_array::deviation);
+    const double scale = scale_of(rows, i) *
+                         (deviation > 0 ? deviation / sample.data.deviation_units[j] : 1.0),
+                 unit = scale / gains[j];
+    const double residual = std::clamp((x * gains[j] - fit.mean) / scale, -1e60, 1e60);
+    const double error = unit * std::abs(residual - location);
+    candidate.mean_error += error;
+    // A constant column has no density either, and its errors count against its value.
+    if (deviations_[j] == 0 && x == 0) continue;
+    candidate.errors.push_back(error / (deviation > 0        ? deviation
+                                        : deviations_[j] > 0 ? deviations_[j]
+                                                             : std::abs(x)));
+    if (deviations_[j] == 0) continue;
+    if (x == whole_.data.tied_value) {
+      ++candidate.tied_share;
+      continue;
+    }
+    // A rounded value stands for any in its step, so it is scored at a random one of them.
+    const double step =
+        std::max(whole_.data.resolution, kFinestResolution * sample.data.units[j]) * gains[j];
+    const double blur = state.likelihood.variance_scale * fit.variance() + square(step) / 12 +
+                        (floors.empty() ? 0.0 : floors[j]);
+    const double jitter = step * (Random(0, c).uniform() - 0.5);
+    candidate.log_density +=
+        log_predictive(noise, residual + jitter / scale, blur / square(scale)) - std::log(unit);
+  }
+}
+
+}  // namespace bayesmf::detail

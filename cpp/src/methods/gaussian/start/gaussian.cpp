@@ -1,0 +1,248 @@
+#include "methods/gaussian/start/gaussian.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "likelihoods/density.hpp"
+#include "methods/gaussian/spectrum.hpp"
+#include "methods/gaussian/step.hpp"
+#include "model/rotation.hpp"
+#include "priors/ard.hpp"
+#include "priors/ridge.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr Index kSpareFactors = 2;
+constexpr int kSweepsForSupplied = 3;
+constexpr Index kFirstProbe = 24;        // directions
+constexpr double kLastHuberDelta = 0.1;  // of the first
+
+// The columns' medians: as their offsets if there are any, and otherwise as one factor.
+State median_state(const Problem& problem) {
+  const Profile& data = problem.data;
+  const Coordinates& coordinates = problem.coordinates;
+  const Index offsets = coordinates.n_offsets(), known = coordinates.n_known();
+  const double level = std::sqrt(dot(data.medians, data.medians) / data.shape.columns);
+  const Index rank =
+      !has_own_level(data, coordinates) && known == 0 && level > 0 && problem.most_rank > 0;
+  const Index order = rank + coordinates.n_fixed();
+  Matrix row(1, order), columns(data.shape.columns, order);
+  if (rank + offsets > 0) row[0] = rank > 0 ? std::sqrt(level) : 1.0;
+  for (Index j = 0; j < columns.rows(); ++j) {
+    if (rank + offsets > 0) columns(j, 0) = data.medians[j] / row[0];
+    if (offsets > 1) columns(j, 1) = coordinates.sample_offset_unit * data.gains[j];
+    for (Index k = 0; k < known; ++k)
+      columns(j, order - known + k) =
+          coordinates.known(j, k) * data.gains[j] / coordinates.known_sizes[k];
+  }
+  State state = state_from(problem, row, columns, 1.0);
+  // Offsets begin as uncertain as a cell, so that their learned prior does not begin at zero width.
+  if (offsets > 0) state.column_sums.spread(0, 0) = 1.0 * data.shape.columns;
+  if (offsets > 1) state.row_sums.spread(1, 1) = 1.0 * data.shape.rows;
+  // What goes with a covariate or a known component may have to make up the whole level.
+  for (Index k = rank + offsets; k < order; ++k) {
+    const Side side = k < order - known ? Side::columns : Side::rows;
+    (side == Side::rows ? state.row_sums : state.column_sums).spread(k, k) =
+        (1 + square(level)) * state.items(side);
+  }
+  return state;
+}
+
+// Adds the covariates to the sums of rows that are otherwise all `row`.
+void add_covariates(const Problem& problem, const Matrix& row, FactorSums& sums) {
+  const Matrix& gains = problem.coordinates.covariate_gains;
+  if (gains.empty()) return;
+  Matrix map(gains.size(), row.size());
+  for (Index c = 0; c < gains.size(); ++c)
+    map(c, row.size() - problem.coordinates.n_supplied() + c) = gains[c];
+  const FactorSums own = mapped(problem.data.covariates, map);
+  add(sums, own);
+  add(sums.means, inner_products(row, own.first));
+  add(sums.means, inner_products(own.first, row));
+}
+
+// At full rank nothing would be left to tell the noise by. The last factor can still grow later.
+Index most_at_first(const Problem& problem) {
+  const Index full =
+      std::min(problem.data.shape.rows, problem.data.shape.columns) - problem.coordinates.n_fixed();
+  return problem.fixed_rank ? problem.most_rank
+                            : std::min(problem.most_rank, std::max<Index>(full - 1, 1));
+}
+
+// Adds the factors that the residual's spectrum shows, and `spare` more. Returns the share of the
+// residual that they should leave.
+double add_first_factors(const Problem& problem, State& state, Index spare, Random& random) {
+  // Missing values and robust weights make rows unequally noisy, which lifts the noise's own
+  // spectrum. So then take only what is well clear of it, and leave the rest to grow later.
+  const double margin = state.likelihood.uniform() ? 1.0 : 2.0;
+  // Most matrices have few factors, so look for a few before looking for many.
+  const Index most = problem.most_rank + 2;
+  Spectrum spectrum =
+      probe(problem, state, problem.fixed_rank ? most + 2 : std::min(most, kFirstProbe), random);
+  if (!problem.fixed_rank && most > kFirstProbe &&
+      std::max(spectrum.clear_by(margin), problem.expected_rank) > kFirstProbe - 4)
+    spectrum = probe(problem, state, most, random);
+  const Index clear = spectrum.clear_by(margin);
+  // Real spectra fall smoothly. It is easier to drop a weak factor later than to find it.
+  const Index unbroken = clear > 0 && !state.row_prior->form.point
+                             ? std::min(kFirstProbe, spectrum.up_to_gap(clear))
+                             : 0;
+  const Index count =
+      problem.fixed_rank
+          ? problem.most_rank
+          : std::min(most_at_first(problem),
+                     std::max(unbroken, std::max(clear, problem.expected_rank) + spare));
+  grow(problem, state, spectrum, count);
+  if (suits_descent(problem, state, state.rank)) begin_descent(state);
+  double left = 1.0;
+  for (Index k = 0; k < std::min(count, std::max(clear, unbroken)); ++k) left -= spectrum.shares[k];
+  return std::max(left, 1e-4);
+}
+
+void keep_to_most_rank(const Problem& problem, State& state) {
+  keep_first_factors(state, std::min(state.rank, most_at_first(problem)), problem.threads);
+}
+
+}  // namespace
+
+void set_priors(const Problem& problem, ItemForm form, std::optional<double> ridge, State& state) {
+  form.point = ridge.has_value();
+  const auto prior = [&](std::optional<Given> given) -> AnyPrior {
+    if (given && form.nonnegative) return given->form = form, *given;
+    if (ridge) return Ridge(form, *ridge);
+    return Ard(form, problem.factor_prior);
+  };
+  state.row_prior = prior(problem.row_prior);
+  form.learns_mean = false;
+  state.column_prior = prior(problem.column_prior);
+}
+
+State with_bound(const Problem& problem, State state) {
+  Likelihood& likelihood = state.likelihood;
+  const auto step_with = [&](const Scaling& scaling) {
+    likelihood.scales =
+        with_sides(likelihood.scales, scaling, likelihood.columns, likelihood.bulk_variance());
+    state = take_step(problem, state).next;
+  };
+  step_with({problem.scaling.columns, false});
+  // A row's scale is learned from its residuals before the step, so its scores must be in place.
+  if (problem.scaling.rows && !likelihood.scales.row_prior) {
+    likelihood.weighting = Weighting::cellwise;
+    step_with(problem.scaling);
+  }
+  return state;
+}
+
+State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
+                 double noise_variance) {
+  const Profile& data = problem.data;
+  State state;
+  state.coordinates = problem.coordinates;
+  set_priors(problem, {}, std::nullopt, state);
+  state.likelihood = problem.likelihood;
+  state.likelihood.learn(data.observed, data.observed * noise_variance);
+
+  Store store;
+  store.rows.start.mean = row;
+  store.rows.covariate_gains = state.coordinates.covariate_gains;
+  store.rows.first_covariate = row.size() - state.coordinates.n_supplied();
+  state.rank = row.size() - state.coordinates.n_fixed();
+  state.n_rows = data.shape.rows;
+  state.rows = problem.executor->run(store).rows;
+  state.row_sums = FactorSums(row.size());
+  state.row_sums.first = scaled(row, 1.0 * data.shape.rows);
+  state.row_sums.means = inner_products(row, state.row_sums.first);
+  add_covariates(problem, row, state.row_sums);
+  state.columns.mean = columns;
+  state.column_sums = sums_of(state.columns, problem.threads);
+  state.forget_bound();
+  return state;
+}
+
+// Principal component pursuit in factored form: reweighted sweeps of sqrt(m^2 + delta^2) with a
+// shrinking delta, and a ridge on both factors.
+RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attempt,
+                         const char* stage, Monitor& monitor) {
+  const Profile& data = problem.data;
+  Random random(seed, 1000 + attempt);
+  State state = median_state(problem);
+  state.likelihood.weighting = Weighting::cellwise;
+  state.likelihood.noise = huber_loss();
+  state.likelihood.learns = false;
+  // A constant column has a level that no other need share. The ridge would shrink that away and
+  // leave the whole column as outliers. Elsewhere a mean that is learned this early loses factors.
+  ItemForm form;
+  for (Index j = 0; j < data.shape.columns; ++j)
+    form.learns_mean |= problem.learns_mean && data.constant[j] && data.medians[j] != 0;
+  const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
+  const double ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
+  set_priors(problem, form, ridge * (attempt > 0 ? 0.6 + 0.7 * random.uniform() : 1.0), state);
+  state.likelihood.annealing.variance =
+      1.0;  // Huber's delta, squared, begins at the spread of a column
+  // The factors are for what the covariates and the known components leave.
+  for (int sweep = 0; sweep < kSweepsForSupplied && problem.coordinates.n_supplied() > 0; ++sweep)
+    state = take_step(problem, state).next;
+  add_first_factors(problem, state, kSpareFactors, random);
+  monitor.report({stage, 0, state.rank, kNaN});
+
+  // The more cells there are for each unknown, the faster the delta and the cooling can shrink.
+  const int sweeps = static_cast<int>(
+      std::clamp(50 * problem.parameters_per_cell(state.rank), 3.0, 10.0) + attempt % 3 * 2);
+  state.likelihood.annealing.rate = std::pow(kLastHuberDelta, 1.0 / sweeps);
+  CellSums cells;
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    state.likelihood.annealing.cool();
+    const Step step = take_step(problem, state);
+    state = step.next;
+    cells = step.cells;
+    monitor.report({stage, 0, state.rank, kNaN});
+  }
+  keep_to_most_rank(problem, state);
+  state.likelihood.annealing.rate =
+      std::clamp(5 * problem.parameters_per_cell(state.rank), 0.2, 0.9);
+  return {state, data.observed / cells.weight,
+          std::sqrt(cells.components(0, statistic::square) / data.observed)};
+}
+
+State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe) {
+  State state = start.state;
+  state.likelihood.noise = first_mixture(recipe, problem.data.observed, start.typical,
+                                         start.overall, problem.likelihood.prior);
+  state.likelihood.learns = true;
+  ItemForm form = state.row_prior->form;
+  form.learns_mean = problem.learns_mean;
+  set_priors(problem, form, std::nullopt, state);
+  state.forget_bound();
+  state.likelihood.annealing.variance = square(start.typical);
+  state = with_bound(problem, state);
+  if (recipe.family != NoiseFamily::gaussian || problem.scaling.rows || form.descends) return state;
+  // Gaussian noise needed the start only for the cells' side arrays.
+  state.likelihood.weighting = problem.data.gaussian_weighting();
+  state.likelihood.annealing.variance = 0.0;
+  return state;
+}
+
+State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) {
+  Random random(seed, 1000 + attempt);
+  State state = take_step(problem, median_state(problem)).next;
+  const double left =
+      add_first_factors(problem, state, problem.data.complete() ? 0 : kSpareFactors, random);
+  const double error = state.likelihood.noise.components[0].sums.square;
+  state.likelihood.learn(problem.data.observed, left * error);
+
+  state.row_prior.own().form.learns_mean = problem.learns_mean;
+  state = with_bound(problem, state);
+  if (state.rank <= most_at_first(problem)) return state;
+  keep_to_most_rank(problem, state);
+  return state.likelihood.cellwise() ? with_bound(problem, state) : state;
+}
+
+State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
+                   Index attempt, Monitor& monitor) {
+  if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
+  return with_noise(problem, robust_start(problem, seed, attempt, "start", monitor), recipe);
+}
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,44 @@
+// The likelihood of measurements: a cell is the low-rank part plus noise, which is a mixture times
+// the scales of the cell's row and column. It owns those parameters, and learns them from sums.
+#pragma once
+
+#include "likelihoods/density.hpp"
+#include "model/scales.hpp"
+
+namespace bayesmf::detail {
+
+struct Likelihood {
+  ColumnUnits columns;
+  Censoring censoring;
+  std::optional<OutlierGrid> grid;
+  NoisePrior prior;
+
+  Mixture noise;
+  Scales scales;
+  Weighting weighting = Weighting::cellwise;
+  Annealing annealing;
+  bool learns = true;           // or else its parameters are held
+  double variance_scale = 1.0;  // calibrates the variances of the low-rank part
+
+  bool uniform() const { return weighting == Weighting::uniform; }
+  bool cellwise() const { return weighting == Weighting::cellwise; }
+  double bulk_variance() const { return detail::bulk_variance(noise); }
+  // 1 x columns: from the data's units to weighted working units.
+  Matrix gains() const;
+  CellModel for_pass(bool single_precision) const;
+
+  // Its part of the ELBO, from the sums of a cellwise pass, or from a Gaussian's sum of E[e^2].
+  double bound(const CellSums& sums) const;
+  double bound(double cells, double squared_error) const;
+
+  // These two learn the noise from the same.
+  void learn(const CellSums& sums) { noise = updated(noise, sums.components, prior); }
+  void learn(double cells, double error) { noise = single_gaussian(cells, error, prior); }
+  void lower_floors() { detail::lower_floors(scales, columns, bulk_variance()); }
+  // Shrinks the annealing variance, to zero once it no longer matters.
+  void cool();
+};
+BAYESMF_RECORD(Likelihood, s.columns, s.censoring, s.grid, s.prior, s.noise, s.scales, s.weighting,
+               s.annealing, s.learns, s.variance_scale)
+
+}  // namespace bayesmf::detail

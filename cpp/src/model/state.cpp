@@ -1,0 +1,37 @@
+#include "model/state.hpp"
+
+namespace bayesmf::detail {
+
+Sweep sweep_from(const State& state, const Effort& effort, bool single_precision, int threads) {
+  Sweep sweep;
+  sweep.rows = state.row_source();
+  sweep.columns = state.columns;
+  // The terms of covariates and known components may nearly cancel, which floats cannot follow.
+  sweep.cells = state.likelihood.for_pass(single_precision && state.coordinates.n_supplied() == 0);
+  sweep.prior = state.item_prior(Side::rows);
+  sweep.prior.effort = effort;
+  sweep.row_scale_prior = state.likelihood.scales.row_prior;
+  if (sweep.cells.uniform()) sweep.shared_gram = second_moments(state.columns, threads);
+  return sweep;
+}
+
+Settle settle_from(const State& state, double rounding, bool single_precision, int threads) {
+  // A row whose scores have a mean square over this many times the prior's gets a wider prior.
+  // Otherwise the prior would pull it in, and all its cells would become outliers.
+  constexpr double kReach = 25.0;
+  const bool repeated = state.likelihood.cellwise();
+  const Effort effort{repeated ? 30 : 1000, 1e-7, 0.0, rounding};
+  Settle request{sweep_from(state, effort, single_precision, threads),
+                 state.likelihood.bulk_variance()};
+  request.collect_columns = false;
+  request.shared_gram = second_moments(state.columns, threads);
+  if (repeated) request.prior.reach = kReach * (state.order() + 1);
+  RowSource& rows = request.rows = {};
+  rows.start.mean = request.prior.mean.clone();
+  if (state.coordinates.n_offsets() > 0) rows.start.mean[state.rank] = 1.0;
+  rows.covariate_gains = state.coordinates.covariate_gains;
+  rows.first_covariate = state.order() - state.coordinates.n_supplied();
+  return request;
+}
+
+}  // namespace bayesmf::detail

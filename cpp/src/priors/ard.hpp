@@ -1,0 +1,30 @@
+// Automatic relevance determination: each coordinate has a Gaussian prior, or a half normal one,
+// whose precision has a Gamma prior. A factor that the data do not need gets a large precision, and
+// dies. Both sides share a factor's precision, unless the other side's prior fixes its size.
+#pragma once
+
+#include "model/state.hpp"
+
+namespace bayesmf::detail {
+
+struct Ard : PriorKind<Ard> {
+  explicit Ard(ItemForm items = {}, Gamma of_precisions = {}) : hyperprior(of_precisions) {
+    form = items;
+  }
+
+  ItemPrior of_items(const State& state, Side side) const override;
+  double bound(const State& state, Side side) const override;
+  std::vector<double> relevance(const State& state, bool rank_is_given) const override;
+  double balance(const State& state, double size) const override;
+  Symmetry symmetry() const override {
+    return form.nonnegative ? Symmetry::scaling : Symmetry::rotation;
+  }
+
+  // The posterior of a coordinate's precision.
+  Gamma precision(const State& state, Side side, Index k) const;
+
+  Gamma hyperprior;
+};
+BAYESMF_DERIVED_RECORD(Ard, Prior, s.hyperprior)
+
+}  // namespace bayesmf::detail
