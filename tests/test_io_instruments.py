@@ -192,7 +192,9 @@ def test_a_cube_is_pixels_by_bands(name):
 
 def test_a_tiff_of_many_bands_is_a_cube():
     tifffile.imwrite("a.tif", CUBE, photometric="minisblack", planarconfig="contig")
-    assert_array_equal(read("a.tif").values, CUBE.reshape(48, 5))
+    tifffile.imwrite("b.tif", CUBE, photometric="minisblack", metadata={"axes": "YXC"})
+    for name in "a.tif", "b.tif":
+        assert_array_equal(read(name).values, CUBE.reshape(48, 5))
 
 
 def test_matlab(tmp_path):

@@ -148,6 +148,7 @@ NO_DATA = {
     "N_unmapped": with_row("N_unmapped", X[0] * 900, at=0),
     "REV__P02768": with_row("REV__P02768", X[3], at=7),
     "LOQ (mg/L)": with_row("LOQ (mg/L)", [0.1, 0.2, 0.1, 0.5], at=0),
+    "DL": with_row("DL", [0.1, 0.2, 0.1, 0.5], at=0),
     "Limit of detection": with_row("Limit of detection", [0.1, 0.2, 0.1, 0.5]),
     "Measured in May": with_row("Measured in May", [np.nan] * 4),
     "Controls": with_row("Controls", [np.nan] * 4, at=12),
@@ -187,6 +188,11 @@ def test_what_may_be_the_summary_of_a_group_is_refused_with_both_cures(saved):
     assert saved(text, as_data="* mean").shape == (25, 4)
 
 
+def test_a_row_without_a_label_is_known_by_its_other_text(saved):
+    assert saved("id,site,a,b\n,LOD,0.1,0.2\nx,N,4,5\ny,S,6,3\n").shape == (2, 2)
+    assert "without a label: 1 row" in said(saved("id,site,a,b\n,W,1,2\nx,N,4,5\ny,S,6,3\n"))
+
+
 def test_a_file_of_limits_keeps_them(saved):
     assert saved("row,a,b\nLOD,0.1,0.2\n").values.tolist() == [[0.1, 0.2]]
 
@@ -221,6 +227,12 @@ def test_a_doubtful_code_is_refused_with_both_cures(saved, code):
         saved(text)
     assert_array_equal(saved(text, na_values=[code]).values, FRAME.mask(X > 7))
     assert_array_equal(saved(text, as_data=[code]).values, FRAME.mask(X > 7, code))
+
+
+def test_a_single_cell_is_a_doubtful_code_only_if_chance_cannot_explain_it(saved):
+    assert saved(FRAME.replace(X.max(), 99).to_csv).notes == ()
+    with pytest.raises(ValueError, match="9999 fills 1 cell"):
+        saved(FRAME.replace(X.max(), 9999).to_csv)
 
 
 def test_one_code_does_not_hide_another(saved):

@@ -45,7 +45,7 @@ def without_codes(matrix: Matrix, as_data: tuple[str, ...]) -> Matrix:
             found[code].append(count)
     for code, counts in found.items():
         text, count = str(code).removesuffix(".0"), sum(counts)
-        cells_found = counted(count, "cell")
+        cells_found, is_outermost = counted(count, "cell"), all(counts) and code in extremes
         if text in as_data or str(code) in as_data:
             continue
         if all(counts) and _CERTAIN.fullmatch(f"{code:.7g}"):
@@ -53,7 +53,7 @@ def without_codes(matrix: Matrix, as_data: tuple[str, ...]) -> Matrix:
             note = f"{text} is read as missing in {cells_found}; --as-data={text} keeps it."
             matrix = with_notes(matrix, note)
         # Among many skewed columns, some end in a single 99 by chance.
-        elif count >= 2 * len(counts) or (count > 1 and all(counts) and code in extremes):
+        elif count >= 2 * len(counts) or (is_outermost and (count > 1 or abs(code) >= 999)):
             raise ValueError(
                 f"{text} fills {cells_found}, far from the other values. If it means "
                 f"missing, pass --na-values={text}; if it was measured, pass --as-data={text}."

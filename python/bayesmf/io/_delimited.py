@@ -88,7 +88,7 @@ def split_rows(lines: list[str], first: int, sep: str, more: Iterable[str] = ())
             with suppress(csv.Error):
                 merged, last = next(reader), start + reader.line_num - 1
                 inside = sep.join(cell for cell in merged if "\n" in cell).replace("\n", sep)
-                # Between two stray quotes lie whole rows, with their numbers.
+                # If whole rows of numbers lie between the quotes, both quotes are stray text.
                 are_rows = min(len(cells), lines[last].count(sep) + 1) >= len(merged)
                 if not (are_rows and any(map(is_number, inside.split(sep)))):
                     cells, stop = merged, last + 1
@@ -116,11 +116,11 @@ def _find_separator(head: list[str]) -> str:
     texts = [text for text in head if text.strip(",;\t \n")]
     texts = [text for text in texts if text[0] not in "#!"] or texts
     present = [s for s in "\t;,| " if 2 * sum(s in t for t in texts[-30:]) >= len(texts[-30:])]
-    merit, evenness = {}, {}
+    merit, evenness = {}, {}  # characters in numbers; share of lines of the commonest length
     for sep in present if texts else ():
         starts = csv.reader((text[:2000].strip("\n") for text in texts[-30:]), delimiter=sep)
         size = sum(len(cell) + 1 for cells in starts for cell in cells if is_number(cell))
-        # Spaces also part the words of a label, so they must win clearly.
+        # Spaces also separate the words of a label, so they must win clearly.
         merit[sep] = size * (0.6 if sep == " " else 1.0)
         widths = Counter(len(_split_line(text, sep)[0]) for text in texts)
         widths[1] = 0
@@ -208,7 +208,7 @@ def _rewritten(rows: Iterable[Row], layout: Layout, body: Body) -> tuple[str, li
 
 
 def read_body(start: str, file: IO[str], sep: str, layout: Layout, options: ReadOptions) -> Body:
-    """Parse `start` and the rest of the file, stopping once it is clear that they will not fit."""
+    """Parse `start` and the rest of the file, stopping early if memory will not suffice."""
     body, line, n_characters = Body(layout), layout.first_line, 0
     size = _BLOCK_CHARACTERS + _BLOCK_CHARACTERS_PER_COLUMN * min(layout.width, 2**14)
     size *= 6 if layout.keys else 1  # each block makes its own list of a long table's labels

@@ -101,7 +101,7 @@ class Head:
         return NUMBER if is_number(cell) else TEXT
 
     def count(self, index: int, kind: str) -> int:
-        """Cells of one kind that a row has in the numeric columns."""
+        """How many cells of this kind a row has in the numeric columns."""
         kinds = MISSING * self.is_short(index) + self.kinds[index]
         return sum(kinds[j : j + 1] == kind for j in self.numeric)
 
@@ -205,6 +205,7 @@ def _continues_header(head: Head, headers: list[int], index: int) -> bool:
         return is_crossed or not has_gaps
     below = (head.cells(i)[first:] for i in range(index + 1, len(head.rows)))
     stands_out = whole_numbers(names) and not any(map(whole_numbers, below))
+    # A row of numbers needs a further sign: it alone is whole numbers, or a gap follows it.
     is_set_off = stands_out or is_blank(head.rows[index + 1].cells[1:])
     return bool(is_set_off) and is_crossed and 1 < n_groups < len(names)
 
@@ -231,7 +232,7 @@ def find_header(head: Head, wanted: bool | None) -> tuple[list[int], int]:
     ] or [i for i in everything if head.count(i, NUMBER)]
     # The first row that is mostly numbers is a row of data, or else a header of numbers.
     solid = next((i for i in with_numbers if 2 * head.count(i, NUMBER) > len(head.numeric)), None)
-    # A blank row parts the table from the titles and details above it.
+    # A blank row separates the table from the titles and details above it.
     top = with_numbers[0] if solid is None else solid
     while top and head.rows[top - 1].line == head.rows[top].line - 1:
         top -= 1
@@ -244,7 +245,7 @@ def find_header(head: Head, wanted: bool | None) -> tuple[list[int], int]:
     if solid is not None and "years" in _unusual_traits(head, solid):
         return _below_header(head, solid)
     if wordy:
-        # Group names above the header and units below it repeat themselves; names do not.
+        # Choose the row with the most distinct cells: rows of groups or units have repeats.
         return _below_header(head, max(wordy, key=lambda i: (_count_names(head, i), i >= top, -i)))
     header = with_numbers[0] if solid is None else solid
     if wanted or _is_numeric_header(head, header):

@@ -95,11 +95,11 @@ def _tiff_frames(path: Path, notes: list[str]) -> Iterator[np.ndarray]:
 def _frames_of_series(series: Any, notes: list[str]) -> np.ndarray:
     """Frames along the first axis that is no channel. Other axes become channels of each frame."""
     axes = series.axes
-    outer = [k for k, axis in enumerate(axes) if axis not in "YXS"]
-    first = sorted(outer, key=lambda k: axes[k] == "C")[:1]
-    if len(outer) > 1:
-        names = [series.dims[k] for k in outer if k not in first]
-        notes.append(f"A row holds one {series.dims[first[0]]}, with each {listed(names)} in turn.")
+    outer = sorted(range(axes.index("Y")), key=lambda k: axes[k] == "C")
+    first = [k for k in outer if axes[k] != "S"][:1]  # S is a pixel's colours or bands
+    if first and (len(outer) > 1 or "C" in axes):
+        row, *others = (tifffile.TIFF.AXES_NAMES[axes[k]] for k in (*first, *outer[1:]))
+        notes.append(f"A row holds one {' with each '.join([row, *others])}.")
     order = [*first, axes.index("Y"), axes.index("X")]
     pixels = np.moveaxis(series.asarray(), order, range(len(order)))
     pixels = pixels if first else pixels[None]
@@ -158,7 +158,7 @@ def _stack(frames: Iterable[tuple[str, np.ndarray]]) -> tuple[np.ndarray, Any]:
 def _from_frames(frames: Iterable[np.ndarray], notes: list[str]) -> Matrix:
     values, layout = _stack((f"Frame {n}", pixels) for n, pixels in enumerate(frames, 1))
     notes.append(f"Each of the {len(values):,} frames is a row; --transpose makes each a column.")
-    return labelled(values, notes=tuple(notes), _image=layout)
+    return labelled(values, notes=tuple(dict.fromkeys(notes)), _image=layout)
 
 
 def read_image(path: Path, options: ReadOptions) -> Matrix:

@@ -73,7 +73,7 @@ class Layout:
     def find_decimal(
         self, rows: Sequence[Row], options: ReadOptions, sep: str | None, may_group: bool = True
     ) -> None:
-        """Set the decimal mark from the user's word, or from the first rows of data."""
+        """Set the decimal mark from ``--decimal``, or from the first rows of data."""
         rows = [row for row in rows if len(row.cells) >= self.width]
         columns = ([(row.line, row.cells[j]) for row in rows] for j in self.numeric)
         self.style.decimal, self.style.certain = (
@@ -192,7 +192,7 @@ def _leave_out_hidden(layout: Layout, hidden: Collection[int], options: ReadOpti
 
 
 def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions) -> None:
-    """Give each column its part: labels, annotation or numbers."""
+    """Decide whether each column holds the labels, an annotation or numbers."""
     layout.label, dropped = named_columns(options, layout.names, layout.width)
     measured, descriptive = _measured_columns(layout, options)
     leftmost = True
@@ -272,7 +272,7 @@ def find_layout(
     limits = sum(bool(split_limit(cell)[0]) for cell in head.cells(0))
     is_data = head.count(0, NUMBER) + limits > 0 and head.count(0, TEXT) == limits
     if options.long and wanted is None and is_data:
-        wanted = False  # its columns are never named by numbers
+        wanted = False  # a long table's columns are never named by numbers
     headers, start = find_header(head, wanted)
     names = column_names(head, headers) if headers else None
     # Below a header, the data may well begin with a row of missing values.

@@ -46,7 +46,7 @@ def _label_rows(path: Path, expected: int, options: ReadOptions) -> list[list[st
 
 
 def _read_values(path: Path) -> Any:
-    """SciPy reads as much of a number as suits it, so 4,97 or an "integer" 4.97 would give 4."""
+    """Check the numbers first, as SciPy would silently read 4,97 or an "integer" 4.97 as 4."""
     text = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     text = re.sub(rb"(?i)^(%%MatrixMarket .*? )integer", rb"\1real", text[:80]) + text[80:]
     try:

@@ -177,7 +177,7 @@ def is_sparse(matrix: Matrix) -> bool:
 
 
 def with_step(values: Any, step: Callable[[Any], Any], n_columns: int | None = None) -> Any:
-    """``step(values)``, which for values on disk is put off until a block is read.
+    """``step(values)``, which for values on disk is delayed until a block is read.
 
     The step may change its argument. It must treat each row separately, and be picklable.
     """

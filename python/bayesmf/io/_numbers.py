@@ -103,7 +103,7 @@ def find_decimal(
     """The decimal mark of columns of ``(line, cell)``, and whether the cells prove it.
 
     ``0,5`` and ``1.234,5`` can be read in one way only, and decide for the whole table.
-    ``1,234`` cannot, so on its own it counts only where it is the separator's usual partner.
+    ``1,234`` cannot, so it is accepted only if its mark is the usual one with this separator.
     """
     votes = {".": 0, ",": 0}
     usual = "," if sep == ";" else "."

@@ -55,7 +55,7 @@ def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> di
         is_total = _TOTAL.fullmatch(name) and np.nansum(values[i]) * len(values) > np.nansum(values)
         if _TALLY.fullmatch(label):
             kinds[i] = "tallies or decoys"
-        elif _LIMIT.fullmatch(name):
+        elif _LIMIT.fullmatch(name) or (i == 0 and name in ("DL", "RL")):
             kinds[i] = "limits, which --detection-limits can take"
         elif is_total or _SUMMARY.fullmatch(name):
             kinds[i] = "summaries"
@@ -79,6 +79,8 @@ def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_sampl
     n = matrix.shape[0]
     places = np.r_[: min(n, _ROWS_SEARCHED), max(_ROWS_SEARCHED, n - _ROWS_SEARCHED) : n]
     labels = dict(zip(places.tolist(), map(str, matrix.samples[places].tolist()), strict=True))
+    for cells in matrix.sample_annotations.values():  # the word LOD may be in another column
+        labels = {i: label or str(cells[i]) for i, label in labels.items()}
     for pattern in as_data:
         labels = {i: s for i, s in labels.items() if s != pattern and not fnmatchcase(s, pattern)}
     # A column of features may have any heading: Total, Mean and LOD can all be measured.
@@ -110,6 +112,8 @@ def _hints(matrix: Matrix) -> Iterator[str]:
     for part, values in ("row", matrix.values), ("column", matrix.values.T):
         if count := np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum():
             yield f"Kept with every cell missing: {counted(count, part)}."
+    if is_labelled(matrix.samples) and (count := np.sum(matrix.samples.to_numpy() == "")):
+        yield f"Read as data, though without a label: {counted(count, 'row')}."
     # In a long table, two columns each repeat, but never as a pair.
     labels = [matrix.samples] if is_labelled(matrix.samples) else []
     keys: list[Any] = [*labels, *matrix.sample_annotations.values(), *matrix.values.T[:-1][:2]]

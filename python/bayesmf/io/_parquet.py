@@ -96,9 +96,10 @@ def read_parquet(path: Path, options: ReadOptions) -> Matrix:
     }
     numeric -= {j for j in descriptive if names[j] not in options.as_data}
     others = [j for j in range(len(names)) if j not in numeric and j not in {*dropped, label}]
-    if label is None and index is None and options.labels is None and others:
-        label = None if names[others[0]] in partition_keys else others.pop(0)
-    for j in chosen.intersection(others) - descriptive:
+    texts = [j for j in others if names[j] not in partition_keys and not _is_numeric(table[j])]
+    if label is None and index is None and options.labels is None and texts:
+        label = others.pop(others.index(texts[0]))
+    for j in chosen.intersection(texts) - {*descriptive, label}:
         cells = list(filter(None, _texts(table[j][:100])))
         if "string" in str(table[j].type) and 2 * sum(map(is_number, cells)) > len(cells):
             raise ValueError(

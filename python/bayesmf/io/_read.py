@@ -136,9 +136,9 @@ def _damage(kind: str, source: Path, error: Exception) -> ValueError:
 
 
 def _of_feature_types(matrix: Matrix, wanted: tuple[str, ...]) -> Matrix:
-    """Apply ``--feature-type``, or tell of a mixture. scanpy's name for the column is plural."""
+    """Apply ``--feature-type``, or note that there are several types of feature."""
     facts = matrix.feature_annotations
-    types = list(facts.get("feature_type", facts.get("feature_types", ())))
+    types = list(facts.get("feature_type", facts.get("feature_types", ())))  # 10x's, scanpy's
     present = dict.fromkeys(types)
     if unknown := [name for name in wanted if name not in present]:
         choices = f"The types are {listed(present)}" if present else "The file gives no types"

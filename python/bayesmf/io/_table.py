@@ -26,7 +26,7 @@ class Body:
         self.lines: list[Sequence[int]] = []  # of each block's rows
         self.remarks: list[Cell] = []
         self.sides = np.empty(self.values.shape, np.int8)  # as in Matrix.censored
-        self.first_words: dict[int, tuple[int, int, Cell]] = {}  # line, column, text; by column
+        self.first_words: dict[int, tuple[int, int, Cell]] = {}  # each column's first non-number
         self.n_blank = 0  # rows of separators at the end
 
     def add(self, frame: pd.DataFrame, lines: Sequence[int], n_blank: int = 0) -> None:
