@@ -81,6 +81,7 @@ class Head:
         self.rows = rows
         self.missing = missing
         self.kinds = ["".join(map(self._kind, row.cells)) for row in rows]
+        self.remarks = {row.line for row in rows if is_remark(row.cells)}
         # Titles and headers come first, so the later rows show what a row of data is like.
         later = [kinds for kinds in self.kinds if NUMBER in kinds]
         if not later:
@@ -121,7 +122,7 @@ class Head:
         return [
             (row.cells[position], kinds[position])
             for row, kinds in pairs
-            if position < len(kinds) and not is_remark(row.cells)
+            if position < len(kinds) and row.line not in self.remarks
         ]
 
 
@@ -140,8 +141,8 @@ def _traits(cells: Sequence[str]) -> set[str]:
 
 def _unusual_traits(head: Head, index: int) -> set[str]:
     """The traits of a row that at most a quarter of the rows below it have."""
-    below = [_traits(head.cells(i)) for i in range(index + 1, len(head.rows))]
-    own = _traits(head.cells(index)) if below else set()
+    own = _traits(head.cells(index)[:100]) if index + 1 < len(head.rows) else set()
+    below = [_traits(head.cells(i)[:100]) for i in range(index + 1, len(head.rows)) if own]
     return {trait for trait in own if 4 * sum(trait in row for row in below) <= len(below)}
 
 

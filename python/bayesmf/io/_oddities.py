@@ -28,8 +28,9 @@ _ROWS_SEARCHED = 10_000  # at either end, so that a very long table is not slowe
 
 def _ends_in_total(values: np.ndarray, label: str, are_samples: bool) -> bool:
     """Whether the last row is the sum of the others or, if its label says so, their mean."""
-    last, others = values[-1], values[:-1]
     is_named = bool(_TOTAL.fullmatch(label) or _SUMMARY.fullmatch(label))
+    sample = values if is_named else values[:, :5]  # so that an ordinary table costs little
+    last, others = sample[-1], sample[:-1]
     # One feature may well be the sum of the others, but one sample is not.
     is_telling = (are_samples or not label) and len(others) > 4 and np.sum(np.abs(last) > 0) > 1
     if len(others) < 2 or not (is_named or is_telling):
@@ -48,7 +49,7 @@ def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> di
     is_bare[is_bare] = np.isnan(values[is_bare]).all(axis=1)
     for cells in matrix.sample_annotations.values():
         is_bare &= cells == ""
-    forms = {label_form(label) for i, label in labels.items() if not is_bare[i]}
+    forms = {label_form(labels[i]) for i in labels if not is_bare[i]} if is_bare.any() else ()
     for i, label in labels.items():
         name = _UNIT.sub("", label)
         # A total is not below the mean of what it adds up.
