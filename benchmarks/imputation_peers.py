@@ -4,8 +4,9 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import Memory
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
@@ -50,3 +51,33 @@ def best_peer(run: Run, task: Task) -> tuple[str, float]:
     """The peer with the least RMSE, and that. The errors are kept in the output folder."""
     errors = Memory(run.output / "peers", verbose=0).cache(_errors)(task)
     return min(errors.items(), key=lambda item: item[1])
+
+
+def miss_forest(frame: pd.DataFrame, n_trees: int = 30, most_rounds: int = 5) -> pd.DataFrame:
+    """Stekhoven and Buehlmann's missForest, which stops when its fills change more than before."""
+    is_text = (frame.dtypes.map(pd.api.types.is_numeric_dtype) == 0).to_numpy()
+    levels = {j: frame.iloc[:, j].factorize() for j in np.flatnonzero(is_text)}
+    missing = frame.isna().to_numpy()
+    X = np.empty(frame.shape)
+    for j, (_, column) in enumerate(frame.items()):
+        X[:, j] = levels[j][0] if is_text[j] else column
+        seen = X[~missing[:, j], j]
+        X[missing[:, j], j] = np.bincount(seen.astype(int)).argmax() if is_text[j] else seen.mean()
+    changes = np.array([np.inf, np.inf])
+    for _ in range(most_rounds):
+        before = X.copy()
+        for j in np.argsort(missing.sum(axis=0)):
+            if (rows := missing[:, j]).any():
+                kind = RandomForestClassifier if is_text[j] else RandomForestRegressor
+                others = np.delete(X, j, axis=1)
+                forest = kind(n_trees, max_features="sqrt", random_state=0)
+                X[rows, j] = forest.fit(others[~rows], X[~rows, j]).predict(others[rows])
+        now = np.array([(before != X)[:, is_text].sum(), ((X - before)[:, ~is_text] ** 2).sum()])
+        if (now >= changes).all():
+            X = before
+            break
+        changes = now
+    columns = {
+        j: levels[j][1][X[:, j].astype(int)] if is_text[j] else X[:, j] for j in range(X.shape[1])
+    }
+    return pd.DataFrame(columns, frame.index).set_axis(frame.columns, axis=1)

@@ -100,7 +100,7 @@ def test_a_saved_or_pickled_model_gives_the_same_results(tmp_path):
     limits = pd.Series({name: -1.5 if name == "a" else np.nan for name in reversed(list(FRAME))})
     model = imputer(add_indicator=True, detection_limits=(limits, None)).fit(FRAME)
     assert np.all(model.transform(FRAME)[X[:, 0] <= -1.5, 0] < -1.5)
-    model.save(tmp_path / "model.npz", notes={"site": 3})
+    model.save(tmp_path / "model.npz", notes={"site": 3}, keep_data=True)
     loaded = bayesmf.load(tmp_path / "model.npz")
     assert loaded.notes_ == {"site": 3}
     assert loaded.weights_ == model.weights_

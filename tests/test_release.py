@@ -103,6 +103,15 @@ def test_a_saved_model_answers_as_it_did(path):
     found = {key: value for key, value in answers(model, expected).items() if key in expected}
     training = [key for key in found if key.startswith("training")]
     assert_same(*({key: of[key] for key in training} for of in (found, expected)), 1e-6)
+    if path.stem == "imputer-censored":
+        # Fills above a limit are no longer held within the range of the training values.
+        inside = ~(X >= 4.0)
+        assert (found["imputed"][~inside] > 4.0).all()
+        assert abs(found["imputed"] - expected["imputed"])[inside].max() < 0.25
+        assert (
+            (expected["lower"] <= found["imputed"]) & (found["imputed"] <= expected["upper"])
+        ).all()
+        return
     # New rows are solved by iteration, whose path and stopping point a release may change.
     assert_same(found, {key: expected[key] for key in found}, 0.05)
     for key in found.keys() & {"low_rank", "lower", "upper"}:

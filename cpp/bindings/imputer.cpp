@@ -28,6 +28,16 @@ void bind_imputer(py::module_& module) {
   });
   module.def("check_imputer",
              [](const py::dict& model) { detail::imputer::check(from_dict<Imputer>(model)); });
+  module.def("imputer_without_data", [](const py::dict& model) {
+    return dict_of(without_data(from_dict<Imputer>(model)));
+  });
+  module.def("impute_levels",
+             [](const py::dict& model, const py::object& X, Index column, int threads) {
+               return to_array(
+                   on_table(model, X, [&](auto& imputer, auto& view, auto& sides, auto& callbacks) {
+                     return level_probabilities(imputer, view, column, sides, threads, callbacks);
+                   }));
+             });
   module.def("impute_fills", [](const py::dict& model, const py::object& X, int threads) {
     return to_array(
         on_table(model, X, [&](auto& imputer, auto& view, auto& sides, auto& callbacks) {

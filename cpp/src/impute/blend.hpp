@@ -1,5 +1,7 @@
-// Weighing the predictors by how they did on held-out cells (stacking).
+// Combining the predictors by how they did on held-out cells (stacking).
 #pragma once
+
+#include <functional>
 
 #include "impute/predictors.hpp"
 
@@ -9,29 +11,31 @@ struct Moment {
   double mean = 0.0, variance = 0.0;
 };
 using Opinions = std::array<Moment, predictor::count>;
+Opinions opinions_at(const Forecasts& forecasts, Index cell);
 
-// In working units.
+// In working units. In a list of them, the indicators of one category in one row stand together.
 struct HeldOutCell {
   Index column;
   double value;
+  double weight;  // 1 over the number of rows that were held out with it
   Opinions opinions;
 };
 
-Opinions opinions_at(const Forecasts& forecasts, Index cell);
-
 // The moments of the weighted mixture of the opinions, with its mean inside the column's limits.
-Moment blended(const Opinions& opinions, const Matrix& weights, const Columns& columns,
-               Index column);
+Moment blended(const Opinions& opinions, const Blend& blend, const Columns& columns, Index column);
 
-// A row for each column, of weights that are not negative and sum to 1.
-Matrix blend_weights(const std::vector<HeldOutCell>& cells, const Columns& columns,
-                     const std::vector<bool>& is_rare);
+// The chances of a category's n levels. opinions(k) are those of its indicator k, which is in the
+// column first + k.
+std::vector<double> level_chances(const std::function<Opinions(Index)>& opinions, Index n,
+                                  const Blend& blend, const Columns& columns, Index first);
+
+// Uses the allowed predictors alone.
+Blend fit_blend(const std::vector<HeldOutCell>& cells, const Imputer& model, Needs allowed);
+
+// For each column of the table, the held-out error of its mean or of its most common level.
+std::vector<double> errors_of_mean(std::vector<HeldOutCell> cells, const Imputer& model);
 
 // Over the columns.
 double mean_weight(const Matrix& weights, std::size_t predictor);
-
-// In deviations of the cells' columns. Outliers among the cells shift it alike for all predictors.
-double mean_absolute_error(const std::vector<HeldOutCell>& cells, const Columns& columns,
-                           std::size_t predictor);
 
 }  // namespace bayesmf::detail::imputer

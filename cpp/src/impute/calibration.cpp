@@ -1,7 +1,5 @@
 #include "impute/calibration.hpp"
 
-#include <algorithm>
-
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail::imputer {
@@ -10,9 +8,8 @@ namespace {
 // A cell's unit is its column's factor times a power of the blend's deviation. The power is under 1
 // where the predictors overstate how much cells differ.
 constexpr double kExponents[] = {1.0, 0.6, 0.8, 1.2};
-// In cells: how far the table's factor is drawn to 1, and the least that a column's is to the
-// table's.
-constexpr double kTablePriorCells = 4.0, kLeastColumnPriorCells = 5.0;
+// In cells: how far the table's factor is drawn to 1, and the least that a column's is drawn to it.
+constexpr double kPriorCells = 5.0;
 // Errors are clipped at this many times their 80% quantile: 4 deviations of a Gaussian.
 constexpr double kClip = 3.1;
 // Gaussian errors that are added to those held out, which matter only where these are few.
@@ -21,7 +18,7 @@ constexpr Index kMostQuantiles = 1999;
 
 struct Error {
   Index column;
-  double error, variance;
+  double error, variance, weight;
 };
 
 double clip_of(std::vector<double> errors) {
@@ -44,25 +41,26 @@ Calibration with_exponent(double exponent, const std::vector<Error>& errors,
   const std::vector<double> scaled = standardized(errors, calibration, columns);
   const double most = square(clip_of(scaled));
   std::vector<double> squares(width), counts(width);
-  double total = 0.0, fourth_powers = 0.0;
+  double total = 0.0, fourth_powers = 0.0, n = 0.0;
   for (std::size_t e = 0; e < errors.size(); ++e) {
-    total += std::min(square(scaled[e]), most);
-    fourth_powers += square(std::min(square(scaled[e]), most));
-    squares[errors[e].column] += std::min(square(scaled[e]), most);
-    ++counts[errors[e].column];
+    const double squared = std::min(square(scaled[e]), most), weight = errors[e].weight;
+    total += squared;
+    fourth_powers += square(squared);
+    squares[errors[e].column] += weight * squared;
+    counts[errors[e].column] += weight;
+    n += weight;
   }
-  const double usual = (total + kTablePriorCells) / (errors.size() + kTablePriorCells);
+  const double usual = (total + kPriorCells) / (errors.size() + kPriorCells);
   // The columns are drawn together so far as they differ by chance alone (empirical Bayes).
   const double within =
       std::max(fourth_powers / (errors.size() + 1) - square(usual), square(usual));
   double between = 0.0;
   for (std::size_t j = 0; j < width; ++j) {
-    if (counts[j] > 0)
-      between += (counts[j] * square(squares[j] / counts[j] - usual) - within) / errors.size();
+    if (counts[j] > 0) between += (counts[j] * square(squares[j] / counts[j] - usual) - within) / n;
   }
   for (std::size_t j = 0; j < width; ++j) {
     const double trust =
-        between <= 0 ? 0.0 : 1 / (counts[j] + std::max(within / between, kLeastColumnPriorCells));
+        between <= 0 ? 0.0 : 1 / (counts[j] + std::max(within / between, kPriorCells));
     calibration.column_factors[j] = std::sqrt(usual + trust * (squares[j] - counts[j] * usual));
   }
   return calibration;
@@ -81,13 +79,14 @@ double loss_of(const Calibration& calibration, const std::vector<Error>& errors,
 
 }  // namespace
 
-Calibration calibrate(const std::vector<HeldOutCell>& cells, const Matrix& weights,
+Calibration calibrate(const std::vector<HeldOutCell>& cells, const Blend& blend,
                       const Columns& columns) {
   std::vector<Error> errors;
   for (const HeldOutCell& cell : cells) {
     if (columns.floor[cell.column] == columns.ceiling[cell.column]) continue;
-    const Moment blend = blended(cell.opinions, weights, columns, cell.column);
-    errors.push_back({cell.column, cell.value - blend.mean, blend.variance});
+    if (columns.two_valued[cell.column] != 0) continue;  // its intervals come from its chances
+    const Moment fill = blended(cell.opinions, blend, columns, cell.column);
+    errors.push_back({cell.column, cell.value - fill.mean, fill.variance, cell.weight});
   }
   Calibration best;
   double least = kInfinity;
@@ -112,8 +111,7 @@ Calibration calibrate(const std::vector<HeldOutCell>& cells, const Matrix& weigh
 
 double error_unit(const Calibration& calibration, const Columns& columns, Index j,
                   double variance) {
-  constexpr double kLeastShare = 1e-20;  // of the column's variance, so that the unit is positive
-  const double share = std::max(variance / square(columns.deviation[j]), kLeastShare);
+  const double share = std::max(variance / square(columns.deviation[j]), 1e-20);
   return calibration.column_factors[j] * columns.deviation[j] *
          std::pow(share, calibration.exponent / 2);
 }

@@ -6,7 +6,7 @@
 
 namespace bayesmf::detail::imputer {
 
-Calibration calibrate(const std::vector<HeldOutCell>& cells, const Matrix& weights,
+Calibration calibrate(const std::vector<HeldOutCell>& cells, const Blend& blend,
                       const Columns& columns);
 
 // The unit of a cell's error, from the blend's variance there. Both are in working units.

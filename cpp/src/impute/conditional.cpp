@@ -1,6 +1,7 @@
 #include "impute/conditional.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "impute/truncation.hpp"
 #include "kernels/simd.hpp"
@@ -11,6 +12,11 @@ namespace {
 using Floats = simd::Pack<float>;
 constexpr Index kLanes = simd::kLanes<float>;
 constexpr float kImpossible = -1e30f;  // the log weight of a lane that holds no component
+
+// Components are stored in blocks of neighbours, and a row visits only the blocks that have the
+// nearest means. So its cost does not grow with the mixture's size. Visiting all blocks gains
+// under 0.1% on the benchmarks' tables; visiting one loses 3% on a long table.
+constexpr Index kBlock = 16, kVisitedBlocks = 2;
 
 float* lanes_of(Floats& pack) { return reinterpret_cast<float*>(&pack); }
 const float* lanes_of(const Floats& pack) { return reinterpret_cast<const float*>(&pack); }
@@ -68,11 +74,32 @@ void finish_inverse(Floats* a, Index order) {
   }
 }
 
+// Halves the components, again and again, across the line between two that are far apart.
+void sort_into_blocks(const Matrix& means, Index* first, Index* last) {
+  if (last - first <= kBlock) return;
+  const auto distance = [&](Index a, Index b) {
+    return std::inner_product(means.row(a), means.row(a + 1), means.row(b), 0.0, std::plus(),
+                              [](double x, double y) { return square(x - y); });
+  };
+  const auto furthest_from = [&](Index k) {
+    return *std::max_element(first, last,
+                             [&](Index a, Index b) { return distance(a, k) < distance(b, k); });
+  };
+  const Index one = furthest_from(*first), other = furthest_from(one);
+  std::vector<double> places(means.rows());
+  for (const Index* k = first; k < last; ++k) places[*k] = distance(*k, one) - distance(*k, other);
+  std::stable_sort(first, last, [&](Index a, Index b) { return places[a] < places[b]; });
+  Index* middle = first + round_up((last - first) / 2, kBlock);
+  sort_into_blocks(means, first, middle);
+  sort_into_blocks(means, middle, last);
+}
+
 }  // namespace
 
 struct PreparedMixture::Packs {
   Index order, components, batches;
   float degrees_of_freedom;
+  std::vector<Index> sorted;              // the component in each lane
   std::vector<Floats> means, precisions;  // batch after batch
   std::vector<Floats> constants;          // log weight - log det(covariance) / 2
 };
@@ -86,13 +113,16 @@ PreparedMixture::PreparedMixture(const LocalMixture& mixture) {
   p->means.resize(p->batches * order);
   p->precisions.resize(p->batches * size);
   p->constants.resize(p->batches);
+  p->sorted = indices({0, p->components});
+  sort_into_blocks(mixture.means, p->sorted.data(), p->sorted.data() + p->components);
   for (Index b = 0; b < p->batches; ++b) {
     Floats *means = &p->means[b * order], *matrix = &p->precisions[b * size];
     for (Index lane = 0; lane < kLanes; ++lane) {
-      const Index wanted = b * kLanes + lane, k = std::min(wanted, p->components - 1);
+      const Index wanted = b * kLanes + lane, k = p->sorted[std::min(wanted, p->components - 1)];
       for (Index j = 0; j < order; ++j) lanes_of(means[j])[lane] = mixture.means(k, j);
       for (Index e = 0; e < size; ++e) lanes_of(matrix[e])[lane] = mixture.covariances(k, e);
-      lanes_of(p->constants[b])[lane] = k == wanted ? std::log(mixture.weights[k]) : kImpossible;
+      lanes_of(p->constants[b])[lane] =
+          wanted < p->components ? std::log(mixture.weights[k]) : kImpossible;
     }
     p->constants[b] -= 0.5f * invert_factor(matrix, order);
     finish_inverse(matrix, order);
@@ -122,9 +152,34 @@ struct Conditional::Work {
     return (freedom + distances[batch]) / (freedom + static_cast<float>(observed.size()));
   }
 
-  // The log density of the observed cells. It leaves the holes' inverse factor and whitened pull.
-  void weigh(Index batch, const std::vector<Index>& holes) {
-    const Index order = mixture->order, n = observed.size(), m = holes.size();
+  void choose_batches() {
+    visited.resize(mixture->batches);
+    std::iota(visited.begin(), visited.end(), 0);
+    if (mixture->components <= kVisitedBlocks * kBlock) return;
+    blocks.assign(divide_up(mixture->components, kBlock), std::numeric_limits<float>::max());
+    for (const Index b : visited) {
+      const Floats* center = &mixture->means[b * mixture->order];
+      const Floats squares = sum_over(0, observed.size(), [&](Index a) {
+        const Floats gap = values[a] - center[observed[a]];
+        return gap * gap;
+      });
+      float& nearest = blocks[b * kLanes / kBlock];
+      for (Index lane = 0; lane < kLanes; ++lane)
+        nearest = std::min(nearest, lanes_of(squares)[lane]);
+    }
+    nearest_blocks.resize(kVisitedBlocks);
+    std::partial_sort_copy(blocks.begin(), blocks.end(), nearest_blocks.begin(),
+                           nearest_blocks.end());
+    const auto is_far = [&](Index b) {
+      return blocks[b * kLanes / kBlock] > nearest_blocks.back();
+    };
+    visited.erase(std::remove_if(visited.begin(), visited.end(), is_far), visited.end());
+  }
+
+  // The log density of the observed cells. It leaves, for the missing cells, the inverse
+  // Cholesky factor of P_mm and that times P_mo r.
+  void weigh(Index batch, const std::vector<Index>& missing) {
+    const Index order = mixture->order, n = observed.size(), m = missing.size();
     const Floats* precision = &mixture->precisions[batch * packed_size(order)];
     const Floats* center = &mixture->means[batch * order];
     const Index* seen = observed.data();
@@ -147,11 +202,11 @@ struct Conditional::Work {
     }
 
     for (Index a = 0; a < m; ++a) {
-      const Index hole = holes[a], before = hole - a;
-      const Floats* row = precision + packed_size(hole);
+      const Index absent = missing[a], before = absent - a;
+      const Floats* row = precision + packed_size(absent);
       pulls[a] = sum_over(0, before, [&](Index b) { return row[seen[b]] * r[b]; }) +
-                 sum_over(before, n, [&](Index b) { return precision[starts[b] + hole] * r[b]; });
-      for (Index b = 0; b <= a; ++b) factor[packed_size(a) + b] = row[holes[b]];
+                 sum_over(before, n, [&](Index b) { return precision[starts[b] + absent] * r[b]; });
+      for (Index b = 0; b <= a; ++b) factor[packed_size(a) + b] = row[missing[b]];
     }
     const Floats log_determinant = invert_factor(factor, m);
     Floats distance = 2.0f * half;
@@ -167,34 +222,34 @@ struct Conditional::Work {
                        0.5f * (freedom + n) * simd::log<float>(1.0f + distances[batch] / freedom);
   }
 
-  // After `weigh`: the holes' means and covariance.
-  void solve(Index batch, const std::vector<Index>& holes) {
-    const Index m = holes.size();
+  // After `weigh`: the missing cells' means and covariance.
+  void solve(Index batch, const std::vector<Index>& missing) {
+    const Index m = missing.size();
     Floats *factor = matrix_of(batch), *mean = means_of(batch);
     for (Index a = 0; a < m; ++a) {
-      Floats entry = mixture->means[batch * mixture->order + holes[a]];
+      Floats entry = mixture->means[batch * mixture->order + missing[a]];
       for (Index b = a; b < m; ++b) entry -= factor[packed_size(b) + a] * mean[b];
       mean[a] = entry;
     }
     finish_inverse(factor, m);
   }
 
-  // After `solve`: takes in a bound on one hole, and keeps the first two moments of them all
-  // (assumed density filtering).
-  void censor(Index batch, Index m, Index hole, const Bound& bound) {
+  // After `solve`: takes in a bound on one missing cell, and keeps the first two moments of them
+  // all (assumed density filtering).
+  void censor(Index batch, Index m, Index absent, const Bound& bound) {
     Floats *covariance = matrix_of(batch), *mean = means_of(batch);
     const Floats scales = scales_of(batch);
     Floats shift{}, shrinkage{};
     for (Index lane = 0; lane < std::min(kLanes, mixture->components - batch * kLanes); ++lane) {
       const double scale = lanes_of(scales)[lane];
       const Truncation cut =
-          truncation(lanes_of(mean[hole])[lane],
-                     scale * lanes_of(covariance[packed(hole, hole)])[lane], bound);
+          truncation(lanes_of(mean[absent])[lane],
+                     scale * lanes_of(covariance[packed(absent, absent)])[lane], bound);
       lanes_of(densities[batch])[lane] += cut.log_probability;
       lanes_of(shift)[lane] = scale * cut.shift;
       lanes_of(shrinkage)[lane] = scale * cut.shrinkage;
     }
-    for (Index a = 0; a < m; ++a) pulls[a] = covariance[packed(a, hole)];
+    for (Index a = 0; a < m; ++a) pulls[a] = covariance[packed(a, absent)];
     for (Index a = 0; a < m; ++a) {
       mean[a] += shift * pulls[a];
       for (Index b = 0; b <= a; ++b) covariance[packed(a, b)] -= shrinkage * pulls[a] * pulls[b];
@@ -203,20 +258,21 @@ struct Conditional::Work {
 
   // Turns the log densities into responsibilities.
   void normalize() {
-    Floats tops = densities[0];
-    for (const Floats& density : densities) tops = simd::max(tops, density);
+    Floats tops = densities[visited[0]];
+    for (const Index b : visited) tops = simd::max(tops, densities[b]);
     const float top = *std::max_element(lanes_of(tops), lanes_of(tops) + kLanes);
     Floats total{};
-    for (Floats& density : densities)
-      total += density = simd::exp_nonpositive<float>(density - top);
+    for (const Index b : visited)
+      total += densities[b] = simd::exp_nonpositive<float>(densities[b] - top);
     const auto inverse = static_cast<float>(1 / simd::sum<float>(total));
-    for (Floats& density : densities) density *= inverse;
+    for (const Index b : visited) densities[b] *= inverse;
   }
 
   std::shared_ptr<const PreparedMixture::Packs> mixture;
   std::vector<Index> observed,
-      starts;  // the columns, and where their rows of a packed matrix begin
-  std::vector<float> values;
+      starts;                  // the columns, and where their rows of a packed matrix begin
+  std::vector<Index> visited;  // batches
+  std::vector<float> values, blocks, nearest_blocks;  // the last two are squared distances
   std::vector<Floats> residuals, pulls, means, matrices, densities, distances;
 };
 
@@ -228,12 +284,12 @@ const std::vector<ComponentPosterior>& Conditional::given(const double* row, con
                                                           double least_responsibility) {
   Work& work = *work_;
   const auto& mixture = *work.mixture;
-  for (auto* list : {&holes_, &work.observed, &work.starts}) list->clear();
+  for (auto* list : {&missing_, &work.observed, &work.starts}) list->clear();
   work.values.clear();
   bool censored = false;
   for (Index j = 0; j < mixture.order; ++j) {
-    if (is_hole(row[j])) {
-      holes_.push_back(j);
+    if (is_missing(row[j])) {
+      missing_.push_back(j);
       censored = censored || (bounds && bounds[j].side != 0);
     } else {
       work.observed.push_back(j);
@@ -241,29 +297,30 @@ const std::vector<ComponentPosterior>& Conditional::given(const double* row, con
       work.values.push_back(static_cast<float>(row[j]));
     }
   }
-  const Index m = holes_.size();
-  for (Index b = 0; b < mixture.batches; ++b) {
-    work.weigh(b, holes_);
+  const Index m = missing_.size();
+  work.choose_batches();
+  for (const Index b : work.visited) {
+    work.weigh(b, missing_);
     if (!censored) continue;
-    work.solve(b, holes_);
+    work.solve(b, missing_);
     for (Index a = 0; a < m; ++a) {
-      if (bounds[holes_[a]].side != 0) work.censor(b, m, a, bounds[holes_[a]]);
+      if (bounds[missing_[a]].side != 0) work.censor(b, m, a, bounds[missing_[a]]);
     }
   }
   work.normalize();
 
   posteriors_.clear();
-  for (Index b = 0; b < mixture.batches; ++b) {
+  for (const Index b : work.visited) {
     const std::size_t before = posteriors_.size();
     const Floats scales = work.scales_of(b);
     for (Index lane = 0; lane < std::min(kLanes, mixture.components - b * kLanes); ++lane) {
       const float responsibility = lanes_of(work.densities[b])[lane];
       if (responsibility < least_responsibility) continue;
-      posteriors_.push_back({b * kLanes + lane, responsibility, lanes_of(work.distances[b])[lane],
+      posteriors_.push_back({mixture.sorted[b * kLanes + lane], responsibility,
                              lanes_of(scales)[lane], lanes_of(*work.means_of(b)) + lane,
                              lanes_of(*work.matrix_of(b)) + lane, kLanes});
     }
-    if (!censored && posteriors_.size() > before) work.solve(b, holes_);
+    if (!censored && posteriors_.size() > before) work.solve(b, missing_);
   }
   return posteriors_;
 }

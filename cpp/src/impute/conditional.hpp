@@ -1,9 +1,9 @@
-// The distribution of a row's holes under each component of a mixture, given its other cells.
+// The distribution of a row's missing values under each component of a mixture, given the rest.
 //
-// All components meet the same pattern of holes, so each takes one lane of a vector register. With
-// precision P and residuals r of the observed cells o, the holes m have covariance inverse(P_mm)
-// and mean mu_m - inverse(P_mm) P_mo r. So only a matrix of the holes' size is factorized. Floats
-// are enough, because cells are standardized and variances have a floor.
+// All components meet the same pattern of missing cells, so each takes one lane of a vector
+// register. With precision P and residuals r of the observed cells o, the missing cells m have
+// covariance inverse(P_mm) and mean mu_m - inverse(P_mm) P_mo r. So only a matrix of their number
+// is factorized. Floats are enough, because cells are standardized and variances have a floor.
 #pragma once
 
 #include <memory>
@@ -28,12 +28,11 @@ class PreparedMixture {
 struct ComponentPosterior {
   Index component;
   double responsibility;
-  double distance;  // the squared Mahalanobis distance of the observed cells
-  double scale;     // the t distribution's: the holes' covariance is this times `covariance`
+  double scale;  // the t distribution's factor on `covariance`
   const float *means, *covariances;
   Index stride;
 
-  // `a` and `b` count holes.
+  // `a` and `b` count missing cells.
   double mean(Index a) const { return means[a * stride]; }
   double covariance(Index a, Index b) const { return covariances[packed(a, b) * stride]; }
 };
@@ -47,12 +46,12 @@ class Conditional {
   // The components with at least this responsibility. `bounds` is null, or has one for each cell.
   const std::vector<ComponentPosterior>& given(const double* row, const Bound* bounds,
                                                double least_responsibility = 0.0);
-  const std::vector<Index>& holes() const { return holes_; }
+  const std::vector<Index>& missing() const { return missing_; }
 
  private:
   struct Work;
   std::unique_ptr<Work> work_;
-  std::vector<Index> holes_;
+  std::vector<Index> missing_;
   std::vector<ComponentPosterior> posteriors_;
 };
 

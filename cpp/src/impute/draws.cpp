@@ -1,28 +1,22 @@
-// Draws for multiple imputation. A draw of a hole is the blend's mean plus its calibrated deviation
-// times a standardized error, which has two parts.
-// - The row's own: drawn jointly for its holes from one of the mixtures, so that it has their
-//   correlations, skews and modes.
+// Draws for multiple imputation. A row's categories are drawn first, each given those before it. A
+// number is then the blend's mean plus its calibrated deviation times a standardized error, which
+// has two parts.
+// - The row's own: drawn jointly for its missing values from one of the mixtures, so that it has
+//   their correlations, skews and modes. In a time series it comes from the autoregression instead.
 // - The parameters': how the global model's prediction moves when its mean and covariance are drawn
 //   from their posterior. All rows of a draw share that model, which is what makes Rubin's rules
 //   hold. Without it, the draws would differ too little.
-#include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <unordered_map>
 
 #include "data/rows.hpp"
 #include "impute/fills.hpp"
-#include "support/linalg.hpp"
-#include "support/random.hpp"
+#include "impute/mixtures.hpp"
 #include "support/require.hpp"
 
 namespace bayesmf::detail::imputer {
 namespace {
-
-double draw_gaussian(Random& random) {  // Box and Muller
-  constexpr double kTwoPi = 6.283185307179586;
-  const double radius = std::sqrt(-2 * std::log1p(-random.uniform()));
-  return radius * std::cos(kTwoPi * random.uniform());
-}
 
 // For each row, a key made of its cells and of how many identical rows came before it.
 std::vector<std::uint64_t> row_keys(const MatrixView& X) {
@@ -61,129 +55,220 @@ LocalMixture perturbed(const LocalMixture& global, const std::vector<double>& ce
           pack_symmetric(product_transposed(drawn, drawn))};
 }
 
-// What one draw needs for one group of columns.
+// An index with these chances, which need not sum to 1, for a lot between 0 and 1.
+Index chosen(const std::vector<double>& chances, double lot) {
+  lot *= std::accumulate(chances.begin(), chances.end(), 0.0);
+  std::size_t k = 0;
+  while (k + 1 < chances.size() && (lot -= chances[k]) > 0) ++k;
+  return k;
+}
+
+// The models that all rows of one draw share, for one group of columns.
 struct Source {
-  const std::vector<Index>& group;
-  std::vector<double> cells;  // that each column was in effect learned from
-  PreparedMixture global, drawn_global;
-  View view;  // of the mixture
-  PreparedMixture mixture;
-  // Whether this draw is the global model's own, and owes nothing to the blend.
-  bool is_global;
+  LocalMixture drawn_global;
+  View view;
+  const LocalMixture* mixture;
 };
 
-Source source_of(const Imputer& model, std::size_t g, Index draw, std::uint32_t seed) {
-  const ColumnGroup& group = model.groups[g];
-  const Index order = group.columns.size();
-  // A regression learns less from a row whose predictors have holes. The prior makes up for fewer
-  // rows than columns, from which a drawn covariance would be singular.
-  std::vector<double> cells;
-  double earlier = 0.0;
-  for (Index j = 0; j < order; ++j) {
-    const double count = model.n_learned[group.columns[j]];
-    const double share = j == 0 ? 1.0 : earlier / j / model.n_rows_learned;
-    cells.push_back(1 + std::max<double>(count * share, order));
-    earlier += count;
-  }
-  Random random(seed, key_of(Purpose::parameters, draw * model.groups.size() + g));
-  const Matrix of_group = detail::rows_of(model.weights, group.columns);
-  // Neighbours begin from both views.
-  const double of_linear = mean_weight(of_group, predictor::linear);
-  const double of_logarithms = (1 - of_linear - mean_weight(of_group, predictor::plain) +
-                                mean_weight(of_group, predictor::logarithmic)) /
-                               2;
-  const double lot = random.uniform();
-  const View view =
-      lot < of_logarithms && !group.plain.local.empty() ? View::logarithmic : View::plain;
-  const std::vector<LocalMixture>& local = ensemble_of(group, view).local;
-  const bool linear = local.empty() || lot > 1 - of_linear;
-  const PreparedMixture mixture(linear ? group.plain.global : local[random.below(local.size())]);
-  return {group.columns,
-          cells,
-          PreparedMixture(group.plain.global),
-          PreparedMixture(perturbed(group.plain.global, cells, random)),
-          view,
-          mixture,
-          linear && model.groups.size() == 1};
-}
-
-// The row's own errors, each with a mean of 0 and a variance of about 1.
-std::vector<double> own_errors(const Columns& columns, const Source& source,
-                               const std::vector<Index>& holes,
-                               const std::vector<ComponentPosterior>& posteriors, Random& random) {
-  std::vector<double> errors, variances;
-  hole_moments(columns, source.view, source.group, holes, posteriors, errors, variances);
-  auto chosen = posteriors.begin();
-  for (double lot = random.uniform();
-       chosen + 1 != posteriors.end() && (lot -= chosen->responsibility) > 0;)
-    ++chosen;
-  const Index m = holes.size();
-  Matrix covariance(m, m), noise(1, m);
-  for (Index a = 0; a < m; ++a) {
-    noise[a] = draw_gaussian(random);
-    for (Index b = 0; b < m; ++b) covariance(a, b) = chosen->scale * chosen->covariance(a, b);
-  }
-  noise = product_transposed(noise, cholesky(covariance));
-  for (Index a = 0; a < m; ++a) {
-    const double z =
-        from_view(columns, source.view, source.group[holes[a]], chosen->mean(a) + noise[a]);
-    errors[a] = variances[a] > 0 ? (z - errors[a]) / std::sqrt(variances[a]) : 0.0;
-  }
-  return errors;
-}
-
-// A low-rank fit drops weak relations between columns, which costs a fill little but biases a
-// regression on the draws. So where one covariance spans the table, it takes over that fit's share.
-double shift_of_mean(const Fills& fills, Index cell, double of_global) {
-  if (fills.linear.empty() || fills.model.groups.size() > 1) return 0.0;
-  return fills.model.weights(cell % fills.cells.columns(), predictor::linear) *
-         (of_global - fills.linear[cell]);
-}
-
-double calibrated(const Fills& fills, Index cell, double error) {
-  const Imputer& model = fills.model;
-  return model.calibration.error_deviation * error *
-         error_unit(model.calibration, model.columns, cell % fills.cells.columns(),
-                    fills.blend.variance[cell]);
-}
-
-void draw_group(const Fills& fills, const Source& source, std::vector<Random>& randoms,
-                double* out) {
-  const Columns& columns = fills.model.columns;
-  const Cells plain = in_view(columns, View::plain, fills.screened, source.group);
-  const Cells seen = source.view == View::plain
-                         ? plain
-                         : in_view(columns, source.view, fills.screened, source.group);
-  Conditional global(source.global), drawn_global(source.drawn_global), mixture(source.mixture);
-  for (Index i = 0; i < plain.rows(); ++i) {
-    const double* row = plain.values.row(i);
-    if (std::none_of(row, row + plain.columns(), is_hole)) continue;
-    const ComponentPosterior usual = global.given(row, plain.bounds_of(i)).front();
-    const ComponentPosterior drawn = drawn_global.given(row, plain.bounds_of(i)).front();
-    const std::vector<Index>& holes = global.holes();
-    const std::vector<double> own = own_errors(
-        columns, source, holes, mixture.given(seen.values.row(i), seen.bounds_of(i)), randoms[i]);
-    for (std::size_t a = 0; a < holes.size(); ++a) {
-      const Index j = source.group[holes[a]], cell = i * fills.cells.columns() + j;
-      if (!is_hole(fills.cells.values[cell])) continue;
-      const double spread = std::sqrt(drawn.scale * drawn.covariance(a, a)),
-                   z = drawn.mean(a) + own[a] * spread;
-      // The calibrated deviation already holds the parameters' share of the variance.
-      const double share = (1.0 + plain.columns() - holes.size()) / source.cells[holes[a]];
-      const double error =
-          (z - usual.mean(a)) / std::sqrt(usual.scale * usual.covariance(a, a) * (1 + share));
-      if (fills.is_skewed(cell)) {
-        out[cell] = fills.skewed_value(cell, error);
-        continue;
-      }
-      const double x = fills.value(
-          cell, source.is_global
-                    ? z - fills.blend.mean[cell]
-                    : shift_of_mean(fills, cell, usual.mean(a)) + calibrated(fills, cell, error));
-      out[cell] = columns.whole[j] != 0 ? std::round(x) + 0.0 : x;  // the sum makes -0 into 0
+class Draw {
+ public:
+  // `in_time` has the autoregression's errors for these rows, or is empty.
+  Draw(const Filler& filler, const Fills& fills, Index draw, std::uint32_t seed,
+       const std::uint64_t* keys, Matrix in_time)
+      : filler_(filler),
+        model_(fills.model),
+        fills_{model_, fills.cells, fills.screened.clone(), fills.forecasts},
+        in_time_(std::move(in_time)),
+        parameter_shares_(fills.cells.columns()) {
+    for (Index i = 0; i < fills.cells.rows(); ++i)
+      randoms_.emplace_back(static_cast<std::uint64_t>(draw) << 32 | seed, keys[i]);
+    for (const ColumnGroup& group : model_.groups) {
+      const Index key = draw * model_.groups.size() + sources_.size();
+      sources_.push_back(source_of(group, {seed, key_of(Purpose::parameters, key)}));
     }
   }
-}
+
+  void write(Range rows, double* out) {
+    if (count_missing(fills_.cells.values) > 0) {
+      draw_categories();
+      condition_globals();
+      errors_ = in_time_.empty() ? own_errors() : in_time_;
+    }
+    filler_.fill(rows, fills_, out, [&](double& x, Index column, Index cell) {
+      const std::vector<double>* levels = filler_.layout.levels(column);
+      if (!levels) return void(x = number(cell));
+      x = levels->front();
+      for (std::size_t k = 1; k < levels->size(); ++k) {
+        if (fills_.screened.values[cell + k - 1] == 1) x = (*levels)[k];
+      }
+    });
+  }
+
+ private:
+  Source source_of(const ColumnGroup& group, Random random) {
+    // A regression learns less from a row whose predictors are partly missing. The prior makes up
+    // for fewer rows than columns, from which a drawn covariance would be singular.
+    const Index order = group.columns.size();
+    std::vector<double> cells;
+    double observed = 0.0;  // cells in a row, among the columns so far
+    for (Index j = 0; j < order; ++j) {
+      const double count = model_.n_learned[group.columns[j]];
+      cells.push_back(1 + std::max<double>(count * (j == 0 ? 1.0 : observed / j), order));
+      observed += count / model_.n_rows_learned;
+    }
+    for (Index j = 0; j < order; ++j) parameter_shares_[group.columns[j]] = observed / cells[j];
+
+    const Matrix weights = rows_of(model_.weights, group.columns);
+    const auto weight = [&](std::size_t p) { return mean_weight(weights, p); };
+    const double of_rows = (weight(predictor::duplicates) + weight(predictor::kriging)) / 2;
+    const Index kind =
+        chosen({weight(predictor::linear) + weight(predictor::global),
+                weight(predictor::plain) + of_rows, weight(predictor::logarithmic) + of_rows},
+               random.uniform());
+    const View view = kind == 2 ? View::logarithmic : View::plain;
+    const Ensemble& ensemble = ensemble_of(group, view);
+    const LocalMixture* mixture = kind == 0 || ensemble.local.empty()
+                                      ? &ensemble.global
+                                      : &ensemble.local[random.below(ensemble.local.size())];
+    return {perturbed(group.plain.global, cells, random), view, mixture};
+  }
+
+  // What the global models, as fitted and as drawn, make of the rows as they now are.
+  void condition_globals() {
+    const Cells& cells = fills_.screened;
+    for (Forecast* all : {&usual_, &drawn_}) {
+      *all = Forecast::zeros(cells.rows(), cells.columns());
+      for (std::size_t g = 0; g < sources_.size(); ++g) {
+        const ColumnGroup& group = model_.groups[g];
+        const Forecast part =
+            completed(all == &usual_ ? group.plain.global : sources_[g].drawn_global,
+                      in_view(model_.columns, View::plain, cells, group.columns));
+        put_columns(part.mean, group.columns, all->mean);
+        put_columns(part.variance, group.columns, all->variance);
+      }
+    }
+  }
+
+  // In each round, every row draws its next missing category, and its forecasts are made anew.
+  void draw_categories() {
+    Matrix& values = fills_.screened.values;
+    for (bool is_first = true; !model_.categories.empty(); is_first = false) {
+      condition_globals();
+      std::vector<Index> changed;
+      for (Index i = 0; i < values.rows(); ++i) {
+        for (const Category& category : model_.categories) {
+          const Index cell = i * values.columns() + filler_.layout.first(category.column);
+          if (!is_missing(values[cell])) continue;
+          filler_.layout.set_level(category.column, level(cell, category.levels.size()),
+                                   values.row(i));
+          changed.push_back(i);
+          break;
+        }
+      }
+      if (changed.empty()) return;
+      const Forecasts anew = filler_.predictors.forecasts(rows_of(fills_.screened, changed));
+      for (std::size_t p = 0; p < predictor::count; ++p) {
+        Forecast& own = fills_.forecasts[p];
+        if (is_first) own = {own.mean.clone(), own.variance.clone()};  // other draws share them
+        put_rows(anew[p], changed, own);
+      }
+    }
+  }
+
+  // The drawn parameters move each level's log odds. As in discriminant analysis, that is the shift
+  // of its indicator over the indicator's variance, which is bounded where the level is all but
+  // sure.
+  Index level(Index cell, Index n) {
+    std::vector<double> chances = fills_.chances(cell, n);
+    const Index width = fills_.cells.columns();
+    double all_shifts = 0.0, all_variances = 0.0;
+    for (Index k = 1; k < n; ++k) {
+      const Index own = cell + k - 1;
+      const double unit = model_.columns.unit[own % width];
+      const double shift = unit * (drawn_.mean[own] - usual_.mean[own]) * (n - 1) / n;
+      const double variance = std::max(square(unit) * usual_.variance[own], 0.05);
+      chances[k] *= std::exp(std::clamp(shift / variance, -5.0, 5.0));
+      all_shifts += shift;
+      all_variances += variance / (n - 1);
+    }
+    if (n > 1) chances[0] *= std::exp(std::clamp(-all_shifts / all_variances, -5.0, 5.0));
+    return chosen(chances, in_time_.empty() ? randoms_[cell / width].uniform()
+                                            : std::erfc(-in_time_[cell] / std::sqrt(2.0)) / 2);
+  }
+
+  // Each has a mean of 0 and a variance of about 1.
+  Matrix own_errors() {
+    Matrix errors(fills_.cells.rows(), fills_.cells.columns());
+    std::vector<double> means, variances;
+    for (std::size_t g = 0; g < sources_.size(); ++g) {
+      const std::vector<Index>& group = model_.groups[g].columns;
+      const View view = sources_[g].view;
+      const Cells seen = in_view(model_.columns, view, fills_.screened, group);
+      Conditional conditional{PreparedMixture(*sources_[g].mixture)};
+      for (Index i = 0; i < seen.rows(); ++i) {
+        if (std::none_of(seen.values.row(i), seen.values.row(i + 1), is_missing)) continue;
+        const auto& posteriors = conditional.given(seen.values.row(i), seen.bounds_of(i));
+        const std::vector<Index>& missing = conditional.missing();
+        missing_moments(model_.columns, view, group, missing, posteriors, means, variances);
+        const Matrix y = drawn_from(posteriors, missing.size(), randoms_[i]);
+        for (std::size_t a = 0; a < missing.size(); ++a) {
+          const Index j = group[missing[a]];
+          const double z = from_view(model_.columns, view, j, y[a]);
+          errors(i, j) = variances[a] > 0 ? (z - means[a]) / std::sqrt(variances[a]) : 0.0;
+        }
+      }
+    }
+    return errors;
+  }
+
+  static Matrix drawn_from(const std::vector<ComponentPosterior>& posteriors, Index m,
+                           Random& random) {
+    std::vector<double> responsibilities;
+    for (const ComponentPosterior& each : posteriors)
+      responsibilities.push_back(each.responsibility);
+    const ComponentPosterior& component = posteriors[chosen(responsibilities, random.uniform())];
+    Matrix covariance(m, m), noise(1, m);
+    for (Index a = 0; a < m; ++a) {
+      noise[a] = draw_gaussian(random);
+      for (Index b = 0; b < m; ++b) covariance(a, b) = component.scale * component.covariance(a, b);
+    }
+    noise = product_transposed(noise, cholesky(covariance));
+    for (Index a = 0; a < m; ++a) noise[a] += component.mean(a);
+    return noise;
+  }
+
+  double number(Index cell) const {
+    const Index j = cell % fills_.cells.columns();
+    Moment fill = fills_.moment(cell);
+    double error = errors_[cell];
+    if (in_time_.empty()) {
+      const double z = drawn_.mean[cell] + error * std::sqrt(drawn_.variance[cell]);
+      // The calibrated deviation already holds the parameters' share of the variance.
+      error =
+          (z - usual_.mean[cell]) / std::sqrt(usual_.variance[cell] * (1 + parameter_shares_[j]));
+      // A low-rank fit drops weak relations between columns, which costs a fill little but biases a
+      // regression on the draws. So where one covariance spans the table, it takes that fit's
+      // share.
+      const Matrix& linear = fills_.forecasts[predictor::linear].mean;
+      if (!linear.empty() && sources_.size() == 1)
+        fill.mean += model_.weights(j, predictor::linear) * (usual_.mean[cell] - linear[cell]);
+    }
+    if (fills_.is_skewed(cell)) return fills_.skewed_value(cell, error);
+    const double x = fills_.value(
+        cell, fill.mean + model_.calibration.error_deviation * fills_.unit(cell, fill) * error);
+    return model_.columns.whole[j] != 0 ? std::round(x) + 0.0 : x;  // the sum makes -0 into 0
+  }
+
+  const Filler& filler_;
+  const Imputer& model_;
+  Fills fills_;  // with the categories that have been drawn among its screened cells
+  const Matrix in_time_;
+  std::vector<double> parameter_shares_;  // of each column's variance
+  std::vector<Random> randoms_;           // one for each row
+  std::vector<Source> sources_;
+  Forecast usual_, drawn_;
+  Matrix errors_;
+};
 
 }  // namespace
 }  // namespace bayesmf::detail::imputer
@@ -194,28 +279,24 @@ Matrix sample(const Imputer& model, const MatrixView& X, Index n_draws, std::uin
               const SideData& sides, int threads, const Callbacks& callbacks) {
   using namespace detail;
   using namespace detail::imputer;
-  imputer::check(model, X, sides);
+  const Filler filler(model, X, sides, threads, callbacks);
   const Shape shape = shape_of(X);
   const Index most = (Index{1} << 56) / (shape.rows * shape.columns);
   require(n_draws >= 1 && n_draws <= most, "n_draws is ", n_draws, ", but must be from 1 to ", most,
           ".");
   Matrix draws = Matrix::uninitialized(n_draws * shape.rows, shape.columns);
   const std::vector<std::uint64_t> keys = row_keys(X);
-  constexpr Index kDrawsAtOnce = 50;  // so that an interrupt is seen soon
+  constexpr Index kDrawsAtOnce = 20;  // so that an interrupt is seen soon
   for (Index first = 0; first < n_draws; first += kDrawsAtOnce) {
-    for_each_run(
-        model, {X, sides}, {available_threads(threads), callbacks.poll}, [&](const Fills& fills) {
-          for (Index draw = first; draw < std::min(n_draws, first + kDrawsAtOnce); ++draw) {
-            double* out = draws.row(draw * shape.rows + fills.first_row);
-            std::copy_n(fills.cells.values.data(), fills.cells.values.size(), out);
-            std::vector<Random> randoms;
-            for (Index i = 0; i < fills.cells.rows(); ++i)
-              randoms.emplace_back(static_cast<std::uint64_t>(draw) << 32 | seed,
-                                   keys[fills.first_row + i]);
-            for (std::size_t g = 0; g < model.groups.size(); ++g)
-              draw_group(fills, source_of(model, g, draw, seed), randoms, out);
-          }
-        });
+    std::vector<Matrix> in_time(std::min(n_draws - first, kDrawsAtOnce));
+    for (std::size_t d = 0; filler.series && d < in_time.size(); ++d)
+      in_time[d] = filler.series->draw_errors({seed, key_of(Purpose::series, first + d)});
+    filler.for_each_run([&](Range rows, const Fills& fills) {
+      for (std::size_t d = 0; d < in_time.size(); ++d) {
+        Draw(filler, fills, first + d, seed, &keys[rows.begin], rows_of(in_time[d], indices(rows)))
+            .write(rows, draws.row((first + d) * shape.rows + rows.begin));
+      }
+    });
   }
   return draws;
 }

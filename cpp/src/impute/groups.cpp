@@ -58,7 +58,7 @@ Groups related_columns(const Matrix& values, std::uint32_t seed) {
   std::vector<Index> counts(values.columns()), columns(values.columns());
   for (Index i = 0; i < values.rows(); ++i) {
     for (Index j = 0; j < values.columns(); ++j) {
-      if (is_hole(values(i, j))) continue;
+      if (is_missing(values(i, j))) continue;
       ++counts[j];
       if (i % step == 0) profiles(j, i / step) = values(i, j);
     }

@@ -1,10 +1,10 @@
 #include "impute/input.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "data/rows.hpp"
 #include "impute/predictors.hpp"
+#include "impute/series.hpp"
 #include "model/checks.hpp"
 #include "support/linalg.hpp"
 #include "support/require.hpp"
@@ -14,6 +14,10 @@ namespace {
 
 bool is_finite(const Matrix& a) {
   return std::all_of(a.data(), a.data() + a.size(), [](double x) { return std::isfinite(x); });
+}
+
+bool has_shape(const Matrix& a, Index rows, Index columns) {
+  return a.rows() == rows && a.columns() == columns;
 }
 
 void check(const LocalMixture& mixture, Index order) {
@@ -28,12 +32,39 @@ void check(const LocalMixture& mixture, Index order) {
           "A mixture holds numbers that are out of range.");
 }
 
+void check(const ColumnGroup& group, const Imputer& model) {
+  const Index order = group.columns.size();
+  for (const View view : kViews) {
+    const Ensemble& ensemble = ensemble_of(group, view);
+    check(ensemble.global, order);
+    require(ensemble.global.means.rows() == 1 && order > 0, "A group has the wrong mixtures.");
+    for (const LocalMixture& mixture : ensemble.local) check(mixture, order);
+  }
+  require(group.dynamics.has_value() == is_time_series(model), "A group lacks its dynamics.");
+  require(!group.dynamics || (has_shape(group.dynamics->precision, order, order) &&
+                              has_shape(group.dynamics->coefficients, order,
+                                        count_regressors(order, model.periods.size()))),
+          "A group's dynamics have the wrong shape.");
+}
+
+void check(const Blend& blend, const Imputer& model, bool has_donors) {
+  require(has_shape(blend.weights, model.n_learned.size(), predictor::weighted) &&
+              blend.calibration.column_factors.size() == model.n_learned.size() &&
+              blend.held_out_error.size() == model.n_observed.size() &&
+              blend.calibration.error_quantiles.size() > 1,
+          "The imputer lacks its weights or its calibration.");
+  const Needs needs = needs_of(blend);
+  require((model.linear || !needs[predictor::linear]) && (has_donors || !needs[predictor::kriging]),
+          "The imputer lacks a predictor that has weight.");
+}
+
 }  // namespace
 
 std::vector<Index> check_table(const MatrixView& X, const SideData& sides) {
   require(
       std::holds_alternative<DenseView<double>>(X) || std::holds_alternative<DenseView<float>>(X),
-      "The imputer needs a dense X, with NaN for its holes. For a sparse one use RobustMF.");
+      "The imputer needs a dense X, with NaN where values are missing. For a sparse one use "
+      "RobustMF.");
   detail::check(X);
   require(!sides.deviations && sides.covariates.empty(),
           "The imputer takes neither std nor covariates. Use RobustMF.");
@@ -54,89 +85,80 @@ std::vector<Index> check_table(const MatrixView& X, const SideData& sides) {
 }
 
 void check(const Imputer& model) {
-  const Columns& c = model.columns;
-  const std::size_t width = model.n_observed.size();
-  for (const auto* part :
-       {&c.center, &c.unit, &c.floor, &c.ceiling, &c.two_valued, &c.whole, &c.deviation, &c.lowest,
-        &c.highest, &c.fence, &c.log_sign, &c.log_origin, &c.log_center, &c.log_unit,
-        &model.held_out_error, &model.held_out_error_of_mean, &model.calibration.column_factors})
-    require(width > 0 && part->size() == width && model.n_learned.size() == width,
-            "The imputer's arrays differ in their number of columns.");
-  for (std::size_t j = 0; j < width; ++j) {
-    require(c.unit[j] > 0 && c.floor[j] <= c.ceiling[j] && c.lowest[j] <= c.highest[j] &&
-                c.fence[j] >= 0,
-            "The description of column ", j, " is out of range.");
+  const std::size_t table_width = model.n_observed.size();
+  Index previous = -1, n_levels = 0;
+  for (const Category& category : model.categories) {
+    require(category.column > std::exchange(previous, category.column) &&
+                category.column < static_cast<Index>(table_width) && !category.levels.empty(),
+            "The imputer's categories do not fit its columns.");
+    n_levels += category.levels.size();
   }
-  require(model.weights.rows() == static_cast<Index>(width) &&
-              model.weights.columns() == predictor::count &&
-              model.calibration.error_quantiles.size() > 1,
-          "The imputer lacks its weights or its quantiles.");
+  const Columns& c = model.columns;
+  const Index width = Layout(model).width();
+  for (const auto* part :
+       {&c.center, &c.unit, &c.floor, &c.ceiling, &c.two_valued, &c.whole, &c.deviation, &c.spread,
+        &c.log_sign, &c.log_origin, &c.log_center, &c.log_unit, &c.log_limit})
+    require(width > 0 && static_cast<Index>(part->size()) == width &&
+                model.n_learned.size() == part->size() &&
+                model.held_out_error_of_mean.size() == table_width,
+            "The imputer's arrays differ in their number of columns.");
+  for (Index j = 0; j < width; ++j)
+    require(c.unit[j] > 0 && c.floor[j] <= c.ceiling[j], "The imputer's column ", j,
+            " is out of range.");
+  require(n_levels == 0 || has_shape(model.softmax, n_levels, width + 1),
+          "The imputer's softmax regression has the wrong shape.");
   const Donors& donors = model.donors;
-  const bool has_local = donors.values.rows() > 0;
-  require(has_local || model.linear, "The imputer has no predictor.");
-  require(!has_local || (donors.values.columns() == static_cast<Index>(width) &&
-                         donors.observed.rows() == donors.values.rows() &&
-                         donors.observed.columns() == donors.values.columns()),
-          "The donors' arrays do not fit together.");
+  require(
+      donors.values.empty() || (donors.values.columns() == width && model.blend_without_donors &&
+                                has_shape(donors.observed, donors.values.rows(), width)),
+      "The donors' arrays do not fit together.");
+  check(model, model, !donors.values.empty());
+  if (model.blend_without_donors) check(*model.blend_without_donors, model, false);
   std::vector<Index> grouped;
   for (const ColumnGroup& group : model.groups) {
     grouped.insert(grouped.end(), group.columns.begin(), group.columns.end());
-    for (const Ensemble* ensemble : {&group.plain, &group.logarithmic}) {
-      check(ensemble->global, group.columns.size());
-      require(ensemble->global.means.rows() == 1 && ensemble->local.empty() != has_local &&
-                  !group.columns.empty(),
-              "A group of columns has the wrong mixtures.");
-      for (const LocalMixture& mixture : ensemble->local) check(mixture, group.columns.size());
-    }
+    check(group, model);
   }
   std::sort(grouped.begin(), grouped.end());
-  require(grouped == indices({0, static_cast<Index>(width)}),
-          "The groups do not hold each column once.");
-  check_limits(model.detection_limits, width);
+  require(grouped == indices({0, width}), "The groups do not hold each column once.");
+  for (const Index period : model.periods) require(period > 1, "The imputer has a period under 2.");
+  check_limits(model.detection_limits, table_width);
   const MissingCurve& curve = model.missing_curve;
-  require(curve.thresholds.empty() || (curve.thresholds.size() == static_cast<Index>(width) &&
+  require(curve.thresholds.empty() || (curve.thresholds.size() == static_cast<Index>(table_width) &&
                                        curve.widths.size() == curve.thresholds.size()),
           "The curve of missing cells has the wrong number of columns.");
   if (!model.linear) return;
   detail::check(*model.linear);
-  require(model.linear->components.mean.rows() == static_cast<Index>(width),
+  require(model.linear->components.mean.rows() == width,
           "The linear fit has the wrong number of columns.");
 }
 
-Cells cells_of(const Observations& X, const Censoring& censoring) {
-  const Observations marked = prepared(X, censoring);
-  const Shape shape = shape_of(X.values);
-  Cells cells{Matrix(shape.rows, shape.columns, kNaN), {}};
+Cells cells_of(const Observations& X, const Imputer& model, const Layout& layout) {
+  const Observations marked = prepared(X, {model.detection_limits, model.missing_curve});
+  Cells cells{Matrix(shape_of(X.values).rows, layout.width(), kNaN), {}};
   if (marked.has_sides()) cells.bounds.resize(cells.values.size());
-  for (Index i = 0; i < shape.rows; ++i) {
+  for (Index i = 0; i < cells.rows(); ++i) {
     for_each_observed(marked.values, i, [&](Index j, double x) {
-      const auto side = static_cast<int>(marked.side(side_array::censored, i, j));
+      if (layout.levels(j)) return;
+      const Index cell = i * layout.width() + layout.first(j);
+      const int side = cells.bounds.empty() ? 0 : marked.side(side_array::censored, i, j);
       if (side == 0) {
-        cells.values(i, j) = x;
+        cells.values[cell] = x;
         return;
       }
       const double softness = marked.side(side_array::blur, i, j);
-      cells.bounds[i * shape.columns + j] = {side, x, softness,
-                                             softness > 0 ? censoring.curve.random_share : 0.0};
+      cells.bounds[cell] = {side, x, softness,
+                            softness > 0 ? model.missing_curve.random_share : 0.0};
+    });
+    // No limit applies to the numbers that name levels.
+    for_each_observed(X.values, i, [&](Index j, double x) {
+      const std::vector<double>* levels = layout.levels(j);
+      if (!levels) return;
+      const auto found = std::find(levels->begin(), levels->end(), x);
+      if (found != levels->end()) layout.set_level(j, found - levels->begin(), cells.values.row(i));
     });
   }
   return cells;
 }
-
-Cells rows_of(const Cells& cells, const std::vector<Index>& rows) {
-  Cells chosen{detail::rows_of(cells.values, rows), {}};
-  for (std::size_t i = 0; i < rows.size() && !cells.bounds.empty(); ++i)
-    chosen.bounds.insert(chosen.bounds.end(), cells.bounds_of(rows[i]),
-                         cells.bounds_of(rows[i] + 1));
-  return chosen;
-}
-
-std::vector<Index> indices(Range range) {
-  std::vector<Index> all(range.size());
-  std::iota(all.begin(), all.end(), range.begin);
-  return all;
-}
-
-Index rows_at_once(Index columns) { return std::clamp<Index>((1 << 16) / columns, 16, 256); }
 
 }  // namespace bayesmf::detail::imputer

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/censoring.hpp"
-#include "impute/cells.hpp"
+#include "impute/categories.hpp"
 
 namespace bayesmf::detail::imputer {
 
@@ -13,12 +13,7 @@ std::vector<Index> check_table(const MatrixView& X, const SideData& sides);
 // That the model's arrays fit together, so that using it reads nothing out of bounds.
 void check(const Imputer& model);
 
-// Each censored cell becomes a hole with a bound.
-Cells cells_of(const Observations& X, const Censoring& censoring);
-Cells rows_of(const Cells& cells, const std::vector<Index>& rows);
-std::vector<Index> indices(Range range);
-
-// How many rows a thread takes at a time: enough to reuse each mixture while it is in cache.
-Index rows_at_once(Index columns);
+// A censored cell becomes missing, with a bound. So does an unknown level, without one.
+Cells cells_of(const Observations& X, const Imputer& model, const Layout& layout);
 
 }  // namespace bayesmf::detail::imputer

@@ -1,10 +1,12 @@
 // Independent jobs of unequal length, shared among threads.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 
 #include "bayesmf/options.hpp"
+#include "support/numbers.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail::imputer {
@@ -29,6 +31,14 @@ struct Workers {
         }
       });
     }
+  }
+
+  // Calls job(rows) for runs that cover a table, each long enough to reuse a mixture in cache.
+  template <class Job>
+  void for_each_run(Index rows, Index columns, const Job& job) const {
+    const Index run = std::clamp<Index>((1 << 16) / columns, 16, 256);
+    this->run(divide_up(rows, run), 4e3 * run * columns,
+              [&](Index r) { job(Range{r * run, std::min(rows, (r + 1) * run)}); });
   }
 };
 

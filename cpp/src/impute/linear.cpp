@@ -68,10 +68,10 @@ Forecast linear_forecast(const Posterior& model, const Columns& columns, const C
   const Factor scores = transform(model, view_of(marked.values), marked.sides, 1).scores;
   const Prediction prediction = predict(model, scores, true, 1);
   const double noise = bulk_variance(working_noise(model));
-  Forecast forecast(cells.rows(), cells.columns());
+  Forecast forecast = Forecast::zeros(cells.rows(), cells.columns());
   for (Index i = 0, cell = 0; i < cells.rows(); ++i) {
     for (Index j = 0; j < cells.columns(); ++j, ++cell) {
-      if (!is_hole(cells.values[cell])) continue;
+      if (!is_missing(cells.values[cell])) continue;
       const double unit = columns.unit[j];
       double &mean = forecast.mean[cell], &variance = forecast.variance[cell];
       mean = to_working(columns, j, prediction.mean[cell]);

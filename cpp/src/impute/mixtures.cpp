@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "impute/conditional.hpp"
-#include "support/linalg.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail::imputer {
 namespace {
@@ -42,14 +42,14 @@ class Sums {
   }
 
   void add_expected(const ComponentPosterior& posterior, const double* row,
-                    const std::vector<Index>& holes) {
-    const Index k = posterior.component, m = holes.size();
+                    const std::vector<Index>& missing) {
+    const Index k = posterior.component, m = missing.size();
     const double* mean = means_.row(k);
     for (Index j = 0; j < means_.columns(); ++j) residuals_[j] = row[j] - mean[j];
     for (Index a = 0; a < m; ++a) {
-      residuals_[holes[a]] = posterior.mean(a) - mean[holes[a]];
+      residuals_[missing[a]] = posterior.mean(a) - mean[missing[a]];
       for (Index b = 0; b <= a; ++b) {
-        scatters_[k].product(holes[a], holes[b]) +=
+        scatters_[k].product(missing[a], missing[b]) +=
             posterior.responsibility * posterior.covariance(a, b);
       }
     }
@@ -95,9 +95,9 @@ LocalMixture expected_sums(const LocalMixture& mixture, const PreparedMixture& p
   Conditional conditional(prepared);
   for (Index i = 0; i < cells.rows(); ++i) {
     const double* row = cells.values.row(i);
-    if (cells.bounds.empty() && std::all_of(row, row + cells.columns(), is_hole)) continue;
+    if (cells.bounds.empty() && std::all_of(row, row + cells.columns(), is_missing)) continue;
     for (const auto& posterior : conditional.given(row, cells.bounds_of(i), kLeastResponsibility))
-      sums.add_expected(posterior, row, conditional.holes());
+      sums.add_expected(posterior, row, conditional.missing());
   }
   return sums.unnormalized(mixture.degrees_of_freedom);
 }
@@ -112,14 +112,24 @@ void shrink(LocalMixture& sums, Index k, const Matrix& prior, double prior_scale
   for (Index j = 0; j < sums.means.columns(); ++j) covariance[packed(j, j)] += kLeastVariance;
 }
 
-LocalMixture shrunk_together(LocalMixture sums, const LocalMixture& global) {
+// Drops the components that have too few rows, whose means would give those rows away.
+LocalMixture shrunk_together(LocalMixture sums, const LocalMixture& global, double least_rows) {
+  const double* counts = sums.weights.data();
+  least_rows = std::min(least_rows, *std::max_element(counts, counts + sums.weights.size()));
+  std::vector<Index> kept;
+  for (Index k = 0; k < sums.weights.size(); ++k) {
+    if (counts[k] >= least_rows) kept.push_back(k);
+  }
+  for (Matrix* part : {&sums.weights, &sums.means, &sums.covariances}) *part = rows_of(*part, kept);
+
   const Index order = sums.means.columns();
   const double rows = sum(sums.weights);
   Matrix prior = scaled(global.covariances, kGlobalShare);
   for (Index k = 0; k < sums.means.rows(); ++k)
     add(prior, sums.covariances.slice(k, k + 1), kPooledShare / rows);
   for (Index k = 0; k < sums.means.rows(); ++k) {
-    // A tight cluster takes the prior's shape but not its size. Two rows vouch for the size.
+    // A tight cluster takes the prior's shape but not its size. Its size is the geometric mean
+    // of its variances over the prior's, drawn toward 1 by a prior that is worth two rows.
     constexpr double kSizeRows = 2.0;
     double log_size = 0.0;
     for (Index j = 0; j < order; ++j) {
@@ -191,15 +201,25 @@ void move_centers(const Matrix& rows, const std::vector<Index>& labels, Matrix& 
 
 }  // namespace
 
-LocalMixture independent_columns(Index order) {
-  return {kGlobalFreedom, Matrix(1, 1, 1.0), Matrix(1, order), pack_symmetric(identity(order))};
+LocalMixture independent_columns(const Cells& cells) {
+  const Index order = cells.columns();
+  LocalMixture start{kGlobalFreedom, Matrix(1, 1, 1.0), Matrix(1, order),
+                     pack_symmetric(identity(order))};
+  // The views are standardized already, but by cells that may now be held out.
+  for (Index j = 0; j < order && cells.bounds.empty(); ++j) {
+    std::vector<double> values = observed_values(cells.values, j);
+    const double center = start.means[j] = mean(values);
+    for (double& x : values) x = std::min(square(x - center), 100.0);  // clipped at 10 deviations
+    if (values.size() > 2) start.covariances[packed(j, j)] = mean(values) + kLeastVariance;
+  }
+  return start;
 }
 
 Index global_iterations(const Cells& cells) {
   // An iteration covers about the share of the way that is the share of pairs of cells observed.
-  constexpr double kWithoutHoles = 4.0, kMost = 60.0;
-  const double observed = 1 - 1.0 * count_holes(cells) / cells.values.size();
-  return static_cast<Index>(kWithoutHoles / std::max(square(observed), kWithoutHoles / kMost));
+  constexpr double kIfComplete = 4.0, kMost = 60.0;
+  const double observed = 1 - 1.0 * count_missing(cells.values) / cells.values.size();
+  return static_cast<Index>(kIfComplete / std::max(square(observed), kIfComplete / kMost));
 }
 
 LocalMixture improved_global(const LocalMixture& global, const Cells& cells) {
@@ -210,22 +230,21 @@ LocalMixture improved_global(const LocalMixture& global, const Cells& cells) {
   Matrix prior(1, global.covariances.size());
   for (Index j = 0; j < cells.columns(); ++j) prior[packed(j, j)] = 1 / prepared.precision(0, j, j);
   // It also weakens every slope, so it gives way where the rows are enough without it.
-  const double rows = (cells.values.size() - count_holes(cells) + 1.0) / cells.columns();
+  const double rows = (cells.values.size() - count_missing(cells.values) + 1.0) / cells.columns();
   const double prior_rows = cells.columns() * std::min(1.0, kEnoughRows * cells.columns() / rows);
   shrink(sums, 0, prior, 1.0, prior_rows);
   return sums;
 }
 
 Forecast completed(const LocalMixture& global, const Cells& cells) {
-  Forecast rows(cells.rows(), cells.columns());
-  rows.mean = cells.values.clone();
+  Forecast rows{cells.values.clone(), Matrix(cells.rows(), cells.columns())};
   Conditional conditional{PreparedMixture(global)};
   for (Index i = 0; i < cells.rows(); ++i) {
     const ComponentPosterior& posterior =
         conditional.given(cells.values.row(i), cells.bounds_of(i)).front();
-    for (std::size_t a = 0; a < conditional.holes().size(); ++a) {
-      rows.mean(i, conditional.holes()[a]) = posterior.mean(a);
-      rows.variance(i, conditional.holes()[a]) = posterior.covariance(a, a);
+    for (std::size_t a = 0; a < conditional.missing().size(); ++a) {
+      rows.mean(i, conditional.missing()[a]) = posterior.mean(a);
+      rows.variance(i, conditional.missing()[a]) = posterior.scale * posterior.covariance(a, a);
     }
   }
   return rows;
@@ -235,7 +254,7 @@ LocalMixture with_rare_columns_refitted(const LocalMixture& global, const Cells&
   const Index order = cells.columns();
   std::vector<std::vector<Index>> having(order);  // a censored cell is no unknown one
   for (Index cell = 0; cell < cells.values.size(); ++cell) {
-    if (!is_hole(cells.values[cell]) || cells.is_censored(cell))
+    if (!is_missing(cells.values[cell]) || cells.is_censored(cell))
       having[cell % order].push_back(cell / order);
   }
   const auto is_rare = [&](const std::vector<Index>& rows) {
@@ -260,10 +279,11 @@ LocalMixture with_rare_columns_refitted(const LocalMixture& global, const Cells&
 }
 
 LocalMixture clustered(const Forecast& completed, Index components, const LocalMixture& global,
-                       Random random) {
+                       double least_rows, Random random) {
   const Matrix& rows = completed.mean;
-  // A hole's variance is far smaller in a cluster than in the whole table, and EM soon finds it,
-  // unless most of the column is holes. So the start keeps it in proportion to their share.
+  // A missing value's variance is far smaller in a cluster than in the whole table. EM soon finds
+  // it, unless most of the column is missing. So the start keeps it in proportion to the missing
+  // share.
   std::vector<double> shares(rows.columns()), variances(rows.columns());
   for (Index cell = 0; cell < rows.size(); ++cell)
     shares[cell % rows.columns()] += (completed.variance[cell] > 0) / (1.0 * rows.rows());
@@ -280,12 +300,13 @@ LocalMixture clustered(const Forecast& completed, Index components, const LocalM
     for (Index j = 0; j < rows.columns(); ++j) variances[j] = shares[j] * completed.variance(i, j);
     sums.add_completed(labels[i], rows.row(i), variances.data());
   }
-  return shrunk_together(sums.unnormalized(kLocalFreedom), global);
+  return shrunk_together(sums.unnormalized(kLocalFreedom), global, least_rows);
 }
 
 LocalMixture improved_local(const LocalMixture& mixture, const Cells& cells,
-                            const LocalMixture& global) {
-  return shrunk_together(expected_sums(mixture, PreparedMixture(mixture), cells), global);
+                            const LocalMixture& global, double least_rows) {
+  return shrunk_together(expected_sums(mixture, PreparedMixture(mixture), cells), global,
+                         least_rows);
 }
 
 }  // namespace bayesmf::detail::imputer

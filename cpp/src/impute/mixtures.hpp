@@ -1,4 +1,5 @@
-// Fitting mixtures of Student t distributions to rows with holes, by EM. Cells are in a view.
+// Fitting mixtures of Student t distributions to rows with missing values, by EM. Cells are in a
+// view.
 #pragma once
 
 #include "impute/cells.hpp"
@@ -7,7 +8,7 @@
 namespace bayesmf::detail::imputer {
 
 // One component with no correlations, from which EM can begin.
-LocalMixture independent_columns(Index order);
+LocalMixture independent_columns(const Cells& cells);
 
 // How many iterations the global model needs on these cells.
 Index global_iterations(const Cells& cells);
@@ -15,7 +16,7 @@ Index global_iterations(const Cells& cells);
 // One iteration for the global model. Its prior shrinks the correlations.
 LocalMixture improved_global(const LocalMixture& global, const Cells& cells);
 
-// The cells with each hole at its mean under the global model, and the holes' variances.
+// The cells with each missing value at its mean under the global model, and their variances.
 Forecast completed(const LocalMixture& global, const Cells& cells);
 
 // EM moves a column only by the share of rows that have it. So this fits each column that is seldom
@@ -23,13 +24,14 @@ Forecast completed(const LocalMixture& global, const Cells& cells);
 // order of their numbers of cells.
 LocalMixture with_rare_columns_refitted(const LocalMixture& global, const Cells& cells);
 
-// A mixture from a few steps of k-means on completed rows.
+// A mixture from a few steps of k-means on completed rows. Here and below, a component that has
+// fewer than `least_rows` is dropped.
 LocalMixture clustered(const Forecast& completed, Index components, const LocalMixture& global,
-                       Random random);
+                       double least_rows, Random random);
 
 // One iteration for a mixture. Its prior shrinks each covariance toward those of the other
 // components, and toward the global one.
 LocalMixture improved_local(const LocalMixture& mixture, const Cells& cells,
-                            const LocalMixture& global);
+                            const LocalMixture& global, double least_rows);
 
 }  // namespace bayesmf::detail::imputer

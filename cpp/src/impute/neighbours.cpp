@@ -18,40 +18,6 @@ constexpr float kFilledWeight = 0.15f;
 constexpr double kDuplicateDistance = 0.02;
 constexpr double kRounding = 1e-4;  // of a row that was fitted as doubles and comes as floats
 
-// Kriging's covariance is 1 plus a Matern function of order 1/2 or 3/2. Its range is in units of
-// the neighbours' distance from the row, and its nugget is the variance of noise.
-struct Kernel {
-  float range, smoothness, nugget;
-};
-constexpr Kernel kRough{2.0f, 0.0f, 0.15f}, kSmooth{1.0f, 1.0f, 0.02f};
-
-// `distances` has a row of kNeighbours for each of n neighbours, and then one for the row itself.
-// The system is solved by elimination in its upper triangle.
-std::vector<float> kriging_weights(std::vector<float> distances, Index n, Kernel kernel) {
-  float* a = distances.data();
-  for (float* at = a; at < a + distances.size(); at += kLanes) {
-    const Floats r = simd::load(at) * (1 / kernel.range);
-    simd::store(at, 1.0f + (1.0f + kernel.smoothness * r) * simd::exp_nonpositive<float>(-r));
-  }
-  std::vector<float> weights(a + n * kNeighbours, a + n * kNeighbours + n);
-  for (Index k = 0; k < n; ++k) {
-    float* pivot = a + k * kNeighbours;
-    const float inverse = 1 / (pivot[k] += kernel.nugget);
-    for (Index i = k + 1; i < n; ++i) {
-      float* row = a + i * kNeighbours;
-      const float factor = pivot[i] * inverse;
-      for (Index j = i / kLanes * kLanes; j < kNeighbours; j += kLanes)
-        simd::store(row + j, simd::load(row + j) - factor * simd::load(pivot + j));
-      weights[i] -= factor * weights[k];
-    }
-  }
-  for (Index k = n - 1; k >= 0; --k) {
-    for (Index i = k + 1; i < n; ++i) weights[k] -= a[k * kNeighbours + i] * weights[i];
-    weights[k] /= a[k * kNeighbours + k];
-  }
-  return weights;
-}
-
 }  // namespace
 
 Neighbours::Neighbours(const Donors& donors)
@@ -71,7 +37,8 @@ Neighbours::Neighbours(const Donors& donors)
 bool Neighbours::is_same(const double* row, Index donor) const {
   for (Index j = 0; j < donors_.values.columns(); ++j) {
     const bool has = donors_.observed(donor, j) != 0;
-    if (has == is_hole(row[j]) || (has && std::abs(row[j] - donors_.values(donor, j)) > kRounding))
+    if (has == is_missing(row[j]) ||
+        (has && std::abs(row[j] - donors_.values(donor, j)) > kRounding))
       return false;
   }
   return true;
@@ -80,7 +47,7 @@ bool Neighbours::is_same(const double* row, Index donor) const {
 std::vector<Neighbours::Near> Neighbours::nearest(const double* row) const {
   std::vector<std::pair<Index, float>> observed;
   for (Index j = 0; j < donors_.values.columns(); ++j) {
-    if (!is_hole(row[j])) observed.emplace_back(j * kTile, static_cast<float>(row[j]));
+    if (!is_missing(row[j])) observed.emplace_back(j * kTile, static_cast<float>(row[j]));
   }
   std::vector<Near> near;
   if (observed.empty()) return near;
@@ -113,55 +80,49 @@ std::vector<Neighbours::Near> Neighbours::nearest(const double* row) const {
   return near;
 }
 
-std::vector<float> Neighbours::scaled_distances(const double* row,
-                                                const std::vector<Near>& near) const {
+// The covariance is 1 plus a Matern function of order 3/2, whose range is the neighbours' root mean
+// square distance from the row.
+Matrix Neighbours::kriging_weights(const double* row, const std::vector<Near>& near) const {
+  constexpr double kNugget = 0.02;  // the variance of noise
   const Index n = near.size();
-  std::vector<float> distances((n + 1) * kNeighbours);  // first their squares
-  float gaps[kNeighbours + 1] = {};
-  for (Index j = 0; j < donors_.values.columns(); ++j) {
-    if (is_hole(row[j])) continue;
-    for (Index a = 0; a < n; ++a)
-      gaps[a] = static_cast<float>(donors_.values(near[a].donor, j) - row[j]);
-    for (Index b = 0; b < kNeighbours; b += kLanes) {
-      const Floats pack = simd::load(gaps + b);
-      for (Index a = 0; a <= n; ++a) {
-        float* at = &distances[a * kNeighbours + b];
-        simd::store(at, simd::load(at) + (pack - gaps[a]) * (pack - gaps[a]));
-      }
-    }
+  Matrix gaps(n, donors_.values.columns()), across(n, 1);
+  for (Index a = 0; a < n; ++a) {
+    for (Index j = 0; j < gaps.columns(); ++j)
+      gaps(a, j) = is_missing(row[j]) ? 0.0 : donors_.values(near[a].donor, j) - row[j];
   }
-  float mean_square = 1e-9f;  // for neighbours that all equal the row
-  for (Index a = 0; a < n; ++a) mean_square += distances[n * kNeighbours + a] / n;
-  for (float* at = distances.data(); at < distances.data() + distances.size(); at += kLanes)
-    simd::store(at, simd::sqrt<float>(simd::load(at) * (1 / mean_square)));
-  return distances;
+  const Matrix products = product_transposed(gaps, gaps);
+  const double mean_square = dot(gaps, gaps) / n + 1e-9;
+  const auto kernel = [&](double squared_distance) {
+    const double r = std::sqrt(std::max(squared_distance, 0.0) / mean_square);
+    return 1 + (1 + r) * std::exp(-r);
+  };
+  Matrix covariance(n, n);
+  for (Index a = 0; a < n; ++a) {
+    across[a] = kernel(products(a, a));
+    covariance(a, a) = kernel(0.0) + kNugget;
+    for (Index b = 0; b < a; ++b)
+      covariance(a, b) = covariance(b, a) =
+          kernel(products(a, a) + products(b, b) - 2 * products(a, b));
+  }
+  return solve_positive(covariance, across);
 }
 
-void Neighbours::predict(const Matrix& values, Predictions& predictions) const {
-  constexpr double kIdentical = 1e-5;  // a distance that is as good as 0
-  for (Index i = 0; i < values.rows(); ++i) {
-    const double* row = values.row(i);
-    if (std::none_of(row, row + values.columns(), is_hole)) continue;
-    const std::vector<Near> near = nearest(row);
-    if (near.empty()) continue;
-    const std::vector<float> distances = scaled_distances(row, near);
-    const std::vector<float> rough = kriging_weights(distances, near.size(), kRough);
-    const std::vector<float> smooth = kriging_weights(distances, near.size(), kSmooth);
-    for (Index j = 0; j < values.columns(); ++j) {
-      if (!is_hole(row[j])) continue;
-      const double start = predictions.duplicates(i, j);
-      double total = 1.0, pull = 0.0;
-      for (std::size_t a = 0; a < near.size(); ++a) {
-        const double gap = donors_.values(near[a].donor, j) - start;
-        const double weight = donors_.observed(near[a].donor, j) *
-                              square(kDuplicateDistance / (near[a].distance + kIdentical));
-        total += weight;
-        pull += weight * gap;
-        predictions.rough(i, j) += rough[a] * gap;
-        predictions.smooth(i, j) += smooth[a] * gap;
-      }
-      predictions.duplicates(i, j) += pull / total;
+void Neighbours::predict(const double* row, double* duplicates, double* kriging) const {
+  const std::vector<Near> near = nearest(row);
+  if (near.empty()) return;
+  const Matrix weights = kriging_weights(row, near);
+  for (Index j = 0; j < donors_.values.columns(); ++j) {
+    if (!is_missing(row[j])) continue;
+    double total = 1.0, pull = 0.0;
+    for (std::size_t a = 0; a < near.size(); ++a) {
+      const double gap = donors_.values(near[a].donor, j) - duplicates[j];
+      const double weight = donors_.observed(near[a].donor, j) *
+                            square(kDuplicateDistance / (near[a].distance + 1e-5));
+      total += weight;
+      pull += weight * gap;
+      kriging[j] += weights[a] * gap;
     }
+    duplicates[j] += pull / total;
   }
 }
 

@@ -10,16 +10,12 @@ class Neighbours {
  public:
   explicit Neighbours(const Donors& donors);
 
-  // Each matrix comes with the mixtures' prediction at the holes of `values`, and leaves with its
-  // own. A donor that is the row itself is left out.
-  struct Predictions {
-    // From donors that have the cell, each weighted by its inverse distance to the fourth power, so
-    // that they count only when very near.
-    Matrix duplicates;
-    // From the nearest donors' differences from the mixtures' prediction, interpolated by kriging.
-    Matrix rough, smooth;
-  };
-  void predict(const Matrix& values, Predictions& predictions) const;
+  // Both results come with the mixtures' prediction of the row's missing values, and leave with
+  // their own. A donor that is the row itself is left out.
+  // - `duplicates` weighs the donors that have the cell by their inverse distance to the fourth
+  //   power, so that they count only when very near.
+  // - `kriging` interpolates the nearest donors' differences from the mixtures' prediction.
+  void predict(const double* row, double* duplicates, double* kriging) const;
 
  private:
   struct Near {
@@ -30,7 +26,7 @@ class Neighbours {
 
   std::vector<Near> nearest(const double* row) const;
   bool is_same(const double* row, Index donor) const;
-  std::vector<float> scaled_distances(const double* row, const std::vector<Near>& near) const;
+  Matrix kriging_weights(const double* row, const std::vector<Near>& near) const;
 
   Donors donors_;
   Index stride_;

@@ -1,36 +1,31 @@
 #include "impute/predictors.hpp"
 
-#include <algorithm>
-
 #include "impute/linear.hpp"
-#include "impute/screening.hpp"
-#include "support/linalg.hpp"
+#include "impute/mixtures.hpp"
 
 namespace bayesmf::detail::imputer {
-namespace {
 
-constexpr double kLeastResponsibility = 1e-3;  // a component with less does not move a forecast
-// A local model is trusted this share of a column's range beyond it.
-constexpr double kMostExtrapolation = 0.25;
-
-double within_reach(const Columns& columns, Index j, double z) {
-  const double margin = kMostExtrapolation * (columns.highest[j] - columns.lowest[j]);
-  return std::clamp(z, columns.lowest[j] - margin, columns.highest[j] + margin);
+Needs needs_of(const Blend& blend) {
+  Needs needs;
+  for (Index cell = 0; cell < blend.weights.size(); ++cell) {
+    if (blend.weights[cell] > 0) needs.set(cell % predictor::weighted);
+  }
+  if (needs[predictor::duplicates] || needs[predictor::kriging])
+    needs.set(predictor::kriging).set(predictor::plain).set(predictor::logarithmic);
+  return needs;
 }
 
-}  // namespace
-
-void hole_moments(const Columns& columns, View view, const std::vector<Index>& group,
-                  const std::vector<Index>& holes,
-                  const std::vector<ComponentPosterior>& posteriors, std::vector<double>& means,
-                  std::vector<double>& variances) {
+void missing_moments(const Columns& columns, View view, const std::vector<Index>& group,
+                     const std::vector<Index>& missing,
+                     const std::vector<ComponentPosterior>& posteriors, std::vector<double>& means,
+                     std::vector<double>& variances) {
   means.clear();
   variances.clear();
-  for (std::size_t a = 0; a < holes.size(); ++a) {
+  for (std::size_t a = 0; a < missing.size(); ++a) {
     double total = 0.0, first = 0.0, second = 0.0;
     for (const ComponentPosterior& posterior : posteriors) {
       double mean = posterior.mean(a), variance = posterior.scale * posterior.covariance(a, a);
-      moments_from_view(columns, view, group[holes[a]], mean, variance);
+      moments_from_view(columns, view, group[missing[a]], mean, variance);
       total += posterior.responsibility;
       first += posterior.responsibility * mean;
       second += posterior.responsibility * (variance + square(mean));
@@ -40,55 +35,99 @@ void hole_moments(const Columns& columns, View view, const std::vector<Index>& g
   }
 }
 
-Predictors::Predictors(const Imputer& model) : model_(model) {
+Matrix of_both_views(const Forecasts& forecasts) {
+  Matrix both = scaled(forecasts[predictor::plain].mean, 0.5);
+  add(both, forecasts[predictor::logarithmic].mean, 0.5);
+  return both;
+}
+
+Donors as_donors(const Columns& columns, const Cells& cells, const Matrix& fills) {
+  Cells filled{cells.values.clone(), {}};
+  Matrix observed(cells.rows(), cells.columns());
+  for (Index cell = 0; cell < observed.size(); ++cell) {
+    const Index j = cell % cells.columns();
+    observed[cell] = !is_missing(cells.values[cell]);
+    if (observed[cell] == 0)
+      filled.values[cell] =
+          std::clamp(to_data(columns, j, fills[cell]), columns.floor[j], columns.ceiling[j]);
+  }
+  return {in_view(columns, View::logarithmic, filled, indices({0, cells.columns()})).values,
+          observed};
+}
+
+void add_neighbours(const Neighbours& neighbours, const Columns& columns, const Cells& cells,
+                    Forecasts& forecasts) {
+  const Matrix both = of_both_views(forecasts);
+  const Donors start = as_donors(columns, cells, both);
+  Matrix values = start.values.clone(), duplicates = values.clone(), kriging = values.clone();
+  Matrix variance = scaled(forecasts[predictor::plain].variance, 0.5);
+  add(variance, forecasts[predictor::logarithmic].variance, 0.5);
+  for (Index cell = 0; cell < values.size(); ++cell) {
+    if (start.observed[cell] == 0) values[cell] = kNaN;
+  }
+  for (Index i = 0; i < values.rows(); ++i) {
+    if (std::any_of(values.row(i), values.row(i + 1), is_missing))
+      neighbours.predict(values.row(i), duplicates.row(i), kriging.row(i));
+  }
+  for (Index cell = 0; cell < values.size(); ++cell) {
+    if (!is_missing(values[cell])) continue;
+    // Neighbours know nothing of a cell's bound.
+    for (double* own : {&duplicates[cell], &kriging[cell]})
+      *own = cells.is_censored(cell)
+                 ? both[cell]
+                 : from_view(columns, View::logarithmic, cell % values.columns(), *own);
+  }
+  forecasts[predictor::duplicates] = {duplicates, variance};
+  forecasts[predictor::kriging] = {kriging, variance};
+}
+
+Forecast softmax_features(const Imputer& model, const Cells& cells) {
+  Forecast features{Matrix(cells.rows(), cells.columns() + 1, 1.0),
+                    Matrix(cells.rows(), cells.columns() + 1)};
   for (const ColumnGroup& group : model.groups) {
-    screens_.emplace_back(group.logarithmic.global);
-    auto& [plain, logarithmic] = local_.emplace_back();
-    for (const LocalMixture& mixture : group.plain.local) plain.emplace_back(mixture);
-    for (const LocalMixture& mixture : group.logarithmic.local) logarithmic.emplace_back(mixture);
+    const Cells seen = in_view(model.columns, View::logarithmic, cells, group.columns);
+    const Forecast part = completed(group.logarithmic.global, seen);
+    put_columns(part.mean, group.columns, features.mean);
+    put_columns(part.variance, group.columns, features.variance);
   }
-  if (model.donors.values.rows() > 0) neighbours_.emplace(model.donors);
+  return features;
 }
 
-Cells Predictors::screened(const Cells& cells) const {
-  Cells kept{cells.values.clone(), cells.bounds};
-  for (std::size_t g = 0; g < screens_.size(); ++g) {
-    const ColumnGroup& group = model_.groups[g];
-    const Matrix seen =
-        in_view(model_.columns, View::logarithmic, {cells.values, {}}, group.columns).values;
-    const auto hide = [&](Index cell) {
-      kept.values(cell / seen.columns(), group.columns[cell % seen.columns()]) = kNaN;
-    };
-    for (const Index cell : wild_cells(group.logarithmic.global, screens_[g], seen)) hide(cell);
-    for (Index cell = 0; cell < seen.size(); ++cell) {
-      if (is_hole(seen[cell])) hide(cell);
-    }
+Predictors::Predictors(const Imputer& model, Needs needs) : model_(model), needs_(needs) {
+  // A view whose mixtures had no weight has only its global model left.
+  const auto prepared = [](const Ensemble& ensemble) {
+    std::vector<PreparedMixture> all(ensemble.local.begin(), ensemble.local.end());
+    if (all.empty()) all.emplace_back(ensemble.global);
+    return all;
+  };
+  for (const ColumnGroup& group : model.groups) {
+    global_.push_back({PreparedMixture(group.plain.global)});
+    plain_.push_back(prepared(group.plain));
+    logarithmic_.push_back(prepared(group.logarithmic));
   }
-  return kept;
+  if (needs[predictor::kriging]) neighbours_.emplace(model.donors);
 }
 
-Forecast Predictors::of_mixtures(View view, const Cells& cells) const {
-  Forecast forecast(cells.rows(), cells.columns());  // first with mean squares for variances
+Forecast Predictors::averaged(const Mixtures& mixtures, View view, const Cells& cells) const {
+  constexpr double kLeastResponsibility = 1e-3;  // a component with less does not move a forecast
+  Forecast forecast = Forecast::zeros(cells.rows(), cells.columns());  // first with mean squares
   std::vector<double> means, variances;
-  for (std::size_t g = 0; g < local_.size(); ++g) {
+  for (std::size_t g = 0; g < mixtures.size(); ++g) {
     const std::vector<Index>& group = model_.groups[g].columns;
     const Cells seen = in_view(model_.columns, view, cells, group);
-    const auto& mixtures = local_[g][static_cast<std::size_t>(view)];
-    for (const PreparedMixture& mixture : mixtures) {
+    const double share = 1.0 / mixtures[g].size();
+    for (const PreparedMixture& mixture : mixtures[g]) {
       Conditional conditional(mixture);
       for (Index i = 0; i < seen.rows(); ++i) {
         const double* row = seen.values.row(i);
-        if (std::none_of(row, row + seen.columns(), is_hole)) continue;
+        if (std::none_of(row, row + seen.columns(), is_missing)) continue;
         const auto& posteriors = conditional.given(row, seen.bounds_of(i), kLeastResponsibility);
-        hole_moments(model_.columns, view, group, conditional.holes(), posteriors, means,
-                     variances);
+        missing_moments(model_.columns, view, group, conditional.missing(), posteriors, means,
+                        variances);
         for (std::size_t a = 0; a < means.size(); ++a) {
-          const Index j = group[conditional.holes()[a]];
-          const double mean = cells.is_censored(i * cells.columns() + j)
-                                  ? means[a]
-                                  : within_reach(model_.columns, j, means[a]);
-          forecast.mean(i, j) += mean / mixtures.size();
-          forecast.variance(i, j) += (variances[a] + square(mean)) / mixtures.size();
+          const Index j = group[conditional.missing()[a]];
+          forecast.mean(i, j) += share * means[a];
+          forecast.variance(i, j) += share * (variances[a] + square(means[a]));
         }
       }
     }
@@ -98,66 +137,19 @@ Forecast Predictors::of_mixtures(View view, const Cells& cells) const {
   return forecast;
 }
 
-Forecast of_both_views(const Forecasts& forecasts) {
-  const Forecast &plain = forecasts[predictor::plain],
-                 &logarithmic = forecasts[predictor::logarithmic];
-  Forecast both;
-  for (const Forecast* view : {&plain, &logarithmic}) {
-    add(both.mean, view->mean, 0.5);
-    add(both.variance, view->variance, 0.5);
-  }
-  return both;
-}
-
-Donors as_donors(const Columns& columns, const Cells& cells, const Matrix& fills) {
-  Donors donors{Matrix(cells.rows(), cells.columns()), Matrix(cells.rows(), cells.columns())};
-  for (Index cell = 0; cell < cells.values.size(); ++cell) {
-    const Index j = cell % cells.columns();
-    const bool observed = !is_hole(cells.values[cell]);
-    const double z = observed ? to_working(columns, j, cells.values[cell])
-                              : std::clamp(fills[cell], columns.lowest[j], columns.highest[j]);
-    donors.values[cell] = to_view(columns, View::logarithmic, j, z);
-    donors.observed[cell] = observed;
-  }
-  return donors;
-}
-
-void Predictors::add_neighbours(const Neighbours& neighbours, const Cells& cells,
-                                Forecasts& forecasts) const {
-  const Forecast both = of_both_views(forecasts);
-  const Donors start = as_donors(model_.columns, cells, both.mean);
-  Matrix values = start.values.clone();
-  Neighbours::Predictions found{values.clone(), values.clone(), values.clone()};
-  for (Index cell = 0; cell < values.size(); ++cell) {
-    if (start.observed[cell] == 0) values[cell] = kNaN;
-  }
-  neighbours.predict(values, found);
-  forecasts[predictor::duplicates].mean = found.duplicates;
-  forecasts[predictor::rough].mean = found.rough;
-  forecasts[predictor::smooth].mean = found.smooth;
-
-  for (Index cell = 0; cell < values.size(); ++cell) {
-    if (!is_hole(values[cell])) continue;
-
-    for (const std::size_t p : predictor::of_neighbours) {
-      double& own = forecasts[p].mean[cell];
-      // Neighbours know nothing of a cell's bound.
-      own = cells.is_censored(cell)
-                ? both.mean[cell]
-                : from_view(model_.columns, View::logarithmic, cell % values.columns(), own);
-    }
-  }
-  for (const std::size_t p : predictor::of_neighbours) forecasts[p].variance = both.variance;
-}
-
 Forecasts Predictors::forecasts(const Cells& cells) const {
   Forecasts all;
-  if (model_.linear)
+  if (needs_[predictor::linear])
     all[predictor::linear] = linear_forecast(*model_.linear, model_.columns, cells);
-  if (!neighbours_) return all;
-  all[predictor::plain] = of_mixtures(View::plain, cells);
-  all[predictor::logarithmic] = of_mixtures(View::logarithmic, cells);
-  add_neighbours(*neighbours_, cells, all);
+  if (needs_[predictor::global]) all[predictor::global] = averaged(global_, View::plain, cells);
+  if (needs_[predictor::plain]) all[predictor::plain] = averaged(plain_, View::plain, cells);
+  if (needs_[predictor::logarithmic] || !cells.bounds.empty())
+    all[predictor::logarithmic] = averaged(logarithmic_, View::logarithmic, cells);
+  if (neighbours_) add_neighbours(*neighbours_, model_.columns, cells, all);
+  if (!model_.categories.empty())
+    all[predictor::softmax] = {
+        softmax_chances(Layout(model_), model_.softmax, softmax_features(model_, cells)),
+        Matrix(cells.rows(), cells.columns())};
   return all;
 }
 

@@ -1,58 +1,72 @@
-// The six predictors of a fitted imputer, ready for rows. Threads may share them.
+// The predictors of a fitted imputer, ready for rows. Threads may share them.
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <optional>
 
+#include "impute/categories.hpp"
 #include "impute/columns.hpp"
 #include "impute/conditional.hpp"
 #include "impute/neighbours.hpp"
 
 namespace bayesmf::detail::imputer {
 
+// The first `weighted` are the columns of Blend::weights. The means of `softmax` are chances.
 namespace predictor {
-enum : std::size_t { linear, plain, logarithmic, duplicates, rough, smooth, count };
-inline constexpr std::size_t of_neighbours[] = {duplicates, rough, smooth};
+enum : std::size_t {
+  linear,
+  global,
+  plain,
+  logarithmic,
+  duplicates,
+  kriging,
+  softmax,
+  time,
+  count
+};
+inline constexpr std::size_t weighted = softmax;
 }  // namespace predictor
-// A predictor that the model lacks has an empty forecast.
-using Forecasts = std::array<Forecast, predictor::count>;
+using Forecasts = std::array<Forecast, predictor::count>;  // empty where not needed
+using Needs = std::bitset<predictor::weighted>;
 
-inline const Ensemble& ensemble_of(const ColumnGroup& group, View view) {
-  return view == View::plain ? group.plain : group.logarithmic;
-}
-inline Ensemble& ensemble_of(ColumnGroup& group, View view) {
-  return view == View::plain ? group.plain : group.logarithmic;
-}
+// The predictors that have weight, and those that they begin from.
+Needs needs_of(const Blend& blend);
 
-// The mean and the variance, in working units, of each of a row's holes under one mixture.
-void hole_moments(const Columns& columns, View view, const std::vector<Index>& group,
-                  const std::vector<Index>& holes,
-                  const std::vector<ComponentPosterior>& posteriors, std::vector<double>& means,
-                  std::vector<double>& variances);
+// The mean and the variance, in working units, of each of a row's missing values under one mixture.
+void missing_moments(const Columns& columns, View view, const std::vector<Index>& group,
+                     const std::vector<Index>& missing,
+                     const std::vector<ComponentPosterior>& posteriors, std::vector<double>& means,
+                     std::vector<double>& variances);
 
 // The mean of the two views' mixtures.
-Forecast of_both_views(const Forecasts& forecasts);
+Matrix of_both_views(const Forecasts& forecasts);
 
-// Cells in the data's units, in the logarithmic view, with their holes at `fills` in working units.
+// Cells in the data's units, in the logarithmic view, with missing values at `fills` in working
+// units.
 Donors as_donors(const Columns& columns, const Cells& cells, const Matrix& fills);
 
-// Cells are in the data's units, and all but `screened` take screened ones.
+// Adds the neighbours' forecasts to those of the mixtures.
+void add_neighbours(const Neighbours& neighbours, const Columns& columns, const Cells& cells,
+                    Forecasts& forecasts);
+
+// What the softmax regression reads: the rows as the global models complete them, and a 1.
+Forecast softmax_features(const Imputer& model, const Cells& cells);
+
 class Predictors {
  public:
-  explicit Predictors(const Imputer& model);
+  Predictors(const Imputer& model, Needs needs);
 
-  // With holes in place of the wild cells.
-  Cells screened(const Cells& cells) const;
+  // All but that of time. Cells are screened, and in the data's units.
   Forecasts forecasts(const Cells& cells) const;
 
-  // The steps of `forecasts`, for a fit that is still putting the model together.
-  Forecast of_mixtures(View view, const Cells& cells) const;
-  void add_neighbours(const Neighbours& neighbours, const Cells& cells, Forecasts& forecasts) const;
-
  private:
+  using Mixtures = std::vector<std::vector<PreparedMixture>>;  // by group
+  Forecast averaged(const Mixtures& mixtures, View view, const Cells& cells) const;
+
   const Imputer& model_;
-  std::vector<PreparedMixture> screens_;                            // one for each group
-  std::vector<std::array<std::vector<PreparedMixture>, 2>> local_;  // by group, then by view
+  const Needs needs_;
+  Mixtures global_, plain_, logarithmic_;
   std::optional<Neighbours> neighbours_;
 };
 

@@ -1,102 +1,165 @@
 #include "impute/screening.hpp"
 
-#include <algorithm>
+#include <numeric>
 
+#include "impute/columns.hpp"
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail::imputer {
 namespace {
 
-// A wild cell is this many deviations from what the others predict, where a deviation grows with
-// how unusual the others are themselves. Real tables have true cells at half of that. Less is
-// needed of a cell that is also far out in its own column.
-constexpr double kWild = 20.0, kWildIfFarOut = 6.0, kFarOut = 4.0;
-// A suspect is this many times further from the median than 90% of its column: 5 deviations of a
-// Gaussian.
-constexpr double kSuspect = 3.0;
-constexpr double kRowFreedom = 4.0;  // cells that vouch for a row being of the usual scale
-
-// The observed cell whose removal would do most for the row.
-Index least_fitting(const LocalMixture& global, const PreparedMixture& prepared,
-                    const std::vector<double>& row, const ComponentPosterior& posterior) {
-  const Index order = row.size();
-  std::vector<double> residuals(order);
-  for (Index j = 0, a = 0; j < order; ++j)
-    residuals[j] = (is_hole(row[j]) ? posterior.mean(a++) : row[j]) - global.means[j];
-  Index worst = 0;
-  double most = -1.0;
-  std::vector<Index> holes;
-  for (Index j = 0; j < order; ++j) {
-    if (is_hole(row[j])) holes.push_back(j);
-  }
-  std::vector<double> links(holes.size());
-  for (Index j = 0; j < order; ++j) {
-    if (is_hole(row[j])) continue;
-    double pull = 0.0, precision = prepared.precision(0, j, j);
-    const double least = 1 / global.covariances[packed(j, j)];
-    for (Index k = 0; k < order; ++k) pull += prepared.precision(0, j, k) * residuals[k];
-    // The cell's precision given the observed cells alone.
-    for (std::size_t a = 0; a < holes.size(); ++a) {
-      links[a] = prepared.precision(0, j, holes[a]);
-      for (std::size_t b = 0; b <= a; ++b)
-        precision -= (a == b ? 1 : 2) * links[a] * links[b] * posterior.covariance(a, b);
+// The error of each cell of a row when it is predicted from the others, under a Gaussian. With the
+// precision P of the observed cells and their residuals r, it is (P r)_j / P_jj, and its variance
+// is 1 / P_jj. Leaving a cell out is one step of Gaussian elimination on P.
+class LeaveOneOut {
+ public:
+  LeaveOneOut(const LocalMixture& global, const Matrix& precision, const double* row)
+      : precision_(precision), order_(precision.rows()), pulls_(order_), diagonal_(order_) {
+    for (Index j = 0; j < order_; ++j) {
+      diagonal_[j] = precision(j, j);
+      residuals_.push_back(is_missing(row[j]) ? 0.0 : row[j] - global.means[j]);
+      add_multiple(precision.row(j), residuals_[j], pulls_.data());
     }
-    // Two cells that only each other can check fit equally badly. Then blame the stranger one.
-    constexpr double kTieBreak = 0.5;
-    const double misfit =
-        square(pull) / std::max(precision, least) + kTieBreak * least * square(residuals[j]);
-    if (misfit > most) most = misfit, worst = j;
+    for (Index j = 0; j < order_; ++j) {
+      if (is_missing(row[j])) leave_out(j);
+    }
   }
-  return worst;
+
+  bool has(Index j) const { return diagonal_[j] > 0; }
+  double residual(Index j) const { return residuals_[j]; }
+  double error(Index j) const { return pulls_[j] / diagonal_[j]; }
+  double squared_deviations(Index j) const { return pulls_[j] * error(j); }
+  Index count() const { return order_ - static_cast<Index>(steps_.size()) / order_; }
+  double distance() const {  // Mahalanobis', squared
+    return std::inner_product(pulls_.begin(), pulls_.end(), residuals_.begin(), 0.0);
+  }
+
+  void leave_out(Index j) {
+    steps_.insert(steps_.end(), precision_.row(j), precision_.row(j + 1));
+    double* step = &steps_[steps_.size() - order_];
+    for (const double* earlier = steps_.data(); earlier < step; earlier += order_)
+      add_multiple(earlier, -earlier[j], step);
+    const double scale = 1 / std::sqrt(step[j]), pull = pulls_[j] * scale;
+    for (Index k = 0; k < order_; ++k) diagonal_[k] -= square(step[k] *= scale);
+    add_multiple(step, -pull, pulls_.data());
+    diagonal_[j] = residuals_[j] = 0.0;
+  }
+
+ private:
+  void add_multiple(const double* from, double factor, double* to) const {
+    for (Index k = 0; k < order_; ++k) to[k] += factor * from[k];
+  }
+
+  const Matrix& precision_;
+  Index order_;
+  std::vector<double> residuals_, pulls_, diagonal_, steps_;
+};
+
+// Wild cells in one row can hide each other. So the worst are left out one at a time, and all are
+// wild up to the last that stands out from what remains (Rosner's generalized ESD test).
+std::vector<Index> wild_cells(LeaveOneOut row, const std::vector<double>& spreads) {
+  constexpr double kLimit = square(4.0);  // deviations, as in the factorizations' screen
+  // The error must also be large for its column: its size in those deviations, times its size in
+  // the column's spreads, must reach this. Smaller errors are mostly curves and true extremes,
+  // which the mixtures need to see. As it is, the screen adds 2% to the error on the benchmarks'
+  // clean tables.
+  constexpr double kLeastSize = 60.0;
+  std::vector<Index> wild;
+  std::size_t confirmed = 0;
+  while (static_cast<Index>(wild.size()) < row.count()) {
+    // Two cells that only each other can check fit equally badly. Then blame the stranger one.
+    const auto blame = [&](Index j) { return row.squared_deviations(j) + square(row.residual(j)); };
+    Index worst = -1;
+    for (Index j = 0; j < static_cast<Index>(spreads.size()); ++j) {
+      const bool is_large =
+          row.has(j) &&
+          std::sqrt(row.squared_deviations(j)) * std::abs(row.error(j)) > kLeastSize * spreads[j];
+      if (is_large && (worst < 0 || blame(j) > blame(worst))) worst = j;
+    }
+    if (worst < 0) break;
+    // Extreme cells that agree with each other have errors that are small beside the row's
+    // distance.
+    const double misfit = row.squared_deviations(worst);
+    if (misfit < std::max(kLimit, row.distance() / std::min(row.count() + 1.0, kLimit))) break;
+    row.leave_out(worst);
+    wild.push_back(worst);
+    // The limit grows in a row that is noisy all over, as it does under Student's t with 4 degrees
+    // of freedom.
+    if (misfit > kLimit * (4 + row.distance()) / (4.0 + row.count())) confirmed = wild.size();
+  }
+  wild.resize(confirmed);
+  return wild;
+}
+
+Matrix precision_of(const LocalMixture& global) {
+  const Index order = global.means.columns();
+  return solve_positive(unpack_symmetric(global.covariances.data(), order), identity(order));
 }
 
 }  // namespace
 
-// Wild cells in one row can hide each other. So the worst are removed one at a time, and all are
-// wild up to the last whose removal stands out (Rosner's generalized ESD test).
-std::vector<Index> wild_cells(const LocalMixture& global, const PreparedMixture& prepared,
-                              const Matrix& values) {
-  constexpr Index kMostInRow = 5;
-  std::vector<Index> wild;
-  Conditional conditional(prepared);
-  std::vector<double> row;
-  for (Index i = 0; i < values.rows(); ++i) {
-    row.assign(values.row(i), values.row(i + 1));
-    ComponentPosterior posterior = conditional.given(row.data(), nullptr).front();
-    Index observed = values.columns() - static_cast<Index>(conditional.holes().size());
-    const Index most = std::min(kMostInRow, divide_up(observed, 3));
-    std::size_t confirmed = wild.size();
-    for (Index removed = 0; removed < most && posterior.distance > square(kWildIfFarOut);
-         ++removed) {
-      const Index j = least_fitting(global, prepared, row, posterior);
-      const double before = posterior.distance;
-      const double threshold = square(std::abs(row[j]) > kFarOut ? kWildIfFarOut : kWild);
-      row[j] = kNaN;
-      wild.push_back(i * values.columns() + j);
-      posterior = conditional.given(row.data(), nullptr).front();
-      const double scale = (kRowFreedom + posterior.distance) / (kRowFreedom + --observed);
-      if (before - posterior.distance > threshold * std::max(scale, 1.0)) confirmed = wild.size();
-    }
-    wild.resize(confirmed);
+Screen::Screen(const Imputer& model) : model_(model) {
+  for (const ColumnGroup& group : model.groups) {
+    plain_precisions_.push_back(precision_of(group.plain.global));
+    log_precisions_.push_back(precision_of(group.logarithmic.global));
   }
-  return wild;
 }
 
-void hide_suspects(Matrix& values) {
-  for (Index j = 0; j < values.columns(); ++j) {
-    std::vector<double> cells, distances;
-    for (Index i = 0; i < values.rows(); ++i) {
-      if (!is_hole(values(i, j))) cells.push_back(values(i, j));
+// A cell is wild only if it is so in both views, since a relation may be linear in just one.
+Cells Screen::screened(const Cells& cells) const {
+  const Columns& columns = model_.columns;
+  Cells kept = cells.clone();
+  for (std::size_t g = 0; g < model_.groups.size(); ++g) {
+    const ColumnGroup& group = model_.groups[g];
+    std::vector<double> spreads, log_spreads;
+    for (const Index j : group.columns) {
+      spreads.push_back(columns.two_valued[j] != 0 ? kInfinity : columns.spread[j]);
+      // The logarithm shrinks a wild value too, so less is asked in its view.
+      log_spreads.push_back(spreads.back() / columns.deviation[j] / 2);
     }
-    const double middle = median(cells);
-    for (const double x : cells) {
-      if (x != middle) distances.push_back(std::abs(x - middle));
-    }
-    const double furthest = kSuspect * quantile(distances, 0.9);
-    for (Index i = 0; i < values.rows(); ++i) {
-      if (std::abs(values(i, j) - middle) > furthest) values(i, j) = kNaN;
+    const Matrix plain = in_view(columns, View::plain, {cells.values, {}}, group.columns).values;
+    for (Index i = 0; i < cells.rows(); ++i) {
+      const std::vector<Index> wild =
+          wild_cells({group.plain.global, plain_precisions_[g], plain.row(i)}, spreads);
+      if (wild.empty()) continue;
+      const Cells logs =
+          in_view(columns, View::logarithmic, {cells.values.slice(i, i + 1), {}}, group.columns);
+      for (const Index k : wild_cells(
+               {group.logarithmic.global, log_precisions_[g], logs.values.data()}, log_spreads)) {
+        if (std::count(wild.begin(), wild.end(), k)) kept.values(i, group.columns[k]) = kNaN;
+      }
     }
   }
+  return kept;
+}
+
+Cells Screen::without_suspects(const Cells& cells, const Matrix& clipped) const {
+  Cells kept = cells.clone();
+  for (std::size_t g = 0; g < model_.groups.size(); ++g) {
+    const ColumnGroup& group = model_.groups[g];
+    const Matrix plain = in_view(model_.columns, View::plain, {clipped, {}}, group.columns).values;
+    for (Index i = 0; i < cells.rows(); ++i) {
+      const LeaveOneOut row(group.plain.global, plain_precisions_[g], plain.row(i));
+      for (Index k = 0; k < plain.columns(); ++k) {
+        double& x = kept.values(i, group.columns[k]);
+        if (row.has(k) && x != clipped(i, group.columns[k]) && row.error(k) / row.residual(k) > 0.5)
+          x = kNaN;
+      }
+    }
+  }
+  return kept;
+}
+
+Matrix clipped(const Matrix& values) {
+  Matrix result = values.clone();
+  for (Index j = 0; j < values.columns(); ++j) {
+    std::vector<double> observed = observed_values(values, j);
+    // This is 5 deviations of a Gaussian, and holds while under a tenth of the cells are wild.
+    const double middle = median(observed), reach = 3 * distance_quantile(observed, middle, 0.9);
+    for (Index i = 0; i < values.rows(); ++i)
+      result(i, j) = std::clamp(values(i, j), middle - reach, middle + reach);
+  }
+  return result;
 }
 
 }  // namespace bayesmf::detail::imputer

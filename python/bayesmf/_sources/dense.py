@@ -8,7 +8,6 @@ from scipy import sparse
 from bayesmf._sources.disk import is_stored
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, as_table
-from bayesmf._sources.protocol import is_lazy
 from bayesmf._sources.sides import Sides, aligned
 
 _SPARSE = (
@@ -22,11 +21,6 @@ def dense_table(X: Any, censored: Any = None) -> Table:
     """Validate X, and match `censored` to it. A long table's unlisted cells become NaN."""
     parts = named(X)
     values = parts.values
-    if is_lazy(values):
-        raise TypeError(
-            "X is a Dask array, but the imputer works in memory. Fit it to a sample of the rows, "
-            "and fill them all with X.map_blocks(imputer.transform)."
-        )
     if is_stored(values):
         values = values[:]
     if sparse.issparse(values) and not parts.unstored_missing:

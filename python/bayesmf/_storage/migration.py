@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmf._native.records import Record
+from bayesmf._storage.imputer_migration import imputer_to_version_3
 
 # The parameters that each estimator has gained since it was first released, with the values under
 # which it behaves as it did without them. These need not be today's defaults.
@@ -15,7 +16,7 @@ LATER_PARAMETERS: dict[str, dict[str, Any]] = {
     "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False},
     "CountNMF": {},
     "IncrementalNMF": {},
-    "BayesianImputer": {},
+    "BayesianImputer": {"categorical": None, "time_series": False, "period": "auto"},
 }
 
 _EMPTY_BEFORE_2 = (
@@ -83,7 +84,7 @@ def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record
         model = {key: value for key, value in model.items() if not key.startswith(placeholders)}
     if stream:  # it always had its kept rows, so it needed no stand-ins for them
         stream = stream | {"stand_ins": np.empty((0, 0)), "stand_in_variance": 0.0}
-    return model, stream
+    return imputer_to_version_3(model) if estimator == "BayesianImputer" else model, stream
 
 
 # Step k takes the `model` and `stream` records of version k + 1, and returns those of the next.

@@ -17,6 +17,7 @@ from bayesmf._storage.migration import VERSION, upgraded, with_later_parameters
 from bayesmf._version import __version__
 
 KIND = "bayesmf model"
+_PLAIN_LISTS = ("detection_limits", "categorical", "period")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def _storable(name: str, value: Any) -> Any:
         value = value.item()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if value is None or isinstance(value, str | int | float) or name == "detection_limits":
+    if value is None or isinstance(value, str | int | float) or name in _PLAIN_LISTS:
         return value
     if isinstance(value, Real):
         return float(value)
