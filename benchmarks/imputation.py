@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,8 @@ def hidden_by_another_column(task: Task) -> Task:
 
 
 @benchmark
-def imputer_harder_holes(run: Run) -> Iterator[Row]:
-    """The same on the ten tables with half their cells hidden, and with a chance of a hole that
+def imputer_harder_patterns(run: Run) -> Iterator[Row]:
+    """The same on the ten tables with half their cells hidden, and with a chance of hiding that
     rises from 0 to 0.6 with the row's rank in one random column, which stays whole.
     """
     for label, hide in (
@@ -88,6 +89,27 @@ def imputer_intervals(run: Run) -> Iterator[Row]:
         covered = mean(((lower <= task.X) & (upper >= task.X))[task.hidden])
         yield Row(task.name, covered, NEAR_95, f"width {widths[-1]:.2f}")
     yield Row("Width, geometric mean", stats.gmean(widths), below(1))
+
+
+@benchmark
+def imputer_without_data(run: Run) -> Iterator[Row]:
+    """An imputer is fitted to half of each matrix's rows, and saved without them. Its RMSE on the
+    other half over that of the whole imputer, and the coverage of its 95% intervals there.
+    """
+    ratios = []
+    for task in tasks(run):
+        is_new = np.random.default_rng(3).random(len(task.X)) < 0.5
+        new = replace(task, X=task.X[is_new], hidden=task.hidden[is_new])
+        whole = imputer(keep_empty_features=True).fit(task.train[~is_new])
+        with TemporaryDirectory() as folder:
+            whole.save(f"{folder}/model.npz")
+            loaded: Any = bayesmf.load(f"{folder}/model.npz")
+        ours, of_whole = (new.errors(model.transform(new.train))[1] for model in (loaded, whole))
+        ratios.append(ours / of_whole)
+        lower, upper = loaded.predict_interval(new.train)
+        covered = mean(((lower <= new.X) & (upper >= new.X))[new.hidden])
+        yield Row(task.name, covered, NEAR_95, f"RMSE {ratios[-1]:.3f}")
+    yield Row("RMSE, mean", mean(np.array(ratios)), at_most(1.05))
 
 
 def pooled_slope(draws: Matrix) -> tuple[float, float]:
@@ -126,7 +148,7 @@ def imputer_rubin(run: Run) -> Iterator[Row]:
 
 @benchmark
 def imputer_planted(run: Run) -> Iterator[Row]:
-    """Low-rank matrices with a fifth missing: the error against the noiseless truth at the holes,
+    """Low-rank matrices with a fifth missing: the error of the fills against the noiseless truth,
     over that of `RobustMF().impute`. The worst of three shapes.
     """
     shapes = run.size([(500, 100, 5), (2000, 20, 3), (100, 300, 6)], quick=[(100, 20, 2)])
@@ -134,9 +156,9 @@ def imputer_planted(run: Run) -> Iterator[Row]:
         ratios = []
         for shape in shapes:
             problem = make_low_rank(*shape, noise=noise, missing=0.2, random_state=0)
-            X, holes = problem.X, np.isnan(problem.X)
+            X, missing = problem.X, np.isnan(problem.X)
             fills = filled(X), robust_mf().fit(X).impute(X)
-            ours, theirs = (relative_error(fill[holes], problem.truth[holes]) for fill in fills)
+            ours, theirs = (relative_error(fill[missing], problem.truth[missing]) for fill in fills)
             ratios.append(ours / theirs)
         yield Row(noise, max(ratios), at_most(1.05), f"best {min(ratios):.3f}")
 

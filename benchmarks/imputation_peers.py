@@ -12,7 +12,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 from benchmarks import peers
-from benchmarks.harness import Run
+from benchmarks.harness import Run, Skipped
 from benchmarks.models import Matrix
 from benchmarks.suite import Task
 
@@ -81,3 +81,19 @@ def miss_forest(frame: pd.DataFrame, n_trees: int = 30, most_rounds: int = 5) ->
         j: levels[j][1][X[:, j].astype(int)] if is_text[j] else X[:, j] for j in range(X.shape[1])
     }
     return pd.DataFrame(columns, frame.index).set_axis(frame.columns, axis=1)
+
+
+def dynamic_factors(X: Matrix) -> Matrix:
+    """statsmodels' DynamicFactorMQ: 3 factors, and an autoregression for each column's own part.
+    A fill is the smoothed value of both.
+    """
+    try:
+        from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
+    except ImportError:
+        raise Skipped("needs statsmodels") from None
+    means, deviations = np.nanmean(X, axis=0), np.nanstd(X, axis=0)
+    model = DynamicFactorMQ((X - means) / deviations, factors=3, standardize=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that EM stopped at its limit
+        smoothed = model.fit(maxiter=30, disp=False).smoother_results.smoothed_forecasts
+    return means + deviations * smoothed.T

@@ -34,7 +34,8 @@ def test_only_the_missing_values_of_the_file_change(tmp_path, sep, decimal):
     pairs = [pair for a, b in zip(before, after, strict=True) for pair in zip(a, b, strict=True)]
     assert all(old == new for old, new in pairs if old != "NA")
     fills = [float(new.replace(decimal, ".")) for old, new in pairs if old == "NA"]
-    np.testing.assert_allclose(fills, FILLED[MISSING], rtol=1e-6)
+    expected = imputer().fit_transform(frame.drop(columns="batch"))[:, [0, 1, 3, 4]]
+    np.testing.assert_allclose(fills, expected[MISSING].astype(float), rtol=1e-6)
 
 
 def test_intervals_draws_report_and_model_agree_with_python(tmp_path, capsys):
@@ -175,3 +176,121 @@ def test_a_limit_for_one_named_feature_leaves_the_others_alone(tmp_path, capsys,
     limits.write_text(text.replace("mass", "weight"))
     assert run("fit", source, "-o", tmp_path / "fit", "--detection-limits", limits) == 2
     assert "limits.csv" in capsys.readouterr().err
+
+
+def birds():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(3, size=150)
+    return pd.DataFrame(
+        {
+            "species": np.array(["tern", "gull", "=auk"])[kind],
+            "wing": (20 + 5 * kind + rng.normal(size=150)).round(2),
+            "ring": np.array(["None", "red"])[kind % 2],
+            "nest": np.array([1, 2, 9])[kind],
+            "zone": [f"0{2100 + i % 7}" for i in range(150)],
+            "remark": [f"seen on walk {i}" for i in range(150)],
+        }
+    )
+
+
+BIRDS = birds()
+LOST = np.random.default_rng(1).random(BIRDS.shape) < 0.1
+
+
+def as_text(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False).replace("'=auk", "=auk")
+
+
+@pytest.mark.parametrize("kind", ["csv", "csv with NA", "xlsx", "parquet"])
+def test_categories_are_filled_and_codes_are_not(tmp_path, capsys, kind):
+    pytest.importorskip({"xlsx": "openpyxl", "parquet": "pyarrow"}.get(kind, "csv"))
+    truth = BIRDS.replace("=auk", "auk") if kind == "xlsx" else BIRDS
+    frame, source = truth.astype({"nest": "Int64"}).mask(LOST), tmp_path / f"a.{kind.split()[0]}"
+    if kind == "xlsx":
+        frame.to_excel(source, index=False)
+    elif kind == "parquet":
+        frame.drop(columns="zone").to_parquet(source)
+    else:
+        frame.to_csv(source, index=False, na_rep="NA" * ("NA" in kind))
+    out = tmp_path / "out"
+    assert run("impute", source, "-o", out, "--categorical", "nest", "--draws", 1) == 0
+    printed = capsys.readouterr().out
+    for path in out / "imputed.csv", out / "draws" / "draw_1.csv":
+        result = as_text(path)
+        for name in "species", "ring", "nest":
+            assert set(result[name]) == set(truth[name].astype(str))
+            assert (result[name] == truth[name].astype(str)).mean() > 0.97
+        for name in {"zone", "remark"} & set(result):
+            assert result[name].isin(["", "NA"]).equals(frame[name].isna())
+            assert name in printed
+    assert "\n=auk" not in (out / "imputed.csv").read_text()
+    levels = pd.read_csv(out / "levels.csv", keep_default_na=False)
+    assert levels.groupby("feature").probability.sum().round(6).to_dict() == {
+        name: frame[name].isna().sum() for name in ("nest", "ring", "species")
+    }
+
+
+def test_a_table_of_text_alone(tmp_path):
+    frame = BIRDS[["species", "ring"]].assign(
+        nest=BIRDS.nest.map({1: "sand", 2: "cliff", 9: "rock"})
+    )
+    frame.mask(LOST[:, :3]).to_csv(source := tmp_path / "a.csv", index=False)
+    assert run("impute", source, "-o", tmp_path / "out") == 0
+    assert (as_text(tmp_path / "out" / "imputed.csv") == frame).mean(axis=None) > 0.98
+
+
+def test_a_saved_model_fills_categories_that_a_new_file_lacks(tmp_path):
+    BIRDS.to_csv(tmp_path / "a.csv", index=False)
+    new = BIRDS.head(6).assign(species=["", "skua"] * 3, nest="")
+    new[new.columns[::-1]].to_csv(tmp_path / "new.csv", index=False)
+    flags = "--categorical", "nest", "--drop", "ring", "--log"
+    assert run("impute", tmp_path / "a.csv", "-o", tmp_path / "fit", *flags) == 0
+    assert set(bayesmf.load(tmp_path / "fit" / "model.npz").categories_) == {"species", "nest"}
+    assert run("apply", tmp_path / "fit", tmp_path / "new.csv", "-o", tmp_path / "out") == 0
+    result = as_text(tmp_path / "out" / "imputed.csv")
+    assert list(result.species) == list(new.species.mask(new.species == "", BIRDS.species))
+    assert list(result.nest) == list(BIRDS.nest.head(6).astype(str))
+
+
+@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%j"])
+def test_a_time_series_is_filled_in_time_order(tmp_path, capsys, style):
+    days = pd.date_range("2021-01-01", periods=300)
+    wave = np.sin(np.arange(300)[:, None] * 2 * np.pi / 30 + [0, 1]) + 0.05 * gaussian(300, 2)[0]
+    frame = pd.DataFrame(holed(wave.round(3)), days, ["a", "b"]).drop(days[50:55])
+    frame.to_csv(source := tmp_path / "a.csv", date_format=style, index_label="day")
+    assert run("impute", source, "-o", tmp_path / "plain") == 0
+    assert "--time" in capsys.readouterr().err
+    frame = frame.sample(frac=1, random_state=0)
+    frame.to_csv(source, date_format=style, index_label="day")
+    assert run("impute", source, "-o", tmp_path / "out", "--time", "day", "--keep-data") == 0
+    assert run("apply", tmp_path / "out", source, "-o", tmp_path / "again") == 0
+    expected = imputer(time_series=True).fit_transform(frame)
+    for name in "out", "again":
+        np.testing.assert_allclose(table(tmp_path / name / "imputed.csv"), expected, atol=1e-6)
+    assert summary(tmp_path / "out")["periods"] == [30]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--time", "hour"], "no column 'hour'"),
+        (["--time", "species"], "neither numbers nor dates"),
+        (["--period", "7"], "Add --time"),
+        (["--categorical", "hue"], "no column 'hue'"),
+    ],
+)
+def test_bad_flags_for_columns_are_refused(tmp_path, capsys, flags, words):
+    BIRDS.to_csv(source := tmp_path / "a.csv", index=False)
+    assert run("impute", source, "-o", tmp_path / "out", *flags) == 2
+    assert words in capsys.readouterr().err.replace('"', "'")
+
+
+def test_levels_that_begin_with_numbers(tmp_path, capsys):
+    frame = BIRDS.assign(ring=BIRDS.ring.map({"None": "1. No", "red": "2. Yes"}))
+    frame = frame.assign(nest=frame.nest.astype(str).replace("9", "many")).mask(LOST)
+    frame.to_csv(source := tmp_path / "a.csv", index=False)
+    assert run("impute", source, "-o", tmp_path / "out") == 2
+    assert "--categorical" in capsys.readouterr().err
+    assert run("impute", source, "-o", tmp_path / "out", "--categorical", "nest") == 0
+    result = as_text(tmp_path / "out" / "imputed.csv")
+    assert (set(result.ring), set(result.nest)) == ({"1. No", "2. Yes"}, {"1", "2", "many"})

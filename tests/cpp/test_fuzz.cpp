@@ -230,14 +230,22 @@ class Case {
     has_marks_ = dice_.chance(0.15), is_dense_ = true;
     const Matrix seen = new_matrix(rows_);
     if (is_empty(seen)) return;
-    const Imputer model = fit(view(seen), sides_, o);
+    o.time_series = dice_.chance(0.3);
+    if (dice_.chance(0.3)) o.periods = std::vector<Index>{dice_.between(2, 30)};
+    if (dice_.chance(0.3)) o.categorical = {dice_.between(0, columns_ - 1)};
+    Imputer model = fit(view(seen), sides_, o);
+    if (dice_.chance(0.3)) model = without_data(model);
     for (const Matrix& X : {seen, new_matrix(random_length(dice_))}) {
       const MatrixView table = view(X);
       CHECK(finite(impute(model, table, sides_, o.threads)));
       CHECK(finite(sample(model, table, 2, o.seed, sides_, o.threads)));
       const Interval interval = predict_interval(model, table, dice_.uniform(), sides_, o.threads);
       CHECK(std::equal(interval.lower.data(), interval.lower.data() + X.size(),
-                       interval.upper.data(), std::less_equal<>()));
+                       interval.upper.data(), [&](double lower, double upper) {
+                         return lower <= upper || (std::isnan(lower) && !o.categorical.empty());
+                       }));
+      for (const auto& category : model.categories)
+        CHECK(finite(level_probabilities(model, table, category.column, sides_, o.threads)));
     }
   }
 

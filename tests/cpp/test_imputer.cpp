@@ -38,7 +38,7 @@ TEST_CASE("each component conditions as the formulas for a Student t do") {
     const Matrix across = product(rows_of(all, seen), selection(kOrder, missing));
     Matrix residuals(3, 1);
     for (Index a = 0; a < 3; ++a) residuals[a] = row[seen[a]] - mixture.means(k, seen[a]);
-    const Matrix slopes = solve_positive(of_seen, across), factor = cmissingky(of_seen);
+    const Matrix slopes = solve_positive(of_seen, across), factor = cholesky(of_seen);
     const Matrix shifts = inner_products(slopes, residuals),
                  explained = inner_products(slopes, across);
     for (Index a = 0; a < 2; ++a) {

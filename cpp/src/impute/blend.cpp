@@ -89,14 +89,20 @@ void fit_level_powers(const HeldOutCells& cells, const Imputer& model, Blend& bl
 }
 
 std::vector<double> held_out_errors(const HeldOutCells& cells, const Imputer& model,
-                                    const Blend& blend) {
+                                    const Blend& blend, bool is_mean = false) {
   const Layout layout(model);
   std::vector<double> sums(layout.table_width()), counts(sums.size());
   for_each_answer(
       cells, model, blend,
       [&](Index column, const HeldOutCell& cell) {
-        sums[column] +=
-            square(blended(cell.opinions, blend, model.columns, cell.column).mean - cell.value);
+        const Columns& columns = model.columns;
+        const Index j = cell.column;
+        double fill = blended(cell.opinions, blend, columns, j).mean;
+        if (columns.two_valued[j] != 0 && !is_mean) {  // it is filled with the nearer of the two
+          const double low = columns.floor[j], high = columns.ceiling[j];
+          fill = to_working(columns, j, to_data(columns, j, fill) > (low + high) / 2 ? high : low);
+        }
+        sums[column] += square(fill - cell.value);
         ++counts[column];
       },
       [&](Index column, const std::vector<double>& chances, Index level) {
@@ -178,7 +184,7 @@ std::vector<double> errors_of_mean(HeldOutCells cells, const Imputer& model) {
   none.weights = Matrix(model.n_learned.size(), predictor::weighted);
   none.softmax_power = 0.0;
   for (HeldOutCell& cell : cells) cell.opinions = {};
-  return held_out_errors(cells, model, none);
+  return held_out_errors(cells, model, none, true);
 }
 
 double mean_weight(const Matrix& weights, std::size_t predictor) {

@@ -41,12 +41,13 @@ Moment Fills::moment(Index cell) const {
   const Columns& columns = model.columns;
   const Index j = cell % cells.columns();
   const Opinions opinions = opinions_at(forecasts, cell);
-  if (is_trace(*this, cell) && is_log_of_value(columns, j)) return opinions[predictor::logarithmic];
   Moment fill = blended(opinions, model, columns, j);
-  if (is_trace(*this, cell)) {
-    const Bound positive{1, to_working(columns, j, 0.0)};
-    fill.mean += fill.variance * truncation(fill.mean, fill.variance, positive).shift;
-  }
+  if (!is_trace(*this, cell)) return fill;
+  // Where 0 is within reach of the limit, only the logarithm's predictions keep clear of it.
+  const bool is_near_zero = cells.bounds[cell].limit < 3 * columns.unit[j] * columns.deviation[j];
+  if (is_near_zero && is_log_of_value(columns, j)) return opinions[predictor::logarithmic];
+  const Bound positive{1, to_working(columns, j, 0.0)};
+  fill.mean += fill.variance * truncation(fill.mean, fill.variance, positive).shift;
   return fill;
 }
 

@@ -174,7 +174,7 @@ class Fitter {
   }
 
   // Leaves the better kind's forecasts in the trials. The robust fit costs more than all the rest.
-  // So it is made only if the table is nearly linear, and a probe shows heavy-tailed noise.
+  // So it is made only if a probe shows that the table may be linear, with heavy-tailed noise.
   LinearKind try_linear_fits() {
     const auto error_of = [&](std::size_t p) {
       double total = 0.0;
@@ -183,17 +183,17 @@ class Fitter {
             std::abs(cell.opinions[p].mean - cell.value) / model_.columns.deviation[cell.column];
       return total;
     };
-    try_linear(trials_[0], LinearKind::gaussian);
-    double best = kInfinity;
-    for (std::size_t p = 0; p < predictor::weighted; ++p) best = std::min(best, error_of(p));
-    LinearKind kind = LinearKind::gaussian;
-    if (model_.categories.empty() && error_of(predictor::linear) < 1.15 * best) {
+    double of_probe = kInfinity, best = kInfinity;
+    if (model_.categories.empty()) {  // an indicator's errors would pass for heavy tails
       try_linear(trials_[0], LinearKind::probe);
-      // The probe has not converged, so it may be 2% behind.
-      if (error_of(predictor::linear) < 1.02 * best) kind = LinearKind::robust;
-      try_linear(trials_[0], kind);
+      of_probe = error_of(predictor::linear);
     }
-    for (std::size_t t = 1; t < trials_.size(); ++t) try_linear(trials_[t], kind);
+    try_linear(trials_[0], LinearKind::gaussian);
+    for (std::size_t p = 0; p < predictor::weighted; ++p) best = std::min(best, error_of(p));
+    // The probe has not converged, so it may be 2% behind.
+    const LinearKind kind = of_probe < 1.02 * best ? LinearKind::robust : LinearKind::gaussian;
+    for (std::size_t t = kind == LinearKind::gaussian; t < trials_.size(); ++t)
+      try_linear(trials_[t], kind);
     return kind;
   }
 
@@ -207,7 +207,12 @@ class Fitter {
     static_cast<Blend&>(model_) = fit_blend(cells, model_, is_sampled_ ? ~of_rows : ~Needs());
     const Needs needs = needs_of(model_);
     if (!needs[predictor::kriging]) return needs;
-    model_.blend_without_donors = fit_blend(cells, model_, ~of_rows);
+    Blend& bare = model_.blend_without_donors.emplace(fit_blend(cells, model_, ~of_rows));
+    // That blend is for new rows. A mixture is less sure of those than of the rows that it was
+    // fitted to and calibrated on, though no worse: on the benchmarks' tables, by about a tenth.
+    for (Index j = 0; j < bare.weights.rows(); ++j)
+      bare.calibration.column_factors[j] *=
+          1 - 0.1 * (bare.weights(j, predictor::plain) + bare.weights(j, predictor::logarithmic));
 
     const Cells rows = rows_of(screened_, folds_.rows);
     Matrix fills(rows.rows(), rows.columns());

@@ -109,7 +109,9 @@ Dynamics fitted(const Matrix& values, const std::vector<Index>& periods, Random 
   Matrix guess = interpolated(values), drawn = guess;
   for (int iteration = 1;; ++iteration) {
     const Matrix all = regressors(layers_of(drawn, guess, periods), rows, stride);
-    const Dynamics dynamics = regressed(inner_products(all, all), values.columns(), all.rows());
+    const Matrix products =
+        all.empty() ? Matrix(all.columns(), all.columns()) : inner_products(all, all);
+    const Dynamics dynamics = regressed(products, values.columns(), all.rows());
     if (iteration == kIterations) return dynamics;
     const Gaps gaps(dynamics, periods, values, guess);
     guess = gaps.means();

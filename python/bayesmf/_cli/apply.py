@@ -17,7 +17,9 @@ from ..io._wording import listed
 from .annotations import sample_colors
 from .console import Console
 from .folder import OutputFolder
-from .impute import Source, write_imputed
+from .impute import result_names as imputed_names
+from .impute import write_imputed
+from .impute_source import Source
 from .job import Job
 from .knowledge import read_std, side_data, split_covariates
 from .matching import check_images, fitted_features, match_features
@@ -33,13 +35,18 @@ def _fill(
     """Fill in the missing values of a file, and write what ``impute`` does."""
     if arguments.std is not None:
         raise ValueError("The imputer takes no --std. Leave it out.")
-    source = Source.read(arguments, options, folder, console)
+    arguments.time = (
+        (arguments.time or notes_of(model).get("time") or True) if model.time_series else None
+    )
+    source = Source.read(arguments, options, console, model)
+    folder.require_free(imputed_names(arguments, source, bool(model.categories_)))
     matrix = match_features(source.copy(), model, arguments, console)
     wanted, own = fitted_features(model), source.matrix.features
     positions = positions_of(wanted, own) if wanted and is_labelled(own) else np.arange(len(own))
     preprocessing = Preprocessing(**notes_of(model).get("preprocessing", {}))
     matrix = preprocessing.apply(matrix, None)
-    job = Job(arguments, console, options, model, matrix, matrix.values, preprocessing)
+    X = source.model_input(matrix, preprocessing, hasattr(model, "feature_names_in_"))
+    job = Job(arguments, console, options, model, matrix, X, preprocessing)
     write_imputed(job, source, positions, folder)
 
 
@@ -47,8 +54,9 @@ def _score(
     model: Any, options: ReadOptions, folder: OutputFolder, arguments: Namespace, console: Console
 ) -> None:
     """Find the scores of a file's samples, and write what ``fit`` does."""
-    if arguments.draws:
-        raise ValueError("--draws needs the model of 'bayesmf impute'. Leave it out.")
+    if arguments.draws or arguments.time:
+        flag = "--draws" if arguments.draws else "--time"
+        raise ValueError(f"{flag} needs the model of 'bayesmf impute'. Leave it out.")
     if has_std(model) and arguments.std is None:
         raise ValueError("The model was fitted with --std. Pass --std for these samples too.")
     model.set_params(verbose=0)

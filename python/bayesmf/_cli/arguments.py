@@ -114,6 +114,14 @@ def _add_filling(group: Any) -> None:
         metavar="N",
         help="also write N tables with random fills, for multiple imputation",
     )
+    group.add_argument(
+        "--time",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="the rows are a time series, at the times in COLUMN (default: the first column of "
+        "dates, or else equal steps)",
+    )
 
 
 def _add_keep_data(group: Any) -> None:
@@ -216,6 +224,20 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reading(impute)
     filling = impute.add_argument_group("filling")
     _add_filling(filling)
+    filling.add_argument(
+        "--period",
+        nargs="+",
+        type=checked(positive, "a whole number of rows, or 'none'", "none"),
+        metavar="N",
+        help="the lengths of a time series' cycles in rows, or none (default: found from the data)",
+    )
+    filling.add_argument(
+        "--categorical",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="further columns to fill with one of their own values, as those of text are",
+    )
     _add_keep_data(filling)
     filling.add_argument(
         "--log", action="store_true", help="model log(1 + x), but write values in the file's units"

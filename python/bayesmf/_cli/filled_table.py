@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +35,13 @@ def _percent_sign(cells: Sequence[Cell]) -> str:
 class FilledTable:
     """The rows of a file, and where the matrix `values` lies in them."""
 
-    def __init__(self, rows: list[Row], origin: Origin, values: np.ndarray) -> None:
+    def __init__(
+        self, rows: list[Row], origin: Origin, values: np.ndarray, of_text: Collection[int]
+    ) -> None:
+        """`of_text` are the columns of the file that hold the matrix's categories."""
         self._origin = origin
         self._places = {line: i for i, line in enumerate(origin.lines.tolist())}
-        numeric = set(origin.columns.tolist())
+        numeric = set(origin.columns.tolist()).difference(of_text)
         self._rows = [
             (row.line, self._fields(row.cells, numeric if row.line in self._places else set()))
             for row in rows
@@ -47,7 +50,7 @@ class FilledTable:
         is_ascii = all("".join(fields).isascii() for _, fields in self._rows)
         self._encoding = "utf-8" if is_ascii else "utf-8-sig"
 
-        cells = np.full((len(origin.lines), max(numeric) + 1), "", object)
+        cells = np.full((len(origin.lines), origin.columns.max() + 1), "", object)
         for row in rows:
             if row.line in self._places:
                 own = row.cells[: cells.shape[1]]
@@ -61,22 +64,24 @@ class FilledTable:
         return ".tsv" if self._origin.sep == "\t" else ".csv"
 
     def write(self, path: Path, values: np.ndarray) -> None:
-        """`values` has the matrix's shape, and NaN for each cell that stays as it is."""
+        """`values` has the matrix's shape: numbers, levels, and NaN where a cell stays as it is."""
         origin = self._origin
-        values = np.clip(values.T if origin.is_transposed else values, -_LARGEST, _LARGEST)
+        values = values.T if origin.is_transposed else values
         width = int(origin.columns.max()) + 1
         with path.open("w", encoding=self._encoding, errors="replace", newline="") as file:
             for line, fields in self._rows:
                 if (i := self._places.get(line)) is not None:
                     fields = fields + [""] * (width - len(fields))  # an empty row may be blank
-                    for k in np.flatnonzero(~np.isnan(values[i])).tolist():
+                    for k in np.flatnonzero(values[i] == values[i]).tolist():
                         feature = i if origin.is_transposed else k
-                        fields[origin.columns[k]] = self._number(values[i, k], feature)
+                        fields[origin.columns[k]] = self._filled(values[i, k], feature)
                 file.write(origin.sep.join(fields) + "\n")
 
-    def _number(self, value: float, feature: int) -> str:
+    def _filled(self, value: float | str, feature: int) -> str:
         """A filled value, spelled like the others of its feature."""
-        sign = self._signs[feature]
+        if isinstance(value, str | bool):
+            return self._fields([str(value)], set())[0]
+        sign, value = self._signs[feature], min(max(value, -_LARGEST), _LARGEST)
         text = f"{100 * value if sign else value:.{self._digits[feature]}g}"
         return self._quoted(text.replace(".", self._origin.decimal) + sign)
 

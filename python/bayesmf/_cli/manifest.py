@@ -13,6 +13,7 @@ _DESCRIPTIONS = {
     "imputed": "the table, with its missing values filled in",
     "lower": "the table, with the lower end of the interval for each missing value",
     "upper": "the table, with the upper end of the interval for each missing value",
+    "levels": "the chance of each level, for each missing value of a category",
     "draws": "copies of the table with random values filled in, for multiple imputation",
     "scores": "how strongly each sample shows each component",
     "scores_std": "the standard deviation of each score",

@@ -59,6 +59,7 @@ def save_model(job: Job, path: Path) -> None:
         "preprocessing": asdict(job.preprocessing),
         "features": list(features) if is_labelled(features) else None,
         "image_shape": job.matrix.image_shape,
+        "time": getattr(arguments, "time", None),
     }
     if keep and is_labelled(job.matrix.samples):
         notes["samples"] = list(job.matrix.samples)

@@ -23,6 +23,9 @@ _UNKNOWN_LEVEL = -1.0
 _MOST_LEVELS = 100  # of text that is taken for a category unasked
 _FEW_VALUES = 12  # numerals with no more distinct values than this are taken for labels
 _NAME_OF_CODE = re.compile(r"(?i)(^|[^a-z])(id|zip|(zip|post|postal|bar)?code|(tele)?phone)$")
+_NAME_OF_SUBJECT = re.compile(
+    r"(?i)(first|last|sur)?.?name|subject|patient|participant|sample|e-?mail"
+)
 _DATE = re.compile(r"\d{4}[-/.]\d\d?([-/.]\d\d?.*)?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,})[-/. ]\d{2,4}.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])")
 _NON_DETECT = re.compile(r"(?i)[<>≤≥]=? ?([\d.,]+|[a-z]*(lo[dq]|dl|rl))|n\.?d\.?|bdl|b?lo[dq]")
@@ -165,6 +168,8 @@ def kind_of(label: object, column: pd.Series) -> str:
         return "dates"
     if _is_code(label, texts):
         return "codes"
+    if _NAME_OF_SUBJECT.fullmatch(str(label)):
+        return "identifiers"
     if not words and (len(texts) > _FEW_VALUES or not all(map(str.isdigit, texts))):
         return "numbers"
     _refuse_words_among_numbers(label, words, len(texts) - len(words))

@@ -20,7 +20,7 @@ from ._header import (
     is_label_heading,
     is_remark,
 )
-from ._numbers import Cell, NumberStyle, find_decimal, missing_words, split_limit
+from ._numbers import Cell, NumberStyle, find_decimal, is_number, missing_words, split_limit
 from ._options import ReadOptions
 from ._wording import listed, quoted
 
@@ -232,8 +232,10 @@ def _assign_columns(layout: Layout, head: Head, start: int, options: ReadOptions
         elif NUMBER in kinds or TEXT not in kinds:
             layout.numeric.append(j)
             layout.undecided += [j] * (NUMBER not in kinds)
-        elif not (first and wants_label) and all(
-            _WITH_UNIT.fullmatch(as_text(cell)) for cell, kind in column if kind == TEXT
+        elif (
+            (options.needs_numbers or len(set(column)) > 12)
+            and not (first and wants_label)
+            and all(_WITH_UNIT.fullmatch(as_text(cell)) for cell, kind in column if kind == TEXT)
         ):
             layout.numeric.append(j)  # "12 kg" is a measurement, so parsing reports it
         elif wants_label and (first or is_varied):
@@ -255,6 +257,16 @@ def _after_preamble(rows: list[Row]) -> int:
     return max((i + 1 for i, row in enumerate(preamble) if is_remark(row.cells)), default=0)
 
 
+def _layout_of_text(rows: list[Row], options: ReadOptions, hidden: Collection[int]) -> Layout:
+    """A table without numbers. Nothing tells a header from data, so it is taken to have one."""
+    names = None if options.header is False else list(map(as_text, rows[0].cells))
+    style, width = NumberStyle(".", missing_words(options.na_values), False), len(rows[0].cells)
+    layout = Layout(rows[bool(names)].line, width, names, None, [], [], style)
+    _leave_out_hidden(layout, hidden, options)
+    layout.annotations = sorted(set(range(width)) - layout.hidden)
+    return layout
+
+
 def find_layout(
     all_rows: Sequence[Row],
     options: ReadOptions,
@@ -267,6 +279,12 @@ def find_layout(
         raise ValueError("There is nothing in it. Save or export the file again.")
     top = _after_preamble(rows)
     preamble, rows = rows[:top], rows[top:]
+    if (
+        not options.needs_numbers
+        and len(rows[0].cells) > 1 < len(rows)
+        and not any(is_number(cell) for row in rows for cell in row.cells)
+    ):
+        return _layout_of_text(rows, options, hidden)
     head = Head(rows, missing_words(options.na_values))
     wanted = options.header
     limits = sum(bool(split_limit(cell)[0]) for cell in head.cells(0))
@@ -304,7 +322,7 @@ def find_layout(
         layout.numeric = [value]
     else:
         _assign_columns(layout, head, start, options)
-    if not layout.numeric:
+    if not layout.numeric and options.needs_numbers:
         raise ValueError("No column of numbers is left. Check --drop, --labels and --sep.")
     layout.find_decimal(rows[start:], options, sep)
     return layout

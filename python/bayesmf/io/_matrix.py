@@ -54,6 +54,7 @@ class Origin:
     sheet: str | None = None  # of a workbook
     hidden: frozenset[int] = frozenset()  # the sheet's columns that `columns` does not count
     is_transposed: bool = False  # the matrix's samples are the table's columns
+    names: tuple[str, ...] = ()  # of all the columns that `columns` counts
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,7 @@ class ReadOptions:
     bands_first: bool = False
     censored: bool = False
     infinite: bool = False  # whether a cell may be infinite, as a standard deviation may
+    needs_numbers: bool = True  # the imputer can use a table that has only text
     # Flags that name a column for the command's own use, so that it is read even if hidden.
     covariates: tuple[str, ...] = ()
     color_by: str | None = None

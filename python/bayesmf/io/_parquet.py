@@ -114,11 +114,14 @@ def read_parquet(path: Path, options: ReadOptions) -> Matrix:
     for k, j in enumerate(columns):
         values[:, k] = table[j].to_numpy()
     samples = None if index is None else _labels(index)
+    first = [] if index is None else [str(index.name or "sample")]
     return labelled(
         values,
         samples if label is None else _texts(table[label]),
         [names[j] for j in columns],
         sample_annotations={names[j]: _texts(table[j]) for j in sorted({*others, *dropped})},
         notes=tuple(notes),
-        _origin=Origin(1 + np.arange(len(table)), np.array(columns) + (index is not None)),
+        _origin=Origin(
+            1 + np.arange(len(table)), np.array(columns, int) + len(first), names=(*first, *names)
+        ),
     )

@@ -205,6 +205,12 @@ def _cleaned(matrix: Matrix, kind: str, options: ReadOptions) -> Matrix:
     return replace(matrix, values=np.ascontiguousarray(matrix.values))
 
 
+def has_text_columns(path: Path, options: ReadOptions) -> bool:
+    """Whether the samples are the rows of a table, so that columns of text can describe them."""
+    kind = find_format(path)[0]
+    return kind in _TABLES and kind != "GCT" and not (options.transpose or options.long)
+
+
 def read_with(path: Path, options: ReadOptions) -> Matrix:
     """:func:`read`, with the keywords gathered."""
     try:
@@ -224,6 +230,8 @@ def read_with(path: Path, options: ReadOptions) -> Matrix:
             matrix = keep_features(matrix, matching_columns(options.columns, names) - dropped)
         matrix = _of_feature_types(matrix, options.feature_type)
         matrix = transposed(matrix) if options.transpose else matrix
+        if matrix.shape[0] and not (matrix.shape[1] or options.needs_numbers) and matrix._origin:
+            return matrix
         if 0 in matrix.shape:
             raise ValueError(f"The matrix is empty: {matrix.shape[0]} x {matrix.shape[1]}.")
         values = with_step(matrix.values, partial(_as_floats, options.na_values))

@@ -180,7 +180,7 @@ def _rows_of_data(body: Body) -> tuple[np.ndarray, dict[int, np.ndarray], np.nda
     if layout.label is not None:
         nameless = np.flatnonzero(texts[layout.label] == "")
         spacers = nameless[np.isnan(values[nameless]).all(axis=1)]
-        if len(spacers):
+        if len(spacers) and layout.numeric:
             values, places = np.delete(values, spacers, axis=0), np.delete(places, spacers)
             texts = {j: np.delete(cells, spacers) for j, cells in texts.items()}
     return values, texts, places
@@ -215,7 +215,8 @@ def assemble(body: Body, sep: str = ",", sheet: str | None = None) -> Matrix:
     lines = np.concatenate(body.lines)[places]
     if sheet is not None and layout.style.decimal == ",":
         sep = ";"  # as a spreadsheet would save it
-    visible = np.array(columns) - np.searchsorted(sorted(layout.hidden), columns)
+    names = tuple(layout.name(j) for j in range(layout.width) if j not in layout.hidden)
+    visible = np.array(columns, int) - np.searchsorted(sorted(layout.hidden), columns)
     return labelled(
         values,
         labels,
@@ -223,6 +224,8 @@ def assemble(body: Body, sep: str = ",", sheet: str | None = None) -> Matrix:
         sample_annotations={layout.name(j): texts[j] for j in layout.annotations},
         feature_annotations=facts,
         notes=tuple(notes),
-        _origin=Origin(lines, visible, sep, layout.style.decimal, sheet, frozenset(layout.hidden)),
+        _origin=Origin(
+            lines, visible, sep, layout.style.decimal, sheet, frozenset(layout.hidden), names=names
+        ),
         censored=sides,
     )
