@@ -11,7 +11,7 @@ from reference.noise import Mixture, Sums
 from bayesmf._native import core
 
 # The order of the moves in cpp/src/methods/gaussian/method.hpp.
-MOVES = ["drop", "merge", "extrapolate", "constant", "restart", "grow"]
+MOVES = ["drop", "merge", "rescreen", "extrapolate", "constant", "restart", "grow"]
 MOST_SWEEPS = 20
 
 
@@ -104,7 +104,9 @@ def kept_steps(trace):
             State(section(run, "fallback.")) if move_of(run) == "extrapolate" else before,
             before,
             State(section(later, "fallback.")),
-            None if move_of(later) in ("merge", "drop") else State(section(later, "state.")),
+            None if move_of(later) in MOVES[:3] else State(section(later, "state.")),
+            if move_of(later) in ("merge", "drop", "rescreen")
+            else State(section(later, "state.")),
             later["bound"],
             trace.model["likelihood.variance_floor"] + state["likelihood.annealing.variance"],
         )

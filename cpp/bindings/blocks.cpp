@@ -25,7 +25,7 @@ class PythonExecutor : public Executor {
   explicit PythonExecutor(const py::object& executor) : executor_(executor) {
     std::tie(shape_.rows, shape_.columns) = executor.attr("shape").cast<std::pair<Index, Index>>();
     shape_.single_precision = executor.attr("single_precision").cast<bool>();
-    shape_.implicit_zeros = executor.attr("implicit_zeros").cast<bool>();
+    shape_.implicit_zeros = sparse_zeros_ = executor.attr("implicit_zeros").cast<bool>();
   }
 
   Shape shape() const override { return shape_; }
@@ -42,13 +42,14 @@ class PythonExecutor : public Executor {
 
   void censor(const Censoring& censoring) override {
     censoring_ = censoring;
-    shape_.implicit_zeros &= !censoring.any();
+    shape_.implicit_zeros = sparse_zeros_ && !censoring.any() && censoring.trimmed_rows.empty();
   }
 
  private:
   Censoring censoring_;  // which goes with every pass
   py::handle executor_;
   Shape shape_;
+  bool sparse_zeros_ = false;  // before any censoring
 };
 
 // `keeper` is None, or has resume() -> dict or None, due() -> bool and save(dict).

@@ -123,7 +123,26 @@ void bind_models(py::module_& module) {
   });
   module.def("impute", for_cells(impute));
   module.def("outlier_probability", for_cells(outlier_probability));
-  module.def("stored_outlier_probability", for_cells(detail::stored_outlier_probability));
+  module.def("standardized_residuals", for_cells(standardized_residuals));
+  module.def("stored_verdicts",
+             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+               return arrays_of(on_scores(detail::stored_verdicts, model, scores, view_of(X),
+                                          sides_of(X), threads));
+             });
+  module.def("score_samples", [](const py::dict& model, const py::object& X, int threads) {
+    return to_array(on_rows<Matrix>(score_samples, model, X, threads));
+  });
+  module.def("sample_diagnostics",
+             [](const py::dict& model, const py::dict& scores, const py::object& X, int threads) {
+               const SampleDiagnostics found =
+                   on_scores(sample_diagnostics, model, scores, view_of(X), sides_of(X), threads);
+               return py::make_tuple(to_array(found.score_distance),
+                                     to_array(found.residual_distance), to_array(found.n_observed),
+                                     to_array(found.n_outliers), to_array(found.p_value));
+             });
+  module.def("component_deviations", [](const py::dict& model) {
+    return to_array(component_deviations(from_dict<Posterior>(model)));
+  });
 }
 
 void bind_rotations(py::module_& module) {

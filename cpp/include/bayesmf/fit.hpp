@@ -14,7 +14,7 @@ RobustPosterior fit(const MatrixView& X, const RobustOptions& options,
                     const Callbacks& callbacks = {});
 NmfPosterior fit(const MatrixView& X, const NmfOptions& options, const Callbacks& callbacks = {});
 
-// The scores of new rows, as robust to outliers and holes as the fit.
+// The scores of new rows, as robust to outliers and missing values as the fit.
 Scores transform(const Posterior& model, const MatrixView& X, int threads = 0,
                  const Callbacks& callbacks = {});
 
@@ -39,6 +39,23 @@ Interval predict_interval(const Posterior& model, const Factor& scores, double l
 // For each cell, the probability that it is not part of the bulk of the noise; NaN where missing.
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            int threads = 0);
+
+// Each cell's signed error when it is predicted from the rest of its row, in deviations of that
+// error; for counts, the matching normal quantile. NaN where missing.
+Matrix standardized_residuals(const Posterior& model, const Factor& scores, const MatrixView& X,
+                              const SideData& sides = {}, int threads = 0);
+
+// Rows x 1: each row's log predictive density, wild cells included. Lower is more unusual.
+Matrix score_samples(const Posterior& model, const MatrixView& X, const SideData& sides = {},
+                     int threads = 0, const Callbacks& callbacks = {});
+
+SampleDiagnostics sample_diagnostics(const Posterior& model, const Factor& scores,
+                                     const MatrixView& X, const SideData& sides = {},
+                                     int threads = 0);
+
+// Features x components: the calibrated deviations of the components. Those of non-negative ones
+// include the rotations that fit as well.
+Matrix component_deviations(const Posterior& model);
 
 // The scores of a fit with NmfOptions::fractions, taken apart.
 Fractions fractions_of(const Posterior& model, const Factor& scores);

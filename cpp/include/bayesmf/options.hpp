@@ -12,7 +12,8 @@ namespace bayesmf {
 
 enum class NoiseFamily { automatic, gaussian, gaussian_mixture, alamf, asymmetric_laplace };
 enum class Center { none, features, both };
-enum class Scale { global, features, both, automatic };
+enum class Scale { global, features, both, automatic, samples };
+enum class Screen { automatic, on, off };
 enum class Inference { variational, map };
 enum class StreamUpdate { statistics, posterior };
 enum class Missingness { random, low };
@@ -40,6 +41,9 @@ struct CommonOptions {
   double tol = 1e-5;  // on the bound's gain for each observed cell
   int threads = 0;    // 0: OpenMP's default
   std::uint32_t seed = 0;
+  // Whether wild cells are left out, in the fit and for new rows. Automatic is on, unless the noise
+  // is named as Gaussian.
+  Screen screen = Screen::automatic;
   // Gamma priors, for data divided by its robust scale.
   double a0 = 1e-4, b0 = 1e-10;  // of a noise component's precision
   double a1 = 1e-3, b1 = 1e-6;   // of a factor's precision
@@ -72,6 +76,8 @@ struct OutlierGrid {
 struct RobustOptions : BatchOptions {
   Center center = Center::none;
   std::optional<OutlierGrid> outlier_grid;
+  // The largest share of the rows that may be foreign, below 0.5. Those do not shape the model.
+  double trim = 0.0;
 };
 
 // A truncated Gaussian prior in the data's units. Each matrix is empty, 1 x 1, 1 x n_components,
@@ -82,11 +88,8 @@ struct TruncatedPrior {
   Matrix precision;
 };
 
+// With Gaussian noise and a global scale this is TG-NMF as published, or PMF for point estimates.
 struct NmfOptions : BatchOptions {
-  NmfOptions() {
-    noise = NoiseFamily::gaussian;
-    scale = Scale::global;
-  }
   Inference inference = Inference::variational;
   TruncatedPrior component_prior;
   TruncatedPrior score_prior;

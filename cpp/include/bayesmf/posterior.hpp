@@ -20,6 +20,9 @@ struct Factor {
   Covariance form = Covariance::none;
   // Of samples, if each has its own noise scale: items x 1. Otherwise empty.
   Matrix noise_scales = {};
+  // If the observed cells fall into unconnected groups, items x 1: the item's group, counted from
+  // 1, or 0 for an item of several. Otherwise empty.
+  Matrix groups = {};
 
   double variance(Index item, Index coordinate) const;
 };
@@ -97,12 +100,18 @@ struct CellLikelihood {
   Matrix typical_deviations = {};  // 1 x features
   DetectionLimits detection_limits = {};
   MissingCurve missing_curve = {};
+  Matrix tie_slack = {};  // 1 x features, in working units, or empty: see ColumnUnits
 };
 
 // A learned component can take in some of a known one. That doubt adds (scores axes)^2 variances
 // to the variances of the known ones' scores. Both are empty if there is no such doubt.
 struct Mixing {
   Matrix axes, variances;
+};
+
+// The features' own moments, which are all that is known of a cell between unconnected groups.
+struct Marginals {
+  Matrix means, variances;  // 1 x features; empty if the cells are connected
 };
 
 // Facts about the input that a caller may want to warn of.
@@ -151,7 +160,13 @@ struct Posterior {
   DataSummary data;
   bool nonnegative = false;
   Center center = Center::none;
+  bool screens = false;  // wild cells are left out
   Mixing mixing;
+  Marginals marginals;
+  // Components x components, or empty. Non-negative component k fits as well with t times
+  // component l added to it, and entry (k, l) is the mean square of t.
+  Matrix rotation_variances;
+  Matrix row_quantiles;  // of the training rows' unusualness, which calibrate p-values; or empty
   Index n_known = 0;  // of the components: the first, which keep the order that they were given in
   Matrix covariate_effects = {}, covariate_effect_deviations = {};  // covariates x features
   // A model of measurements has the first two, and one of counts the third.
@@ -172,6 +187,15 @@ struct Scores {
 struct Fractions {
   Matrix fractions;   // rows x components; each row sums to 1
   Matrix brightness;  // rows x 1
+};
+
+// For each row. The matrices are rows x 1.
+struct SampleDiagnostics {
+  Matrix score_distance;     // Hotelling's T^2: the scores' squared distance under their prior
+  Matrix residual_distance;  // Q: the sum of the squared residuals, in units of the noise
+  Matrix n_observed;
+  Matrix n_outliers;  // cells whose outlier probability is over a half
+  Matrix p_value;     // the share of ordinary rows that are at least as unusual
 };
 
 struct RowBound {

@@ -5,6 +5,8 @@
 #include "data/censoring.hpp"
 #include "factors/factor.hpp"
 #include "model/checks.hpp"
+#include "result/unusual_rows.hpp"
+#include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf {
@@ -12,8 +14,8 @@ namespace detail {
 namespace {
 
 const Answers& answers_of(const Posterior& model) {
-  static const Answers measured{measured_scores, measured_bound, measured_interval,
-                                measured_outliers};
+  static const Answers measured{measured_scores, measured_densities, measured_interval,
+                                measured_verdicts, measured_distances};
   return model.counts ? kCountAnswers : measured;
 }
 
@@ -63,9 +65,9 @@ double noise_scale(const Posterior& model, const Factor& scores, const Observati
          (own > 0 && std::isfinite(own) ? own : model.likelihood->typical_deviations[column]);
 }
 
-Matrix stored_outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
-                                  const SideData& sides, int threads) {
-  return answers_of(model).outliers(model, scores, scored_rows(model, scores, X, sides), true,
+CellVerdicts stored_verdicts(const Posterior& model, const Factor& scores, const MatrixView& X,
+                             const SideData& sides, int threads) {
+  return answers_of(model).verdicts(model, scores, scored_rows(model, scores, X, sides), true,
                                     available_threads(threads));
 }
 
@@ -75,14 +77,53 @@ using namespace detail;
 
 Scores transform(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                  const Callbacks& callbacks) {
-  return answers_of(model).scores(model, new_rows(model, X, sides), available_threads(threads),
-                                  callbacks);
+  const Observations cells = new_rows(model, X, sides);
+  Scores found = answers_of(model).scores(model, cells, available_threads(threads), callbacks);
+  if (!model.components.groups.empty())
+    found.scores.groups = row_groups(X, model.components.groups);
+  return found;
 }
 
 RowBound row_bound(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                    const Callbacks& callbacks) {
-  return answers_of(model).bound(model, new_rows(model, X, sides), available_threads(threads),
-                                 callbacks);
+  const Matrix rows = answers_of(model).densities(model, new_rows(model, X, sides), true,
+                                                  available_threads(threads), callbacks);
+  const Matrix totals = product(Matrix(1, rows.rows(), 1.0), rows);
+  return {totals[0], static_cast<Index>(totals[1])};
+}
+
+Matrix score_samples(const Posterior& model, const MatrixView& X, const SideData& sides,
+                     int threads, const Callbacks& callbacks) {
+  const Matrix rows = answers_of(model).densities(model, new_rows(model, X, sides), false,
+                                                  available_threads(threads), callbacks);
+  return columns_of(rows, 0, 1);
+}
+
+Matrix standardized_residuals(const Posterior& model, const Factor& scores, const MatrixView& X,
+                              const SideData& sides, int threads) {
+  return answers_of(model)
+      .verdicts(model, scores, scored_rows(model, scores, X, sides), false,
+                available_threads(threads))
+      .residual;
+}
+
+SampleDiagnostics sample_diagnostics(const Posterior& model, const Factor& scores,
+                                     const MatrixView& X, const SideData& sides, int threads) {
+  const Observations cells = scored_rows(model, scores, X, sides);
+  threads = available_threads(threads);
+  const Matrix distances = answers_of(model).distances(model, scores, cells, threads);
+  const Matrix probability =
+      answers_of(model).verdicts(model, scores, cells, true, threads).probability;
+  const auto column = [&](Index part) { return columns_of(distances, part, 1); };
+  SampleDiagnostics found{column(distance::of_scores), column(distance::of_residuals),
+                          column(distance::n_observed), Matrix(distances.rows(), 1),
+                          Matrix(distances.rows(), 1)};
+  for (Index i = 0, next = 0; i < distances.rows(); ++i) {
+    for_each_observed(without_implicit_zeros(X), i,
+                      [&](Index, double) { found.n_outliers[i] += probability[next++] > 0.5; });
+    found.p_value[i] = p_value(unusualness(distances.row(i), false), model.row_quantiles);
+  }
+  return found;
 }
 
 Interval predict_interval(const Posterior& model, const Factor& scores, const MatrixView& X,
@@ -92,8 +133,10 @@ Interval predict_interval(const Posterior& model, const Factor& scores, const Ma
 
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            const SideData& sides, int threads) {
-  return answers_of(model).outliers(model, scores, scored_rows(model, scores, X, sides), false,
-                                    available_threads(threads));
+  return answers_of(model)
+      .verdicts(model, scores, scored_rows(model, scores, X, sides), false,
+                available_threads(threads))
+      .probability;
 }
 
 Scores transform(const Posterior& model, const MatrixView& X, int threads,

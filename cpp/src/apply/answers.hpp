@@ -7,26 +7,44 @@
 
 namespace bayesmf::detail {
 
+// What is said of one cell. Both are NaN for a missing one.
+struct CellVerdicts {
+  Matrix probability;  // of being an outlier
+  Matrix residual;     // standardized
+};
+
 struct Answers {
   Scores (*scores)(const Posterior& model, const Observations& X, int threads,
                    const Callbacks& callbacks);
-  RowBound (*bound)(const Posterior& model, const Observations& X, int threads,
-                    const Callbacks& callbacks);
+  // Rows x 2: each row's log density, and its number of observed cells. With `screened`, a wild
+  // cell counts as if it lay at its limit.
+  Matrix (*densities)(const Posterior& model, const Observations& X, bool screened, int threads,
+                      const Callbacks& callbacks);
   // X may be empty.
   Interval (*interval)(const Posterior& model, const Factor& scores, const Observations& X,
                        double level, int threads);
-  // In the shape of X, or with `stored_only` as in stored_outlier_probability.
-  Matrix (*outliers)(const Posterior& model, const Factor& scores, const Observations& X,
-                     bool stored_only, int threads);
+  // In the shape of X, or with `stored_only` as in stored_verdicts.
+  CellVerdicts (*verdicts)(const Posterior& model, const Factor& scores, const Observations& X,
+                           bool stored_only, int threads);
+  // The table of MeasureRows.
+  Matrix (*distances)(const Posterior& model, const Factor& scores, const Observations& X,
+                      int threads);
 };
 
 extern const Answers kCountAnswers;
 
-// Those for measurements, each in a file of its own.
+// Those for measurements.
 Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&);
-RowBound measured_bound(const Posterior&, const Observations&, int, const Callbacks&);
+Matrix measured_densities(const Posterior&, const Observations&, bool, int, const Callbacks&);
 Interval measured_interval(const Posterior&, const Factor&, const Observations&, double, int);
-Matrix measured_outliers(const Posterior&, const Factor&, const Observations&, bool, int);
+CellVerdicts measured_verdicts(const Posterior&, const Factor&, const Observations&, bool, int);
+Matrix measured_distances(const Posterior&, const Factor&, const Observations&, int);
+
+// For every cell of these rows: the low-rank part, and the two parts of its variance as in Moments.
+struct CellMoments {
+  Matrix mean, of_row, of_column;
+};
+CellMoments cell_moments(const Posterior& model, const Factor& scores, int threads);
 
 // What multiplies the noise of measurements at a cell. Without a deviation of its own, a cell gets
 // its column's typical one.
@@ -37,9 +55,9 @@ double noise_scale(const Posterior& model, const Factor& scores, const Observati
 Observations scored_rows(const Posterior& model, const Factor& scores, const MatrixView& X,
                          const SideData& sides);
 
-// `outlier_probability` at the cells that X stores and that are not NaN, in row-major order, as a
-// 1 x n matrix. Under an outlier grid a cell depends on its neighbours, so that costs all cells.
-Matrix stored_outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
-                                  const SideData& sides, int threads);
+// At the cells that X stores and that are not NaN, in row-major order, as 1 x n matrices. Under an
+// outlier grid a cell depends on its neighbours, so that costs all cells.
+CellVerdicts stored_verdicts(const Posterior& model, const Factor& scores, const MatrixView& X,
+                             const SideData& sides, int threads);
 
 }  // namespace bayesmf::detail

@@ -87,12 +87,17 @@ Scores count_scores(const Posterior& model, const Observations& X, int threads,
   return {solved.scores, solved.empty_rows};
 }
 
-RowBound count_bound(const Posterior& model, const Observations& X, int threads,
-                     const Callbacks& callbacks) {
-  const double saturated = surveyed(model, X.values, threads, true);
-  const SolvedCounts solved =
-      solve_counts({X, 0, threads, callbacks.poll}, model.components.mean, *model.counts);
-  return {solved.bound + saturated, solved.observed};
+Matrix count_densities(const Posterior& model, const Observations& X, bool, int threads,
+                       const Callbacks& callbacks) {
+  surveyed(model, X.values, threads, false);
+  Matrix table(shape_of(X.values).rows, 2);
+  for (Index i = 0; i < table.rows(); ++i) {
+    const RowBlock row{slice(X, {i, i + 1}), 0, 1, callbacks.poll};
+    const SolvedCounts solved = solve_counts(row, model.components.mean, *model.counts);
+    table(i, 0) = solved.bound + answer(row, SurveyCounts{model.counts->dispersion}).saturated;
+    table(i, 1) = static_cast<double>(solved.observed);
+  }
+  return table;
 }
 
 // Whole numbers, with at most (1 - level) / 2 of a new count's probability beyond each.
@@ -109,8 +114,8 @@ Interval count_interval(const Posterior& model, const Factor& scores, const Obse
   return {lower, upper};
 }
 
-Matrix count_outliers(const Posterior& model, const Factor& plain, const Observations& cells,
-                      bool stored_only, int threads) {
+CellVerdicts count_verdicts(const Posterior& model, const Factor& plain, const Observations& cells,
+                            bool stored_only, int threads) {
   const MatrixView& X = cells.values;
   surveyed(model, X, threads, false);
   const Factor scores = robust_scores(model, plain, X, threads);
@@ -120,18 +125,35 @@ Matrix count_outliers(const Posterior& model, const Factor& plain, const Observa
   for (Index i = 0; i < shape.rows && stored_only; ++i)
     firsts.push_back(firsts.back() + count_observed(judged, i));
   Matrix result = stored_only ? Matrix(1, firsts.back()) : Matrix(shape.rows, shape.columns, kNaN);
+  CellVerdicts found{result, result.clone()};
   for_each_index(shape.rows, threads, kWorkForCell * shape.columns, [&](Index i) {
     Index next = stored_only ? firsts[i] : 0;
     for_each_observed(judged, i, [&](Index j, double x) {
-      (stored_only ? result[next++] : result(i, j)) =
-          outlier_probability_of(law_of(model, scores, i, j), x);
+      const Index place = stored_only ? next++ : i * shape.columns + j;
+      const NegativeBinomial law = law_of(model, scores, i, j);
+      found.probability[place] = outlier_probability_of(law, x);
+      found.residual[place] = std::copysign(std::sqrt(2 * law.half_deviance(x)), x - law.mean);
     });
   });
-  return result;
+  return found;
+}
+
+Matrix count_distances(const Posterior& model, const Factor& scores, const Observations& X,
+                       int threads) {
+  const Matrix residuals = count_verdicts(model, scores, X, false, threads).residual;
+  Matrix table(residuals.rows(), distance::size);
+  for (Index i = 0; i < table.rows(); ++i) {
+    for_each_observed(X.values, i, [&](Index j, double) {
+      table(i, distance::of_residuals) += square(residuals(i, j));
+      ++table(i, distance::n_observed);
+    });
+  }
+  return table;
 }
 
 }  // namespace
 
-const Answers kCountAnswers{count_scores, count_bound, count_interval, count_outliers};
+const Answers kCountAnswers{count_scores, count_densities, count_interval, count_verdicts,
+                            count_distances};
 
 }  // namespace bayesmf::detail

@@ -77,7 +77,8 @@ T* array_like(View X, const T* from, Observations& owner, MatrixView& view) {
 }
 
 template <class View>
-Observations censored_copy(const View& X, Observations result, const Censoring& censoring) {
+Observations censored_copy(const View& X, Observations result, const Censoring& censoring,
+                           Index first_row) {
   using T = std::decay_t<decltype(*X.values)>;
   const DetectionLimits& limits = censoring.limits;
   const MissingCurve& curve = censoring.curve;
@@ -96,9 +97,11 @@ Observations censored_copy(const View& X, Observations result, const Censoring& 
   const auto of_column = [](const Matrix& row, Index j) {
     return static_cast<T>(row.empty() ? kNaN : row[row.size() == 1 ? 0 : j]);
   };
-  for_each_stored(X, [&](Index, Index j, Index c) {
+  for_each_stored(X, [&](Index i, Index j, Index c) {
     const T x = values[c], low = of_column(limits.low, j), high = of_column(limits.high, j);
-    if (deviations && std::isinf(deviations[c])) {
+    const std::vector<Index>& trimmed = censoring.trimmed_rows;
+    if ((deviations && std::isinf(deviations[c])) ||
+        std::binary_search(trimmed.begin(), trimmed.end(), first_row + i)) {
       values[c] = static_cast<T>(kNaN);
     } else if (std::isnan(x)) {
       if (!blur) return;
@@ -132,9 +135,9 @@ Observations prepared(const Observations& X, const Censoring& censoring, Index f
   check_covariates(X.covariates, shape.rows, first_row);
   const auto check = [&](const auto& view) { return check_sides(view, X, first_row); };
   const bool infinite = X.has_sides() && std::visit(check, X.values);
-  if (!infinite && !censoring.any()) return X;
+  if (!infinite && !censoring.any() && censoring.trimmed_rows.empty()) return X;
 
-  // A cell that is not stored can be censored too.
+  // A cell that is not stored can be censored or trimmed too.
   Observations whole = X;
   whole.original = X.values;
   if (shape.implicit_zeros || !censoring.curve.thresholds.empty()) {
@@ -147,8 +150,9 @@ Observations prepared(const Observations& X, const Censoring& censoring, Index f
     if (auto& deviations = whole.sides[side_array::deviation]) fill_in(*deviations, kNaN);
     if (auto& censored = whole.sides[side_array::censored]) fill_in(*censored, 0.0);
   }
-  return std::visit([&](const auto& view) { return censored_copy(view, whole, censoring); },
-                    whole.values);
+  return std::visit(
+      [&](const auto& view) { return censored_copy(view, whole, censoring, first_row); },
+      whole.values);
 }
 
 }  // namespace bayesmf::detail

@@ -12,11 +12,13 @@ struct Censoring {
   MissingCurve curve;
   Matrix typical_deviations = {};  // 1 x columns: for a NaN under the curve that has none
 
+  std::vector<Index> trimmed_rows = {};  // in increasing order: rows that count as missing
+
   bool any() const {
     return !limits.low.empty() || !limits.high.empty() || !curve.thresholds.empty();
   }
 };
-BAYESMF_RECORD(Censoring, s.limits, s.curve, s.typical_deviations)
+BAYESMF_RECORD(Censoring, s.limits, s.curve, s.typical_deviations, s.trimmed_rows)
 
 // A cell whose deviation is infinite becomes missing. One at or beyond a limit is censored at that
 // limit, and under a curve a NaN is censored at its threshold. Throws std::invalid_argument for bad

@@ -1,6 +1,7 @@
 #include "data/rows.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "support/require.hpp"
@@ -169,6 +170,58 @@ void check(const MatrixView& X) {
   require(shape.rows > 0 && shape.columns > 0, "X is ", shape.rows, " x ", shape.columns,
           ", but needs at least one row and one column.");
   std::visit([](const auto& view) { check_storage(view); }, X);
+}
+
+bool is_sparse(const MatrixView& X) {
+  return std::visit([](const auto& view) { return kIsSparse<std::decay_t<decltype(view)>>; }, X);
+}
+
+bool skips_zeros(const MatrixView& X) {
+  return std::visit(
+      [](const auto& view) {
+        if constexpr (kIsSparse<std::decay_t<decltype(view)>>) {
+          const double stored = 1.0 * (view.offsets[view.rows] - view.offsets[0]);
+          return view.unstored == Unstored::zero && 4 * stored < 1.0 * view.rows * view.columns;
+        }
+        return false;
+      },
+      X);
+}
+
+OwnedMatrix with_missing(const MatrixView& X, const Matrix& cells, Index first_row) {
+  const OwnedMatrix whole = shape_of(X).implicit_zeros ? as_dense(X, kNaN) : OwnedMatrix{X, {}};
+  const OwnedMatrix copy = select_rows(whole.view, all_of(shape_of(X).rows));
+  std::visit(
+      [&](const auto& view) {
+        auto* values = const_cast<std::decay_t<decltype(*view.values)>*>(view.values);
+        for (Index c = 0; c < cells.rows(); ++c) {
+          const auto i = static_cast<Index>(cells(c, cell::row)) - first_row,
+                     j = static_cast<Index>(cells(c, cell::column));
+          Index place = i * view.columns + j;
+          if constexpr (kIsSparse<std::decay_t<decltype(view)>>) {
+            place = std::lower_bound(view.indices + view.offsets[i],
+                                     view.indices + view.offsets[i + 1], j) -
+                    view.indices;
+          }
+          values[place] = NAN;
+        }
+      },
+      copy.view);
+  return copy;
+}
+
+Matrix row_groups(const MatrixView& X, const Matrix& column_groups) {
+  const double* groups = column_groups.data();
+  std::vector<Index> cells(
+      1 + static_cast<Index>(*std::max_element(groups, groups + column_groups.size())));
+  Matrix result(shape_of(X).rows, 1);
+  for (Index i = 0; i < result.size(); ++i) {
+    std::fill(cells.begin(), cells.end(), 0);
+    for_each_observed(X, i, [&](Index j, double) { ++cells[static_cast<Index>(groups[j])]; });
+    const auto most = std::max_element(cells.begin() + 1, cells.end());
+    if (*most > 0) result[i] = static_cast<double>(most - cells.begin());
+  }
+  return result;
 }
 
 MatrixView without_implicit_zeros(MatrixView X) {

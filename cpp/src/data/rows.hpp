@@ -69,6 +69,12 @@ double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
       X);
 }
 
+bool is_sparse(const MatrixView& X);
+
+// Whether its unstored cells are zeros, and so many that passing over them saves time. A stored
+// cell takes about as long as four dense ones.
+bool skips_zeros(const MatrixView& X);
+
 // The same view, in which only the stored cells are observed.
 MatrixView without_implicit_zeros(MatrixView X);
 
@@ -86,6 +92,13 @@ struct OwnedMatrix {
 };
 
 OwnedMatrix select_rows(const MatrixView& X, const std::vector<Index>& rows);
+
+// A copy in which the listed cells, counted from `first_row`, are missing.
+OwnedMatrix with_missing(const MatrixView& X, const Matrix& cells, Index first_row = 0);
+
+// Rows x 1: the group of the columns in which each row has most of its observed cells, given
+// columns x 1 groups as in Factor::groups.
+Matrix row_groups(const MatrixView& X, const Matrix& column_groups);
 
 // X itself if it is dense. `missing` is the value for the cells that are.
 OwnedMatrix as_dense(const MatrixView& X, double missing);

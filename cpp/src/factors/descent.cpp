@@ -33,21 +33,14 @@ LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Fa
                             Index item, double* direction) {
   const Index order = factor.mean.columns();
   const double *mean = factor.mean.row(item), *center = prior.mean.data(),
-               *precisions = prior.precision.data();
+               *precisions = row_or_shared(prior.precision, item);
   const double scale = square(sums.weight), *spreads = sums.squares + order;
-  double widening = 1.0;
-  if (prior.reach > 0) {
-    double distance = 0.0;
-    for (Index k = 0; k < order; ++k)
-      distance += prior.is_fixed(k) ? 0.0 : precisions[k] * square(mean[k] - center[k]);
-    widening = prior.reach / std::max(distance, prior.reach);
-  }
-  const auto stiffness = [&](Index k) { return widening * precisions[k] + scale * spreads[k]; };
+  const auto stiffness = [&](Index k) { return precisions[k] + scale * spreads[k]; };
   const auto precision = [&](Index k) { return stiffness(k) + scale * sums.squares[k]; };
   for (Index k = 0; k < order; ++k) {
-    direction[k] = (sums.weight * sums.scores[k] + widening * precisions[k] * center[k] -
-                    stiffness(k) * mean[k]) /
-                   precision(k);
+    direction[k] =
+        (sums.weight * sums.scores[k] + precisions[k] * center[k] - stiffness(k) * mean[k]) /
+        precision(k);
   }
   if (!prior.point()) {
     double* variance = factor.covariance.row(item);

@@ -135,6 +135,17 @@ Factor with_covariance(Factor factor, Covariance form, bool shared) {
   return {factor.mean, covariance, form, factor.noise_scales};
 }
 
+Factor with_full_covariance(const Factor& factor) {
+  if (factor.form != Covariance::diagonal) return factor;
+  const Factor full = with_covariance(factor, Covariance::full, false);
+  Matrix covariance = full.covariance;
+  for (Index i = 0; i < covariance.rows(); ++i) {
+    for (Index k = 0; k < factor.mean.columns(); ++k)
+      covariance(i, packed(k, k)) = factor.variance(i, k);
+  }
+  return full;
+}
+
 Factor scaled_items(const Factor& factor, const Matrix& factors) {
   if (std::all_of(factors.data(), factors.data() + factors.size(), [](double f) { return f == 1; }))
     return factor;
@@ -148,7 +159,7 @@ Factor slice(const Factor& factor, Range items) {
     return a.rows() <= 1 ? a : a.slice(items.begin, items.end);
   };
   return {factor.mean.slice(items.begin, items.end), part(factor.covariance), factor.form,
-          part(factor.noise_scales)};
+          part(factor.noise_scales), part(factor.groups)};
 }
 
 Factor items_of(const Factor& factor, const std::vector<Index>& items) {

@@ -71,6 +71,9 @@ FactorSums mapped(const FactorSums& sums, const Matrix& map);
 // kept where it has the same form, and is zero otherwise.
 Factor with_covariance(Factor factor, Covariance form, bool shared);
 
+// The same posteriors, with diagonal covariances written out in full.
+Factor with_full_covariance(const Factor& factor);
+
 // Item i times factors[i], sharing storage with `factor` if they are all 1.
 Factor scaled_items(const Factor& factor, const Matrix& factors);
 

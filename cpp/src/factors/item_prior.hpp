@@ -33,9 +33,6 @@ struct ItemPrior {
   std::vector<Index> fixed;  // coordinates that keep the values they have
   Effort effort;
 
-  // An item whose squared Mahalanobis distance from the prior's mean exceeds this has its prior
-  // widened until it does not, which gives the prior heavy tails. Zero for never.
-  double reach = 0.0;
   std::optional<Brightness> brightness = {};  // of non-negative items
 
   bool point() const { return form == Covariance::none; }
@@ -44,6 +41,6 @@ struct ItemPrior {
   bool shares_covariance() const { return !nonnegative; }
 };
 BAYESMF_RECORD(ItemPrior, s.nonnegative, s.form, s.descends, s.mean, s.precision, s.fixed, s.effort,
-               s.reach, s.brightness)
+               s.brightness)
 
 }  // namespace bayesmf::detail

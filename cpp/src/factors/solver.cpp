@@ -70,8 +70,7 @@ void Solver::load(const Systems& systems, Index from, Range items, Index prior_o
                   const Factor& factor) {
   const Index n = pack_.order, count = items.size();
   const bool same_gram = from > 0 && systems.gram_stride == 0;
-  pack_.same_system =
-      same_gram && !systems.item_weights && prior_.precision.rows() == 1 && prior_.reach == 0;
+  pack_.same_system = same_gram && !systems.item_weights && prior_.precision.rows() == 1;
   if (!same_gram) {
     gather(systems.gram + from * systems.gram_stride, systems.gram_stride, count, packed_size(n),
            pack_.gram.data());
@@ -79,23 +78,12 @@ void Solver::load(const Systems& systems, Index from, Range items, Index prior_o
   gather(systems.rhs + from * systems.rhs_stride, systems.rhs_stride, count, n, pack_.rhs.data());
   gather_prior(prior_.mean, items, prior_offset, from > 0, pack_.prior_mean);
   gather_prior(prior_.precision, items, prior_offset, pack_.same_system, pack_.prior_precision);
-  if (prior_.nonnegative || !prior_.fixed.empty() || prior_.reach > 0)
+  if (prior_.nonnegative || !prior_.fixed.empty())
     gather(factor.mean.row(items.begin), n, count, n, pack_.mean.data());
-  if (prior_.reach > 0) widen_prior();
   Lanes weights = simd::splat(1.0);
   if (systems.item_weights) gather(systems.item_weights + from, 1, count, 1, &weights);
   pack_.rhs_weight = systems.weight * weights;
   pack_.gram_weight = pack_.rhs_weight * weights;
-}
-
-void Solver::widen_prior() {
-  Lanes distance{};
-  for (Index k = 0; k < pack_.order; ++k) {
-    const Lanes offset = pack_.mean[k] - pack_.prior_mean[k];
-    if (!prior_.is_fixed(k)) distance += pack_.prior_precision[k] * offset * offset;
-  }
-  const Lanes factor = prior_.reach / simd::max(distance, simd::splat(prior_.reach));
-  for (Lanes& precision : pack_.prior_precision) precision *= factor;
 }
 
 void Solver::store(Range items, Factor& factor) const {
@@ -109,35 +97,43 @@ void Solver::store(Range items, Factor& factor) const {
 
 void Solver::store_fits(const Systems& systems, Index from, Index count) const {
   const Lanes *mean = pack_.mean.data(), *covariance = pack_.covariance.data();
-  Lanes fits[2] = {Lanes{}, dot(pack_.rhs.data(), mean, pack_.order)};
+  Lanes fits[item_fit::size] = {Lanes{}, dot(pack_.rhs.data(), mean, pack_.order),
+                                (prior_.point() ? Lanes{} : pack_.entropy) - penalty()};
   for (Index i = 0; i < pack_.order; ++i) {
     const Lanes* row = pack_.gram.data() + packed(i, 0);
-    fits[0] += mean[i] * (2.0 * dot(row, mean, i) + row[i] * mean[i]);
-    if (prior_.form == Covariance::diagonal) fits[0] += row[i] * covariance[i];
+    fits[item_fit::quadratic] += mean[i] * (2.0 * dot(row, mean, i) + row[i] * mean[i]);
+    if (prior_.form == Covariance::diagonal) fits[item_fit::quadratic] += row[i] * covariance[i];
     if (prior_.form == Covariance::full) {
-      fits[0] += 2.0 * dot(row, covariance + packed(i, 0), i) + row[i] * covariance[packed(i, i)];
+      fits[item_fit::quadratic] +=
+          2.0 * dot(row, covariance + packed(i, 0), i) + row[i] * covariance[packed(i, i)];
     }
   }
-  scatter(fits, count, 2, systems.fits + 2 * from, 2);
+  scatter(fits, count, item_fit::size, systems.fits + item_fit::size * from, item_fit::size);
+}
+
+Lanes Solver::penalty() const {
+  Lanes total{};
+  for (Index i = 0; i < pack_.order; ++i) {
+    if (prior_.is_fixed(i)) continue;
+    const Lanes distance = pack_.mean[i] - pack_.prior_mean[i];
+    const Index place = prior_.form == Covariance::full ? packed(i, i) : i;
+    const Lanes variance = prior_.point() ? Lanes{} : pack_.covariance[place];
+    total += 0.5 * pack_.prior_precision[i] * (distance * distance + variance);
+  }
+  return total;
 }
 
 void Solver::accumulate(Index count) {
   Lanes used{};
   std::fill_n(lanes_of(&used), count, 1.0);
-  const Covariance form = prior_.form;
   for (Index i = 0; i < pack_.order; ++i) {
     const Lanes mean = used * pack_.mean[i];
     first_[i] += mean;
     Lanes* row = means_.data() + packed(i, 0);
     for (Index j = 0; j <= i; ++j) row[j] += mean * pack_.mean[j];
-    if (prior_.is_fixed(i)) continue;
-    const Lanes distance = pack_.mean[i] - pack_.prior_mean[i];
-    const Lanes variance = form == Covariance::none
-                               ? Lanes{}
-                               : pack_.covariance[form == Covariance::full ? packed(i, i) : i];
-    penalty_ += 0.5 * used * pack_.prior_precision[i] * (distance * distance + variance);
   }
   for (std::size_t p = 0; p < spread_.size(); ++p) spread_[p] += used * pack_.covariance[p];
+  penalty_ += used * penalty();
   if (!prior_.point()) entropy_ += used * pack_.entropy;
 }
 
@@ -168,7 +164,7 @@ FactorSums solve_all(const ItemPrior& prior, const Systems& systems, Factor& fac
     own.gram += range.begin * own.gram_stride;
     own.rhs += range.begin * own.rhs_stride;
     if (own.item_weights) own.item_weights += range.begin;
-    if (own.fits) own.fits += 2 * range.begin;
+    if (own.fits) own.fits += item_fit::size * range.begin;
     if (own.locations) own.locations += range.begin * order;
     Solver solver(prior, order);
     solver.solve(own, range, 0, factor);

@@ -23,10 +23,10 @@ class Solver {
  private:
   void load(const Systems& systems, Index from, Range items, Index prior_offset,
             const Factor& factor);
-  void widen_prior();
   void store(Range items, Factor& factor) const;
   void store_fits(const Systems& systems, Index from, Index count) const;
   void accumulate(Index count);
+  Lanes penalty() const;
 
   ItemPrior prior_;
   ItemPack pack_;

@@ -6,6 +6,16 @@
 
 namespace bayesmf::detail {
 
+// How well an item fits, without any weight.
+namespace item_fit {
+enum : Index {
+  quadratic,   // E[u' gram u]
+  linear,      // E[rhs . u]
+  prior_part,  // its entropy, less its penalty under the prior
+  size
+};
+}
+
 // Item i maximises weight * (r_i rhs . u - r_i^2 u' gram u / 2), r being `item_weights`, under its
 // prior. Each pointer is to the first item's entry.
 struct Systems {
@@ -15,8 +25,8 @@ struct Systems {
   Index rhs_stride = 0;
   double weight = 1.0;
   const double* item_weights = nullptr;  // null: ones
-  // Outputs, where not null: E[u' gram u] and E[rhs . u] without any weight, two for each item;
-  // and each coordinate's location before its truncation.
+  // Outputs, where not null: each item's fits, and each coordinate's location before its
+  // truncation.
   double* fits = nullptr;
   double* locations = nullptr;
 };

@@ -106,6 +106,13 @@ class DensePanel {
     }
   }
 
+  // Replaces a cell of row i of the panel, if it lies in these tiles.
+  void set(Range, Range tiles, Index i, Index column, T value) {
+    const Index tile = column / layout_.width;
+    if (tile >= tiles.begin && tile < tiles.end)
+      values(tile)[i * layout_.width + column % layout_.width] = value;
+  }
+
   // For each cell, the inner product of its row's and its column's `depth` predictors.
   void predict(Range rows, Index tile, const AlignedMatrix<T>& of_rows,
                const AlignedMatrix<T>& of_columns, Index depth, T* out) const {

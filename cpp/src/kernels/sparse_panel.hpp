@@ -61,6 +61,14 @@ class SparsePanel {
     std::fill(to + stored(rows), to + cells(rows), padding);
   }
 
+  // The cell must be stored.
+  void set(Range rows, Range, Index i, Index column, T value) {
+    const Index* offsets = X_.offsets + rows.begin;
+    const auto* place =
+        std::lower_bound(X_.indices + offsets[i], X_.indices + offsets[i + 1], column);
+    values(0)[place - X_.indices - offsets[0]] = value;
+  }
+
   void predict(Range rows, Index, const AlignedMatrix<T>& of_rows,
                const AlignedMatrix<T>& of_columns, Index, T* out) const {
     for_each_cell(rows, [&](Index i, Index j, Index c) {

@@ -31,6 +31,10 @@ struct CellModel {
   bool limits_are_exact = false;
   double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
 
+  // What becomes of the cells that the screen has left out. At 0 they count for nothing, and at
+  // infinity they count in full. At 1 they pull the fit toward them: see passes/left_out.hpp.
+  double pull = 0.0;
+
   void temper() { least_deviation = 1.0, limits_are_exact = true; }
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }
@@ -46,7 +50,7 @@ struct CellModel {
 };
 BAYESMF_RECORD(CellModel, s.gains, s.single_precision, s.weighting, s.terms, s.floor,
                s.column_floors, s.grid, s.deviation_units, s.least_deviation, s.limits_are_exact,
-               s.missing_at_random)
+               s.missing_at_random, s.pull)
 
 // A variance that is added to every cell's and shrinks step by step, so that a narrow peak of the
 // noise cannot take hold of the first cells that happen to fit.

@@ -87,6 +87,17 @@ double bulk_variance(const std::vector<NoiseComponent>& components) {
   return total / weight;
 }
 
+double widest_deviation(const std::vector<NoiseComponent>& components) {
+  double widest = 0.0;
+  for (const NoiseComponent& c : components) {
+    const auto [left, right] = lengths_of(c);
+    widest = std::max(widest, c.kind == NoiseKind::asymmetric_laplace
+                                  ? std::max(left, right) * kWildLimit / 2
+                                  : c.deviation + std::abs(c.mean) / kWildLimit);
+  }
+  return widest;
+}
+
 double noise_median(const std::vector<NoiseComponent>& components) {
   double high = 0.0;
   for (const NoiseComponent& c : components) high = std::max(high, std::abs(c.mean));
@@ -109,7 +120,13 @@ double log_predictive(const std::vector<NoiseComponent>& components, double resi
 double log_outlier_odds(const std::vector<NoiseComponent>& components, double residual,
                         double variance) {
   const Densities d = densities(components, residual, variance);
-  return std::log(d.outliers / d.bulk);
+  // No model is right often enough to be surer than this. Beyond it the odds grow only as the
+  // squared error does, so that probabilities do not all round to 1, and still rank the cells.
+  constexpr double kSure = 7.0;
+  const double odds = std::log(d.outliers / d.bulk);
+  if (odds < kSure) return odds;
+  return kSure + std::log1p(std::min(odds - kSure,
+                                     square(residual) / (bulk_variance(components) + variance)));
 }
 
 Mixture mixture_of(const std::vector<NoiseComponent>& components) {

@@ -17,6 +17,13 @@ inline double bulk_variance(const Mixture& mixture) {
   return bulk_variance(described(mixture, 1.0));
 }
 
+// A cell is wild if it is this many deviations from what the rest of its row predicts. Gaussian
+// noise is that far once in 16,000 cells. At 6, wrong cells of real tables were found less often.
+inline constexpr double kWildLimit = 4.0;
+
+// The deviation of a Gaussian that reaches as far as the widest component does, at that limit.
+double widest_deviation(const std::vector<NoiseComponent>& components);
+
 double noise_median(const std::vector<NoiseComponent>& components);
 
 // The log density of a residual that the fit's own variance blurs. Besides the outliers that the

@@ -114,6 +114,8 @@ void check_limits(const DetectionLimits& limits, Index columns) {
 void check(const RobustOptions& options, const Shape& shape) {
   check_batch(options, shape, false);
   check_grid(options.outlier_grid, shape.columns);
+  require(options.trim >= 0 && options.trim < 0.5, "trim is ", options.trim,
+          ", but must be at least 0 and below 0.5. It is the largest share of foreign rows.");
   require(!options.outlier_grid || options.noise != NoiseFamily::gaussian,
           "outlier_grid needs noise that has outliers, which 'gaussian' has not. Choose another "
           "noise.");

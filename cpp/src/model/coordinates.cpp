@@ -7,10 +7,11 @@
 namespace bayesmf::detail {
 namespace {
 
+constexpr double kRounding = 1e-12;  // of a column's sum of squares
+
 // The first of the scaled covariates and a constant, which is first or last among them, that those
 // before it explain. It is their number if there is none.
 Index first_dependent(const Profile& data, const Matrix& gains, bool constant_first) {
-  constexpr double kRounding = 1e-12;  // of a column's sum of squares
   const Index count = gains.size(), constant = constant_first ? 0 : count;
   Matrix products(count + 1, count + 1, 1.0);
   for (Index c = 0; c < count; ++c) {
@@ -22,7 +23,9 @@ Index first_dependent(const Profile& data, const Matrix& gains, bool constant_fi
           data.covariates.means(c, e) * gains[c] * gains[e] / data.shape.rows;
   }
   for (Index c = 0; c <= count; ++c) {
-    if (!(square(cholesky(top_left(products, c + 1, c + 1))(c, c)) > kRounding)) return c;
+    if (!(square(cholesky(top_left(products, c + 1, c + 1))(c, c)) >
+          kRounding * products(c, c) + 1e-50))
+      return c;
   }
   return count + 1;
 }
@@ -62,17 +65,22 @@ Matrix Coordinates::score_units(Index rank) const {
 }
 
 Coordinates coordinates_of(const Profile& data, Center center, const Matrix& known) {
-  Matrix gains(1, data.covariates.first.size()), sizes(1, known.columns());
+  Matrix gains(1, data.covariates.first.size()), means(1, gains.size()), sizes(1, known.columns());
   for (Index c = 0; c < gains.size(); ++c) {
-    const double size = std::sqrt(data.covariates.means(c, c) / data.shape.rows);
-    gains[c] = size > 0 ? 1 / size : 1.0;
+    const double mean = center == Center::none ? 0.0 : data.covariates.first[c] / data.shape.rows;
+    const double second = data.covariates.means(c, c) / data.shape.rows;
+    // What is left of a constant is only rounding, and check_covariates refuses it.
+    gains[c] = second > 0
+                   ? 1 / std::sqrt(std::max(second - square(mean), 1e-3 * kRounding * second))
+                   : 1.0;
+    means[c] = mean * gains[c];
   }
   for (Index k = 0; k < sizes.size(); ++k) {
     double norm = 0.0;
     for (Index j = 0; j < known.rows(); ++j) norm = std::hypot(norm, known(j, k) * data.gains[j]);
     sizes[k] = norm > 0 ? norm / std::sqrt(known.rows()) : 1.0;
   }
-  return {center, gains, known, sizes, data.score_unit, data.common_unit};
+  return {center, gains, means, known, sizes, data.score_unit, data.common_unit};
 }
 
 void check_covariates(const Profile& data, const Coordinates& coordinates) {

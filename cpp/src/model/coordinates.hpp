@@ -11,10 +11,11 @@ enum class Side { rows, columns };
 inline Side opposite(Side side) { return side == Side::rows ? Side::columns : Side::rows; }
 
 // Covariates and known components are scaled to a root mean square of 1, so that their own units
-// do not matter.
+// do not matter. Beside offsets the covariates are centred first, so that their origin does not.
 struct Coordinates {
   Center center = Center::none;
   Matrix covariate_gains;   // 1 x covariates: from the data's units to working ones
+  Matrix covariate_means;   // 1 x covariates, in working units: left to the offsets, or zeros
   Matrix known;             // columns x known components, in the data's units
   Matrix known_sizes;       // 1 x known components: in working units, before their own scaling
   double score_unit = 1.0;  // of a free coordinate, in the data's units
@@ -34,8 +35,8 @@ struct Coordinates {
   // 1 x coordinates: a working unit of each score, in the data's units.
   Matrix score_units(Index rank) const;
 };
-BAYESMF_RECORD(Coordinates, s.center, s.covariate_gains, s.known, s.known_sizes, s.score_unit,
-               s.sample_offset_unit)
+BAYESMF_RECORD(Coordinates, s.center, s.covariate_gains, s.covariate_means, s.known, s.known_sizes,
+               s.score_unit, s.sample_offset_unit)
 
 Coordinates coordinates_of(const Profile& data, Center center, const Matrix& known);
 

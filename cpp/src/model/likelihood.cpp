@@ -19,18 +19,46 @@ CellModel Likelihood::for_pass(bool single_precision) const {
   if (noise.components.size() > 1) model.grid = grid;
   model.deviation_units = columns.deviation_units;
   model.missing_at_random = censoring.curve.random_share;
-  if (is_huber_loss(noise)) model.temper();
+  model.pull = screening.pull;
+  // A Huber loss needs no screen.
+  if (is_huber_loss(noise)) model.temper(), model.pull = kInfinity;
   return model;
 }
 
+Matrix Likelihood::slack() const {
+  if (columns.tie_slack.empty()) return {};
+  return transposed(scaled_rows(transposed(columns.tie_slack), scales.weights));
+}
+
+ScreenLimits Likelihood::screen_limits() const {
+  // A row that is noisy all over has no wild cells in particular, so its limit grows with its
+  // median error. But one huge cell raises that median too, and so the growth has a cap.
+  const double kMostRowFactor = knob("ROWCAP", 3.0);
+  double spread = 0.0;  // of the logarithms of the rows' own scales
+  if (scales.row_prior) spread = 1 / std::sqrt(2 * scales.row_prior->degrees_of_freedom);
+  const double typical = scales.row_prior ? 1 / std::sqrt(scales.row_prior->mean) : 1.0;
+  Matrix allowed = slack();
+  for (Index j = 0; j < std::min(allowed.size(), scales.floors.size()); ++j)
+    allowed[j] = std::sqrt(square(allowed[j]) + scales.floors[j]);
+  return {screening.on,
+          typical * std::sqrt(square(widest_deviation(described(noise, 1.0))) + annealing.variance),
+          allowed, kMostRowFactor * std::exp(kWildLimit * spread)};
+}
+
+Matrix Likelihood::kept(const Matrix& n_observed) const {
+  Matrix cells = n_observed.clone();
+  add(cells, screening.n_left_out, -1.0);
+  return cells;
+}
+
 double Likelihood::bound(const CellSums& sums) const {
-  return sums.log_evidence - noise.divergence + scales.bound();
+  return sums.log_evidence - noise.divergence + scales.bound() + screening.bound;
 }
 
 double Likelihood::bound(double cells, double squared_error) const {
   const Component& gaussian = noise.components[0];
   return cells * gaussian.constant - gaussian.quadratic * squared_error - noise.divergence +
-         scales.bound();
+         scales.bound() + screening.bound;
 }
 
 void Likelihood::cool() {

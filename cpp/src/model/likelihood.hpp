@@ -7,6 +7,18 @@
 
 namespace bayesmf::detail {
 
+// What the latest screen for wild cells found. The matrices are 1 x columns, or empty before it.
+struct Screening : ScreenSums {
+  bool on = false;
+  double bound = 0.0;  // the ELBO's term for the cells that are left out
+  double pull = 0.0;   // as in CellModel
+};
+BAYESMF_DERIVED_RECORD(Screening, ScreenSums, s.on, s.bound, s.pull)
+
+inline bool screens(Screen wanted, NoiseFamily named) {
+  return wanted == Screen::automatic ? named != NoiseFamily::gaussian : wanted == Screen::on;
+}
+
 struct Likelihood {
   ColumnUnits columns;
   Censoring censoring;
@@ -17,6 +29,7 @@ struct Likelihood {
   Scales scales;
   Weighting weighting = Weighting::cellwise;
   Annealing annealing;
+  Screening screening;          // its energies are without the columns' weights
   bool learns = true;           // or else its parameters are held
   double variance_scale = 1.0;  // calibrates the variances of the low-rank part
 
@@ -26,6 +39,11 @@ struct Likelihood {
   // 1 x columns: from the data's units to weighted working units.
   Matrix gains() const;
   CellModel for_pass(bool single_precision) const;
+  // The ties' slack, in weighted units.
+  Matrix slack() const;
+  ScreenLimits screen_limits() const;
+  // Those of these cells, in each column, that the screen has kept.
+  Matrix kept(const Matrix& n_observed) const;
 
   // Its part of the ELBO, from the sums of a cellwise pass, or from a Gaussian's sum of E[e^2].
   double bound(const CellSums& sums) const;
@@ -39,6 +57,6 @@ struct Likelihood {
   void cool();
 };
 BAYESMF_RECORD(Likelihood, s.columns, s.censoring, s.grid, s.prior, s.noise, s.scales, s.weighting,
-               s.annealing, s.learns, s.variance_scale)
+               s.annealing, s.screening, s.learns, s.variance_scale)
 
 }  // namespace bayesmf::detail

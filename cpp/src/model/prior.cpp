@@ -60,12 +60,13 @@ SolvedColumns solve_columns(const ItemPrior& prior, const Matrix& start,
                        {},
                        energy.clone(),
                        Matrix::uninitialized(prior.nonnegative ? items : 0, order)};
-  Matrix fits = Matrix::uninitialized(energy.size(), 2);
+  Matrix fits = Matrix::uninitialized(energy.size(), item_fit::size);
   Systems systems{gram.data(), one_gram ? 0 : gram.columns(), rhs.data(), rhs.columns(), precision};
   if (!energy.empty()) systems.fits = fits.data();
   if (!solved.locations.empty()) systems.locations = solved.locations.data();
   solved.sums = solve_all(prior, systems, solved.columns, threads);
-  for (Index j = 0; j < energy.size(); ++j) solved.errors[j] += fits(j, 0) - 2 * fits(j, 1);
+  for (Index j = 0; j < energy.size(); ++j)
+    solved.errors[j] += fits(j, item_fit::quadratic) - 2 * fits(j, item_fit::linear);
   return solved;
 }
 

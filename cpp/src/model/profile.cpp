@@ -107,6 +107,18 @@ double rare_spread(const ColumnTotals& found, Index j) {
   return variance > 1e-10 * level ? std::sqrt(variance) : 0.0;
 }
 
+// See ColumnUnits. If the sample has few values besides the median, their size comes from the whole
+// column: the mean size of the values that are not zero.
+double tie_slack(const ColumnTotals& found, Index j, const std::vector<double>& sample,
+                 double median, double spread) {
+  const auto others = sample.size() - std::count(sample.begin(), sample.end(), median);
+  const double nonzero = std::max(found.sums(column_sum::nonzero, j), 1.0);
+  const double size =
+      median == 0 ? found.sums(column_sum::magnitude, j) / nonzero : std::abs(median);
+  if (others == 0 || (median == 0 && others < kFewestForSpread)) spread = std::max(spread, size);
+  return tie_chance(sample) * spread;
+}
+
 }  // namespace
 
 double Profile::log_jacobian() const {
@@ -127,13 +139,14 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   const double peak = peak_of(found)[cell::value];
 
   auto columns = sample_columns(executor, p, Random(0, 1));
-  p.medians = Matrix(1, n);
+  p.medians = Matrix(1, n), p.spreads = Matrix(1, n), p.tie_slack = Matrix(1, n);
   std::vector<double> spreads(n), known;
   run_team(threads_for(threads, 2e4 * n), [&](const Team& team) {
     const Range own = team.share(n);
     for (Index j = own.begin; j < own.end; ++j) {
       p.medians[j] = median(columns[j]);
       spreads[j] = spread_about(columns[j], p.medians[j]);
+      p.tie_slack[j] = tie_slack(found, j, columns[j], p.medians[j], spreads[j]);
     }
   });
   for (Index j = 0; j < n; ++j) {
@@ -161,13 +174,15 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   }
   // Without any other column, there is no typical noise for them to have.
   if (std::count(p.constant.begin(), p.constant.end(), true) == n) p.constant.assign(n, false);
-  if (own_units) shrink(spreads, columns, common);
+  shrink(spreads, columns, common);
   for (Index j = 0; j < n && own_units; ++j)
     p.units[j] = first_positive(
         {spreads[j], p.n_observed[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
   p.gains = inverses(p.units);
   for (Index j = 0; j < n; ++j) {
     p.medians[j] *= p.gains[j];
+    p.spreads[j] = spreads[j] > 0 ? spreads[j] * p.gains[j] : 1.0;
+    p.tie_slack[j] *= p.gains[j];
     p.energy[j] = p.energy[j] * p.gains[j] * p.gains[j];
     p.checksum[j] *= p.gains[j];
   }
@@ -180,7 +195,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
   p.single_precision &= level < kLargestFloatLevel;
   p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
-  p.resolution = find_ties(values, p.tied_value);
+  p.resolution = resolution_of(values);
   p.coarse = level < kLargestFloatLevel && p.resolution > 1e-3 * common;
   if (!own_units) p.least_variance = square(p.resolution / common) / 12;
   return p;

@@ -21,9 +21,13 @@ struct ColumnUnits {
   // If the cells have known deviations, in the data's units:
   Matrix deviation_units;     // the deviation of a cell of weight 1
   Matrix typical_deviations;  // their geometric mean
+  // In a column whose values mostly tie, as 0 and 1 or the zeros of a sparse matrix do, the noise
+  // is no measure of what the other values may be. So a cell's limit allows for this further
+  // deviation: the spread of those other values, times the chance that two cells tie.
+  Matrix tie_slack = {};
 };
 BAYESMF_RECORD(ColumnUnits, s.units, s.gains, s.constant, s.variance_floor, s.deviation_units,
-               s.typical_deviations)
+               s.typical_deviations, s.tie_slack)
 
 // In working units, unless a comment says otherwise. The matrices are 1 x columns.
 struct Profile : ColumnUnits {
@@ -32,7 +36,7 @@ struct Profile : ColumnUnits {
   double observed = 0.0, nonzero = 0.0;      // numbers of cells
   Matrix n_observed, n_nonzero, n_censored;  // the same, in each column
   Matrix energy;  // the sum of squares, weighted if the cells have deviations
-  Matrix medians;
+  Matrix medians, spreads;
   Matrix checksum;                      // which tells this matrix from others
   Index peak_row = 0, peak_column = 0;  // of the cell that is largest in size
   double peak = 0.0;                    // its size, in the data's units
@@ -45,7 +49,6 @@ struct Profile : ColumnUnits {
   bool coarse = false;  // they have few digits, as the pixels of an image do, whatever their type
   double resolution = 0.0;      // the values' spacing in the data's units, if they lie on a lattice
   double least_variance = 0.0;  // of the rounding to that lattice
-  std::optional<double> tied_value;  // in the data's units: a cap or a zero that many cells share
 
   bool has_sides() const { return !deviation_units.empty() || summary.n_censored > 0; }
   // Whether all cells weigh the same under Gaussian noise.

@@ -33,13 +33,18 @@ Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& object
     scales.column_prior = learned_prior(scales.column_sums, kColumnPriorCells);
   Matrix factors(1, n_observed.size());
   scales.weights = scales.weights.clone();
-  scales.column_sums = {};
   for (Index j = 0; j < factors.size(); ++j) {
     factors[j] = best_factor(scales.column_prior, scales.weights[j], objectives[j]);
     scales.weights[j] *= factors[j];
-    add(scales.column_sums, scale_sums(scales.column_prior, scales.weights[j], n_observed[j]));
   }
+  recount_columns(scales, n_observed);
   return factors;
+}
+
+void recount_columns(Scales& scales, const Matrix& n_observed) {
+  scales.column_sums = {};
+  for (Index j = 0; j < n_observed.size(); ++j)
+    add(scales.column_sums, scale_sums(scales.column_prior, scales.weights[j], n_observed[j]));
 }
 
 void absorb_rows(Scales& scales, const ScaleSums& sums) {

@@ -46,6 +46,9 @@ Scales with_sides(Scales scales, const Scaling& scaling, const ColumnUnits& colu
 Matrix reweigh_columns(Scales& scales, const std::vector<ScaleObjective>& objectives,
                        const Matrix& n_observed);
 
+// Brings the columns' sums up to date with these numbers of cells.
+void recount_columns(Scales& scales, const Matrix& n_observed);
+
 // Takes in the sums of the rows' new weights.
 void absorb_rows(Scales& scales, const ScaleSums& sums);
 

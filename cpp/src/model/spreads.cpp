@@ -8,11 +8,6 @@
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
-namespace {
-
-constexpr double kTiedShare = 0.1;  // of the cells: the least that a tied value holds
-
-}  // namespace
 
 double spread_about(const std::vector<double>& values, double center) {
   std::vector<double> distances;
@@ -21,6 +16,14 @@ double spread_about(const std::vector<double>& values, double center) {
     if (std::abs(x - center) > 1e-13 * std::abs(center)) distances.push_back(std::abs(x - center));
   }
   return kDeviationsInMedian * median(distances);
+}
+
+double tie_chance(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  double pairs = 0.0, run = 0.0;
+  for (std::size_t i = 1; i < values.size(); ++i)
+    pairs += run = values[i] == values[i - 1] ? run + 1 : 0.0;
+  return pairs > 0 ? 2 * pairs / (1.0 * values.size() * (values.size() - 1)) : 0.0;
 }
 
 std::vector<double> thinned(const ColumnSamples& columns, const Matrix& centers) {
@@ -35,7 +38,7 @@ std::vector<double> thinned(const ColumnSamples& columns, const Matrix& centers)
   return result;
 }
 
-double find_ties(std::vector<double> values, std::optional<double>& tied_value) {
+double resolution_of(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   std::vector<double> distinct, counts;
   for (const double x : values) {
@@ -44,10 +47,6 @@ double find_ties(std::vector<double> values, std::optional<double>& tied_value) 
   }
   if (distinct.size() < 2) return 0.0;
   const auto top = std::max_element(counts.begin(), counts.end());
-  const double neighbour =
-      std::max(top == counts.begin() ? 0.0 : top[-1], top + 1 == counts.end() ? 0.0 : top[1]);
-  if (*top > std::max({kTiedShare * values.size(), 3 * neighbour, 4.0}))
-    tied_value = distinct[top - counts.begin()];
   const double others = static_cast<double>(values.size()) - *top;
   if (others < 2.0 * (distinct.size() - 1)) return 0.0;
   std::adjacent_difference(distinct.begin(), distinct.end(), distinct.begin());

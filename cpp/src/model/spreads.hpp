@@ -1,7 +1,6 @@
 // Robust spreads and ties, from a few dozen sampled values of each column.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "bayesmf/matrix.hpp"
@@ -16,12 +15,14 @@ inline constexpr std::size_t kFewestForSpread = 8;  // values
 // zeros takes its scale from the other cells. Zero if none differ by more than rounding.
 double spread_about(const std::vector<double>& values, double center);
 
+// The chance that two of the values are equal.
+double tie_chance(std::vector<double> values);
+
 // At most a few thousand of the values, evenly spread, each less its column's centre.
 std::vector<double> thinned(const ColumnSamples& columns, const Matrix& centers);
 
-// Returns the spacing of the values if most of them repeat, and otherwise zero. Sets `tied_value`
-// if one value is far commoner than its neighbours.
-double find_ties(std::vector<double> values, std::optional<double>& tied_value);
+// Returns the spacing of the values if most of them repeat, and otherwise zero.
+double resolution_of(std::vector<double> values);
 
 // Spreads from a few values differ by chance. This shrinks their logarithms toward the common one,
 // by the share of their variance that chance explains, but by no more than chance could.

@@ -16,22 +16,28 @@ Sweep sweep_from(const State& state, const Effort& effort, bool single_precision
 }
 
 Settle settle_from(const State& state, double rounding, bool single_precision, int threads) {
-  // A row whose scores have a mean square over this many times the prior's gets a wider prior.
-  // Otherwise the prior would pull it in, and all its cells would become outliers.
-  constexpr double kReach = 25.0;
   const bool repeated = state.likelihood.cellwise();
   const Effort effort{repeated ? 30 : 1000, 1e-7, 0.0, rounding};
   Settle request{sweep_from(state, effort, single_precision, threads),
-                 state.likelihood.bulk_variance()};
+                 state.likelihood.bulk_variance(), state.likelihood.screen_limits()};
   request.collect_columns = false;
   request.shared_gram = second_moments(state.columns, threads);
-  if (repeated) request.prior.reach = kReach * (state.order() + 1);
   RowSource& rows = request.rows = {};
   rows.start.mean = request.prior.mean.clone();
   if (state.coordinates.n_offsets() > 0) rows.start.mean[state.rank] = 1.0;
+  for (Index k = state.rank + state.coordinates.n_offsets(); k < state.order(); ++k)
+    rows.start.mean[k] = 0.0;
   rows.covariate_gains = state.coordinates.covariate_gains;
   rows.first_covariate = state.order() - state.coordinates.n_supplied();
   return request;
+}
+
+MeasureRows measure_from(const State& state) {
+  const Likelihood& likelihood = state.likelihood;
+  return {{state.row_source(), state.columns, likelihood.for_pass(false)},
+          state.item_prior(Side::rows),
+          likelihood.bulk_variance() * square(likelihood.scales.typical_row_scale()),
+          likelihood.slack()};
 }
 
 }  // namespace bayesmf::detail

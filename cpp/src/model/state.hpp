@@ -47,4 +47,6 @@ Sweep sweep_from(const State& state, const Effort& effort, bool single_precision
 // The same step, repeated from the prior's mean until each row has settled.
 Settle settle_from(const State& state, double rounding, bool single_precision, int threads);
 
+MeasureRows measure_from(const State& state);
+
 }  // namespace bayesmf::detail

@@ -33,6 +33,7 @@ void check_likelihood(const CellLikelihood& likelihood, Index features) {
   for (const Matrix* row : {&curve.thresholds, &curve.widths}) {
     if (!curve.thresholds.empty()) check_shape(*row, 1, features, "missing_curve");
   }
+  if (!likelihood.tie_slack.empty()) check_shape(likelihood.tie_slack, 1, features, "tie_slack");
   check_limits(likelihood.detection_limits, features);
   check_grid(likelihood.outlier_grid, features);
 }
@@ -52,6 +53,7 @@ void check_score_prior(const Posterior& model, Index order) {
 void check(const Factor& factor, Index items, Index order, const char* name) {
   check_shape(factor.mean, items, order, name);
   if (!factor.noise_scales.empty()) check_shape(factor.noise_scales, items, 1, name);
+  if (!factor.groups.empty()) check_shape(factor.groups, items, 1, name);
   if (factor.form == Covariance::none) return;
   check_shape(factor.covariance, factor.covariance.rows() == 1 ? 1 : items,
               covariance_size(factor.form, order), name);
@@ -75,6 +77,16 @@ void check(const Posterior& model) {
   if (const Mixing& mixing = model.mixing; !mixing.axes.empty()) {
     check_shape(mixing.axes, rank, mixing.variances.rows(), "mixing");
     check_shape(mixing.variances, mixing.axes.columns(), rank, "mixing");
+  }
+  if (!model.rotation_variances.empty())
+    check_shape(model.rotation_variances, rank, rank, "rotation_variances");
+  if (!model.row_quantiles.empty()) check_shape(model.row_quantiles, 1, 3, "row_quantiles");
+  if (const Matrix& groups = model.components.groups; !groups.empty()) {
+    for (const Matrix* row : {&model.marginals.means, &model.marginals.variances})
+      check_shape(*row, 1, features, "marginals");
+    const auto is_group = [&](double group) { return group >= 0 && group <= features; };
+    require(std::all_of(groups.data(), groups.data() + features, is_group),
+            "The model's groups of features are impossible.");
   }
   if (model.counts) return check_counts(*model.counts, features, order);
   require(model.likelihood && model.score_prior, "The model lacks its likelihood or its prior.");

@@ -4,6 +4,8 @@
 
 #include "passes/counts.hpp"
 #include "passes/inspect.hpp"
+#include "passes/screen.hpp"
+#include "passes/settle.hpp"
 #include "passes/sweep.hpp"
 #include "support/linalg.hpp"
 
@@ -13,6 +15,8 @@ namespace {
 Answer<Factor> answer(const RowBlock& block, const Store& request) {
   const auto rows = std::make_shared<RowState>();
   rows->factor = incoming_rows(block, request.rows, true);
+  if (!request.column_groups.empty())
+    rows->factor.groups = row_groups(block.cells.values, request.column_groups);
   Answer<Factor> found{{}, rows};
   if (request.fetch_scales) found.noise_scales = rows->factor.noise_scales;
   return found;
@@ -44,7 +48,8 @@ AnyAnswer as_any(const Found& found) {
 
 bool reads_cells(const Request& request) {
   const auto* store = std::get_if<Store>(&request);
-  return store ? !store->rows.covariate_gains.empty() : !std::holds_alternative<Fetch>(request);
+  return store ? !store->rows.covariate_gains.empty() || !store->column_groups.empty()
+               : !std::holds_alternative<Fetch>(request);
 }
 
 bool makes_rows(const Request& request) {
@@ -73,6 +78,14 @@ AnyAnswer answer_any(const RowBlock& block, const Request& request) {
 
 const RowState& row_state(const Handle& handle) { return static_cast<const RowState&>(*handle); }
 
+RowState first_rows(const RowBlock& block, const Comparison& fit) {
+  RowState rows;
+  rows.factor =
+      incoming_rows(block, fit.rows, fit.cells.cellwise() && fit.columns.form != Covariance::none);
+  if (fit.rows.stored) rows.left_out = row_state(fit.rows.stored).left_out;
+  return rows;
+}
+
 Factor incoming_rows(const RowBlock& block, const RowSource& source, bool with_covariances) {
   if (source.stored) {
     const Factor& stored = row_state(source.stored).factor;
@@ -87,7 +100,7 @@ Factor incoming_rows(const RowBlock& block, const RowSource& source, bool with_c
   for (Index i = 0; i < mean.rows(); ++i) {
     std::copy_n(start.mean.data(), mean.columns(), mean.row(i));
     for (Index c = 0; c < source.covariate_gains.size(); ++c)
-      mean(i, source.first_covariate + c) =
+      mean(i, source.first_covariate + c) +=
           block.cells.covariates(i, c) * source.covariate_gains[c];
   }
   return {mean, start.covariance.clone(), start.form};

@@ -9,9 +9,11 @@
 
 namespace bayesmf::detail {
 
-using Request = std::variant<SumColumns, Gather, Store, Fetch, SampleResiduals, Sweep, Probe,
-                             Curvature, SurveyCounts, SweepCounts, InspectCounts>;
-using Reply = std::variant<ColumnTotals, Listed, Factor, SweepSums, CountTotals, CountSums>;
+using Request =
+    std::variant<SumColumns, Gather, Store, Fetch, SampleResiduals, Sweep, Probe, Curvature,
+                 ScreenCells, Settle, MeasureRows, SurveyCounts, SweepCounts, InspectCounts>;
+using Reply =
+    std::variant<ColumnTotals, Listed, Factor, SweepSums, ScreenSums, CountTotals, CountSums>;
 
 // Whether a request looks at the matrix, and whether it makes new row posteriors.
 bool reads_cells(const Request& request);
@@ -65,6 +67,9 @@ const RowState& row_state(const Handle& handle);
 
 // The posteriors that a pass begins from, in new storage.
 Factor incoming_rows(const RowBlock& block, const RowSource& source, bool with_covariances);
+
+// The same for a pass that compares them with the cells, with their list of left-out ones.
+RowState first_rows(const RowBlock& block, const Comparison& fit);
 
 // The whole matrix as one block in memory.
 class LocalExecutor : public Executor {

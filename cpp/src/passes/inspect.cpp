@@ -166,6 +166,15 @@ Listed answer(const RowBlock& block, const Gather& request) {
 Listed answer(const RowBlock& block, const SampleResiduals& request) {
   const Factor rows = incoming_rows(block, request.rows, true);
   const Matrix& gains = request.cells.gains;
+  const Matrix& wild = row_state(request.rows.stored).left_out;
+  Index next_wild = 0;
+  const auto is_left_out = [&](double row, double column) {
+    const auto place = [&] {
+      return std::pair(wild(next_wild, cell::row), wild(next_wild, cell::column));
+    };
+    while (next_wild < wild.rows() && place() < std::pair(row, column)) ++next_wild;
+    return next_wild < wild.rows() && place() == std::pair(row, column);
+  };
   RowList cells(sampled::size);
   std::visit(
       [&](const auto& X) {
@@ -182,12 +191,59 @@ Listed answer(const RowBlock& block, const SampleResiduals& request) {
                 const Moments fit = product_moments(rows, i, request.columns, j);
                 cells.push({1.0 * (block.first_row + i), 1.0 * j, x * gains[j], fit.mean,
                             fit.of_row, fit.of_column, scale, observed, side(side_array::censored),
-                            side(side_array::blur) * gains[j]});
+                            side(side_array::blur) * gains[j],
+                            1.0 * is_left_out(block.first_row + i, j)});
               });
         }
       },
       block.cells.values);
   return {cells.take(), {}};
+}
+
+Listed answer(const RowBlock& block, const MeasureRows& request) {
+  const Factor rows = incoming_rows(block, request.rows, false);
+  const Observations& X = block.cells;
+  const Matrix &loadings = request.columns.mean, &units = request.cells.deviation_units;
+  const Index order = loadings.columns();
+  Matrix weights(1, loadings.rows(), 1 / request.noise_variance);
+  for (Index j = 0; j < request.slack.size(); ++j)
+    weights[j] = 1 / (request.noise_variance + square(request.slack[j]));
+  // The zeros that are skipped count through the Gram matrix.
+  const bool skips = skips_zeros(X.values);
+  const Matrix of_zeros =
+      skips ? product(rows.mean, inner_products(scaled_rows(loadings, weights), loadings))
+            : Matrix();
+  const Matrix doubts = product(rows.mean, sums_of(request.columns, block.threads).spread);
+
+  Matrix table(block.rows(), distance::size);
+  for_each_index(table.rows(), block.threads, 4.0 * loadings.size(), [&](Index i) {
+    const double* scores = rows.mean.row(i);
+    const auto times_scores = [&](const double* v) {
+      return std::inner_product(v, v + order, scores, 0.0);
+    };
+    double* row = table.row(i);
+    for (Index k = 0; k < order; ++k) {
+      if (request.prior.is_fixed(k)) continue;
+      row[distance::of_scores] +=
+          row_or_shared(request.prior.precision, block.first_row + i)[k] *
+          square(scores[k] - row_or_shared(request.prior.mean, block.first_row + i)[k]);
+    }
+    double squares = skips ? times_scores(of_zeros.row(i)) : 0.0;
+    for_each_observed(skips ? without_implicit_zeros(X.values) : X.values, i,
+                      [&](Index j, double x) {
+                        const double fit = times_scores(loadings.row(j));
+                        double residual = std::clamp(x * request.cells.gains[j] - fit, -1e60, 1e60);
+                        if (X.side(side_array::censored, i, j) * residual < 0) residual = 0.0;
+                        if (!units.empty())
+                          residual *= units[j] / X.side(side_array::deviation, i, j);
+                        squares += weights[j] * (square(residual) - (skips ? square(fit) : 0.0));
+                      });
+    row[distance::of_residuals] = std::max(squares, 0.0);
+    row[distance::n_observed] = static_cast<double>(count_observed(X.values, i));
+    row[distance::leverage] =
+        times_scores(doubts.row(i)) / (loadings.rows() * request.noise_variance);
+  });
+  return {table, {}};
 }
 
 }  // namespace bayesmf::detail

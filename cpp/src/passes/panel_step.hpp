@@ -10,6 +10,7 @@
 #include "passes/column_features.hpp"
 #include "passes/executor.hpp"
 #include "passes/grid.hpp"
+#include "passes/left_out.hpp"
 
 namespace bayesmf::detail {
 
@@ -27,6 +28,7 @@ class PanelStep {
     Factor& rows;
     Matrix& row_fits;
     Grid* grid;
+    const StandIns& stand_ins;
   };
 
   // Over the rows since they were last cleared.
@@ -70,6 +72,10 @@ class PanelStep {
     team.barrier();
 
     load(panel_, c_.block.cells.values, rows, tiles, 0, c_.plan.weighted ? kNaN : 0.0);
+    for (auto [cell, end] = c_.stand_ins.of(rows); cell != end; ++cell) {
+      const Index i = cell->row - rows.begin;
+      panel_.set(rows, tiles, i, cell->column, static_cast<T>(cell->value) * gains_.row(0)[i]);
+    }
     for (Index s = 0; s < side_array::size; ++s) {
       if (sides_[s])
         load(*sides_[s], *c_.block.cells.sides[s], rows, tiles, s == side_array::deviation, 0.0);
@@ -224,7 +230,9 @@ class PanelStep {
   // Gives row i its best noise scale. Its cells stay as they were loaded, with the old weight.
   void rescale_row(Range rows, Index i, const Team& team) {
     const ScalePrior& prior = *c_.plan.sweep->row_scale_prior;
-    const double cells = 1.0 * count_observed(c_.block.cells.values, rows.begin + i);
+    const auto [first, end] = c_.stand_ins.of({rows.begin + i, rows.begin + i + 1});
+    const double cells =
+        1.0 * (count_observed(c_.block.cells.values, rows.begin + i) - (end - first));
     factors_[i] =
         best_factor(prior, weight_of(rows, i),
                     {cells, total_of(&Member::square, i, team), total_of(&Member::shift, i, team)});

@@ -12,13 +12,24 @@
 
 namespace bayesmf::detail {
 
+// The columns that the list of left-out cells has after those of any list of cells. All are in the
+// data's units, and its rows are those of the whole matrix.
+namespace left_out {
+enum : Index {
+  fit = 3,  // what the rest of the row predicted
+  limit,    // the error beyond which the cell was wild
+  size
+};
+}
+
 // What a block keeps between passes.
 struct RowState : Held {
   Factor factor;
   Matrix grid_labels;  // under an outlier grid: one byte a cell, eight to a number
   Matrix plain_means;  // of counts: the means before momentum was added
+  Matrix left_out;     // a list of the cells that the screen has found wild
 };
-BAYESMF_RECORD(RowState, s.factor, s.grid_labels, s.plain_means)
+BAYESMF_RECORD(RowState, s.factor, s.left_out, s.grid_labels, s.plain_means)
 
 // The row posteriors that a pass begins from, which it leaves as they are.
 struct RowSource {
@@ -26,7 +37,7 @@ struct RowSource {
   Matrix map = {};            // multiplies each of them, unless it is 0 x 0
   double scale_factor = 1.0;  // multiplies each one's noise scale
   // Without stored rows: one item that all rows begin from, or an item for each. The rows'
-  // covariates times the gains replace a shared item's coordinates from `first_covariate` on.
+  // covariates times the gains are added to a shared item's coordinates from `first_covariate` on.
   Factor start = {};
   Matrix covariate_gains = {};
   Index first_covariate = 0;
@@ -84,8 +95,9 @@ struct Store {
   using Reply = Factor;
   RowSource rows;
   bool fetch_scales = false;  // the reply has their noise scales, and is otherwise empty
+  Matrix column_groups = {};  // unless empty, each row gets the group of the columns that it has
 };
-BAYESMF_RECORD(Store, s.rows, s.fetch_scales)
+BAYESMF_RECORD(Store, s.rows, s.fetch_scales, s.column_groups)
 
 // The posteriors of the chosen rows, or of all if none are chosen.
 struct Fetch {
@@ -113,6 +125,7 @@ enum : Index {
   row_cells,
   censored,
   blur,
+  is_left_out,
   size
 };
 }
@@ -128,17 +141,19 @@ BAYESMF_RECORD(CellSums, s.components, s.log_evidence, s.weight, s.squared_score
 
 // Below, w, h, m and s are those of likelihoods/cells.hpp.
 struct SweepSums {
-  CellSums noise;        // at the posteriors that the pass began from
-  FactorSums row_sums;   // of the new row posteriors
-  ScaleSums row_scales;  // and of their weights
-  Matrix row_fits;       // rows x 2, if asked for: see Systems::fits
-  Matrix column_gram;    // columns x packed: the sum over rows of w E[u u']
-  Matrix column_rhs;     // columns x coordinates: of (w x - h) E[u]
-  Matrix column_square;  // columns x 1, if asked for: of w s
-  Matrix column_shift;   // and of h m
+  CellSums noise;               // at the posteriors that the pass began from
+  FactorSums row_sums;          // of the new row posteriors
+  ScaleSums row_scales;         // and of their weights
+  Matrix row_fits;              // rows x item_fit::size, if asked for
+  Matrix column_gram;           // columns x packed: the sum over rows of w E[u u']
+  Matrix column_rhs;            // columns x coordinates: of (w x - h) E[u]
+  Matrix column_square;         // columns x 1, if asked for: of w s
+  Matrix column_shift;          // and of h m
+  double pulled_squares = 0.0;  // of the distances of left-out cells' stand-ins from the fit
+  Matrix stand_in_energy;  // 1 x columns, or empty: of the squares that stand in for left-out cells
 };
 BAYESMF_RECORD(SweepSums, s.noise, s.row_sums, s.row_scales, s.row_fits, s.column_gram,
-               s.column_rhs, s.column_square, s.column_shift)
+               s.column_rhs, s.column_square, s.column_shift, s.pulled_squares, s.stand_in_energy)
 
 // The row step: the cells' weights, then new row posteriors, then their sums for the columns.
 struct Sweep : Comparison {
@@ -153,11 +168,58 @@ struct Sweep : Comparison {
 BAYESMF_DERIVED_RECORD(Sweep, Comparison, s.prior, s.shared_gram, s.row_scale_prior, s.surrogate,
                        s.update_rows, s.collect_columns, s.collect_column_noise, s.report_row_fits)
 
-// The row step under fixed columns and noise, repeated until each row has settled.
+// What the screen judges cells by, in working units.
+struct ScreenLimits {
+  bool judges_cells = false;     // or else only the scores are judged
+  double deviation = 1.0;        // of the noise at a cell of weight 1
+  Matrix slack;                  // 1 x columns, or empty: a further deviation that each is allowed
+  double most_row_factor = 1.0;  // by which the limit may grow in a row that is noisy all over
+};
+BAYESMF_RECORD(ScreenLimits, s.judges_cells, s.deviation, s.slack, s.most_row_factor)
+
+// For each column.
+struct ScreenSums {
+  Matrix n_left_out;
+  Matrix kept_energy;  // the weighted sum of squares of the other cells
+};
+BAYESMF_RECORD(ScreenSums, s.n_left_out, s.kept_energy)
+
+// Gives the rows a new list of left-out cells. See passes/screen.hpp.
+struct ScreenCells : Comparison {
+  using Reply = ScreenSums;
+  ItemPrior prior;
+  ScreenLimits limits;
+};
+BAYESMF_DERIVED_RECORD(ScreenCells, Comparison, s.prior, s.limits)
+
+// The screen, and then the row step under fixed columns and noise until each row has settled.
+// The reply has no sums.
 struct Settle : Sweep {
   double noise_variance = 1.0;  // of the noise's bulk
+  ScreenLimits limits;
+  bool heavy_tails = true;  // of the scores' prior
 };
-BAYESMF_DERIVED_RECORD(Settle, Sweep, s.noise_variance)
+BAYESMF_DERIVED_RECORD(Settle, Sweep, s.noise_variance, s.limits, s.heavy_tails)
+
+// The columns of a table that has a row for each row of the matrix.
+namespace distance {
+enum : Index {
+  of_scores,     // Hotelling's T^2
+  of_residuals,  // Q, in units of the noise's variance
+  n_observed,
+  leverage,  // the share of its fit that a training row owes to its own pull on the columns
+  size
+};
+}
+
+// How far each row is from the model. The reply's `cells` is that table.
+struct MeasureRows : Comparison {
+  using Reply = Listed;
+  ItemPrior prior;
+  double noise_variance = 1.0;
+  Matrix slack;  // as in ScreenLimits
+};
+BAYESMF_DERIVED_RECORD(MeasureRows, Comparison, s.prior, s.noise_variance, s.slack)
 
 // One power iteration on the matrix M of the cells' scores, w m - h. The reply's `column_rhs` is
 // M' M directions.
@@ -178,6 +240,7 @@ BAYESMF_DERIVED_RECORD(Curvature, Comparison, s.directions)
 // `later` is of rows that follow those of `total`, whose matrices are changed in place.
 void add(ColumnTotals& total, const ColumnTotals& later);
 void add(Listed& total, const Listed& later);
+void add(ScreenSums& total, const ScreenSums& later);
 void add(Factor& total, const Factor& later);
 void add(SweepSums& total, const SweepSums& later);
 

@@ -69,8 +69,8 @@ double log_evidence(const RowBlock& block, const Sweep& sweep, Index row, const 
   const Matrix root = cholesky(covariance_of(rows, i));
   for (Index k = 0; k < root.rows(); ++k) {
     if (prior.is_fixed(k)) continue;
-    sums.log_evidence +=
-        std::log(root(k, k)) - prior.precision[k] * square(rows.mean(i, k) - prior.mean[k]) / 2;
+    sums.log_evidence += std::log(root(k, k)) - row_or_shared(prior.precision, row)[k] *
+                                                    square(rows.mean(i, k) - prior.mean[k]) / 2;
   }
   return sums.log_evidence;
 }
@@ -102,7 +102,12 @@ Matrix jumps(const Sweep& sweep, Index count, std::uint32_t seed) {
   const Index order = sweep.columns.mean.columns();
   Matrix precision = scaled(unpack_symmetric(second_moments(sweep.columns, 1).data(), order),
                             1 / Widths(sweep.cells.terms).widest);
-  for (Index k = 0; k < order; ++k) precision(k, k) += sweep.prior.precision[k];
+  for (Index k = 0; k < order; ++k) {
+    double usual = 0.0;  // some rows' priors may have been widened
+    for (Index i = 0; i < sweep.prior.precision.rows(); ++i)
+      usual = std::max(usual, sweep.prior.precision(i, k));
+    precision(k, k) += usual;
+  }
   Random random(seed, 3);
   Matrix draws(order, count);
   for (Index c = 0; c < count; ++c) {
@@ -157,14 +162,16 @@ bool restart_stuck_rows(const RowBlock& block, Sweep sweep, Factor& rows, Index 
 
     std::any cache;
     const RowBlock trial{select_rows(block.cells, copies), 0, block.threads, block.poll, &cache};
-    Sweep start = sweep;
+    Sweep last = sweep;
+    if (sweep.prior.precision.rows() > 1)
+      last.prior.precision = rows_of(sweep.prior.precision, copies);
+    Sweep start = last;
     start.rows.start = means_of(items_of(rows, copies));
     for (Index c = 0; c < start.rows.start.mean.rows(); ++c) {
       for (Index k = 0; k < order; ++k) {
         start.rows.start.mean(c, k) += (sweep.prior.is_fixed(k) ? 0.0 : steps(c % kTries, k));
       }
     }
-    Sweep last = sweep;
     last.rows = {anneal(trial, start, 0.02 * Widths(sweep.cells.terms).widest)};
     const Handle handle = answer(trial, last).rows;
     const Factor& found = row_state(handle).factor;

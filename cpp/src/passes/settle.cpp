@@ -5,6 +5,7 @@
 
 #include "likelihoods/mixture.hpp"
 #include "passes/row_search.hpp"
+#include "passes/screen.hpp"
 #include "passes/sweep.hpp"
 #include "support/linalg.hpp"
 
@@ -26,12 +27,14 @@ class Settler {
     const auto all = std::make_shared<RowState>();
     all->factor = with_covariance({Matrix(shape.rows, order()), {}}, request_.prior.form, false);
     if (request_.row_scale_prior) all->factor.noise_scales = Matrix(shape.rows, 1);
+    const Matrix precision = request_.prior.precision;
     const Index at_once =
         one_image() ? shape.rows : std::max<Index>(96, kCellsAtOnce / shape.columns);
     for (Index first = 0; first < shape.rows; first += at_once) {
       const Range rows{first, std::min(shape.rows, first + at_once)};
       RowBlock block = whole;
       block.cells = slice(whole.cells, rows);
+      if (precision.rows() > 1) request_.prior.precision = precision.slice(rows.begin, rows.end);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
       if (result.form == Covariance::full && has_local_peaks(request_.cells.terms, order()))
@@ -98,6 +101,8 @@ class Settler {
       if (one_image() || 4 * moving.size() > 3 * places.size()) continue;
 
       block.cells = select_rows(block.cells, moving);
+      if (Matrix& precision = sweep.prior.precision; precision.rows() > 1)
+        precision = rows_of(precision, moving);
       const auto kept = std::make_shared<RowState>();
       kept->factor = items_of(now.factor, moving);
       kept->grid_labels = rows_of(now.grid_labels, moving);
@@ -118,16 +123,44 @@ class Settler {
     return distance > kSettled * request_.noise_variance * square(scale_of(to, row));
   }
 
-  const Settle& request_;
+  Settle request_;  // with the prior of the rows at hand
   std::any huber_cache_, cache_;
 };
 
 }  // namespace
 
-Answer<SweepSums> answer(const RowBlock& block, const Settle& request) {
+void leave_out(const Matrix& wild, RowBlock& block, CellModel& model) {
+  const OwnedMatrix kept = with_missing(block.cells.values, wild);
+  block.cells.values = kept.view;
+  block.cells.storage.push_back(kept.storage);
+  if (model.uniform()) model.weighting = Weighting::masked;
+}
+
+Answer<SweepSums> answer(const RowBlock& whole, const Settle& asked) {
+  RowBlock block = whole;
+  block.first_row = 0;
+  Settle request = asked;
+  const auto rows = std::make_shared<RowState>();
+  rows->factor = incoming_rows(block, request.rows, false);
+  Screened found;
+  if (request.limits.judges_cells || request.heavy_tails)
+    found = screen_rows(block, {request, request.prior, request.limits}, rows->factor.mean);
+  if (request.heavy_tails && !found.prior_precision.empty())
+    request.prior.precision = found.prior_precision;
+
+  if (request.cells.uniform() && skips_zeros(block.cells.values)) {
+    rows->left_out = found.left_out;
+    request.rows = {rows};
+  } else if (found.left_out.rows() > 0) {
+    leave_out(found.left_out, block, request.cells);
+  }
   // Under constant weights, one step is exact.
-  if (!request.cells.cellwise()) return answer(block, static_cast<const Sweep&>(request));
-  return {{}, Settler(request).run(block)};
+  const Handle settled = request.cells.cellwise()
+                             ? Settler(request).run(block)
+                             : answer(block, static_cast<Sweep&>(request)).rows;
+  const auto result = std::make_shared<RowState>(row_state(settled));
+  result->left_out = found.left_out;
+  return {{}, result};
 }
 
 }  // namespace bayesmf::detail

@@ -5,7 +5,10 @@
 
 namespace bayesmf::detail {
 
-// The reply has no sums. The request's `shared_gram` must be set.
+// Makes the listed cells missing, in a copy of the block's values.
+void leave_out(const Matrix& wild, RowBlock& block, CellModel& model);
+
+// The request's `shared_gram` must be set.
 Answer<SweepSums> answer(const RowBlock& block, const Settle& request);
 
 }  // namespace bayesmf::detail

@@ -18,12 +18,15 @@ constexpr double kLargestPrivateSums = 1 << 20;  // bytes
 template <class T, class Panel>
 class PanelRun {
  public:
-  PanelRun(const RowBlock& block, const Plan& plan, Factor& rows, Grid* grid)
+  PanelRun(const RowBlock& block, const Plan& plan, RowState& rows, Grid* grid)
       : block_(block),
         plan_(plan),
         layout_(shape_of(block.cells.values).columns),
         panels_(Panel::cut(block.cells.values)),
-        features_(column_features()) {
+        features_(column_features()),
+        stand_ins_(block, plan.fit, rows) {
+    found_.stand_in_energy = stand_ins_.energy();
+    found_.pulled_squares = stand_ins_.pulled_squares();
     Index room = 0;
     for (const Range panel : panels_) room = std::max(room, panel.size());
     threads_ = threads_for(block.threads, work({0, panels_.back().end}));
@@ -32,9 +35,9 @@ class PanelRun {
     one_team_ = Panel::kSplitsColumns && layout_.tiles >= 2 * threads_ &&
                 (sums_bytes > kLargestPrivateSums || panels < 4 * threads_);
     if (!one_team_) threads_ = static_cast<int>(std::min<Index>(threads_, panels));
-    if (plan.reports_row_fits) found_.row_fits = Matrix(panels_.back().end, 2);
-    const typename Step::Context context{block, plan_,           layout_, *features_,
-                                         rows,  found_.row_fits, grid};
+    if (plan.reports_row_fits) found_.row_fits = Matrix(panels_.back().end, item_fit::size);
+    const typename Step::Context context{block,       plan_,           layout_, *features_,
+                                         rows.factor, found_.row_fits, grid,    stand_ins_};
     for (int i = 0; i < (one_team_ ? 1 : threads_); ++i)
       steps_.emplace_back(context, panels_, room, one_team_ ? threads_ : 1);
   }
@@ -122,6 +125,7 @@ class PanelRun {
   const typename Panel::Layout layout_;
   const std::vector<Range> panels_;
   const std::shared_ptr<const Features> features_;
+  const StandIns stand_ins_;
   int threads_ = 1;
   bool one_team_ = false;
   std::deque<Step> steps_;
@@ -129,13 +133,12 @@ class PanelRun {
 };
 
 template <class T>
-SweepSums run_panels(const RowBlock& block, const Plan& plan, Factor& rows, Grid* grid) {
+SweepSums run_panels(const RowBlock& block, const Plan& plan, RowState& rows, Grid* grid) {
   // Unstored zeros drop out of every sum only while all weights are equal. Otherwise, and for a
   // grid, one panel at a time is filled in.
-  const bool sparse = std::visit([](const auto& X) { return kIsSparse<std::decay_t<decltype(X)>>; },
-                                 block.cells.values);
-  if (!sparse || grid || (shape_of(block.cells.values).implicit_zeros && plan.weighted))
-    return PanelRun<T, DensePanel<T>>(block, plan, rows, grid).run();
+  const MatrixView& X = block.cells.values;
+  const bool sparse = shape_of(X).implicit_zeros ? skips_zeros(X) && !plan.weighted : is_sparse(X);
+  if (!sparse || grid) return PanelRun<T, DensePanel<T>>(block, plan, rows, grid).run();
   return PanelRun<T, SparsePanel<T>>(block, plan, rows, grid).run();
 }
 
@@ -149,14 +152,7 @@ SweepSums run(const RowBlock& block, const Plan& plan, RowState& rows) {
     rows.grid_labels = grid->new_labels();
   }
   const auto kernel = fit.cells.single_precision ? run_panels<float> : run_panels<double>;
-  return kernel(block, plan, rows.factor, grid ? &*grid : nullptr);
-}
-
-RowState first_rows(const RowBlock& block, const Comparison& fit) {
-  RowState rows;
-  rows.factor =
-      incoming_rows(block, fit.rows, fit.cells.cellwise() && fit.columns.form != Covariance::none);
-  return rows;
+  return kernel(block, plan, rows, grid ? &*grid : nullptr);
 }
 
 }  // namespace
@@ -167,7 +163,8 @@ Answer<SweepSums> answer(const RowBlock& block, const Sweep& request) {
   if (request.row_scale_prior && factor.noise_scales.empty())
     factor.noise_scales = Matrix(factor.mean.rows(), 1, 1.0);
   if (request.update_rows) {
-    const bool shared = request.cells.uniform() && request.prior.shares_covariance();
+    const bool shared = request.cells.uniform() && request.prior.shares_covariance() &&
+                        request.prior.precision.rows() == 1;
     factor = with_covariance(factor, request.prior.form, shared);
   }
   RowBlock source = block;

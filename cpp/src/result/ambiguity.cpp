@@ -30,7 +30,9 @@ Steps feasible_steps(const SlackFactor& factor, Index to, Index from) {
   // The inverses of the two limits, which need no branch.
   double up = 0.0, down = 0.0;
   const Index size = factor.values.columns();
+#if defined(_OPENMP) && _OPENMP >= 201307
 #pragma omp simd reduction(max : up, down)
+#endif
   for (Index i = 0; i < size; ++i) {
     const double room = x[i] + slack[i], rate = y[i] / (room > 1e-100 ? room : 1e-100);
     down = rate > down ? rate : down;
@@ -46,6 +48,21 @@ void add_row(Matrix& a, Index to, Index from, double t) {
 }
 
 }  // namespace
+
+Matrix rotation_variances(const Matrix& scores, const Matrix& components, Index known) {
+  const Index rank = components.columns();
+  const SlackFactor u{transposed(scores), Matrix(rank, scores.rows())},
+      v{transposed(components), Matrix(rank, components.rows())};
+  Matrix variances(rank, rank);
+  for (Index k = known; k < rank; ++k) {
+    for (Index l = 0; l < rank; ++l) {
+      const double least = feasible_steps(v, k, l).least, most = -feasible_steps(u, l, k).least;
+      if (l != k && most - least < kInfinity)
+        variances(k, l) = (square(least) + least * most + square(most)) / 3;
+    }
+  }
+  return variances;
+}
 
 Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known,
                           Index count, std::uint32_t seed) {

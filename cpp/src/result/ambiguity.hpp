@@ -20,4 +20,8 @@ BAYESMF_RECORD(SlackFactor, s.values, s.slack)
 Matrix feasible_rotations(const SlackFactor& scores, const SlackFactor& components, Index known,
                           Index count, std::uint32_t seed);
 
+// Posterior::rotation_variances, given the means of a sample of the scores and of the components,
+// each with a column for each component. A shear t is taken to be uniform over its feasible range.
+Matrix rotation_variances(const Matrix& scores, const Matrix& components, Index known);
+
 }  // namespace bayesmf::detail

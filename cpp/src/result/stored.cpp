@@ -21,22 +21,6 @@ AnyPrior held_prior(const Posterior& model) {
   return simplex;
 }
 
-Likelihood held_likelihood(const Posterior& model) {
-  const CellLikelihood& stored = *model.likelihood;
-  Likelihood likelihood;
-  likelihood.columns = {
-      stored.feature_units,  inverses(stored.feature_units), {},
-      stored.variance_floor, stored.deviation_units,         stored.typical_deviations};
-  likelihood.censoring = {stored.detection_limits, stored.missing_curve, stored.typical_deviations};
-  likelihood.grid = stored.outlier_grid;
-  likelihood.noise = mixture_of(working_noise(model));
-  likelihood.noise.family = model.noise.family;
-  likelihood.scales.row_prior = stored.sample_scale_prior;
-  likelihood.scales.floors = stored.feature_floors;
-  likelihood.learns = false;
-  return likelihood;
-}
-
 }  // namespace
 
 // The two kinds of unit are combined through the first feature's, since their squares alone can
@@ -66,6 +50,24 @@ std::vector<NoiseComponent> working_noise(const Posterior& model) {
                 model.noise.feature_scales[0] * deviation / stored.feature_units[0]);
 }
 
+Likelihood held_likelihood(const Posterior& model) {
+  const CellLikelihood& stored = *model.likelihood;
+  Likelihood likelihood;
+  likelihood.columns = {
+      stored.feature_units,  inverses(stored.feature_units), {},
+      stored.variance_floor, stored.deviation_units,         stored.typical_deviations};
+  likelihood.censoring = {stored.detection_limits, stored.missing_curve, stored.typical_deviations};
+  likelihood.grid = stored.outlier_grid;
+  likelihood.noise = mixture_of(working_noise(model));
+  likelihood.noise.family = model.noise.family;
+  likelihood.scales.row_prior = stored.sample_scale_prior;
+  likelihood.scales.floors = stored.feature_floors;
+  likelihood.columns.tie_slack = stored.tie_slack;
+  likelihood.screening.on = model.screens;
+  likelihood.learns = false;
+  return likelihood;
+}
+
 State held_state(const Posterior& model, int threads) {
   const ScorePrior& prior = *model.score_prior;
   const Index order = prior.units.size(), covariates = model.covariate_effects.rows();
@@ -79,6 +81,13 @@ State held_state(const Posterior& model, int threads) {
   state.columns = in_units(model.components, model, -1, identity(order), threads);
   if (!prior.axes.empty()) state.columns = mapped(state.columns, transposed(prior.axes), threads);
   return state;
+}
+
+void choose_weighting(State& state, Weighting of_rows) {
+  Likelihood& likelihood = state.likelihood;
+  if (likelihood.noise.family == NoiseFamily::gaussian && !likelihood.scales.row_prior &&
+      !state.row_prior->form.descends)
+    likelihood.weighting = of_rows;
 }
 
 Matrix score_map(const Posterior& model) {

@@ -15,9 +15,14 @@ Matrix to_score_units(const Matrix& map, const ScorePrior& prior);
 
 std::vector<NoiseComponent> working_noise(const Posterior& model);
 
+Likelihood held_likelihood(const Posterior& model);
+
 // The model of measurements, with no rows, with nothing left to learn, and in the coordinates of
 // its scores' prior. Known components count as free, since their scores are.
 State held_state(const Posterior& model, int threads);
+
+// Gives such a state the weighting that its rows have under Gaussian noise, if it can use that.
+void choose_weighting(State& state, Weighting of_rows);
 
 // From those coordinates to scores in the data's units.
 Matrix score_map(const Posterior& model);

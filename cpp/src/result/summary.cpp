@@ -103,6 +103,7 @@ CellLikelihood stored_likelihood(const Likelihood& likelihood) {
   stored.typical_deviations = columns.typical_deviations;
   stored.detection_limits = likelihood.censoring.limits;
   stored.missing_curve = likelihood.censoring.curve;
+  stored.tie_slack = likelihood.slack();
   return stored;
 }
 
@@ -129,6 +130,20 @@ Noise reported_noise(const Likelihood& likelihood, const Matrix& feature_units) 
           scales,
           {},
           Matrix(1, 0)};
+}
+
+// The caller's covariates are not centred, so the offsets give back what they took of them.
+void uncenter_covariates(const Coordinates& coordinates, Posterior& posterior, Matrix& score_map,
+                         int threads) {
+  if (coordinates.n_offsets() == 0 || coordinates.n_covariates() == 0) return;
+  const Index offset = posterior.n_components, first = offset + coordinates.n_offsets();
+  Matrix of_scores = identity(score_map.columns()), of_loadings = of_scores.clone();
+  for (Index c = 0; c < coordinates.n_covariates(); ++c) {
+    of_scores(offset, first + c) = coordinates.covariate_means[c] / coordinates.covariate_gains[c];
+    of_loadings(first + c, offset) = -of_scores(offset, first + c);
+  }
+  score_map = product(score_map, of_scores);
+  posterior.components = mapped(posterior.components, of_loadings, threads);
 }
 
 }  // namespace
@@ -159,6 +174,7 @@ Summary summarize(State state, Index rank, int threads) {
   posterior.n_known = coordinates.n_known();
   posterior.n_components = posterior.n_known + rank;
   posterior.nonnegative = form.nonnegative;
+  posterior.screens = likelihood.screening.on;
   posterior.center = coordinates.center;
   for (const Index k : coordinates.components(rank))
     posterior.explained_variance_ratio.push_back(shares[k]);
@@ -171,7 +187,8 @@ Summary summarize(State state, Index rank, int threads) {
   report_known(shown, map, posterior);
   report_effects(state, posterior);
 
-  const Matrix last = to_score_units(product(shown.row_map, map), *posterior.score_prior);
+  Matrix last = to_score_units(product(shown.row_map, map), *posterior.score_prior);
+  uncenter_covariates(coordinates, posterior, last, threads);
   scores.map = scores.map.rows() + scores.map.columns() > 0 ? product(scores.map, last) : last;
   scores.scale_factor = 1 / row_scale;
   return {posterior, scores};

@@ -236,6 +236,8 @@ class Stream {
     const OwnedMatrix X = matrix_of(kept, shape_.columns, shape_.single_precision);
     NmfOptions options;
     static_cast<CommonOptions&>(options) = options_;
+    options.noise = NoiseFamily::gaussian;
+    options.scale = Scale::global;
     if (!young) options.max_iter = std::min(options.max_iter, kMostRefitIterations);
     options.component_prior = options_.component_prior;
     options.score_prior = options_.score_prior;

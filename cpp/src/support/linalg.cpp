@@ -122,6 +122,10 @@ Matrix rows_of(const Matrix& a, const std::vector<Index>& rows) {
   return result;
 }
 
+Matrix columns_of(const Matrix& a, Index first, Index count) {
+  return evaluated(view(a).middleCols(first, count));
+}
+
 Matrix top_left(const Matrix& a, Index rows, Index columns) {
   return evaluated(view(a).topLeftCorner(rows, columns));
 }
@@ -164,6 +168,14 @@ Decomposition singular_values(const Matrix& square) {
       view(square), Eigen::ComputeFullU | Eigen::ComputeFullV);
   const Eigen::VectorXd& values = svd.singularValues();
   return {evaluated(svd.matrixU()), {values.begin(), values.end()}, evaluated(svd.matrixV())};
+}
+
+Matrix inverse_of(const Matrix& square) {
+  const Decomposition svd = singular_values(square);
+  Matrix inverses(1, square.rows());
+  for (Index k = 0; k < inverses.size(); ++k)
+    inverses[k] = 1 / std::max(svd.values[k], 1e-14 * svd.values[0] + 1e-100);
+  return product(svd.right, scaled_rows(transposed(svd.left), inverses));
 }
 
 Decomposition symmetric_eigenvalues(const Matrix& symmetric) {

@@ -26,6 +26,7 @@ double dot(const Matrix& a, const Matrix& b);
 Matrix stacked(const Matrix& top, const Matrix& bottom);
 // These rows; `a` itself if it has none.
 Matrix rows_of(const Matrix& a, const std::vector<Index>& rows);
+Matrix columns_of(const Matrix& a, Index first, Index count);
 Matrix top_left(const Matrix& a, Index rows, Index columns);
 // The map that keeps these of `order` coordinates, in this order; -1 adds a zero coordinate.
 Matrix selection(Index order, const std::vector<Index>& kept);
@@ -36,6 +37,9 @@ Matrix unpack_symmetric(const double* cells, Index order);  // order x order
 // These two take a positive semi-definite matrix, and lift it just clear of singularity.
 Matrix cholesky(const Matrix& a);
 Matrix solve_positive(const Matrix& a, const Matrix& b);
+
+// The inverse of a square matrix, lifted just clear of singularity.
+Matrix inverse_of(const Matrix& square);
 
 // A = left diag(values) right', with the values in decreasing order.
 struct Decomposition {

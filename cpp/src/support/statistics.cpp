@@ -34,6 +34,8 @@ double gaussian_quantile(double share) {
   return low;
 }
 
+double gaussian_cdf(double z) { return std::erfc(-z / std::sqrt(2.0)) / 2; }
+
 Estimate paired_difference(const std::vector<double>& a, const std::vector<double>& b) {
   std::vector<double> values;
   for (std::size_t i = 0; i < a.size(); ++i) values.push_back(a[i] - b[i]);

@@ -15,6 +15,9 @@ double median(std::vector<double>& values);
 
 double gaussian_quantile(double share);
 
+// The chance that a standard Gaussian is below z.
+double gaussian_cdf(double z);
+
 struct Estimate {
   double value = 0.0;
   double standard_error = 0.0;

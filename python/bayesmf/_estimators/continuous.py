@@ -5,11 +5,13 @@ from typing import Any
 
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.knowledge import detection_limits, known_components
-from bayesmf._estimators.settings import Settings, common_settings, number, word
-from bayesmf._estimators.warnings import warn_of_cost, warn_of_gaussian_noise, warn_of_units
+from bayesmf._estimators.settings import Settings, common_settings, number, screen_setting, word
+from bayesmf._estimators.warnings import warn_of_cost, warn_of_units
 from bayesmf._native import core
 from bayesmf._results.residuals import has_feature_scales, has_sample_scales, has_std
 from bayesmf._sources.protocol import Source
+
+_SCALES = ("global", "features", "samples", "both")
 
 
 class ContinuousFactorization(BatchFactorization):
@@ -23,18 +25,25 @@ class ContinuousFactorization(BatchFactorization):
             "detection_limits.low": low,
             "detection_limits.high": high,
             "missingness": word(self, "missingness", "random", "low"),
-            "noise": word(self, "noise", *core.noise_families()),
+            "noise": self._noise(),
             "asymmetry": number(self, "asymmetry", Real, "auto"),
             "n_noise_components": number(self, "n_noise_components", Integral),
             "alpha": number(self, "alpha"),
-            "scale": word(self, "scale", "auto", "global", "features", "both"),
+            "scale": self._scale(),
+            "screen": screen_setting(self),
         }
+
+    def _noise(self, *unset: None) -> str:
+        return word(self, "noise", *core.noise_families(), *unset)
+
+    def _scale(self, *unset: None) -> str:
+        return word(self, "scale", "auto", *_SCALES, *unset)
 
     def _chosen_parameters(self) -> dict[str, Any]:
         chosen = {**super()._chosen_parameters(), "noise": self.noise_.family}
-        if self.scale == "auto":
-            columns = "features" if has_feature_scales(self) else "global"
-            chosen["scale"] = "both" if has_sample_scales(self) else columns
+        chosen["screen"] = bool(self._fitted.model["screens"])
+        if self._scale() == "auto":
+            chosen["scale"] = _SCALES[has_feature_scales(self) + 2 * has_sample_scales(self)]
         if self._outlier_grid == "matrix":
             chosen["outlier_grid"] = None  # rows that were neighbours no longer are
         return chosen
@@ -48,18 +57,15 @@ class ContinuousFactorization(BatchFactorization):
             warn_of_cost(matrix.shape, "detection_limits", "Leave it out to save that.")
         elif self._outlier_grid is not None:
             warn_of_cost(matrix.shape, "outlier_grid", "Leave it out to save that.")
-        elif self.unstored == "zero" and self.noise not in ("auto", "gaussian"):
+        elif self.unstored == "zero" and self._noise() not in ("auto", "gaussian"):
             cure = 'With noise="gaussian", only the stored cells cost time.'
             warn_of_cost(matrix.shape, f'noise="{self.noise}"', cure)
-        elif self.unstored == "zero" and self.scale == "both":
-            warn_of_cost(matrix.shape, 'scale="both"', 'Pass scale="features" to save that.')
-        elif (
-            not self._warn_of_stored_nan(matrix)
-            and self.unstored == "zero"
-            and self.noise == "auto"
-        ):
-            warn_of_gaussian_noise(matrix.shape)
+        elif self.unstored == "zero" and self.scale in ("samples", "both"):
+            cure = 'Pass scale="features" to save that.'
+            warn_of_cost(matrix.shape, f'scale="{self.scale}"', cure)
+        else:
+            self._warn_of_stored_nan(matrix)
 
     def _warn_of_values(self) -> None:
-        if self.scale == "global" and not has_std(self):
+        if self._scale() in ("global", "samples") and not has_std(self):
             warn_of_units(self._fitted.model)

@@ -101,6 +101,7 @@ class CountNMF(BatchFactorization):
             "threads": thread_count(n_jobs_of(self)),
             **{name: number(self, name, Integral) for name in ("n_init", "max_iter")},
             "tol": number(self, "tol"),
+            "screen": "off",
             **dict.fromkeys(("a0", "b0", "a1", "b1"), 1.0),
             "dispersion": number(self, "dispersion", Real, "auto"),
             "known_components": known_components(self.known_components, matrix.column_labels)[0],

@@ -13,15 +13,21 @@ n_components : int or "auto"
 max_components : int or None
     The cap of the automatic rank. None is min(50, n_samples, n_features).
 noise : {"auto", "gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"}
-    The family of the noise. "auto" compares them on a sample. "alamf" is the noise model of the
-    ALAMF paper, with our own start, rank rule and default priors: see docs/model.md.
+    The family of the noise. "auto" is Gaussian unless a sample clearly shows another. "alamf" is
+    the noise model of the ALAMF paper, with our own start, rank rule and priors: see docs/model.md.
 asymmetry : float or "auto"
     tau in (0, 1), for the skewed families. Below 0.5 the right tail is heavier.
 center : {None, "features", "both"}
     Offsets to learn inside the model: for each column, or for each column and each row.
-scale : {"auto", "global", "features", "both"}
-    Which of the columns and the rows get a noise scale of their own: neither, the columns, or both.
-    "auto" lets held-out cells decide. Columns need one if they are in different units.
+scale : {"auto", "global", "features", "samples", "both"}
+    Which of the columns and the rows get a noise scale of their own. Columns need one if they are
+    in different units. "auto" gives them one unless they are alike, and rows one on clear evidence.
+screen : "auto" or bool
+    Whether wild cells are left out, in the fit and for new rows. "auto" is True, except that
+    ``noise="gaussian"`` stays plain least squares. Wild cells are reported either way.
+trim : float
+    The largest share of rows that may be foreign, below 0.5. Those found do not shape the
+    components or the noise, and still get scores. With 0, a group of unusual rows is structure.
 outlier_grid : (height, width), "matrix" or None
     For images, whose outliers come in patches: the shape of the image in each row, or "matrix" if
     X is one image.
@@ -92,7 +98,7 @@ checkpoint : path or None
 _ATTRIBUTES = """\
 components_, components_std_ : ndarray of shape (n_components_, n_features)
     The posterior means and deviations, in order of explained variance.
-    The deviations assume that the scores are fixed. For rotations that fit equally well, and for
+    The deviations of non-negative components include the rotations that fit equally well. For
     whether a component would be found again in other samples, see `bayesmf.stability`.
 n_components_ : int
 component_names_ : list of str

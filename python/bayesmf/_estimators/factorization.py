@@ -22,7 +22,7 @@ from bayesmf._estimators.warnings import empty_rows_known, warn_of_empty, warn_o
 from bayesmf._native import core
 from bayesmf._native.records import Factor, factor_of
 from bayesmf._results import features, rows
-from bayesmf._results.factors import Fitted, deviations
+from bayesmf._results.factors import Fitted
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
 from bayesmf._sources.frames import in_kind_of, named
@@ -124,17 +124,53 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         covariates: Any = None,
     ) -> float:
         """Return the lower bound on the rows' log evidence, per observed cell. Higher is better."""
-        matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
-        if self._fitted.had_censored and matrix.sides.censored is None:
-            raise ValueError(
-                "The model was fitted with censored, and without it score would take censored "
-                "cells as exact. Pass censored, or censored=0 if these rows have none. In a search "
-                "or cross-validation, enable scikit-learn's metadata routing to pass it on."
-            )
-        total, observed = rows.total_bound(self._query(None, 0, 0), matrix)
+        bounds = self._summaries(rows.bound, X, std=std, censored=censored, covariates=covariates)
+        total, observed = np.sum(bounds, axis=0)
         if observed == 0:
             raise ValueError("Every cell of X is missing, so there is nothing to score.")
         return float(total / observed)
+
+    @on_one_fit
+    def score_samples(
+        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
+    ) -> np.ndarray:
+        """Return each row's log predictive density, wild cells included. Lower is more unusual.
+
+        It is a sum over the observed cells. To compare rows with different missing values, use the
+        `p_value` of `sample_diagnostics`.
+        """
+        sides = {"std": std, "censored": censored, "covariates": covariates}
+        return np.concatenate(self._summaries(rows.densities, X, **sides)).ravel()
+
+    @on_one_fit
+    def sample_diagnostics(
+        self,
+        X: ArrayLike,
+        level: float = 0.99,
+        *,
+        std: Any = None,
+        censored: Any = None,
+        covariates: Any = None,
+    ) -> Any:
+        """Return a DataFrame that says how unusual each row is, and in what way.
+
+        Returns
+        -------
+        DataFrame
+            `score_distance` is Hotelling's T^2: how far the scores are from those of the training
+            rows. `residual_distance` is Q: the sum of the squared residuals, each in units of its
+            noise. `n_outliers` counts the cells that are probably outliers, among `n_observed`.
+            `p_value` is the share of ordinary rows that are at least as unusual in both distances
+            together, and `is_outlier` says whether that is below ``1 - level``.
+        """
+        import pandas as pd
+
+        check_level(level)
+        sides = {"std": std, "censored": censored, "covariates": covariates}
+        found = np.concatenate(self._summaries(rows.diagnostics, X, **sides))
+        frame = pd.DataFrame(found, named(X).row_labels, list(rows.DIAGNOSTICS))
+        frame["is_outlier"] = frame["p_value"] < 1 - level
+        return frame.astype({"n_observed": np.int64, "n_outliers": np.int64})
 
     def reconstruct(
         self,
@@ -200,6 +236,17 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         return self._for_cells(
             X, rows.outlier_probability, 1, True, std=std, censored=censored, covariates=covariates
         )[0]
+
+    def standardized_residuals(
+        self, X: ArrayLike, *, std: Any = None, censored: Any = None, covariates: Any = None
+    ) -> Any:
+        """Return each cell's error when it is predicted from the rest of its row, as a z-score.
+
+        That is the observed value less the predicted one, over the deviation of that difference.
+        For counts it is the matching normal quantile. Missing cells get NaN.
+        """
+        sides = {"std": std, "censored": censored, "covariates": covariates}
+        return self._for_cells(X, rows.standardized_residuals, 1, True, **sides)[0]
 
     @on_one_fit
     def top_features(self, n: int = 10, by: str = "weight") -> Any:
@@ -279,7 +326,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         model, dtype = fitted.model, fitted.dtype
         rank = int(model["n_components"])
         components = factor_of(model, "components")
-        spread = deviations(components, rank, model["variance_scale"])
+        spread = core.component_deviations(model).reshape(len(components["mean"]), rank)
         known = fitted.known_names or []
         bounds = model["lower_bounds"][0].copy()
         attributes = {
@@ -344,6 +391,17 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
             results, empty_rows = rows.answers_for_matrix(query, matrix)
         warn_of_empty(empty_rows)
         return results
+
+    def _summaries(self, answer: Callable[..., Any], X: Any, **sides: Any) -> list[Any]:
+        """Return how well each block of X fits the model, by the measure `answer`."""
+        matrix = self._new_rows(X, **sides)
+        if self._fitted.had_censored and matrix.sides.censored is None:
+            raise ValueError(
+                "The model was fitted with censored, and without it censored cells would be scored "
+                "as exact. Pass censored, or censored=0 if these rows have none. In a search or "
+                "cross-validation, enable scikit-learn's metadata routing to pass it on."
+            )
+        return rows.summaries(self._query(answer, 0, 0), matrix)
 
     @on_one_fit
     def _for_cells(

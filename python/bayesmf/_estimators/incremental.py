@@ -146,6 +146,7 @@ class IncrementalNMF(Factorization):
             "forgetting": number(self, "forgetting"),
             "warm_up": number(self, "warm_up", Integral),
             "seed": before.seed,
+            "screen": "off",
         }
         if self._overrules_unstored(batch):
             before = replace(before, unstored_missing=True)

@@ -18,10 +18,13 @@ from bayesmf._storage.model_file import Contents
 
 @documented
 class BayesianNMF(ContinuousFactorization):
-    """Non-negative factorization with truncated Gaussian priors: TG-NMF.
+    """Non-negative factorization with truncated Gaussian priors.
 
     Missing and negative cells are welcome. Components that have priors of their own keep their
     places, instead of being ordered by explained variance.
+
+    None for `noise` and `scale` means "auto", or with ``inference="map"`` "gaussian" and "global",
+    which is PMF. TG-NMF as published is ``noise="gaussian", scale="global"``.
 
     Parameters
     ----------
@@ -54,9 +57,10 @@ class BayesianNMF(ContinuousFactorization):
         n_components: int | str = "auto",
         *,
         max_components: int | None = None,
-        noise: str = "gaussian",
+        noise: str | None = None,
         asymmetry: float | str = "auto",
-        scale: str = "global",
+        scale: str | None = None,
+        screen: bool | str = "auto",
         unstored: str = "zero",
         inference: str = "variational",
         prior_mean: ArrayLike = 0.0,
@@ -86,6 +90,7 @@ class BayesianNMF(ContinuousFactorization):
         self.noise = noise
         self.asymmetry = asymmetry
         self.scale = scale
+        self.screen = screen
         self.unstored = unstored
         self.inference = inference
         self.prior_mean = prior_mean
@@ -118,6 +123,14 @@ class BayesianNMF(ContinuousFactorization):
             "inference": inference,
             "fractions": switch("fractions", self.fractions),
         }
+
+    def _noise(self, *unset: None) -> str:
+        named = super()._noise(None)
+        return named if self.noise else "gaussian" if self.inference == "map" else "auto"
+
+    def _scale(self, *unset: None) -> str:
+        named = super()._scale(None)
+        return named if self.scale else "global" if self.inference == "map" else "auto"
 
     def _without_scores(self, contents: Contents) -> Contents:
         """A prior with a row for each training row is replaced by its average."""

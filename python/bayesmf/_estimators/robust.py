@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmf._estimators.continuous import ContinuousFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, word
+from bayesmf._estimators.settings import Settings, number, word
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
@@ -60,6 +60,8 @@ class RobustMF(ContinuousFactorization):
         asymmetry: float | str = "auto",
         center: str | None = None,
         scale: str = "auto",
+        screen: bool | str = "auto",
+        trim: float = 0.0,
         outlier_grid: tuple[int, int] | str | None = None,
         unstored: str = "zero",
         n_noise_components: int = 4,
@@ -85,6 +87,8 @@ class RobustMF(ContinuousFactorization):
         self.asymmetry = asymmetry
         self.center = center
         self.scale = scale
+        self.screen = screen
+        self.trim = trim
         self.outlier_grid = outlier_grid
         self.unstored = unstored
         self.n_noise_components = n_noise_components
@@ -109,6 +113,7 @@ class RobustMF(ContinuousFactorization):
         return {
             **super()._settings(matrix),
             "center": center,
+            "trim": number(self, "trim"),
             **_grid_settings(self.outlier_grid),
         }
 

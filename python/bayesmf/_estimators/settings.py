@@ -42,6 +42,15 @@ def switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def screen_setting(estimator: Any) -> str:
+    value = estimator.screen
+    if isinstance(value, bool | np.bool_):
+        return "on" if value else "off"
+    if not (isinstance(value, str) and value == "auto"):
+        raise ValueError(f"screen is {value!r}, but must be 'auto', True or False.")
+    return value
+
+
 def check_level(level: Any) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ValueError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does.")

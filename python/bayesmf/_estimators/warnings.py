@@ -73,8 +73,8 @@ def warn_of_data(model: dict[str, Any], whole: bool = True) -> None:
     if model["data.disconnected"]:
         warn(
             "The observed cells of X fall into groups that share too few rows and columns to tie "
-            "them together. Values filled in between the groups are arbitrary, and their intervals "
-            "too narrow. Fit each group on its own, or add samples that were measured in both."
+            "them together. A value between the groups is filled with its column's mean, and has "
+            "a wide interval. For better fills, add samples that were measured in both."
         )
     if model["nonnegative"] and model["data.negative_share"] > 0.5:
         warn(
@@ -108,14 +108,3 @@ def warn_of_cost(shape: tuple[int, int], cause: str, cure: str) -> None:
     if shape[0] * shape[1] > _MANY_CELLS:
         message = f"X is sparse, but {cause} costs time for all its {shape[0]} x {shape[1]} cells."
         warn(f"{message} {cure}", CostWarning)
-
-
-def warn_of_gaussian_noise(shape: tuple[int, int]) -> None:
-    """Say that the core keeps a large sparse matrix cheap by comparing no noise families."""
-    if shape[0] * shape[1] > _MANY_CELLS:
-        warn(
-            f"X is sparse, and robust noise would cost time for all its {shape[0]} x {shape[1]} "
-            'cells, so the noise is Gaussian. Pass noise="gaussian_mixture" to find outliers all '
-            'the same, or noise="gaussian" to agree.',
-            CostWarning,
-        )

@@ -7,10 +7,10 @@ import numpy as np
 
 Record = dict[str, Any]
 
-# "mean", "covariance", "noise_scales" and "form". A covariance of one row is shared by all rows,
-# and the scales are empty unless each row has its own. The arrays of a fit's scores may be lazy.
+# The core's Factor, by the names of its fields. A covariance of one row is shared by all rows, and
+# scales and groups are empty unless each row has its own. The arrays of a fit's scores may be lazy.
 Factor = dict[str, Any]
-ARRAYS = ("mean", "covariance", "noise_scales")
+ARRAYS = ("mean", "covariance", "noise_scales", "groups")
 PARTS = (*ARRAYS, "form")
 
 

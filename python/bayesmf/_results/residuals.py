@@ -13,7 +13,7 @@ import numpy as np
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
 from bayesmf._results.feature_fit import FeatureFit
-from bayesmf._results.rows import Query, filled, low_rank, outlier_probability
+from bayesmf._results.rows import Query, filled, low_rank
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
 from bayesmf._sources.sides import at_cells
@@ -32,6 +32,7 @@ CELL = np.dtype(
         ("residual", np.float64),  # over its noise scale, so comparable across the matrix
         ("scaled", np.float64),  # the residual over the cell's std, if there is one
         ("probability", np.float64),
+        ("z", np.float64),  # the standardized residual
     ]
 )
 
@@ -95,15 +96,16 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
         known = ~np.isnan(stored.data)
         rows, columns, observed = stored.row[known], stored.col[known], stored.data[known]
         fitted = core.predict_entries(query.model, scores, rows, columns)[0][0]
-        found = core.stored_outlier_probability(query.model, own, table.for_core(), query.threads)
+
     else:
         rows, columns = np.nonzero(~np.isnan(table.values))
         observed, known = table.values[rows, columns], (rows, columns)
         fitted = low_rank(query, scores, None)[0][rows, columns]
-        found = outlier_probability(query, own, table)[0][rows, columns]
     cells = np.empty(len(rows), dtype=CELL)
     cells["row"], cells["column"] = rows.astype(np.int64) + place.start, columns
-    cells["observed"], cells["fitted"], cells["probability"] = observed, fitted, found.ravel()
+    cells["observed"], cells["fitted"] = observed, fitted
+    verdicts = core.stored_verdicts(query.model, own, table.for_core(), query.threads)
+    cells["probability"], cells["z"] = (found.ravel() for found in verdicts)
     if table.sides.censored is not None or query.model["data.n_censored"]:
         # The residual of a censored cell is that of the best guess of its true value.
         observed = filled(query, scores, table)[0][rows, columns]

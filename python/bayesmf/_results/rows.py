@@ -14,6 +14,8 @@ from bayesmf._results.factors import score_deviations, score_means
 from bayesmf._sources.memory import Table, in_block, row_runs
 from bayesmf._sources.protocol import Source, is_lazy
 
+DIAGNOSTICS = ("score_distance", "residual_distance", "n_observed", "n_outliers", "p_value")
+
 
 @dataclass(frozen=True)
 class Query:
@@ -24,7 +26,7 @@ class Query:
 
     model: dict[str, Any]
     n_jobs: int | None
-    answer: Callable[..., Sequence[np.ndarray]]
+    answer: Callable[..., Any]
     count: int
     width: int
     needs_cells: bool = False
@@ -37,9 +39,10 @@ class Query:
         """Return the rows' scores, and how many rows are wholly missing."""
         return core.transform(self.model, table.for_core(), self.threads)
 
-    def bound_of(self, table: Table, first_row: int) -> tuple[float, int]:
+    def summary_of(self, table: Table, first_row: int) -> Any:
+        """For a query of `summaries`, whose answer takes the cells alone."""
         with in_block(first_row):
-            return core.row_bound(self.model, table.for_core(), self.threads)
+            return self.answer(self, table)
 
     def fill(self, results: Sequence[np.ndarray], scores: Factor, table: Table | None) -> None:
         one_image = self.model.get("likelihood.outlier_grid.whole_matrix")
@@ -77,6 +80,25 @@ def outlier_probability(query: Query, scores: Factor, rows: Table) -> Sequence[n
     return [core.outlier_probability(query.model, scores, rows.for_core(), query.threads)]
 
 
+def standardized_residuals(query: Query, scores: Factor, rows: Table) -> Sequence[np.ndarray]:
+    return [core.standardized_residuals(query.model, scores, rows.for_core(), query.threads)]
+
+
+def bound(query: Query, rows: Table) -> tuple[float, int]:
+    """Return the rows' lower bound, and how many of their cells are observed."""
+    return core.row_bound(query.model, rows.for_core(), query.threads)
+
+
+def densities(query: Query, rows: Table) -> np.ndarray:
+    return core.score_samples(query.model, rows.for_core(), query.threads)
+
+
+def diagnostics(query: Query, rows: Table, scores: Factor | None = None) -> np.ndarray:
+    """Return a column for each of DIAGNOSTICS."""
+    scores = scores or query.scores_of(rows)[0]
+    return np.hstack(core.sample_diagnostics(query.model, scores, rows.for_core(), query.threads))
+
+
 def answers_for_matrix(query: Query, matrix: Source) -> tuple[list[Any], int]:
     """Return the answers, and how many rows are known to be wholly missing."""
     if is_lazy(getattr(matrix, "array", None)):
@@ -103,11 +125,10 @@ def answers_for_scores(query: Query, scores: Factor, dtype: str) -> list[Any]:
     return results
 
 
-def total_bound(query: Query, matrix: Source) -> np.ndarray:
-    """Return the rows' lower bound, and how many of their cells are observed."""
+def summaries(query: Query, matrix: Source) -> list[Any]:
+    """Return the answer for each block. These are small, and so are never lazy."""
     if is_lazy(getattr(matrix, "array", None)):
         from bayesmf._sources.dask import lazy
 
-        return lazy.total_bound(query, matrix)
-    first_rows = (run.start for run in matrix.runs)
-    return np.sum(list(map(query.bound_of, matrix.tables(), first_rows)), axis=0)
+        return lazy.summaries(query, matrix)
+    return list(map(query.summary_of, matrix.tables(), (run.start for run in matrix.runs)))

@@ -56,7 +56,7 @@ class SerialExecutor:
         if len(self.runs) == 1:
             return factor_of(rows[0], "factor")
         scores = factor_of(rows[0], "factor")
-        for part in "mean", "noise_scales":
+        for part in "mean", "noise_scales", "groups":
             scores[part] = np.concatenate([r[f"factor.{part}"] for r in self.records(rows)])
         if len(scores["covariance"]) == self.runs[0].stop:
             parts = (record["factor.covariance"] for record in self.records(rows))

@@ -19,7 +19,7 @@ from bayesmf._storage import archive
 from bayesmf._version import __version__
 
 KIND = "bayesmf checkpoint"
-VERSION = 2
+VERSION = 3
 
 # Saving may take this long in all, and this share of the fit's time besides.
 _FREE_SECONDS, _SHARE_OF_TIME = 1.0, 0.05
@@ -171,9 +171,13 @@ def _records(reader: archive.Reader, prefix: str, runs: list[slice]) -> Iterator
         return loaded[b, name][max(run.start - saved[b].start, 0) : run.stop - saved[b].start]
 
     def joined(name: str, run: slice) -> np.ndarray:
+        first, last = np.searchsorted(ends, [run.start, run.stop - 1], side="right")
+        if name == "left_out":  # a list of cells, each of which begins with its row
+            lists = [reader.array(f"{prefix}{b}.{name}") for b in range(first, last + 1)]
+            cells = np.concatenate([own for own in lists if own.size] or [np.empty((0, 1))])
+            return cells[(run.start <= cells[:, 0]) & (cells[:, 0] < run.stop)]
         if is_shared(lengths[name], saved):
             return piece(0, name, slice(0, 1))
-        first, last = np.searchsorted(ends, [run.start, run.stop - 1], side="right")
         return np.concatenate([piece(b, name, run) for b in range(first, last + 1)])
 
     for run in runs:

@@ -12,8 +12,8 @@ from bayesmf._storage.imputer_migration import imputer_to_version_3
 # which it behaves as it did without them. These need not be today's defaults.
 _NO_KNOWLEDGE = {"known_components": None, "detection_limits": None, "missingness": "random"}
 LATER_PARAMETERS: dict[str, dict[str, Any]] = {
-    "RobustMF": {**_NO_KNOWLEDGE},
-    "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False},
+    "RobustMF": {**_NO_KNOWLEDGE, "screen": False, "trim": 0.0},
+    "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False, "screen": False},
     "CountNMF": {},
     "IncrementalNMF": {},
     "BayesianImputer": {"categorical": None, "time_series": False, "period": "auto"},
@@ -37,6 +37,15 @@ _ZERO_BEFORE_2 = (
     "data.n_censored",
     "frozen.missing_curve.random_share",
     "n_known",
+)
+_EMPTY_BEFORE_3 = (
+    "components.groups",
+    "likelihood.tie_slack",
+    "marginals.means",
+    "marginals.variances",
+    "rotation_variances",
+    "row_quantiles",
+    "scores.groups",
 )
 _PARTS_SINCE_3 = {
     "nonnegative": "nonnegative",
@@ -78,13 +87,17 @@ def _name_in_parts(key: str) -> str:
 
 def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
     """Version 2 had the model's parts under one name, with placeholders in a model of counts."""
+    if estimator == "BayesianImputer":
+        return imputer_to_version_3(model), stream
     model = {_name_in_parts(key): value for key, value in model.items()}
+    model |= dict.fromkeys(_EMPTY_BEFORE_3, np.empty((0, 0))) | {"screens": 0.0}
     if estimator == "CountNMF":
         placeholders = ("likelihood.", "score_prior.")
         model = {key: value for key, value in model.items() if not key.startswith(placeholders)}
     if stream:  # it always had its kept rows, so it needed no stand-ins for them
         stream = stream | {"stand_ins": np.empty((0, 0)), "stand_in_variance": 0.0}
-    return imputer_to_version_3(model) if estimator == "BayesianImputer" else model, stream
+        stream["components.groups"] = np.empty((0, 0))
+    return model, stream
 
 
 # Step k takes the `model` and `stream` records of version k + 1, and returns those of the next.

@@ -94,7 +94,8 @@ std::vector<LeftOut> leave_one_out(const Problem& problem, const State& state,
   std::vector<LeftOut> result;
   for (Index c = 0; c < sample.rows(); ++c) {
     const Moments& e = residuals[c];
-    const double weight = cells.weights[c], score = cells.values[c];
+    const double counts = 1 - sample(c, sampled::is_left_out);
+    const double weight = counts * cells.weights[c], score = counts * cells.values[c];
     const double row_rest = std::max(1 - weight * e.of_row, kLeastRest),
                  column_rest = std::max(1 - weight * e.of_column, kLeastRest);
 

@@ -6,16 +6,19 @@
 #include "bayesmf/fit.hpp"
 #include "fit/driver.hpp"
 #include "methods/gaussian/calibration.hpp"
-#include "methods/gaussian/connectivity.hpp"
 #include "methods/gaussian/levels.hpp"
 #include "methods/gaussian/select/noise_selection.hpp"
 #include "methods/gaussian/start/fractions.hpp"
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/start/nonnegative.hpp"
+#include "methods/gaussian/trim.hpp"
 #include "model/checks.hpp"
 #include "model/missing_curve.hpp"
 #include "model/rotation.hpp"
+#include "result/ambiguity.hpp"
+#include "result/connectivity.hpp"
 #include "result/summary.hpp"
+#include "result/unusual_rows.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
@@ -39,13 +42,23 @@ Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSele
   posterior.converged = run.converged;
   // To the caller, the cells under a curve of missing values are still missing.
   posterior.data = dropout.curve.thresholds.empty() ? problem.data.summary : dropout.summary;
-  posterior.data.disconnected = is_disconnected(problem, state.rank);
+  find_groups(*problem.executor, problem.data, posterior);
+  posterior.row_quantiles = row_quantiles(problem.executor->run(measure_from(state)).cells);
   const double jacobian = problem.data.log_jacobian();
   for (const double bound : run.best_bounds) posterior.lower_bounds.push_back(bound + jacobian);
 
-  const Answer<Factor> stored = problem.executor->run(Store{scores, problem.scaling.rows});
+  const Answer<Factor> stored =
+      problem.executor->run(Store{scores, problem.scaling.rows, posterior.components.groups});
   posterior.noise.sample_scales =
       problem.scaling.rows ? transposed(stored.noise_scales) : Matrix(1, state.n_rows, 1.0);
+  if (state.symmetry() == Symmetry::scaling && !state.row_prior->form.point) {
+    constexpr Index kSampledRows = 2000;
+    Random random(0, 5);
+    const Fetch sample{{stored.rows},
+                       stratified(state.n_rows, std::min(state.n_rows, kSampledRows), random)};
+    posterior.rotation_variances = rotation_variances(problem.executor->run(sample).mean,
+                                                      posterior.components.mean, posterior.n_known);
+  }
   return {posterior, stored.rows};
 }
 
@@ -82,8 +95,10 @@ Dropout censor(Executor& executor, const BatchOptions& options, Censoring& censo
 }
 
 std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions& options,
-                                          Center center) {
+                                          Center center,
+                                          const std::vector<Index>& trimmed_rows = {}) {
   Problem problem;
+  problem.likelihood.censoring.trimmed_rows = trimmed_rows;
   const Dropout dropout = censor(executor, options, problem.likelihood.censoring);
   problem.executor = &executor;
   problem.threads = available_threads(options.threads);
@@ -91,7 +106,8 @@ std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions
   problem.factor_prior = {options.a1, options.b1};
   problem.likelihood.prior = {{options.a0, options.b0}, options.alpha};
   problem.scaling = {options.scale == Scale::features || options.scale == Scale::both,
-                     options.scale == Scale::both};
+                     options.scale == Scale::samples || options.scale == Scale::both};
+  problem.likelihood.screening.on = screens(options.screen, options.noise);
   problem.coordinates.center = center;
   problem.coordinates.known = transposed(options.known_components);
   problem.set_data(profile_of(executor, problem.scaling.columns, problem.threads));
@@ -118,19 +134,29 @@ Result fit_in_memory(const MatrixView& X, const SideData& sides, const Options& 
   return result;
 }
 
-}  // namespace
-
-Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
-                 const Checkpoints& checkpoints) {
-  auto [problem, dropout] = batch_problem(executor, options, options.center);
+Fitted fit_rows(Executor& executor, const RobustOptions& options,
+                const std::vector<Index>& trimmed_rows, Monitor& monitor,
+                const Checkpoints& checkpoints) {
+  auto [problem, dropout] = batch_problem(executor, options, options.center, trimmed_rows);
   check_covariates(problem.data, problem.coordinates);
   problem.likelihood.grid = options.outlier_grid;
   problem.learns_mean = !has_own_level(problem.data, problem.coordinates);
-  Monitor monitor(callbacks);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return linear_start(problem, recipe, options.seed, attempt, monitor);
   };
   return fit_problem(problem, dropout, options, {}, start, monitor, checkpoints);
+}
+
+}  // namespace
+
+Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
+                 const Checkpoints& checkpoints) {
+  Monitor monitor(callbacks);
+  if (options.trim == 0) return fit_rows(executor, options, {}, monitor, checkpoints);
+  return trimmed_fit(
+      executor, options, [&](const RobustOptions& own, const std::vector<Index>& rows, bool last) {
+        return fit_rows(executor, own, rows, monitor, last ? checkpoints : Checkpoints());
+      });
 }
 
 Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,

@@ -8,11 +8,11 @@ namespace bayesmf::detail {
 
 struct GaussianMethod {
   using State = detail::State;
-  using Move = std::variant<DropFactors, MergeNoise, Extrapolate, MoveConstantIntoNoise,
+  using Move = std::variant<DropFactors, MergeNoise, Rescreen, Extrapolate, MoveConstantIntoNoise,
                             RestartStuckLines, AddFactors>;
 
   static std::vector<Move> moves() {
-    return {DropFactors(),           MergeNoise(),        Extrapolate(),
+    return {DropFactors(),           MergeNoise(),        Rescreen(),  Extrapolate(),
             MoveConstantIntoNoise(), RestartStuckLines(), AddFactors()};
   }
 

@@ -65,6 +65,7 @@ Index Spectrum::up_to_gap(Index count) const {
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
   const Shape& shape = problem.data.shape;
   Probe request{sweep_from(problem, state), {}};
+  request.cells.pull = std::max(request.cells.pull, 1.0);  // left-out cells may be a missing factor
   // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
   // if they have offsets, is the residual in every direction that the other columns do not span.
   const bool uniform = state.likelihood.uniform() && problem.coordinates.n_covariates() == 0;
@@ -91,6 +92,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   for (Index i = 0; i < start.size(); ++i) start[i] = random.uniform() - 0.5;
   Decomposition basis{deflated(start), {}, {}};
   CellSums cells;
+  double pulled = 0.0;
   for (int i = 0; i < kPowerIterations; ++i) {
     request.directions = basis.left;
     SweepSums found = problem.executor->run(request);
@@ -98,10 +100,11 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
       add(found.column_rhs, product(means, inner_products(means, basis.left)), -1.0 * shape.rows);
     basis = orthonormal(deflated(found.column_rhs), problem.threads);
     cells = found.noise;
+    pulled = found.pulled_squares;
   }
 
   const double energy =
-      uniform ? state.likelihood.noise.components[0].sums.square : cells.squared_score;
+      uniform ? state.likelihood.noise.components[0].sums.square + pulled : cells.squared_score;
   const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
   Spectrum spectrum{basis.left, {}, {}, {}};
   for (const double value : basis.values) {

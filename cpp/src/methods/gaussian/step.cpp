@@ -74,7 +74,7 @@ Step cellwise_step(const Problem& problem, const State& state) {
   if (!likelihood.learns) return step;
   step.next.likelihood.learn(found.noise);
   if (sweep.collect_column_noise)
-    reweigh(step.next, problem.data.n_observed, found, problem.threads);
+    reweigh(step.next, likelihood.kept(problem.data.n_observed), found, problem.threads);
   step.next.likelihood.lower_floors();
   return step;
 }
@@ -84,16 +84,22 @@ Step gaussian_step(const Problem& problem, const State& state) {
   const Profile& data = problem.data;
   const Scales& scales = state.likelihood.scales;
   const Sweep sweep = sweep_from(problem, state);
-  State next = state;
-  Matrix energy = data.energy.clone();
+  const Answer<SweepSums> found = problem.executor->run(sweep);
+  const Matrix& screened = state.likelihood.screening.kept_energy;
+  const Matrix kept = state.likelihood.kept(data.n_observed);
+  Matrix energy = (screened.empty() ? data.energy : screened).clone();
   for (Index j = 0; j < energy.size(); ++j) energy[j] *= square(scales.weight(j));
-  Matrix errors = update_factors(problem, sweep, problem.executor->run(sweep), next, energy);
+  add(energy, found.stand_in_energy);
+  State next = state;
+  Matrix errors = update_factors(problem, sweep, found, next, energy);
   for (Index j = 0; j < scales.floors.size(); ++j)
-    errors[j] = std::max(errors[j], 0.0) + data.n_observed[j] * scales.floors[j];
-  if (!scales.weights.empty()) reweigh(next, data.n_observed, errors, problem.threads);
+    errors[j] = std::max(errors[j], 0.0) + kept[j] * scales.floors[j];
+  const bool learns = state.likelihood.learns;
+  if (learns && !scales.weights.empty()) reweigh(next, kept, errors, problem.threads);
   rotate(next, problem.threads);
+  if (!learns) return {next, next, kNaN, {}};
 
-  const double total = sum(energy), cells = data.observed;
+  const double total = sum(energy), cells = sum(kept);
   const double error =
       std::max(sum(errors), 10 * data.rounding() * total) + cells * data.variance_floor;
   // A rank near full can fit the rounding of the values, and would drive the noise to nothing.

@@ -75,8 +75,8 @@ class _Answers:
         query.fill(np.hsplit(joined, query.count), scores, table)
         return joined
 
-    def bound_of(self, table: Table, first_row: int) -> tuple[float, int]:
-        return self.query.bound_of(table, first_row)
+    def summary_of(self, table: Table, first_row: int) -> Any:
+        return self.query.summary_of(table, first_row)
 
     def over(self, function: Any, rows: Any, *arguments: Any) -> list[Any]:
         """Map function(self, block of rows, *arguments), and split the results."""
@@ -115,11 +115,11 @@ def answers_for_scores(query: Any, scores: Factor, dtype: str) -> list[Any]:
     return answers.over(_of_scores, *(scores[part] for part in ARRAYS))
 
 
-def total_bound(query: Any, matrix: Any) -> np.ndarray:
+def summaries(query: Any, matrix: Any) -> list[Any]:
     answers = _Answers(query, matrix.dtype, len(matrix.runs))
     shared = dask.delayed(answers, name=_name("model"), traverse=False)
     parts = [
-        shared.bound_of(dask.delayed(matrix.read)(chunk), run.start)
+        shared.summary_of(dask.delayed(matrix.read)(chunk), run.start)
         for chunk, run in zip(matrix.chunks(), matrix.runs, strict=True)
     ]
-    return np.sum(dask.compute(*parts), axis=0)
+    return list(dask.compute(*parts))

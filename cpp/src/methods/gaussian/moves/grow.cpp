@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "methods/gaussian/moves/moves.hpp"
+#include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/spectrum.hpp"
 #include "methods/gaussian/step.hpp"
 
@@ -29,6 +30,7 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
   } else {
     rank_before = state.rank;
     grow(problem, state, spectrum, count);
+    offer_left_out_cells(problem, state);
   }
   return state;
 }

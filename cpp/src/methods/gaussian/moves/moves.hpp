@@ -7,6 +7,16 @@
 
 namespace bayesmf::detail {
 
+// Screens the cells again whenever the fit has changed much.
+struct Rescreen : QuickMove {
+  std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
+
+  Matrix last_noise;  // 1 x columns: the deviations that it last screened by
+  Index last_rank = -1;
+  bool was_settled = false;
+};
+BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled)
+
 struct DropFactors : QuickMove {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
 };

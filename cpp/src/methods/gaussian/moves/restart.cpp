@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/step.hpp"
 #include "passes/row_search.hpp"
 
@@ -66,6 +67,7 @@ std::optional<State> RestartStuckLines::propose(const Problem& problem, const St
   result.rows = problem.executor->run(store).rows;
   result.row_map = {};
   result.forget_bound();
+  screen(problem, result);
   return result;
 }
 

@@ -5,14 +5,14 @@
 
 namespace bayesmf::detail {
 
-// Whether a's held-out errors, to this power, exceed b's by more than chance and a trifle.
-bool errs_more(const Candidate& a, const Candidate& b, int power);
+// The evidence that a challenger needs, in nats for each cell. Heavy tails alone give a robust fit
+// of most real matrices less than the first. The second only makes the simpler model win a tie.
+inline constexpr double kDecisive = 0.08, kSlight = 0.004;
 
-// -1 if the challenger's absolute or squared errors are larger, or else +1 if its squared errors
-// are smaller, and 0 if they tie.
-int compare_errors(const Candidate& challenger, const Candidate& incumbent);
+// Whether a's absolute or squared held-out errors exceed b's by more than chance and a trifle.
+bool errs_more(const Candidate& a, const Candidate& b);
 
-// Each candidate in turn challenges the best so far. Gaussian ones go first.
-const Candidate& winner_of(const std::vector<Candidate>& candidates);
+// `cells` are the observed ones of the whole matrix.
+bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells);
 
 }  // namespace bayesmf::detail

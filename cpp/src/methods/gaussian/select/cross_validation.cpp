@@ -12,7 +12,7 @@ namespace bayesmf::detail {
 namespace {
 
 // Telling models apart takes less patience than a fit does.
-constexpr Index kMostIterations = 60, kPilotIterations = 10;
+constexpr Index kMostIterations = 60;
 constexpr double kRoughTolerance = 1e-3;  // nats for each cell
 
 // A small matrix is fitted several times, until so many of its cells have been held out.
@@ -50,27 +50,22 @@ CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& 
   deviations_ = standard_deviations(folds_[0].holdout.training.values);
 }
 
-std::vector<LeftOut> CrossValidation::pilot(const NoiseRecipe& recipe) {
-  Setting& setting = setting_of(folds_[0], {});
-  GaussianRun& run = run_of(setting, recipe);
-  converge(setting.problem, run, kPilotIterations, "noise", monitor_);
-  return leave_one_out(setting.problem, run.best.state, 1.0);
-}
-
 Candidate CrossValidation::evaluate(const NoiseModel& model) {
   Candidate candidate;
   candidate.model = model;
+  double held_out = 0.0;
   for (Fold& fold : folds_) {
     Setting& setting = setting_of(fold, model.scaling);
-    GaussianRun& run = run_of(setting, model.recipe);
+    GaussianRun run(start_of(setting, model.recipe), 0);
     converge(setting.problem, run, kMostIterations, "noise", monitor_);
     const Profile& data = setting.problem.data;
     if (!candidate.problem) candidate.problem = &setting.problem, candidate.state = run.best.state;
     candidate.bound += (run.best.bound + data.log_jacobian()) / (data.observed * folds_.size());
     score(setting.problem, run, fold.holdout.cells, candidate);
+    held_out += fold.holdout.cells.rows();
   }
-  for (double* sum : {&candidate.log_density, &candidate.tied_share, &candidate.mean_error})
-    *sum /= std::max<double>(candidate.errors.size(), 1);
+  for (double* sum : {&candidate.log_density, &candidate.screened_density, &candidate.mean_error})
+    *sum /= std::max(held_out, 1.0);
   return candidate;
 }
 
@@ -86,19 +81,14 @@ CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling&
       std::min({whole_.most_rank, sample.data.shape.rows, sample.data.shape.columns});
   sample.tol = std::max(whole_.tol, kRoughTolerance);
   sample.likelihood.grid.reset();
-  return setting.emplace(Setting{sample, {}, {}});
+  return setting.emplace(Setting{sample, {}});
 }
 
-GaussianRun& CrossValidation::run_of(Setting& setting, const NoiseRecipe& recipe) const {
-  if (const auto found = setting.runs.find(recipe); found != setting.runs.end())
-    return found->second;
+State CrossValidation::start_of(Setting& setting, const NoiseRecipe& recipe) const {
   const Problem& sample = setting.problem;
-  const bool robust = needs_robust_start(sample, recipe);
-  if (robust && !setting.start) setting.start = robust_start(sample, 0, 0, "noise", monitor_);
-  GaussianRun run(
-      robust ? with_noise(sample, *setting.start, recipe) : gaussian_start(sample, 0, 0), 0);
-
-  return setting.runs[recipe] = run;
+  if (!needs_robust_start(sample, recipe)) return gaussian_start(sample, 0, 0);
+  if (!setting.start) setting.start = robust_start(sample, 0, 0, "noise", monitor_);
+  return with_noise(sample, *setting.start, recipe);
 }
 
 void CrossValidation::score(const Problem& sample, const GaussianRun& run, const Matrix& cells,
@@ -113,9 +103,10 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
   const Shape& shape = sample.data.shape;
   const double level =
       dot(state.row_sums.first, state.column_sums.first) / (1.0 * shape.rows * shape.columns);
-  const double offset = noise_median(noise),
-               location = std::abs(level) < 0.7 * std::abs(offset) ? offset : 0.0;
-  candidate.exact |= noise[0].deviation < kFinestResolution / 10;
+  const bool is_own = std::abs(level) < 0.7 * std::abs(noise_median(noise));
+  const double location = is_own ? noise_median(noise) : 0.0;
+  double average = 0.0;
+  for (const NoiseComponent& c : noise) average += is_own * c.weight * c.mean;
 
   for (Index c = 0; c < cells.rows(); ++c) {
     const auto i = static_cast<Index>(cells(c, cell::row)),
@@ -131,22 +122,27 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
     candidate.mean_error += error;
     // A constant column has no density either, and its errors count against its value.
     if (deviations_[j] == 0 && x == 0) continue;
-    candidate.errors.push_back(error / (deviation > 0        ? deviation
-                                        : deviations_[j] > 0 ? deviations_[j]
-                                                             : std::abs(x)));
+    const double size = deviation > 0        ? deviation
+                        : deviations_[j] > 0 ? deviations_[j]
+                                             : std::abs(x);
+    candidate.absolute_errors.push_back(error / size);
+    candidate.squared_errors.push_back(square(unit * (residual - average) / size));
     if (deviations_[j] == 0) continue;
-    if (x == whole_.data.tied_value) {
-      ++candidate.tied_share;
-      continue;
-    }
-    // A rounded value stands for any in its step, so it is scored at a random one of them.
+    // A rounded or tied value stands for any in its step, so it is scored at a random one of them.
     const double step =
-        std::max(whole_.data.resolution, kFinestResolution * sample.data.units[j]) * gains[j];
+        gains[j] * std::max({whole_.data.resolution, kFinestResolution * sample.data.units[j],
+                             std::sqrt(12.0) * sample.data.tie_slack[j] / sample.data.gains[j]});
     const double blur = state.likelihood.variance_scale * fit.variance() + square(step) / 12 +
                         (floors.empty() ? 0.0 : floors[j]);
     const double jitter = step * (Random(0, c).uniform() - 0.5);
-    candidate.log_density +=
-        log_predictive(noise, residual + jitter / scale, blur / square(scale)) - std::log(unit);
+    const auto density = [&](double limit) {
+      const double variance = blur / square(scale);
+      limit *= std::sqrt(square(widest_deviation(noise)) + variance);
+      return log_predictive(noise, std::clamp(residual + jitter / scale, -limit, limit), variance) -
+             std::log(unit);
+    };
+    candidate.log_density += density(kInfinity);
+    candidate.screened_density += density(state.likelihood.screening.on ? kWildLimit : kInfinity);
   }
 }
 

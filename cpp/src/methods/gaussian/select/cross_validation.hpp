@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <vector>
 
 #include "methods/gaussian/calibration.hpp"
@@ -23,12 +22,10 @@ struct Candidate {
   const Problem* problem = nullptr;  // of the first fold
   State state;                       // and its fit
   double bound = 0.0;                // for each training cell, in the data's units
-  // Of the held-out cells. A cap or a zero that many of them share has no density.
-  double log_density = 0.0;  // the sum over the untied ones, for each of all
-  double tied_share = 0.0;
-  bool exact = false;          // a component of the noise is too narrow to matter
-  std::vector<double> errors;  // absolute, over the cell's known deviation or else its column's
-  double mean_error = 0.0;     // in the data's units
+  // Over the held-out cells. In `screened_density` a wild cell counts as if it lay at its limit.
+  double log_density = 0.0, screened_density = 0.0;     // means
+  std::vector<double> absolute_errors, squared_errors;  // over the cell's or its column's deviation
+  double mean_error = 0.0;                              // in the data's units
 
   bool is_gaussian() const { return model.recipe.family == NoiseFamily::gaussian; }
 };
@@ -37,8 +34,6 @@ class CrossValidation {
  public:
   CrossValidation(const Problem& problem, double cells, Monitor& monitor);
 
-  // The errors of a rough fit without scales. A later evaluation of that model goes on from it.
-  std::vector<LeftOut> pilot(const NoiseRecipe& recipe);
   Candidate evaluate(const NoiseModel& model);
 
  private:
@@ -46,7 +41,6 @@ class CrossValidation {
   struct Setting {
     Problem problem;
     std::optional<RobustStart> start;
-    std::map<NoiseRecipe, GaussianRun> runs;
   };
   struct Fold {
     Holdout holdout;
@@ -55,7 +49,7 @@ class CrossValidation {
   };
 
   Setting& setting_of(Fold& fold, const Scaling& scaling) const;
-  GaussianRun& run_of(Setting& setting, const NoiseRecipe& recipe) const;
+  State start_of(Setting& setting, const NoiseRecipe& recipe) const;
   void score(const Problem& sample, const GaussianRun& run, const Matrix& cells,
              Candidate& candidate) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
 #include "likelihoods/families.hpp"
 #include "methods/gaussian/select/comparison.hpp"
@@ -13,9 +14,8 @@ namespace {
 constexpr double kSmallestSample = 3e4, kLargestSample = 1e5;  // cells
 constexpr double kMostUnstoredZeros = 1e7;                     // that are ever visited unasked
 
-// Shares of the variance of the errors' log sizes that lie between columns, or between rows. Scales
-// that differ by 15% give the first. Above the second, Gaussian noise of one scale is not worth
-// trying.
+// Shares of the variance of the errors' log sizes that lie between rows, or between columns. Scales
+// that differ by 15% give the first. Above the second, one scale for all is not worth trying.
 constexpr double kUneven = 0.02, kPlainlyUneven = 0.1;
 
 // The candidates of every family that the options allow, simplest first. With a grid, which needs
@@ -38,44 +38,88 @@ std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions&
   return recipes;
 }
 
-// The scalings that a pilot fit's errors make worth trying, fewest scales first.
-std::vector<Scaling> scalings_for(const std::vector<LeftOut>& cells, bool rows_allowed) {
-  std::vector<double> sizes;
+// What a candidate's leave-one-out errors say is worth trying next.
+struct Clues {
+  bool columns_differ, rows_differ;
+  double skew;
+};
+
+Clues clues_of(const Candidate& candidate) {
+  const Likelihood& likelihood = candidate.state.likelihood;
+  const Matrix gains = likelihood.gains(), &deviations = likelihood.columns.deviation_units;
+  std::vector<double> errors, units, sizes;
   std::vector<Index> rows, columns;
-  for (const LeftOut& cell : cells) {
-    sizes.push_back(std::log(std::abs(cell.error) + 1e-3));  // all exact cells are alike
+  for (const LeftOut& cell : leave_one_out(*candidate.problem, candidate.state, 1.0)) {
+    errors.push_back(cell.error);
+    units.push_back(1 / gains[cell.column] / (deviations.empty() ? 1.0 : deviations[cell.column]));
+    sizes.push_back(std::abs(cell.error) * units.back());
     rows.push_back(cell.row);
     columns.push_back(cell.column);
   }
+  const double exact = 1e-3 * median(units);  // all such cells are alike
+  for (double& size : sizes) size = std::log(size + exact);
   const auto above = [](const Estimate& share, double least) {
     return share.value > std::max(least, 4 * share.standard_error);
   };
-  const Estimate of_columns = intraclass_correlation(sizes, columns);
-  std::vector<Scaling> scalings;
-  if (!above(of_columns, kPlainlyUneven)) scalings.push_back({false, false});
-  if (above(of_columns, kUneven)) scalings.push_back({true, false});
-  if (rows_allowed && above(intraclass_correlation(within_groups(sizes, columns), rows), kUneven))
-    scalings.push_back({scalings.back().columns, true});
-  return scalings;
+  return {above(intraclass_correlation(sizes, columns), kPlainlyUneven),
+          above(intraclass_correlation(within_groups(sizes, columns), rows), kUneven),
+          skew_of(errors)};
 }
 
-double skew_of_errors(const Candidate& candidate) {
-  std::vector<double> errors;
-  for (const LeftOut& cell : leave_one_out(*candidate.problem, candidate.state, 1.0))
-    errors.push_back(cell.error);
-  return skew_of(errors);
-}
+// The best model so far, and all that were tried.
+class Contest {
+ public:
+  Contest(const Problem& problem, const NoiseModel& first, Monitor& monitor)
+      : cells_(problem.data.observed),
+        validation_(problem,
+                    std::clamp(cells_ / 8, knob("SAMPLE", kSmallestSample), kLargestSample),
+                    monitor),
+        tried_{validation_.evaluate(first)},
+        best_(tried_[0]),
+        clues_(clues_of(best_)) {}
 
-NoiseSelection selection_among(const std::vector<Candidate>& candidates) {
-  const Candidate& winner = winner_of(candidates);
-  NoiseSelection selection{winner.model, winner.state.rank, {}};
-  for (const Candidate& c : candidates) {
-    selection.candidates.push_back(
-        {c.model.recipe.family, largest_component(c.state.likelihood.noise).asymmetry, c.mean_error,
-         c.bound, c.state.rank, compare_errors(c, winner) < 0});
+  const NoiseModel& model() const { return best_.model; }
+  const Clues& clues() const { return clues_; }
+
+  void challenge(const NoiseModel& model, double needed) {
+    if (beats(evaluate(model), best_, needed, cells_)) crown_last();
   }
-  return selection;
-}
+
+  // For a model that is simpler than the best, and so takes its place unless it is beaten.
+  void simplify(const NoiseModel& model, double needed) {
+    if (!beats(best_, evaluate(model), needed, cells_)) crown_last();
+  }
+
+  NoiseSelection result() const {
+    NoiseSelection selection{best_.model, best_.state.rank, {}};
+    for (const Candidate& c : tried_) {
+      if (knob("DUMP", 0))
+        std::printf("   f%d%d c%d r%d rank %2d dens %+.3f elbo %+.3f abs %+.3f rms %+.3f\n",
+                    int(c.model.recipe.family), c.model.recipe.with_gaussians,
+                    c.model.scaling.columns, c.model.scaling.rows, int(c.state.rank),
+                    c.screened_density - tried_[0].screened_density, c.bound - tried_[0].bound,
+                    mean(c.absolute_errors) / mean(tried_[0].absolute_errors) - 1,
+                    std::sqrt(mean(c.squared_errors) / mean(tried_[0].squared_errors)) - 1),
+            std::fflush(stdout);  // KNOB
+      selection.candidates.push_back({c.model.recipe.family,
+                                      largest_component(c.state.likelihood.noise).asymmetry,
+                                      c.mean_error, c.bound, c.state.rank, errs_more(c, best_)});
+    }
+    return selection;
+  }
+
+ private:
+  const Candidate& evaluate(const NoiseModel& model) {
+    return tried_.emplace_back(validation_.evaluate(model));
+  }
+  void crown_last() { best_ = tried_.back(), clues_ = clues_of(best_); }
+
+  const double cells_;
+  CrossValidation validation_;
+  std::vector<Candidate> tried_;
+  Candidate best_;
+  Clues clues_;
+};
 
 }  // namespace
 
@@ -85,46 +129,33 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
       problem.data.shape.implicit_zeros && problem.data.observed > kMostUnstoredZeros;
   if (frugal && options.noise == NoiseFamily::automatic && !problem.likelihood.grid)
     options.noise = NoiseFamily::gaussian;
-  // The named family, or else Gaussian noise and a Gaussian mixture.
-  std::vector<NoiseRecipe> first = recipes_for(problem, options, 0.0);
-  first.resize(options.noise == NoiseFamily::automatic && !problem.likelihood.grid ? 2 : 1);
-  const bool one_recipe = recipes_for(problem, options, kInfinity).size() == 1;
-  if (one_recipe && options.scale != Scale::automatic) return {{first[0], problem.scaling}, 0, {}};
+  const bool open_family = options.noise == NoiseFamily::automatic && !problem.likelihood.grid,
+             open_scale = options.scale == Scale::automatic;
+  const std::vector<NoiseRecipe> unskewed = recipes_for(problem, options, 0.0);
+  if (!open_scale && recipes_for(problem, options, kInfinity).size() == 1)
+    return {{unskewed[0], problem.scaling}, 0, {}};
 
-  CrossValidation validation(
-      problem, std::clamp(problem.data.observed / 8, kSmallestSample, kLargestSample), monitor);
-  const std::vector<Scaling> scalings = options.scale == Scale::automatic
-                                            ? scalings_for(validation.pilot(first.back()), !frugal)
-                                            : std::vector{problem.scaling};
-  // A robust pilot's errors are also uneven while it is still finding exact cells, so it goes on.
-  const bool pilot_goes_on = options.scale == Scale::automatic && scalings[0].columns &&
-                             first.back().family != NoiseFamily::gaussian;
-  if (one_recipe && scalings.size() == 1 && !pilot_goes_on) return {{first[0], scalings[0]}, 0, {}};
+  Contest contest(problem, {unskewed[0], open_scale ? Scaling{true, false} : problem.scaling},
+                  monitor);
+  const NoiseModel& best = contest.model();
+  if (open_family) contest.challenge({unskewed[1], best.scaling}, kDecisive);
+  // Outliers make errors uneven, so a robust fit must show that it needs scales as well.
+  const bool robust = best.recipe.family != NoiseFamily::gaussian;
+  if (open_scale && (robust || !contest.clues().columns_differ))
+    contest.simplify({best.recipe, {}}, robust ? kDecisive : kSlight);
+  if (open_scale && !frugal && contest.clues().rows_differ)
+    contest.challenge({best.recipe, {best.scaling.columns, true}}, knob("ROWS", 2) * kDecisive);
 
-  std::vector<Candidate> candidates;
-  const auto add = [&](const NoiseRecipe& recipe, Scaling scaling) {
-    candidates.push_back(validation.evaluate({recipe, scaling}));
-  };
-  if (pilot_goes_on && first.size() == 1) add(first[0], {});
-  for (const Scaling& scaling : scalings) add(first[0], scaling);
-  if (first.size() > 1) {
-    // Outliers make a Gaussian fit's errors uneven, so the mixture also tries the fewest scales.
-    const Candidate leader = winner_of(candidates);
-    if (pilot_goes_on) add(first[1], {});
-    add(first[1], scalings[0]);
-    if (leader.problem != candidates[0].problem) add(first[1], leader.model.scaling);
+  // With scales for columns the offset of skewed noise cannot be told from the columns' own levels,
+  // so it must be asked for. Skew moves a mixture's low-rank part from the cells' middle to their
+  // mode, which takes decisive evidence. Gaussian noise whose errors are skewed has had that.
+  if (open_family && best.scaling.columns) return contest.result();
+  const std::vector<NoiseRecipe> all = recipes_for(problem, options, contest.clues().skew);
+  for (std::size_t r = 1 + open_family; r < all.size(); ++r) {
+    const bool is_mixture = best.recipe.family == NoiseFamily::gaussian_mixture;
+    contest.challenge({all[r], best.scaling}, is_mixture ? kDecisive : kSlight);
   }
-  // The other families are refinements of a robust fit, and are spared where that does harm. With
-  // scales for columns the offset of skewed noise cannot be told from the columns' own levels, so
-  // it must be asked for.
-  const Candidate leader = winner_of(candidates), last = candidates.back();
-  const bool promising =
-      !leader.model.scaling.columns && (!leader.is_gaussian() || !errs_more(last, leader, 1));
-  if (promising || first.size() == 1) {
-    const std::vector<NoiseRecipe> all = recipes_for(problem, options, skew_of_errors(last));
-    for (std::size_t r = first.size(); r < all.size(); ++r) add(all[r], leader.model.scaling);
-  }
-  return selection_among(candidates);
+  return contest.result();
 }
 
 }  // namespace bayesmf::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "likelihoods/density.hpp"
+#include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/spectrum.hpp"
 #include "methods/gaussian/step.hpp"
 #include "model/rotation.hpp"
@@ -47,6 +48,7 @@ State median_state(const Problem& problem) {
     (side == Side::rows ? state.row_sums : state.column_sums).spread(k, k) =
         (1 + square(level)) * state.items(side);
   }
+  screen_first(problem, state);
   return state;
 }
 
@@ -135,8 +137,7 @@ State with_bound(const Problem& problem, State state) {
   return state;
 }
 
-State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
-                 double noise_variance) {
+State state_from(const Problem& problem, Matrix row, const Matrix& columns, double noise_variance) {
   const Profile& data = problem.data;
   State state;
   state.coordinates = problem.coordinates;
@@ -146,6 +147,8 @@ State state_from(const Problem& problem, const Matrix& row, const Matrix& column
 
   Store store;
   store.rows.start.mean = row;
+  for (Index c = 0; c < state.coordinates.n_covariates(); ++c)
+    row[row.size() - state.coordinates.n_supplied() + c] = -state.coordinates.covariate_means[c];
   store.rows.covariate_gains = state.coordinates.covariate_gains;
   store.rows.first_covariate = row.size() - state.coordinates.n_supplied();
   state.rank = row.size() - state.coordinates.n_fixed();
@@ -202,8 +205,12 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   keep_to_most_rank(problem, state);
   state.likelihood.annealing.rate =
       std::clamp(5 * problem.parameters_per_cell(state.rank), 0.2, 0.9);
+  // The screen takes the cells that would make this huge.
+  const double overall = std::sqrt(cells.components(0, statistic::square) / data.observed);
+  const double most =
+      kWildLimit * *std::max_element(data.spreads.data(), data.spreads.data() + data.shape.columns);
   return {state, data.observed / cells.weight,
-          std::sqrt(cells.components(0, statistic::square) / data.observed)};
+          state.likelihood.screening.on ? std::min(overall, most) : overall};
 }
 
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe) {
@@ -216,6 +223,7 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
   set_priors(problem, form, std::nullopt, state);
   state.forget_bound();
   state.likelihood.annealing.variance = square(start.typical);
+  screen(problem, state);
   state = with_bound(problem, state);
   if (recipe.family != NoiseFamily::gaussian || problem.scaling.rows || form.descends) return state;
   // Gaussian noise needed the start only for the cells' side arrays.
@@ -234,6 +242,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
 
   state.row_prior.own().form.learns_mean = problem.learns_mean;
   state = with_bound(problem, state);
+  offer_left_out_cells(problem, state);
   if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);
   return state.likelihood.cellwise() ? with_bound(problem, state) : state;

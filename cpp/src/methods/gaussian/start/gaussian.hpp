@@ -39,7 +39,6 @@ State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint3
 
 // A state with these columns, in which every row's mean is `row` and its covariates, under Gaussian
 // noise.
-State state_from(const Problem& problem, const Matrix& row, const Matrix& columns,
-                 double noise_variance);
+State state_from(const Problem& problem, Matrix row, const Matrix& columns, double noise_variance);
 
 }  // namespace bayesmf::detail

@@ -152,14 +152,6 @@ double least_height(const Matrix& vertices) {
 
 }  // namespace
 
-Matrix inverse_of(const Matrix& square) {
-  const Decomposition svd = singular_values(square);
-  Matrix inverses(1, square.rows());
-  for (Index k = 0; k < inverses.size(); ++k)
-    inverses[k] = 1 / std::max(svd.values[k], 1e-14 * svd.values[0] + 1e-100);
-  return product(svd.right, scaled_rows(transposed(svd.left), inverses));
-}
-
 Vertices tightest_simplex(const Mixtures& data, const Matrix& start, Index moving, int threads,
                           const std::function<void()>& poll) {
   const Index order = start.rows();

@@ -35,7 +35,4 @@ struct Vertices {
 Vertices tightest_simplex(const Mixtures& data, const Matrix& start, Index moving, int threads,
                           const std::function<void()>& poll);
 
-// The inverse of a square matrix, lifted just clear of singularity.
-Matrix inverse_of(const Matrix& square);
-
 }  // namespace bayesmf::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "likelihoods/density.hpp"
+#include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/spectrum.hpp"
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/start/surrogate.hpp"
@@ -42,7 +43,8 @@ State leading_subspace(const Problem& problem, Random& random) {
 State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                  Index attempt, Monitor& monitor) {
   if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() &&
-      !problem.scaling.columns && !problem.scaling.rows && problem.coordinates.known.empty()) {
+      !problem.scaling.columns && !problem.scaling.rows && problem.coordinates.known.empty() &&
+      !problem.likelihood.screening.on) {
     Random random(seed, 1000 + attempt);
     return leading_subspace(problem, random);
   }
@@ -197,11 +199,13 @@ State nonnegative_start(const Problem& problem, const NoiseRecipe& recipe, Infer
   // These rows are new, and begin without scales.
   likelihood.scales.row_prior.reset();
   likelihood.scales.row_sums = {};
+  likelihood.screening.on = linear.likelihood.screening.on;
+  if (robust) likelihood.noise = linear.likelihood.noise;
+  screen(problem, state);
   if (!robust)
     return problem.scaling.rows || likelihood.cellwise() ? with_bound(problem, state) : state;
 
   // Non-negative factors may fit less well than Gaussian ones, so let the noise adapt first.
-  likelihood.noise = linear.likelihood.noise;
   likelihood.annealing = linear.likelihood.annealing;
   likelihood.annealing.variance = std::max(likelihood.annealing.variance, 1e-3);
   adapt_noise(problem, state);

@@ -23,6 +23,7 @@ class Surrogate : public Executor {
     problem.executor = this;
     problem.tol *= whole.data.observed / data.observed;
     problem.item_sweeps = 2;
+    problem.likelihood.screening = {};
     problem.likelihood.weighting = Weighting::uniform;
   }
   Surrogate(const Surrogate&) = delete;

@@ -1,0 +1,34 @@
+// Leaving wild cells out lowers the noise, which shows more of them. So the screen runs again when
+// the noise has changed, and once more when the fit has settled at a new rank.
+#include <cmath>
+#include <utility>
+
+#include "methods/gaussian/moves/moves.hpp"
+#include "methods/gaussian/screening.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+
+std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
+                                       const Occasion& now) {
+  // Root mean square changes of the logarithms of the columns' deviations.
+  const double kWhileMoving = knob("RS1", 0.2), kWhenSettled = knob("RS2", 0.03);
+  const Likelihood& likelihood = old.likelihood;
+  if (!likelihood.screening.on || likelihood.annealing.variance > 0) return std::nullopt;
+  const Matrix noise = scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);
+  double change = last_noise.empty() ? kInfinity : 0.0;
+  for (Index j = 0; j < last_noise.size(); ++j)
+    change += square(std::log(noise[j] / last_noise[j]));
+  change = std::sqrt(change / noise.size());
+  const bool is_new = !was_settled || old.rank != last_rank;
+  if (now.settled ? change < kWhenSettled && !is_new : change < kWhileMoving) return std::nullopt;
+
+  last_noise = noise, last_rank = old.rank, was_settled = now.settled;
+  State state = old;
+  screen(problem, state);
+  if (sum(state.likelihood.screening.n_left_out) + sum(likelihood.screening.n_left_out) == 0)
+    return std::nullopt;
+  return state;
+}
+
+}  // namespace bayesmf::detail

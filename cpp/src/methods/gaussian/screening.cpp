@@ -1,0 +1,65 @@
+#include "methods/gaussian/screening.hpp"
+
+#include "methods/gaussian/step.hpp"
+#include "passes/screen.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+void screen_with(const Problem& problem, const ScreenLimits& limits, State& state) {
+  Likelihood& likelihood = state.likelihood;
+  const Profile& data = problem.data;
+  const Sweep sweep = sweep_from(problem, state);
+  const Answer<ScreenSums> found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
+  state.rows = found.rows;
+  state.row_map = {};
+  Screening& screening = likelihood.screening;
+  screening.n_left_out = found.n_left_out;
+  screening.kept_energy = found.kept_energy.clone();
+  for (Index j = 0; j < data.shape.columns; ++j)
+    screening.kept_energy[j] /= square(likelihood.scales.weight(j));
+  screening.bound = left_out_bound(found.n_left_out, limits.deviation, likelihood.scales.weights);
+  if (!likelihood.scales.weights.empty())
+    recount_columns(likelihood.scales, likelihood.kept(data.n_observed));
+
+  // A cell that is moved onto the fit still counts in its row's covariance. That matters where a
+  // cell has much leverage, and there the rows are short enough for exact weights to be cheap.
+  const double kMostLeverage = knob("LEV", 0.25);
+  if (likelihood.uniform() && !data.shape.implicit_zeros && sum(found.n_left_out) > 0 &&
+      state.order() > kMostLeverage * data.shape.columns)
+    likelihood.weighting = Weighting::masked;
+}
+
+}  // namespace
+
+void screen(const Problem& problem, State& state) {
+  if (state.likelihood.screening.on) screen_with(problem, state.likelihood.screen_limits(), state);
+}
+
+void screen_first(const Problem& problem, State& state) {
+  if (!state.likelihood.screening.on) return;
+  const Profile& data = problem.data;
+  ScreenLimits limits = state.likelihood.screen_limits();
+  limits.deviation = 1.0;
+  limits.slack = data.tie_slack.clone();
+  for (Index j = 0; j < data.shape.columns; ++j)
+    limits.slack[j] = std::sqrt(square(limits.slack[j]) +
+                                std::max(square(knob("FIRST", 1) * data.spreads[j]) - 1, 0.0));
+  screen_with(problem, limits, state);
+}
+
+void offer_left_out_cells(const Problem& problem, State& state) {
+  // The pull doubles each time, so this reaches cells that are 30 times their limit.
+  const int kSweeps = knob("PULL", 5);
+  if (sum(state.likelihood.screening.n_left_out) == 0) return;
+  const bool learns = state.likelihood.learns;
+  state.likelihood.screening.pull = 1.0;
+  state.likelihood.learns = false;
+  for (int sweep = 0; sweep < kSweeps; ++sweep) state = take_step(problem, state).next;
+  state.likelihood.screening.pull = 0.0;
+  state.likelihood.learns = learns;
+  screen(problem, state);
+}
+
+}  // namespace bayesmf::detail
