@@ -40,7 +40,9 @@ def pyrpca(X: Matrix, penalty: float = 1, **options: Any) -> Matrix:
     require("pyrpca")
     from pyrpca import rpca_pcp_ialm
 
-    return rpca_pcp_ialm(X, penalty / np.sqrt(max(X.shape)), verbose=False, **options)[0]
+    if X.shape[0] < X.shape[1]:  # it is nearly twice as fast with the long side in rows
+        return pyrpca(np.ascontiguousarray(X.T), penalty, **options).T
+    return rpca_pcp_ialm(X, penalty / np.sqrt(len(X)), verbose=False, **options)[0]
 
 
 def rpca(X: Matrix, rank: int, **options: Any) -> Matrix:
