@@ -24,6 +24,32 @@ def test_a_small_group_that_another_column_marks_is_not_wild(share, level):
     assert np.median(errors[lost & ~is_member]) < 1
 
 
+def test_a_small_group_that_a_shifted_column_marks():
+    rng = np.random.default_rng(0)
+    is_member = np.arange(1000) % 25 < 1
+    table = rng.normal(size=(1000, 3)) + np.outer(is_member, [6, 0, 0])
+    table[is_member, 2] = rng.normal(1000, 50, 40)
+    table[::4, 2] = np.nan
+    assert np.median(imputer().fit_transform(table)[::100, 2]) > 750
+
+
+@pytest.mark.parametrize("shift", [6, 1000])
+def test_a_wild_cell_in_a_new_row_is_ignored(shift):
+    truth = gaussian(500, 6)[0]
+    model, new = imputer().fit(holed(truth)), truth.copy()
+    new[:, 0], new[:, 1] = np.nan, new[:, 1] + shift
+    assert error(model.transform(new), truth, np.isnan(new)) < 0.65
+
+
+def test_rows_of_nothing_but_a_code_leave_the_others_calibrated():
+    truth = gaussian(500, 6)[0]
+    table = holed(truth)
+    table[:5] = -999
+    model, missing = imputer().fit(table), np.isnan(table)
+    assert error(model.transform(table), truth, missing) < 0.7
+    assert coverage(model.predict_interval(table), truth, missing) > 0.91
+
+
 def test_a_code_that_no_other_column_explains_is_wild():
     truth = gaussian(800)[0]
     table = holed(truth)
@@ -73,6 +99,18 @@ def test_columns_that_a_whole_batch_lacks():
     assert coverage(imputer().fit(table).predict_interval(table), truth, lacked) > 0.87
 
 
+def test_columns_that_a_site_lacks_in_a_narrow_table():
+    foretold, found = [], []
+    for seed in range(4):
+        site = np.repeat(np.arange(5), 40)
+        truth = np.random.default_rng(seed).normal(size=(5, 12))[site] + 0.3 * gaussian(200, 12)[0]
+        table = np.where(site[:, None] == np.arange(12) // 2, np.nan, truth)
+        model = imputer().fit(table)
+        foretold.append(np.nanmean(model.held_out_error_**2))
+        found.append(np.mean((model.transform(table) - truth)[np.isnan(table)] ** 2))
+    assert np.mean(foretold) > 0.6 * np.mean(found)
+
+
 def test_one_value_leaves_a_column_uncertain():
     table = gaussian(100)[0]
     table[1:, 0] = np.nan
@@ -120,7 +158,7 @@ def test_a_saved_imputer_holds_no_training_value(tmp_path):
             assert not any(
                 np.isclose(form, array, 1e-7, 0).any() for form in (table, working, logs)
             )
-        if name.endswith(".means"):
+        if name.startswith("groups.") and name.endswith(".means"):
             order = arrays["groups.0.columns"][0].astype(int)
             rows = (working if ".plain." in name else in_view)[:, order]
             assert np.nanmin(abs(rows[:, None] - array).max(axis=2)) > 0.01

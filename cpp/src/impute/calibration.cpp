@@ -92,7 +92,8 @@ Calibration calibrate(const std::vector<HeldOutCell>& cells, const Blend& blend,
   double least = kInfinity;
   for (const double exponent : kExponents) {
     const Calibration candidate = with_exponent(exponent, errors, columns);
-    const double loss = loss_of(candidate, errors, columns);
+    // Another power than 1 is a fitted parameter, and must gain more than chance would.
+    const double loss = loss_of(candidate, errors, columns) + (exponent == 1 ? 0.0 : 2.0);
     if (best.column_factors.empty() || loss < least) best = candidate, least = loss;
   }
 

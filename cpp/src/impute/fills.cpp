@@ -54,8 +54,12 @@ Moment Fills::moment(Index cell) const {
 double Fills::unit(Index cell, Moment moment) const {
   const Index j = cell % cells.columns();
   const double unit = error_unit(model.calibration, model.columns, j, moment.variance);
-  // Two cells fit any line, and say nothing of the error.
-  return model.n_learned[j] > 2 ? unit : std::max(unit, model.columns.deviation[j]);
+  // Held-out cells cannot calibrate a column that has a handful, where the others have many.
+  const auto n = static_cast<double>(model.n_learned[j]);
+  if (n >= 10 || (n > 2 && n * kRare > model.n_rows_learned)) return unit;
+  // Two cells fit any line. The factor is about what Student's t asks for a sample of n.
+  const double least = n > 2 ? 0.0 : model.columns.deviation[j];
+  return std::max(unit, least) * (n < 2 ? 1.0 : 1 + 3 / (n - 1.5));
 }
 
 double Fills::value(Index cell, double z) const {

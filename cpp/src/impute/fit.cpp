@@ -70,18 +70,25 @@ class Fitter {
   }
 
  private:
-  // Wild cells would bend the models that are to judge them. So the first models see clipped cells,
-  // and each of the next sees the cells that the one before has passed.
+  // Wild cells would bend the models that are to judge them. So the first models see clipped cells.
+  // The second see those again that the rest of their row confirms, and then judge all cells.
   void screen() {
     const Cells moved{clipped(sample_.values), sample_.bounds};
     describe(moved);
-    screened_ = sample_;
-    if (differ(moved, sample_)) {
-      screened_ = Screen(model_).without_suspects(sample_, moved.values);
-      describe(screened_);
+    const Matrix shares = Screen(model_).explained_shares(sample_.values, moved.values);
+    const std::vector<Index> trusted = minorities(sample_.values, shares, model_.columns);
+    const auto adopt = [&](Cells cells) {
+      for (const Index cell : trusted) cells.values[cell] = sample_.values[cell];
+      if (differ(cells, screened_)) describe(cells);
+      screened_ = std::move(cells);
+    };
+    Cells confirmed = sample_.clone();
+    for (Index cell = 0; cell < shares.size(); ++cell) {
+      if (shares[cell] < 0.5) confirmed.values[cell] = kNaN;
     }
-    const Cells before = std::exchange(screened_, Screen(model_).screened(sample_));
-    if (differ(before, screened_)) describe(screened_);
+    screened_ = moved;
+    adopt(std::move(confirmed));
+    adopt(Screen(model_).screened(sample_));
   }
 
   static bool differ(const Cells& a, const Cells& b) {

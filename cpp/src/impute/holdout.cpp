@@ -99,6 +99,21 @@ std::map<Index, std::vector<Index>> members_of(const std::vector<Index>& labels)
   return members;
 }
 
+// For each row, a bundle of several of the caller's columns that it wholly lacks, or -1.
+std::vector<Index> lacked_bundles(const Matrix& rows, const std::vector<Index>& column_bundles,
+                                  const std::vector<Index>& origins) {
+  std::vector<Index> lacked(rows.rows(), -1);
+  for (const auto& [label, columns] : members_of(column_bundles)) {
+    if (origins[columns.front()] == origins[columns.back()]) continue;
+    for (Index i = 0; i < rows.rows(); ++i) {
+      if (std::all_of(columns.begin(), columns.end(),
+                      [&](Index j) { return is_missing(rows(i, j)); }))
+        lacked[i] = label;
+    }
+  }
+  return lacked;
+}
+
 // Deals the bundles of rows to ten parts, anew for each bundle of columns, and keeps the parts that
 // are needed. With 600 independent held-out cells, the coverage of a 95% interval is known to 1%.
 void deal(const Matrix& rows, const std::vector<Index>& column_bundles, Random& random,
@@ -184,18 +199,22 @@ Folds folds_of(const Cells& cells, const std::vector<Index>& origins,
       of_columns[j].push(is_lost);
     }
   }
+  const std::vector<Index> column_bundles = bundled(judged.columns(), [&](Index a, Index b) {
+    return origins[a] == origins[b] || of_columns[a].goes_with(of_columns[b]);
+  });
   const std::vector<Index> copies = copies_among(judged.values);
   folds.copies = 1.0 * judged.rows() / members_of(copies).size();
+  // A short row's own pattern is too little evidence of its batch.
+  std::vector<Index> batches(judged.rows(), -1);
+  if (of_rows[0].length < 64) batches = lacked_bundles(judged.values, column_bundles, origins);
   if (runs.empty()) {
     folds.bundles = bundled(judged.rows(), [&](Index a, Index b) {
-      return copies[a] == copies[b] || of_rows[a].goes_with(of_rows[b]);
+      return copies[a] == copies[b] || (batches[a] >= 0 && batches[a] == batches[b]) ||
+             of_rows[a].goes_with(of_rows[b]);
     });
   } else {
     for (const Index i : folds.rows) folds.bundles.push_back(runs[i]);
   }
-  const std::vector<Index> column_bundles = bundled(judged.columns(), [&](Index a, Index b) {
-    return origins[a] == origins[b] || of_columns[a].goes_with(of_columns[b]);
-  });
   deal(judged.values, column_bundles, random, folds);
   return folds;
 }

@@ -208,7 +208,7 @@ LocalMixture independent_columns(const Cells& cells) {
   // The views are standardized already, but by cells that may now be held out.
   for (Index j = 0; j < order && cells.bounds.empty(); ++j) {
     std::vector<double> values = observed_values(cells.values, j);
-    const double center = start.means[j] = mean(values);
+    const double center = start.means[j] = median(values);
     for (double& x : values) x = std::min(square(x - center), 100.0);  // clipped at 10 deviations
     if (values.size() > 2) start.covariances[packed(j, j)] = mean(values) + kLeastVariance;
   }

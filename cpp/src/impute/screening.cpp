@@ -61,9 +61,9 @@ std::vector<Index> wild_cells(LeaveOneOut row, const std::vector<double>& spread
   constexpr double kLimit = square(4.0);  // deviations, as in the factorizations' screen
   // The error must also be large for its column: its size in those deviations, times its size in
   // the column's spreads, must reach this. Smaller errors are mostly curves and true extremes,
-  // which the mixtures need to see. As it is, the screen adds 2% to the error on the benchmarks'
+  // which the mixtures need to see. As it is, the screen adds 1% to the error on the benchmarks'
   // clean tables.
-  constexpr double kLeastSize = 60.0;
+  constexpr double kLeastSize = 25.0;
   std::vector<Index> wild;
   std::size_t confirmed = 0;
   while (static_cast<Index>(wild.size()) < row.count()) {
@@ -113,7 +113,11 @@ Cells Screen::screened(const Cells& cells) const {
     const ColumnGroup& group = model_.groups[g];
     std::vector<double> spreads, log_spreads;
     for (const Index j : group.columns) {
-      spreads.push_back(columns.two_valued[j] != 0 ? kInfinity : columns.spread[j]);
+      // The deviation in working units is under 1 in a column with heavy tails, which gets more
+      // room.
+      spreads.push_back(columns.two_valued[j] != 0
+                            ? kInfinity
+                            : columns.spread[j] / square(columns.deviation[j]));
       // The logarithm shrinks a wild value too, so less is asked in its view.
       log_spreads.push_back(spreads.back() / columns.deviation[j] / 2);
     }
@@ -133,21 +137,48 @@ Cells Screen::screened(const Cells& cells) const {
   return kept;
 }
 
-Cells Screen::without_suspects(const Cells& cells, const Matrix& clipped) const {
-  Cells kept = cells.clone();
+Matrix Screen::explained_shares(const Matrix& values, const Matrix& clipped) const {
+  Matrix shares(values.rows(), values.columns(), kNaN);
   for (std::size_t g = 0; g < model_.groups.size(); ++g) {
     const ColumnGroup& group = model_.groups[g];
     const Matrix plain = in_view(model_.columns, View::plain, {clipped, {}}, group.columns).values;
-    for (Index i = 0; i < cells.rows(); ++i) {
+    for (Index i = 0; i < values.rows(); ++i) {
       const LeaveOneOut row(group.plain.global, plain_precisions_[g], plain.row(i));
       for (Index k = 0; k < plain.columns(); ++k) {
-        double& x = kept.values(i, group.columns[k]);
-        if (row.has(k) && x != clipped(i, group.columns[k]) && row.error(k) / row.residual(k) > 0.5)
-          x = kNaN;
+        const Index j = group.columns[k];
+        if (row.has(k) && values(i, j) != clipped(i, j))
+          shares(i, j) = 1 - row.error(k) / row.residual(k);
       }
     }
   }
-  return kept;
+  return shares;
+}
+
+// Cells are alike within a factor of 2 of their median distance from the column's center. By chance
+// the mean share of five is about 0.05.
+std::vector<Index> minorities(const Matrix& values, const Matrix& shares, const Columns& columns) {
+  std::vector<Index> all;
+  for (Index j = 0; j < values.columns(); ++j) {
+    for (const double side : {-1.0, 1.0}) {
+      const auto distance = [&](Index cell) { return side * (values[cell] - columns.center[j]); };
+      std::vector<Index> suspects, alike;
+      std::vector<double> distances, explained;
+      for (Index cell = j; cell < values.size(); cell += values.columns()) {
+        if (is_missing(shares[cell]) || distance(cell) < 0) continue;
+        suspects.push_back(cell);
+        distances.push_back(distance(cell));
+      }
+      const double usual = median(distances);
+      for (const Index cell : suspects) {
+        if (distance(cell) < usual / 2 || distance(cell) > 2 * usual) continue;
+        alike.push_back(cell);
+        explained.push_back(shares[cell]);
+      }
+      if (alike.size() >= 5 && mean(explained) > 0.15)
+        all.insert(all.end(), alike.begin(), alike.end());
+    }
+  }
+  return all;
 }
 
 Matrix clipped(const Matrix& values) {

@@ -14,9 +14,9 @@ class Screen {
   // With NaN in place of the wild cells.
   Cells screened(const Cells& cells) const;
 
-  // A start for a fit, under models that were fitted to `clipped`. It has NaN in place of each
-  // clipped cell, unless the rest of the row also predicts a value far out on that side.
-  Cells without_suspects(const Cells& cells, const Matrix& clipped) const;
+  // For each cell that was clipped, how much of its distance from the mean the rest of its row
+  // predicts, under models that were fitted to `clipped`. NaN for the other cells.
+  Matrix explained_shares(const Matrix& values, const Matrix& clipped) const;
 
  private:
   const Imputer& model_;
@@ -25,5 +25,9 @@ class Screen {
 
 // Moves the cells that are far out in their columns inward, so that they cannot bend a model.
 Matrix clipped(const Matrix& values);
+
+// The cells of small groups: several clipped cells of a column that are alike, and that the other
+// columns predict in part. A linear model cannot do better for them, yet they are not wild.
+std::vector<Index> minorities(const Matrix& values, const Matrix& shares, const Columns& columns);
 
 }  // namespace bayesmf::detail::imputer
