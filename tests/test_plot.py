@@ -1,11 +1,12 @@
 """Each plot draws the model's own numbers on the axes that it is given."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from command_line import planted
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.exceptions import NotFittedError
 
 import bayesmf
@@ -83,12 +84,12 @@ def test_scores_by_measurement(model, ax):
     assert_allclose(ax.collections[0].get_array(), np.arange(40))
 
 
-def test_outlier_map(model, ax):
+def test_outliers(model, ax):
     pixels = plot.outliers(model, DATA, ax=ax).images[0].get_array()
     assert_allclose(pixels.filled(np.nan), model.outlier_probability(DATA))
 
 
-def test_large_outlier_map_is_averaged(model, ax, monkeypatch):
+def test_outliers_of_a_large_matrix_are_averaged(model, ax, monkeypatch):
     monkeypatch.setattr(residuals, "_MAP_SHAPE", (10, 6))
     monkeypatch.setattr(residuals, "_BLOCK_CELLS", 90)
     tiles = model.outlier_probability(DATA).to_numpy().reshape(10, 4, 6, 2)
@@ -105,7 +106,7 @@ def test_every_plot_renders_for_every_model(name, kind):
     figure = Figure()
     functions = set(plot.__all__) - {"image", "ranks", "stability"}  # which take no model
     functions -= {"shares"} if name == "RobustMF" else set()
-    with_data = ("noise", "outliers", "scores", "shares", "feature_r2")
+    with_data = ("noise", "outlier_map", "outliers", "scores", "shares", "feature_r2")
     arguments = {"by_group": [np.arange(X.shape[0]) % 2, X], "series": [0, X]}
     for function, ax in zip(sorted(functions), figure.subplots(3, 4).flat, strict=False):
         data = [X] if function in with_data else arguments.get(function, [])
@@ -123,3 +124,35 @@ def test_mistakes(model, ax):
         plot.component(model, image_shape=(5, 5), ax=ax)
     with pytest.raises(ValueError, match="40 samples"):
         plot.scores(model, color=["a"], ax=ax)
+
+
+@pytest.mark.parametrize(
+    "kind", [bayesmf.RobustMF, bayesmf.BayesianNMF, bayesmf.CountNMF, bayesmf.IncrementalNMF]
+)
+def test_outlier_map_shows_the_diagnostics(kind, ax):
+    X = pd.DataFrame(np.random.default_rng(0).poisson(20 * TRUTH), TRUTH.index).astype(float)
+    model = kind(2, random_state=0).fit(X)
+    X.loc["s3"] = X.loc["s3"].to_numpy()[::-1] * 5
+    found = model.sample_diagnostics(X)
+    points = plot.outlier_map(model, X, ax=ax).collections[0]
+    assert_allclose(points.get_offsets(), found[["score_distance", "residual_distance"]])
+    colors = points.get_facecolors()
+    assert list((colors == colors[3]).all(axis=1)) == list(found["is_outlier"])
+    assert "s3" in [text.get_text() for text in ax.texts]
+
+
+@pytest.mark.parametrize("level", [0.6, 0.95, 0.99])
+def test_outlier_maps_limits_agree_with_the_p_values(level, ax):
+    X = bayesmf.datasets.make_low_rank(2200, 20, 3, noise="gaussian", random_state=0).X
+    model = bayesmf.RobustMF(3, random_state=0).fit(X[:200])
+    found = model.sample_diagnostics(X[200:], level)
+    vertical, horizontal = plot.outlier_map(model, X[200:], level=level, ax=ax).lines
+    assert vertical.get_xdata()[0] == pytest.approx(stats.chi2.ppf(level, 3))
+    total = found["score_distance"] + found["residual_distance"]
+    assert list(total > horizontal.get_ydata()[0] + 3) == list(found["is_outlier"])
+
+
+def test_a_model_without_scores_names_the_keyword(model, ax, tmp_path):
+    model.save(tmp_path / "model.npz", keep_scores=False)
+    with pytest.raises(ValueError, match="keep_scores"):
+        plot.scores(bayesmf.load(tmp_path / "model.npz"), ax=ax)

@@ -57,7 +57,7 @@ def test_names_the_worst_cell_and_the_command(out):
 def test_plots_show_the_labels_as_typed(out):
     sources = [pairs["src"] for tag, pairs in Page(out / "report.html").tags if tag == "img"]
     images = [ElementTree.fromstring(base64.b64decode(source.split(",")[1])) for source in sources]
-    assert len(images) == 10
+    assert len(images) == 12
     assert {*FEATURES, "_liver", "=lung"} <= {text for image in images for text in image.itertext()}
 
 

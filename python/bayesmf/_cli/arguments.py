@@ -52,6 +52,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252 or utf-16")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add("--na-values", metavar="WORD", help="more words or numbers that mean missing", **several)
+    add("--as-data", metavar="WORD", help="numbers like -999, or labels, that are data", **several)
     add("--drop", metavar="COLUMN", help="columns to leave out, by name or number", **several)
     add("--columns", metavar="PATTERN", help="keep only these, like 'LFQ intensity *'", **several)
     add(

@@ -40,6 +40,10 @@ def positive(text: str) -> float:
     return int(text) if int(text) > 0 else math.nan
 
 
+def on_or_off(text: str) -> float:
+    return {"on": True, "off": False}.get(text, math.nan)
+
+
 def address(text: str) -> str | float:
     return text if re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d+", text) else math.nan
 

@@ -26,7 +26,7 @@ _DESCRIPTIONS = {
     "components_high": "its upper end",
     "reconstruction": "the data as the model sees it: noise removed and missing values filled in",
     "outliers": "every outlying value, beside the fitted one",
-    "samples": "a row for each sample: its outliers, its errors and its annotations",
+    "samples": "a row for each sample: how unusual it is, its outliers and its annotations",
     "features": "a row for each feature, with figures of how well the model fits it",
     "summary": "the main figures and the settings, for programs",
     "model": "the model, for 'bayesmf apply' and for Python",

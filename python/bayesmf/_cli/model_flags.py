@@ -10,6 +10,7 @@ from .flag_values import (
     checked,
     grid,
     number_or_file,
+    on_or_off,
 )
 
 MODELS = {
@@ -41,7 +42,11 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"type": checked(int, "a whole number or 'auto'", "auto"), "metavar": "N"},
     ),
     "max_components": ("--max-rank", "most components to find (default: 50)", WHOLE),
-    "noise": ("--noise", "family of the noise", {"choices": _NOISES}),
+    "noise": (
+        "--noise",
+        "family of the noise (default: auto; with --inference map, gaussian)",
+        {"choices": _NOISES},
+    ),
     "asymmetry": (
         "--asymmetry",
         "skew of the noise, between 0 and 1; below 0.5 the right tail is heavier",
@@ -59,8 +64,19 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "scale": (
         "--scale",
-        "which of columns and rows get their own noise scale",
-        {"choices": ("auto", "global", "features", "both")},
+        "which of columns and rows get their own noise scale (default: auto; with --inference map, "
+        "global)",
+        {"choices": ("auto", "global", "features", "samples", "both")},
+    ),
+    "screen": (
+        "--screen",
+        "leave wild cells out of the fit (default: auto, which is on unless --noise is gaussian)",
+        {"type": checked(on_or_off, "'auto', 'on' or 'off'", "auto"), "metavar": "auto|on|off"},
+    ),
+    "trim": (
+        "--trim",
+        "largest share of samples, below 0.5, that may be foreign and so do not shape the fit",
+        NUMBER,
     ),
     "outlier_grid": (
         "--outlier-grid",

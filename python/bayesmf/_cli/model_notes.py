@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..io._matrix import is_labelled
+from ..io._numbers import is_number
 from ..io._options import ReadOptions
 from ..io._read import find_format
 from .job import Job
@@ -35,27 +36,35 @@ def _has_samples_in_columns(kind: str, options: ReadOptions) -> bool:
 
 
 def _naming_samples(job: Job) -> dict[str, tuple[str, ...]]:
-    """The reading options that may hold samples' names, and so are saved only with the data."""
+    """The reading options' words that may be samples' names, which are saved only with the data."""
     options, kind = job.options, find_format(job.arguments.file)[0]
-    if job.arguments.keep_data or not _has_samples_in_columns(kind, options):
+    if job.arguments.keep_data:
         return {}
-    are_patterns = all("*" in column for column in options.columns)
-    return {"drop": options.drop, **({} if are_patterns else {"columns": options.columns})}
+    labels = (word for word in options.as_data if not is_number(word))
+    found = {"as_data": tuple(label for label in labels if label not in job.matrix.features)}
+    if _has_samples_in_columns(kind, options):
+        are_patterns = all("*" in column for column in options.columns)
+        found |= {"drop": options.drop, "columns": () if are_patterns else options.columns}
+    return found
 
 
 def unsaved_flags(job: Job) -> list[str]:
     """The flags that ``apply`` needs besides the model to read the fitted file again."""
-    return [f"--{name}={word}" for name, words in _naming_samples(job).items() for word in words]
+    unsaved = _naming_samples(job).items()
+    return [f"--{name.replace('_', '-')}={word}" for name, words in unsaved for word in words]
 
 
 def save_model(job: Job, path: Path) -> None:
     """Without ``--keep-data``, neither the model nor its notes say anything of single samples."""
     arguments, features, keep = job.arguments, job.matrix.features, job.arguments.keep_data
+    reading = asdict(job.options)
+    for name, unsaved in _naming_samples(job).items():
+        reading[name] = [word for word in reading[name] if word not in unsaved]
     notes = {
         "command": arguments.command_line if keep else f"bayesmf {arguments.command}",
         "file": _file_identity(arguments.file),
         "format": find_format(arguments.file)[0],
-        "reading": asdict(job.options) | dict.fromkeys(_naming_samples(job), ()),
+        "reading": reading,
         "preprocessing": asdict(job.preprocessing),
         "features": list(features) if is_labelled(features) else None,
         "image_shape": job.matrix.image_shape,
@@ -86,6 +95,7 @@ def inherited_options(arguments: Namespace, notes: dict[str, Any]) -> ReadOption
     return replace(
         options,
         na_values=(*options.na_values, *earlier.na_values),
+        as_data=(*options.as_data, *earlier.as_data),
         optional_columns=tuple(name for name in optional if isinstance(name, str)),
         **{name: getattr(earlier, name) for name in unset},
     )

@@ -17,9 +17,11 @@ from .._results.features import (
     specificity,
 )
 from .._results.residuals import ResidualSummary, residual_unit
+from .._results.unusual import LEVEL, Unusual
 from ..plot._components import weight_name, weights_with_ends
 from ..plot._fit import draw_noise, draw_outliers
 from ..plot._style import component_title, percent
+from ..plot._unusual import draw_flagged, draw_outlier_map
 from . import figures
 from .annotations import feature_descriptions
 from .figures import Layout, figure
@@ -54,7 +56,12 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
 
 
 def write_report(
-    path: Path, job: Job, residuals: ResidualSummary, scores: np.ndarray, summary: dict[str, Any]
+    path: Path,
+    job: Job,
+    residuals: ResidualSummary,
+    unusual: Unusual,
+    scores: np.ndarray,
+    summary: dict[str, Any],
 ) -> None:
     model, samples, features = job.model, job.matrix.samples, job.matrix.features
     layout = Layout.of(job, scores)
@@ -65,7 +72,14 @@ def write_report(
         ),
         "noise": figure(partial(draw_noise, model=model, found=residuals)),
         "convergence": figure(partial(plot.convergence, model)),
+        "outlier_map": figure(
+            partial(draw_outlier_map, model=model, found=unusual.diagnostics, labels=samples),
+            (4.6, 4.0),
+        ),
     }
+    if unusual.flagged.size and not (job.matrix._image or layout.feature_image):
+        draw = partial(draw_flagged, found=unusual, samples=samples, features=features)
+        plots["flagged"] = figure(draw, (9.4, 2 + 0.14 * len(unusual.ranked)))
     if model.n_components_:
         plots["samples"] = figures.of_samples(job, layout, scores)
         plots["variance"] = figure(partial(plot.variance_explained, model), (4.6, 2.8))
@@ -79,6 +93,8 @@ def write_report(
         job=job,
         summary=summary,
         residuals=residuals,
+        unusual=unusual,
+        level=LEVEL,
         plots=plots,
         descriptions=feature_descriptions(job.matrix, job.options),
         layout=layout,
@@ -88,7 +104,7 @@ def write_report(
         is_r2_misleading=is_r2_misleading(summary),
         stable=STABLE,
         residual_unit=residual_unit(model),
-        has_gaps=np.isnan(residuals.outlier_map).any(),
+        has_gaps=np.isnan(residuals.probabilities).any(),
         outlier_share=outlier_share(summary),
         noise=NOISE_FAMILIES[model.noise_.family],
     )

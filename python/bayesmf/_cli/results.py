@@ -3,7 +3,8 @@
 import shlex
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,14 @@ from .._estimators.warnings import warn_of_empty
 from .._results.description import feature_properties, sample_properties
 from .._results.factors import score_deviations, score_means
 from .._results.residuals import (
+    CELL,
     Margin,
     ResidualSummary,
     blocks,
     has_std,
     row_slices,
 )
+from .._results.unusual import LEVEL, Unusual, p_values
 from .arguments import MAX_RECONSTRUCTION_CELLS
 from .folder import OutputFolder
 from .job import Job
@@ -28,6 +31,8 @@ from .pictures import Pictures, picture_names
 from .report import write_report
 from .summary import closing_lines, summarize, write_summary
 from .tables import BYTES_FOR_NUMBER, CsvFile, write_table
+
+_CELLS_AT_ONCE = 2**17
 
 
 def result_names(job: Job) -> list[str]:
@@ -65,15 +70,18 @@ def _tell_of_large_reconstruction(job: Job) -> None:
     job.console.note(f"reconstruction.csv is skipped, as it would take {size}. To get it, {cure}")
 
 
-def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
-    """Write whatever has a line for each sample or cell. Also return the scores."""
+def _write_rows(
+    job: Job, folder: Path, listed: IO[bytes]
+) -> tuple[ResidualSummary, Unusual, np.ndarray]:
+    """Write whatever has a line for each sample or cell. Also return the scores.
+
+    `listed` is an empty file in which the outliers can wait.
+    """
     matrix, undo, names = job.matrix, job.preprocessing.undo, job.component_names
     samples, features = matrix.samples, matrix.features
     record, rank = job.model._fitted.model, len(names)
     scores = CsvFile(folder / "scores.csv", ["sample", *names], samples)
     scores_std = CsvFile(folder / "scores_std.csv", ["sample", *names], samples)
-    header = ["sample", "feature", "observed", "fitted", "residual", "probability"]
-    outliers = CsvFile(folder / "outliers.csv", header, chain(samples, features))
     _tell_of_large_reconstruction(job)
     reconstruction = None
     if _wants_reconstruction(job):
@@ -81,6 +89,7 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     pictures = Pictures(folder, matrix, matrix._image) if matrix._image else None
 
     residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
+    unusual = Unusual(len(samples))
     all_scores = np.empty((len(samples), rank), job.model.components_.dtype)
     properties = []
     bar = tqdm(
@@ -91,16 +100,13 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
     )
     for block in blocks(job.model, job.X, training=job.is_fit, **job.sides):
         labels = samples[block.rows]
-        means = score_means(record, block.scores).astype(block.dtype)
+        means = score_means(record, block.scores).astype(block.table.dtype)
         spread = score_deviations(record, block.scores)
         scores.append([labels], means)
-        scores_std.append([labels], spread.astype(block.dtype))
+        scores_std.append([labels], spread.astype(block.table.dtype))
         cells = block.cells[block.cells["probability"] > residuals.threshold]
-        observed, fitted = undo(cells["observed"]), undo(cells["fitted"])
-        numbers = np.column_stack([observed, fitted, observed - fitted, cells["probability"]])
-        outliers.append(
-            [samples[cells["row"]], features[cells["column"]]], numbers.astype(matrix.values.dtype)
-        )
+        listed.write(cells.tobytes())
+        unusual.add(block, cells)
         if reconstruction:
             for part in row_slices(len(labels), len(features)):
                 reconstruction.append([labels[part]], undo(block.reconstruction(part)))
@@ -111,13 +117,34 @@ def _write_rows(job: Job, folder: Path) -> tuple[ResidualSummary, np.ndarray]:
         all_scores[block.rows] = means
         properties.append(sample_properties(job.model, block.scores))
     bar.close()
+    _write_outliers(folder / "outliers.csv", job, listed, unusual)
     if pictures:
         pictures.add_components(names, job.model.components_)
     own = {name: np.concatenate([part[name] for part in properties]) for name in properties[0]}
+    for name in "score_distance", "residual_distance", "p_value":
+        own[name] = unusual.diagnostics[name]
+    own["is_outlier"] = own["p_value"] < 1 - LEVEL
     _write_margin(
         folder / "samples.csv", samples, matrix.sample_annotations, residuals.samples, own
     )
-    return residuals, all_scores
+    return residuals, unusual, all_scores
+
+
+def _write_outliers(path: Path, job: Job, listed: IO[bytes], unusual: Unusual) -> None:
+    """A q-value depends on all cells, so the outliers have waited in `listed`, as CELL's bytes."""
+    samples, features, undo = job.matrix.samples, job.matrix.features, job.preprocessing.undo
+    header = ["sample", "feature", "observed", "fitted", "residual", "probability"]
+    table = CsvFile(path, [*header, "z", "p_value", "q_value"], chain(samples, features))
+    q_values = unusual.q_value_function()
+    listed.seek(0)
+    while (cells := np.frombuffer(listed.read(_CELLS_AT_ONCE * CELL.itemsize), CELL)).size:
+        observed, fitted, z = undo(cells["observed"]), undo(cells["fitted"]), cells["z"]
+        numbers = [observed, fitted, observed - fitted, cells["probability"]]
+        numbers += [z, p_values(z), q_values(z)]
+        table.append(
+            [samples[cells["row"]], features[cells["column"]]],
+            np.column_stack(numbers).astype(job.matrix.values.dtype),
+        )
 
 
 def _write_margin(
@@ -167,8 +194,8 @@ def write_results(job: Job, output: OutputFolder) -> None:
     """Write every file, and print the closing lines."""
     console = job.console
     with output.writing() as folder:
-        with console.listening_to_model():
-            residuals, all_scores = _write_rows(job, folder)
+        with console.listening_to_model(), TemporaryFile(dir=folder) as listed:
+            residuals, unusual, all_scores = _write_rows(job, folder, listed)
             if not job.is_fit:  # a fit has already warned about these rows
                 warn_of_empty(residuals.empty_rows)
         _write_columns(job, residuals, folder)
@@ -176,7 +203,7 @@ def write_results(job: Job, output: OutputFolder) -> None:
             save_model(job, folder / MODEL)
         summary = summarize(job, residuals, folder)
         console.progress("Drawing the report")
-        write_report(folder / REPORT, job, residuals, all_scores, summary)
+        write_report(folder / REPORT, job, residuals, unusual, all_scores, summary)
         write_summary(folder, summary)
     console.progress("")
     for line in closing_lines(job, summary):

@@ -70,9 +70,7 @@ def sample_properties(model: Any, scores: Factor) -> dict[str, np.ndarray]:
     record, rank, found = model._fitted.model, model.n_components_, {}
     if record["center"] == "both":
         # The rows' offsets are the coordinate after the features' offsets.
-        found["offset"] = (
-            scores["mean"][:, rank + 1] * record["components.mean"][:, rank + 1].mean()
-        )
+        found["offset"] = scores["mean"][:, rank + 1]
     if has_fractions(record):
         found["brightness"] = scores["mean"].sum(axis=1)
     if has_sample_scales(model):

@@ -14,10 +14,10 @@ class FeatureFit:
         # and in a unit that keeps their squares in range.
         self._origins, self._unit = np.zeros(n_features), 0.0
 
-    def add(self, block: Any) -> None:
-        """Take in a `residuals.ScoredRows`."""
-        columns, size = block.cells["column"], len(self._counts)
-        observed, fitted = block.cells["observed"], block.cells["fitted"]
+    def add(self, block: Any, kept: np.ndarray | slice = slice(None)) -> None:
+        """Take in a `residuals.ScoredRows`. Cells that are not `kept` count as missing."""
+        columns, size = block.cells["column"][kept], len(self._counts)
+        observed, fitted = block.cells["observed"][kept], block.cells["fitted"][kept]
         self._unit = self._unit or np.abs(observed).max(initial=0)
         unit = self._unit or 1.0
         if block.zeros is None:
@@ -27,9 +27,8 @@ class FeatureFit:
         self._sums += np.bincount(columns, offsets, size)
         self._squares += np.bincount(columns, offsets**2, size)
         self._errors += np.bincount(columns, ((observed - fitted) / unit) ** 2, size)
-        if block.zeros is None:
-            self._counts += np.bincount(columns, minlength=size)
-        else:
+        self._counts += np.bincount(columns, minlength=size)
+        if block.zeros is not None:
             self._add_zeros(block, unit)
 
     def _add_zeros(self, block: Any, unit: float) -> None:
@@ -45,7 +44,7 @@ class FeatureFit:
         squares -= np.bincount(block.cells["column"], (block.cells["fitted"] / unit) ** 2, size)
         squares -= np.bincount(stored.col[missing], (at_missing / unit) ** 2, size)
         self._errors += np.maximum(squares, 0)
-        self._counts += len(scores) - np.bincount(stored.col[missing], minlength=size)
+        self._counts += len(scores) - np.bincount(stored.col, minlength=size)
 
     @property
     def _spread(self) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
 from bayesmf._results.feature_fit import FeatureFit
-from bayesmf._results.rows import Query, filled, low_rank
+from bayesmf._results.rows import Query, diagnostics, filled, low_rank
 from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
 from bayesmf._sources.sides import at_cells
@@ -45,13 +45,21 @@ class ScoredRows:
     rows: slice
     scores: Factor
     cells: np.ndarray  # of CELL, for the observed cells in row order
-    dtype: np.dtype[Any]
+    table: Table
+    own_scores: Factor  # as new rows, which `scores` need not be
     empty_rows: int
-    zeros: Any = None  # the sparse rows, if what they do not store is zero
+
+    @property
+    def zeros(self) -> Any:
+        """The sparse rows, if what they do not store is zero."""
+        return self.table.values if self.table.implicit_zeros else None
+
+    def diagnostics(self) -> np.ndarray:
+        return diagnostics(self.query, self.table, self.own_scores)
 
     def reconstruction(self, part: slice = slice(None)) -> np.ndarray:
         """The low-rank part of these rows, or of `part` of them."""
-        return low_rank(self.query, rows_of(self.scores, part), None)[0].astype(self.dtype)
+        return low_rank(self.query, rows_of(self.scores, part), None)[0].astype(self.table.dtype)
 
 
 def has_feature_scales(model: Any) -> bool:
@@ -116,8 +124,7 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
     if scores["noise_scales"].size:
         cells["residual"] /= np.asarray(scores["noise_scales"])[rows, 0]
     cells = cells[~np.isnan(cells["probability"])]  # an infinite std leaves a cell out
-    zeros = table.values if table.implicit_zeros else None
-    return ScoredRows(query, place, scores, cells, table.dtype, empty_rows, zeros)
+    return ScoredRows(query, place, scores, cells, table, own, empty_rows)
 
 
 def blocks(model: Any, X: Any, training: bool = False, **sides: Any) -> Iterator[ScoredRows]:
@@ -185,8 +192,8 @@ class ResidualSummary:
     def add(self, block: ScoredRows) -> None:
         cells = block.cells
         self.empty_rows += block.empty_rows
-        self.feature_fit.add(block)
         is_outlier, sizes = cells["probability"] > self.threshold, np.abs(cells["residual"])
+        self.feature_fit.add(block, ~is_outlier)
         self.samples.add(cells["row"], is_outlier, cells)
         self.features.add(cells["column"], is_outlier, cells)
 
@@ -205,7 +212,7 @@ class ResidualSummary:
         np.add.at(self._map_counts.ravel(), bins, 1)
 
     @property
-    def outlier_map(self) -> np.ndarray:
+    def probabilities(self) -> np.ndarray:
         """Outlier probabilities, averaged over neighbouring cells if the matrix is large."""
         return self._map / np.where(self._map_counts, self._map_counts, np.nan)
 

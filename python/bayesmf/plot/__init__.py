@@ -5,6 +5,7 @@ from ._fit import convergence, feature_r2, noise, outliers, variance_explained
 from ._images import image
 from ._samples import by_group, scores, series, shares
 from ._trust import ranks, stability
+from ._unusual import outlier_map
 
 __all__ = [
     "by_group",
@@ -14,6 +15,7 @@ __all__ = [
     "image",
     "markers",
     "noise",
+    "outlier_map",
     "outliers",
     "ranks",
     "scores",

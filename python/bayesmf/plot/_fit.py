@@ -153,7 +153,7 @@ def outliers(model: Any, X: Any, *, ax: Axes | None = None, **sides: Any) -> Axe
 
 def draw_outliers(ax: Axes, found: ResidualSummary, samples: Any, features: Any) -> Axes:
     n_samples, n_features = found.shape
-    probabilities = found.outlier_map
+    probabilities = found.probabilities
     is_averaged = probabilities.shape != found.shape
     image = ax.imshow(
         probabilities,

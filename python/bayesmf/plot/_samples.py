@@ -54,7 +54,7 @@ def _scores_of(model: Any, X: Any, given: Any) -> np.ndarray:
             )
         return given
     if X is None and not hasattr(model, "scores_"):
-        raise ValueError(f"{type(model).__name__} keeps no training rows. Pass the rows as X.")
+        model._training_scores()  # raises the error that says why there are none
     return np.asarray(model.scores_ if X is None else model.transform(X))
 
 
@@ -100,7 +100,7 @@ def scores(
         x, y = values[:, first], values[:, second]
     ax.locator_params(nbins=6)
     if sample_names is not None:
-        _name_extremes(ax, x, y, sample_names)
+        name_extremes(ax, x, y, sample_names)
     size = float(np.clip(6000 / len(x), 2, 30))
     style: dict[str, Any] = {
         "s": size,
@@ -157,7 +157,7 @@ def _groups(labels: pd.Series) -> list[tuple[object, np.ndarray]]:
     return groups
 
 
-def _name_extremes(ax: Axes, x: np.ndarray, y: np.ndarray, names: Any) -> None:
+def name_extremes(ax: Axes, x: np.ndarray, y: np.ndarray, names: Any) -> None:
     """Name the samples that lie furthest out on each side, where the names do not collide."""
     require_length("sample_names", names, len(x), "samples")
     ax.margins(y=0.1)
