@@ -12,7 +12,7 @@ from benchmarks.harness import Row, Run, at_most, benchmark
 from benchmarks.held_out import NEAR_95, prediction_coverage
 from benchmarks.models import Matrix, describe_fit, robust_mf
 from benchmarks.report import listing
-from benchmarks.suite import task_of, tasks
+from benchmarks.suite import all_tasks, task_of, tasks
 
 
 def rms(values: Matrix) -> float:
@@ -42,6 +42,25 @@ def real_suite(run: Run) -> Iterator[Row]:
     yield Row("Absolute error over softImpute's, mean", absolute, at_most(0.88))
     yield Row("RMSE over softImpute's, mean", squared, at_most(0.98))
     yield Row("RMSE over the column means', worst", max(over_means), at_most(1.15))
+
+
+@benchmark
+def default_noise(run: Run) -> Iterator[Row]:
+    """The matrices of `real_suite`, the four `wide_matrices` and the five `cells_*` tables: the
+    held-out errors of `RobustMF()` over those of `noise="gaussian", scale="features"`. Means are
+    geometric.
+    """
+    ratios = []
+    for task in all_tasks(run):
+        model = robust_mf().fit(task.train)
+        plain = robust_mf(noise="gaussian", scale="features").fit(task.train)
+        ratios.append(task.errors(model.reconstruct()) / task.errors(plain.reconstruct()))
+        note = f"{listing([('absolute error', ratios[-1][0])])}; {describe_fit(model)}"
+        yield Row(f"{task.name}: RMSE", ratios[-1][1], note=note)
+    absolute, squared = gmean(ratios)
+    yield Row("RMSE, mean", squared, at_most(1.01))
+    yield Row("RMSE, worst", np.max(ratios, axis=0)[1], at_most(1.1))
+    yield Row("Absolute error, mean", absolute, at_most(0.99))
 
 
 @benchmark

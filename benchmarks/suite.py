@@ -1,4 +1,4 @@
-"""The real-data suite: fifteen matrices with a fifth of their cells hidden."""
+"""The real-data suite: matrices with a fifth of their cells hidden."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from benchmarks.models import Matrix, mean
 
 HIDDEN_SHARE = 0.2
 OTHER_MATRICES = ("gdsc_ic50", "leukemia_brunet38", "srbct_khan", "samson")
+CELL_TABLES = ("cells_bus", "cells_college", "cells_glass", "cells_philips", "cells_topgear")
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,13 @@ def tasks(run: Run, seed: int = 0) -> Iterator[Task]:
     yield task_of("digits", load_digits().data, most_cells, seed=seed)
     for name in OTHER_MATRICES:
         yield task_of(name, run.load(name)["X"], most_cells, seed=seed)
+
+
+def all_tasks(run: Run, seed: int = 0) -> Iterator[Task]:
+    """The fifteen, the four `wide_matrices`, and the `cells_*` tables as published."""
+    yield from tasks(run, seed)
+    most_cells = run.size(120_000, quick=3000)
+    for name, X in run.load("wide_matrices").items():
+        yield task_of(name, X, most_cells, seed=seed)
+    for name in CELL_TABLES:
+        yield task_of(name, run.load(name)["X"], most_cells, is_table=True, seed=seed)
