@@ -59,8 +59,8 @@ def test_the_python_blocks_run(page, tmp_path):
 
 
 def test_the_readme_works_as_written(tmp_path, monkeypatch):
-    (promised,) = re.findall(r"^print.*# (.*)", code_of(README, "python"), re.MULTILINE)
-    assert run_python(README, tmp_path).strip() == promised
+    promised = re.findall(r"^print.*# (.*)", code_of(README, "python"), re.MULTILINE)
+    assert run_python(README, tmp_path).splitlines() == promised != []
     monkeypatch.chdir(tmp_path)
     for arguments in re.findall(r"^bayesmf (.*)", code_of(README, "sh"), re.MULTILINE):
         assert run_rendered(*shlex.split(arguments)) == 0
