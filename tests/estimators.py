@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayesmf import BayesianNMF, CountNMF, IncrementalNMF, RobustMF
+from bayesmf import BayesianImputer, BayesianNMF, CountNMF, IncrementalNMF, RobustMF
 
 FAMILIES = ["gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"]
 
@@ -32,6 +32,8 @@ _VARIANTS = {
     "stream": (IncrementalNMF, {"warm_up": 30}),
     "stream-posterior": (IncrementalNMF, {"warm_up": 30, "update": "posterior"}),
 }
+# Of the shared tests, only test_contract.py runs these.
+CONTRACT_ONLY = {"robust-trimmed": (RobustMF, {"trim": 0.1}), "imputer": (BayesianImputer, {})}
 DEFAULTS = ["robust", "nmf", "stream"]
 VARIANTS = list(_VARIANTS)
 
@@ -56,7 +58,7 @@ def variants_but(*left_out):
 
 
 def make(name, **parameters):
-    estimator, own = _VARIANTS[name]
+    estimator, own = (_VARIANTS | CONTRACT_ONLY)[name]
     return estimator(**{"random_state": 0, **own, **parameters})
 
 

@@ -14,7 +14,6 @@ from estimators import (
     outputs,
     planted,
     rms,
-    variants_but,
     with_holes,
 )
 from scipy import sparse
@@ -137,28 +136,9 @@ def test_reordered_or_renamed_columns_are_an_error_that_names_them(name, labels)
             method(X[:, :11])
 
 
-@variants_but("robust-grid")
-def test_a_row_is_scored_the_same_in_any_company(name):
-    rough = X + 5 * np.isnan(with_holes(X, 0.03, seed=5))
-    rough[20:] = with_holes(rough[20:])
-    model = make(name).fit(rough)
-    whole = np.stack(model.transform(rough, return_std=True))
-    for rows in [0], [39], [3, 3, 17], np.arange(20), np.random.default_rng(0).permutation(40):
-        part = model.transform(rough[rows], return_std=True)
-        np.testing.assert_allclose(part, whole[:, rows], rtol=1e-7, atol=1e-9)
-
-
 def test_a_row_that_is_an_image_is_scored_the_same_in_any_company():
     rough = X + 5 * np.isnan(with_holes(X, 0.03, seed=5))
     model = RobustMF(outlier_grid=(3, 4), random_state=0).fit(rough)
     for method in model.transform, model.outlier_probability:
         alone = np.vstack([method(row[None]) for row in rough])
         np.testing.assert_allclose(alone, method(rough), rtol=1e-7, atol=1e-9)
-
-
-@variants_but("stream", "stream-posterior")
-def test_transform_is_close_to_the_fits_own_scores(name):
-    holed = with_holes(X)
-    model = make(name).fit(holed)
-    assert rms(model.reconstruct(holed) - model.reconstruct()) < 0.3 * NOISE
-    assert rms(model.transform(holed) - model.scores_) < 0.02 * rms(model.scores_)

@@ -12,7 +12,6 @@ import pytest
 from estimators import (
     assert_same,
     each_estimator,
-    each_variant,
     make,
     no_stray_warnings,
     outputs,
@@ -46,19 +45,6 @@ def contents(path):
 
 def rewrite(path, header, arrays, save=np.savez):
     save(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
-
-
-@each_variant
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_a_loaded_model_is_the_saved_one(name, dtype, path):
-    model = make(name).fit(X.astype(dtype))
-    loaded = reloaded(model, path)
-    assert type(loaded) is type(model)
-    assert loaded.get_params() == model.get_params()
-    assert loaded.components_.dtype == dtype
-    assert loaded.noise_.candidates == model.noise_.candidates
-    assert vars(loaded).keys() - {"notes_"} == vars(model).keys()
-    assert_same(outputs(loaded, X), outputs(model, X))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from estimators import (
     DEFAULTS,
     assert_same,
     each_estimator,
-    each_variant,
     make,
     no_stray_warnings,
     outputs,
@@ -27,13 +26,6 @@ import bayesmf
 pytestmark = no_stray_warnings
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and rlimits")
 X = with_holes(planted()[0])
-
-
-@each_variant
-def test_the_same_seed_gives_the_same_bits(name):
-    models = [make(name).fit(X.copy()) for _ in range(3)]
-    for model in models[1:]:
-        assert_same(outputs(model, X), outputs(models[0], X))
 
 
 @each_estimator

@@ -1,8 +1,5 @@
 """The estimators as citizens of scikit-learn."""
 
-import copy
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +7,6 @@ from estimators import (
     assert_same,
     each_continuous_estimator,
     each_estimator,
-    each_variant,
     make,
     no_stray_warnings,
     outputs,
@@ -63,14 +59,6 @@ def test_set_output_gives_labelled_scores(name):
         assert list(scores.columns) == list(model.get_feature_names_out()) == names
         assert scores.index.equals(frame.index)
     np.testing.assert_allclose(model.inverse_transform(scores), model.reconstruct(frame))
-
-
-@no_stray_warnings
-@each_variant
-def test_pickles_and_copies_give_the_same_results(name):
-    model = make(name).fit(HOLED)
-    for twin in pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
-        assert_same(outputs(twin, HOLED), outputs(model, HOLED))
 
 
 @no_stray_warnings

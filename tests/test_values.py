@@ -33,48 +33,6 @@ def replaced(where, value):
     return changed
 
 
-@each_continuous_variant
-@pytest.mark.parametrize(
-    ("dtype", "factor"),
-    [("float64", 1e-150), ("float64", 1e150), ("float32", 1e-30), ("float32", 1e30)],
-)
-def test_units_change_nothing(name, dtype, factor):
-    plain, scaled = X.astype(dtype), (factor * X).astype(dtype)
-    expected, model = make(name).fit(plain), make(name).fit(scaled)
-    assert model.n_components_ == expected.n_components_
-    assert_finite(model, scaled)
-    tolerance = 1e-6 if dtype == "float64" else 5e-2
-    mean, std = (part.astype(float) / factor for part in model.reconstruct(scaled, True))
-    expected_mean, expected_std = expected.reconstruct(plain, True)
-    assert rms(mean - expected_mean) <= tolerance * NOISE
-    assert rms(std - expected_std) <= tolerance * rms(expected_std)
-    assert model.noise_.std / factor == pytest.approx(expected.noise_.std, rel=tolerance)
-    shifted = model.score(scaled) + np.log(factor)
-    assert shifted == pytest.approx(expected.score(plain), abs=tolerance)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("value", [1e9, -999999])
-@pytest.mark.parametrize(
-    "name",
-    [
-        *(f"robust{end}" for end in ("", "-centered", "-scaled", "-grid")),
-        "nmf-auto",
-        *(
-            f"{model}-{family}"
-            for model in ("robust", "nmf")
-            for family in ("gaussian_mixture", "alamf", "asymmetric_laplace")
-        ),
-    ],
-)
-def test_one_wild_cell_is_flagged_and_barely_moves_a_robust_fit(name, value, dtype):
-    wild = replaced((7, 5), value).astype(dtype)
-    model = make(name).fit(wild)
-    assert rms(model.reconstruct() - TRUTH) < NOISE
-    assert rms(model.reconstruct(wild) - TRUTH) < NOISE
-    assert model.outlier_probability(wild)[7, 5] > 0.99
-
-
 DEGENERATE = {
     "no noise": TRUTH,
     "no noise, holes": with_holes(TRUTH),

@@ -25,8 +25,8 @@ from scipy import sparse
 
 pytestmark = no_stray_warnings
 X, TRUTH = planted()
-HOLED = with_holes(X)
-MISSING = np.isnan(HOLED)
+INCOMPLETE = with_holes(X)
+MISSING = np.isnan(INCOMPLETE)
 
 
 def objects(marker):
@@ -43,18 +43,18 @@ SPELLINGS = {
     "None in a frame": lambda: pd.DataFrame(objects(None)),
     "NA in an array": lambda: objects(np.array(pd.NA)),
     "NA in a frame": lambda: pd.DataFrame(objects(np.array(pd.NA))),
-    "nullable frame": lambda: pd.DataFrame(HOLED).astype("Float64"),
-    "sparse frame": lambda: pd.DataFrame(HOLED).astype(pd.SparseDtype(float, np.nan)),
+    "nullable frame": lambda: pd.DataFrame(INCOMPLETE).astype("Float64"),
+    "sparse frame": lambda: pd.DataFrame(INCOMPLETE).astype(pd.SparseDtype(float, np.nan)),
 }
 
 
 @each_estimator
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_every_spelling_of_a_hole_gives_the_same_fit(name, spelling):
+def test_every_spelling_of_a_missing_value_gives_the_same_fit(name, spelling):
     given = SPELLINGS[spelling]()
     model = make(name).fit(given)
     assert model.n_missing_ == MISSING.sum()
-    assert_same(outputs(model, given), outputs(make(name).fit(HOLED), HOLED))
+    assert_same(outputs(model, given), outputs(make(name).fit(INCOMPLETE), INCOMPLETE))
 
 
 @each_estimator
@@ -68,10 +68,10 @@ def test_a_mask_works_over_any_dtype(name, dtype):
 
 
 @each_continuous_variant
-def test_impute_fills_the_holes_and_leaves_the_rest(name):
-    given = HOLED.copy()
+def test_impute_fills_the_missing_values_and_leaves_the_rest(name):
+    given = INCOMPLETE.copy()
     filled = make(name).fit(given).impute(given)
-    np.testing.assert_array_equal(given, HOLED)
+    np.testing.assert_array_equal(given, INCOMPLETE)
     np.testing.assert_array_equal(filled[~MISSING], X[~MISSING])
     assert rms((filled - TRUTH)[MISSING]) < 2 * NOISE
 
@@ -113,7 +113,7 @@ def test_fit_transform_warns_of_an_empty_row_once(name):
 
 
 @each_estimator
-def test_a_matrix_of_holes_is_an_error(name):
+def test_a_matrix_of_missing_values_is_an_error(name):
     for empty in np.full_like(X, np.nan), sparse.csr_array(X.shape):
         with pytest.raises(ValueError, match="Every cell of X is missing"):
             make(name, unstored="missing").fit(empty)
