@@ -27,14 +27,14 @@ def intervals(run: Run) -> Iterator[Row]:
     for noise in ("gaussian", "outliers", "student_t", "exponential", "rayleigh"):
         of_truth, of_cells = [], []
         for seed in range(run.size(3, quick=1)):
-            full, holed = (
+            full, masked = (
                 make_low_rank(*shape, 4, noise=noise, missing=missing, random_state=seed)
                 for missing in (0, 0.3)
             )
-            model = robust_mf().fit(holed.X)
+            model = robust_mf().fit(masked.X)
             estimate, deviation = model.reconstruct(return_std=True)
             of_truth.append(mean(abs(estimate - full.truth) <= 1.96 * deviation))
-            of_cells.append(prediction_coverage(model, full.X, np.isnan(holed.X)))
+            of_cells.append(prediction_coverage(model, full.X, np.isnan(masked.X)))
         for what, shares in (("low-rank part", of_truth), ("held-out cells", of_cells)):
             spread = f"{min(shares):.3f} to {max(shares):.3f}"
             yield Row(f"{noise}: {what}", mean(shares), NEAR_95, spread)

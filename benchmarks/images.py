@@ -79,7 +79,7 @@ def faces(run: Run) -> Iterator[Row]:
 def corrupted_faces(run: Run) -> Iterator[Row]:
     """16 images of each face at 48 x 42, with 10% salt and pepper and some pixels missing.
     Relative error of `RobustMF(8, noise="alamf")` to the uncorrupted images. The target is that of
-    a rank-8 SVD, with holes filled once or repeatedly, whichever is better. In
+    a rank-8 SVD, with missing values filled once or repeatedly, whichever is better. In
     `corrupted_faces_*.png` the first line is uncorrupted; then come the input, our fit and the SVD
     at each level.
     """

@@ -176,7 +176,7 @@ def batch_effects(run: Run) -> Iterator[Row]:
 
 @benchmark
 def side_array_cost(run: Run) -> Iterator[Row]:
-    """An iteration on 2000 x 1000 of rank 10, over one with the same noise and 20% holes."""
+    """An iteration on 2000 x 1000 of rank 10, over one with the same noise and 20% missing."""
     rng = np.random.default_rng(0)
     truth = low_rank(rng, *run.size((2000, 1000), quick=(200, 100)), 10)
     for noise in "gaussian", "gaussian_mixture":
@@ -184,7 +184,7 @@ def side_array_cost(run: Run) -> Iterator[Row]:
         X = truth + rng.normal(0, 0.3, truth.shape) * (1 + 20 * wild)
         low = np.quantile(X, 0.2)
         cases: dict[str, tuple[Matrix, dict[str, Any]]] = {
-            "holes": (np.where(rng.random(X.shape) < 0.2, np.nan, X), {}),
+            "missing": (np.where(rng.random(X.shape) < 0.2, np.nan, X), {}),
             "std": (X, {"std": rng.uniform(0.25, 0.35, X.shape)}),
             "censored": (X.clip(low), {"censored": -1 * (low > X)}),
         }
@@ -197,4 +197,4 @@ def side_array_cost(run: Run) -> Iterator[Row]:
             3,
         )
         for name, most in ("std", 1.5), ("censored", 2.5):
-            yield ratio_row(f"{noise}: {name}", times[name], times["holes"], at_most(most))
+            yield ratio_row(f"{noise}: {name}", times[name], times["missing"], at_most(most))

@@ -26,11 +26,11 @@ def _silenced() -> Iterator[None]:
 
 
 def svd(X: Matrix, rank: int, refills: int = 20) -> Matrix:
-    """Truncated SVD. Holes get their column's mean, then `refills` times the last estimate."""
-    holes = np.isnan(X)
-    estimate = np.nansum(X, axis=0) / np.maximum(np.sum(~holes, axis=0), 1)
-    for _ in range(1 + refills if holes.any() else 1):
-        left, values, right = randomized_svd(np.where(holes, estimate, X), rank, random_state=0)
+    """Truncated SVD. Missing values get the column mean, then `refills` times the last estimate."""
+    missing = np.isnan(X)
+    estimate = np.nansum(X, axis=0) / np.maximum(np.sum(~missing, axis=0), 1)
+    for _ in range(1 + refills if missing.any() else 1):
+        left, values, right = randomized_svd(np.where(missing, estimate, X), rank, random_state=0)
         estimate = (left * values) @ right
     return estimate
 

@@ -112,7 +112,7 @@ def noise_sweep(run: Run) -> Iterator[Row]:
     """Squared error of `RobustMF()` over that of the best fixed family, at rank 4, on 400 x 60 and
     60 x 400 with 0, 30% and 60% missing, mean of 2 matrices each. The figure is the worst of the
     six layouts. Relative errors below 1e-3 tie. A factor stands clear when its singular value,
-    thinned by the holes, is 1.5 times the noise's largest.
+    thinned by the missing values, is 1.5 times the noise's largest.
     """
     right_ranks = []
     for noise in (*ADDITIVE_NOISES, "rounded", *NOISES_APART):

@@ -68,7 +68,7 @@ def _reach(deviations: np.ndarray, level: float) -> np.ndarray:
 
 
 def _to_totals(draws: np.ndarray, totals: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Draws that have these totals, scaled to those of the shapes."""
+    """Rescale draws, whose sums are `totals`, to have the same sums as `shapes`."""
     return draws * (shapes.sum(axis=1) / np.where(totals > 0, totals, np.inf))[..., None]
 
 

@@ -28,8 +28,8 @@ class Match:
 def _shapes(weights: np.ndarray, spread: np.ndarray, nonnegative: bool) -> np.ndarray:
     """Vectors whose inner products are similarities.
 
-    A component that the data do not support is its prior in every fit, which must not count as
-    coming back. So a non-negative one's length includes its deviations, and it resembles nothing.
+    A component that the data do not support equals its prior in every fit, and so would seem
+    stable. Counting a non-negative component's deviations in its length makes it match nothing.
     """
     if not nonnegative:
         return weights / lengths(weights)

@@ -46,7 +46,7 @@ def compare_ranks(
 ) -> pd.DataFrame:
     """Fit a model at each rank, and return its held-out error and its components' stability.
 
-    A good rank is the smallest whose error is near the least, and whose components all come back.
+    A good rank is the smallest whose error is near the least, and whose components are all stable.
     :func:`bayesmf.plot.ranks` draws the result.
 
     Parameters
@@ -136,7 +136,7 @@ def _split(model: Any, data: Data, rng: np.random.Generator) -> _Split:
         np.full(len(cells), absent) if side is None else np.asarray(side[rows, columns]).ravel()
         for side, absent in zip(data.matrix.sides.arrays(), (1.0, 0.0), strict=False)
     )
-    # Only exact cells can judge a prediction.
+    # Censored cells have no known value, so they cannot test a prediction.
     known = ~np.isnan(cells) & np.isfinite(std) & (censored == 0)
     known &= ~(cells <= limits[0][columns]) & ~(cells >= limits[1][columns])
     rows, columns, cells, std = rows[known], columns[known], cells[known], std[known]

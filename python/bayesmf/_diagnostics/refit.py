@@ -89,7 +89,7 @@ class Data:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """Those that go with `X`."""
+        """The keyword arguments of `fit` that go with `X`."""
         sides = zip(SIDES, self.matrix.sides.arrays(), strict=True)
         return {name: side for name, side in sides if side is not None} | self.other_keywords
 

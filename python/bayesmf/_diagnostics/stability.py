@@ -1,4 +1,4 @@
-"""Which components come back when the rows and the start change."""
+"""Which components are found again in fits to other rows and from other starts."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def stability(
     verbose: bool | None = None,
     **fit_params: Any,
 ) -> Stability:
-    """Find how often each component comes back, and intervals that allow for rotations.
+    """Measure how often refits find each component, and give intervals that allow for rotations.
 
     `components_std_` takes the scores and the other components as fixed. Here the model is fitted
     again, to random halves of the rows and from new starts, at the rank and with the kind of noise
@@ -145,7 +145,7 @@ def _scores_of(model: Any, data: Data) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sample_size(data: Data, rank: int) -> int:
-    """Use half of the rows: such fits vary about the whole fit as it does about the truth.
+    """Use half the rows: such fits differ from the full fit as much as it does from the truth.
 
     Bootstrap fits do too, but their repeated rows make noise look like structure.
     """

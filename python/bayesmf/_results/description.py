@@ -1,4 +1,4 @@
-"""What the commands say and write of a fitted model, so that they need not know its kind."""
+"""Descriptions of a fitted model of any kind, for the command line's messages and tables."""
 
 from typing import Any, NamedTuple
 

@@ -39,14 +39,14 @@ def noise_units(model: Any) -> np.ndarray:
 def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:
     """The components and their deviations, over each feature's noise unit.
 
-    Where features are in different units, the one with the largest numbers would otherwise lead.
+    Where features are in different units, the one with the largest numbers would rank first.
     """
     units = noise_units(model)
     return model.components_ / units, model.components_std_ / units
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:
-    """Euclidean lengths along the last axis, which is kept. Zeros get 1, to be divided by."""
+    """Euclidean lengths along the last axis, which is kept. A length of 0 becomes 1."""
     peaks = np.abs(vectors).max(axis=-1, keepdims=True, initial=0)
     scaled = vectors / np.where(peaks > 0, peaks, 1)  # squares of the raw values may overflow
     return np.where(peaks > 0, peaks * np.sqrt((scaled**2).sum(axis=-1, keepdims=True)), 1)
@@ -72,7 +72,7 @@ def specificity(model: Any) -> np.ndarray:
 
     With all components at one size, it is the feature's weight over the sum of that and its largest
     weight elsewhere. Each is taken at the unfavourable end of its 95% interval, so that a rare and
-    uncertain feature does not lead by chance.
+    uncertain feature does not rank first by chance.
     """
     weights, spread = relative_weights(model)
     weights = np.abs(weights)

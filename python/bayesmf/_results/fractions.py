@@ -12,7 +12,7 @@ def has_fractions(model: Record) -> bool:
 
 
 def fractions_of(products: Any) -> Any:
-    """A row of zeros, which only a point estimate can be, gets equal fractions."""
+    """Divide each row of scores by its sum. A row of zeros gets equal fractions."""
     products = products + (products.sum(axis=1, keepdims=True) == 0)
     return products / products.sum(axis=1, keepdims=True)
 

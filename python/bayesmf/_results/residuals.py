@@ -81,7 +81,7 @@ def scale_owners(model: Any) -> list[str]:
 
 
 def residual_unit(model: Any) -> str:
-    """The words for what residuals are divided by, to follow a name for them."""
+    """A phrase for labels, which says what the residuals have been divided by."""
     if model._comparable_unit:
         return f", {model._comparable_unit}"
     owners = " and the ".join(f"{owner}'s" for owner in scale_owners(model))

@@ -22,8 +22,8 @@ _LEAST_OWN_SHARE = 1e-6  # of a column's norm, that the earlier ones do not expl
 class Design:
     """How each covariate is coded. Text and categories get an indicator for each level.
 
-    As in R's model matrices, the first level is the baseline and has none, unless nothing else
-    gives the features a level of their own.
+    As in R's model matrices, the first level is the baseline and has none, unless the
+    model has no other intercept for each feature.
     """
 
     columns: list[str]
@@ -38,7 +38,7 @@ class Design:
 
     @property
     def names(self) -> list[str]:
-        """Of the coded columns."""
+        """The names of the coded columns."""
         return [
             name if level is None else f"{name}={level}"
             for name, levels, skip in zip(self.columns, self.levels, self.has_baseline, strict=True)

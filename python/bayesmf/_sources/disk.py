@@ -16,7 +16,8 @@ from bayesmf._sources.sides import Sides
 from bayesmf._sources.spool import Spool
 
 _CELLS_IN_BLOCK = 2**23
-# Each block pays for its own column statistics, and holds its rows' posteriors.
+# Small blocks waste time on sums for each column, and large ones need memory for their rows'
+# posteriors.
 _FEWEST_ROWS, _MOST_ROWS = 64, 2**15
 
 

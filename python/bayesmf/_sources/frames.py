@@ -43,7 +43,7 @@ def _other_frame(X: Any) -> Any:
 
 
 def named(X: Any) -> Named:
-    """Take X apart. Anything without names is its own values."""
+    """Split X into its values and labels. An input without labels is returned as the values."""
     if isinstance(X, Named):
         return X
     if is_frame(X):

@@ -107,7 +107,7 @@ def row_runs(shape: tuple[int, ...]) -> Iterator[slice]:
 
 @contextmanager
 def in_block(first_row: int) -> Iterator[None]:
-    """Say where a block lies, since the core counts rows from the top of what it is given."""
+    """Add a block's position to errors, since the core counts rows from the block's top."""
     try:
         yield
     except ValueError as error:
@@ -170,7 +170,7 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _with_nan(objects: np.ndarray) -> np.ndarray:
-    """Spell pandas' missing values as NaN. NumPy already reads None that way."""
+    """Turn pandas' missing values into NaN. NumPy already reads None that way."""
     pandas = sys.modules.get("pandas")
     return objects if pandas is None else np.where(pandas.isna(objects), np.nan, objects)
 

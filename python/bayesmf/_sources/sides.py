@@ -54,7 +54,8 @@ def is_series(given: object) -> bool:
 def aligned(given: Any, name: str, shape: tuple[int, int], rows: Any, columns: Any) -> Any:
     """`given` for each cell of a matrix with these labels: matched to them, and broadcast."""
     if is_series(given):
-        # Its labels tell which way it lies. Without any it lies along the columns, as in NumPy.
+        # A vector's labels say whether it has a value for each row or for each column. Without
+        # labels it has one for each column, as in NumPy.
         of_rows = rows is not None and len(given) > 1 and rows.isin(given.index).all()
         of_columns = columns is not None and columns.isin(given.index).all()
         given = given.to_frame() if of_rows and not of_columns else given.to_frame().T
@@ -82,7 +83,7 @@ def aligned(given: Any, name: str, shape: tuple[int, int], rows: Any, columns: A
 
 
 def _numbers(values: Any, name: str) -> Any:
-    """An array that is on disk, or lazy, stays so."""
+    """Convert to numbers, without loading an array that is on disk or lazy."""
     if is_frame(values):
         kinds = {dtype.kind for dtype in values.dtypes}
     else:

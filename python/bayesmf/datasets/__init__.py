@@ -211,7 +211,7 @@ def make_sparse(
         X.data += rng.normal(0, np.sqrt(3 * rank) / 4, X.nnz)
         return Problem(X, scores, components, None)
 
-    # Each factor throws a Poisson number of counts, choosing a row and a column for each.
+    # Each factor contributes a Poisson number of counts, each in a random row and column.
     row_chances = rng.dirichlet(np.full(n_samples, 0.2), rank)
     components = rng.dirichlet(np.full(n_features, 0.2), rank)
     mean_count = density * n_samples * n_features / rank
@@ -225,7 +225,7 @@ def make_sparse(
 
 
 def make_picture(*, missing: float = 0.2, random_state: _Seed = None) -> Problem:
-    """Return a 320 x 480 grey picture of woven cloth, with text over it and pixels knocked out.
+    """Return a 320 x 480 grey picture of woven cloth, with text over it and missing pixels.
 
     The truth has rank 8, and lies between 0 (black) and 1 (white). The text is white and marked in
     `outliers`, the other pixels have noise of deviation 0.01, and `missing` is the chance that a

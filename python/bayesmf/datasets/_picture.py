@@ -11,7 +11,7 @@ _SETT = ((0.1, 14), (0.9, 3), (0.1, 5), (0.45, 16), (0.2, 4), (0.45, 4), (1.0, 1
 
 _LINES = (
     "Real matrices have",
-    "holes, spikes and",
+    "missing values and",
     "scribbles. Nobody told",
     "the model where they",
     "are, or what the rank is.",

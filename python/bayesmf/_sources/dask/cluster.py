@@ -40,7 +40,7 @@ class _Rows:
 
 @dataclass(frozen=True)
 class _Step:
-    """How some rows were made: by a message from earlier ones, or from a checkpoint."""
+    """How some row posteriors arose: from earlier ones by a pass, or from a checkpoint."""
 
     entry: int  # in the log, of the message or of the first block's record
     inputs: tuple[int | None, ...] = ()  # the steps of the rows and the surrogate
@@ -57,7 +57,7 @@ def _require_same_release(client: Client) -> None:
 
 
 class ClusterExecutor:
-    """Rows are futures, with a note of how they were made."""
+    """Keeps row posteriors as futures, with the history from which to compute them again."""
 
     def __init__(
         self, matrix: Source, chunks: list[Any], read: ChunkReader, client: Client, threads: int
@@ -138,7 +138,7 @@ class ClusterExecutor:
         return found, dict(zip(blocks, futures, strict=False))
 
     def _surviving(self, attempt: Callable[[], T], *needed: _Rows | None) -> T:
-        """Make an attempt, and make it again with the rows restored if a worker is lost."""
+        """Call `attempt`. If a worker is lost, restore its row posteriors and call it again."""
         failures = 0
         while True:
             try:

@@ -44,7 +44,7 @@ class DaskMatrix:
         self.runs = [slice(*pair) for pair in pairwise(edges)]
 
     def with_sides(self, sides: Sides) -> DaskMatrix:
-        """The chunks of the result's array are Tables."""
+        """Return the matrix with its side data. Each chunk of its array is then a Table."""
         join, meta = dask.delayed(self.read.joined), np.empty((0, 0), self.dtype)
         other = copy(self)
         other.sides = sides

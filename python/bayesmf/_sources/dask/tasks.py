@@ -21,7 +21,7 @@ _FAN_IN = 8
 
 @dataclass(frozen=True)
 class ChunkReader:
-    """Makes a Table of a chunk, wherever that is."""
+    """Converts a chunk to a Table, in whichever process holds the chunk."""
 
     dtype: np.dtype[Any]
     unstored: str
