@@ -64,13 +64,13 @@ def test_brightness_that_varies_changes_no_shape(spread):
     assert np.corrcoef(model.brightness_, brightness)[0, 1] > 0.98
     product = model.brightness_[:, None] * (model.scores_ @ model.components_)
     assert_allclose(model.reconstruct(), product)
-    assert_allclose(model.reconstruct(data), product, atol=1e-3)
+    assert_allclose(model.reconstruct(data), product, atol=1e-4)
     assert_allclose(model.inverse_transform(model.scores_), model.scores_ @ model.components_)
 
 
 def test_a_far_brighter_row_keeps_its_fractions():
     model = fit(X)
-    assert_allclose(model.transform(X), model.scores_, atol=0.003)
+    assert_allclose(model.transform(X), model.scores_, atol=1e-4)
     assert_allclose(model.transform(5 * X), model.scores_, atol=0.02)
     assert rms(model.reconstruct(5 * X) - 5 * X) < 0.06
 
@@ -86,7 +86,7 @@ def test_holes_outliers_and_known_deviations():
     noisy = rng.normal(FRACTIONS @ SPECTRA, std)
     model = fit(noisy, std=std)
     assert error(model, SPECTRA) < 0.015
-    assert_allclose(model.transform(noisy, std=std), model.scores_, atol=0.003)
+    assert_allclose(model.transform(noisy, std=std), model.scores_, atol=1e-4)
 
 
 def test_the_learned_brightness_makes_up_for_a_missing_cell():
@@ -107,7 +107,7 @@ def test_known_components_stay_and_set_the_unit(n_known, unit):
     assert error(model, unit * SPECTRA) < 0.015 * unit
     assert_allclose(model.brightness_, 1 / unit, rtol=0.03)
     assert rms(model.scores_[:, order_of(model, unit * SPECTRA)] - FRACTIONS) < 0.015
-    assert_allclose(model.transform(X), model.scores_, atol=0.003)
+    assert_allclose(model.transform(X), model.scores_, atol=1e-4)
 
 
 def test_components_that_are_much_alike_get_exact_fractions_and_honest_deviations():

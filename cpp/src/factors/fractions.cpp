@@ -4,7 +4,9 @@
 // So the mode is found exactly, and the truncated Gaussians' sweeps begin there.
 #include "factors/fractions.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace bayesmf::detail {
 namespace {
@@ -24,6 +26,7 @@ double lane_of(const Lanes& pack, Index lane) {
 
 FractionKernel::FractionKernel(const ItemPrior& prior, Index order)
     : prior_(prior),
+      outer_(order),
       inner_(order),
       solver_(order),
       gram_(packed_size(order)),
@@ -34,6 +37,13 @@ FractionKernel::FractionKernel(const ItemPrior& prior, Index order)
   // did.
   prior_.effort.most_sweeps = prior.point() ? 0 : kSweepsFromMode;
   prior_.effort.least_gain = prior_.effort.least_share = 0.0;
+  // So few sweeps depend on the order of the coordinates, and a stored model has another order than
+  // its fit had. The prior's means give an order that is the same in both.
+  std::iota(outer_.begin(), outer_.end(), 0);
+  std::stable_sort(outer_.begin(), outer_.end(),
+                   [&](Index a, Index b) { return prior.mean[a] > prior.mean[b]; });
+  Matrix& sizes = prior_.brightness->sizes = Matrix(1, order);
+  for (Index k = 0; k < order; ++k) sizes[k] = prior.brightness->sizes[outer_[k]];
 }
 
 double FractionKernel::find_mode(Index lane) {
@@ -65,11 +75,13 @@ double FractionKernel::find_mode(Index lane) {
 void FractionKernel::solve(ItemPack& pack) {
   const Index n = pack.order;
   const Brightness& brightness = *prior_.brightness;
-  for (Index p = 0; p < packed_size(n); ++p) inner_.gram[p] = pack.gram_weight * pack.gram[p];
   for (Index k = 0; k < n; ++k) {
-    inner_.rhs[k] = pack.rhs_weight * pack.rhs[k];
-    inner_.prior_mean[k] = pack.prior_mean[k];
-    inner_.prior_precision[k] = pack.prior_precision[k];
+    const Index c = outer_[k];
+    for (Index l = 0; l <= k; ++l)
+      inner_.gram[packed(k, l)] = pack.gram_weight * pack.gram[packed(c, outer_[l])];
+    inner_.rhs[k] = pack.rhs_weight * pack.rhs[c];
+    inner_.prior_mean[k] = pack.prior_mean[c];
+    inner_.prior_precision[k] = pack.prior_precision[c];
   }
   Lanes precision{};
   for (Index lane = 0; lane < kItemsInPack; ++lane) lane_of(precision, lane) = find_mode(lane);
@@ -82,10 +94,11 @@ void FractionKernel::solve(ItemPack& pack) {
 
   Lanes excess = simd::splat(-1.0);
   for (Index k = 0; k < n; ++k) {
-    excess += brightness.sizes[k] * (pack.mean[k] = inner_.mean[k]);
+    const Index c = outer_[k];
+    excess += brightness.sizes[k] * (pack.mean[c] = inner_.mean[k]);
     // A known sum would pin each coordinate if the others stood still, but they can trade.
-    const Lanes own = pack.gram_weight * pack.gram[packed(k, k)] + pack.prior_precision[k];
-    pack.covariance[k] =
+    const Lanes own = pack.gram_weight * pack.gram[packed(c, c)] + pack.prior_precision[c];
+    pack.covariance[c] =
         inner_.covariance[k] * (1.0 + precision * square(brightness.sizes[k]) / own);
   }
   // The brightness's log density goes with the entropy, since both are summed over the items.

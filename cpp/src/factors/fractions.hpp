@@ -18,7 +18,8 @@ class FractionKernel {
   double find_mode(Index lane);
 
   ItemPrior prior_;
-  ItemPack inner_;  // the same items, with the brightness's prior in their equations
+  std::vector<Index> outer_;  // for each coordinate of `inner_`, that of the caller's items
+  ItemPack inner_;            // the same items, with the brightness's prior in their equations
   NonnegativeSolver solver_;
   std::vector<double> gram_, rhs_, mode_;
 };
