@@ -149,8 +149,10 @@ def test_an_offset_in_one_column_hides_neither_the_factors_nor_a_spike(name):
     offsets = 1.7e12 * (np.arange(N_COLUMNS) == WILD[1])  # a time in milliseconds
     centered = {"center": "features"} if expected.get_params().get("center", "") is None else {}
     X = table.X + offsets
-    assert table.distance(refilled(name, X, **centered) - offsets, filled(expected, table.X)) < 0.5
+    model = make(name, **centered).fit(X)
+    assert table.distance(filled(model, X) - offsets, filled(expected, table.X)) < 0.5
     if hasattr(expected, "outlier_probability"):
+        assert model.noise_.std == pytest.approx(NOISE, rel=0.1)
         X[WILD] += 20 * NOISE
         model = make(name, screen=True, **centered).fit(X)
         assert model.outlier_probability(X)[WILD] > 0.9

@@ -194,7 +194,11 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
 
   const double level = dot(p.medians, p.medians) / static_cast<double>(n);
   p.single_precision &= level < kLargestFloatLevel;
-  p.variance_floor = (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding()) * level;
+  // All columns share this floor, so one that is far from zero, such as a time, must not set it.
+  std::vector<double> sizes;
+  for (Index j = 0; j < n; ++j) sizes.push_back(std::abs(p.medians[j]));
+  p.variance_floor =
+      (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding() * median(sizes));
   p.resolution = resolution_of(values);
   p.coarse = level < kLargestFloatLevel && p.resolution > 1e-3 * common;
   if (!own_units) p.least_variance = square(p.resolution / common) / 12;
