@@ -143,7 +143,8 @@ def test_a_large_total_with_a_huge_std_does_not_decide_what_is_believed(tmp_path
     data = DATA.assign(total=100 * DATA.sum(axis=1))
     data.to_csv(tmp_path / "in.csv")
     (0 * data + 0.01).assign(total=1e5).to_csv(tmp_path / "std.csv")
-    flags = ["--model", "nmf", "--rank", 3, "--std", tmp_path / "std.csv"]
+    # Learned column scales differ by chance, by as much as a peak does from its neighbours.
+    flags = ["--model", "nmf", "--rank", 3, "--scale", "global", "--std", tmp_path / "std.csv"]
     assert run_rendered("fit", tmp_path / "in.csv", "-o", tmp_path / "out", *flags) == 0
     assert "not supported" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     heaviest = bayesmf.load(tmp_path / "out/model.npz").top_features(1)
