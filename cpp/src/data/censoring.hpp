@@ -6,7 +6,8 @@
 
 namespace bayesmf::detail {
 
-// What makes a cell censored, besides being marked so.
+// The rules that censor cells which the caller has not marked: detection limits, and a curve that
+// gives the chance that a small value is missing.
 struct Censoring {
   DetectionLimits limits;
   MissingCurve curve;

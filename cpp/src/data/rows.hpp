@@ -100,7 +100,7 @@ OwnedMatrix with_missing(const MatrixView& X, const Matrix& cells, Index first_r
 // columns x 1 groups as in Factor::groups.
 Matrix row_groups(const MatrixView& X, const Matrix& column_groups);
 
-// X itself if it is dense. `missing` is the value for the cells that are.
+// X itself if it is dense. Missing values are replaced by `missing`.
 OwnedMatrix as_dense(const MatrixView& X, double missing);
 
 // Lists of cells are matrices with these columns, in row-major order of the cells.

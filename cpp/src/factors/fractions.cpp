@@ -1,7 +1,8 @@
 // An item u has the brightness b = sizes . u, whose prior is Student's t about 1. That is a
 // Gaussian whose precision falls as b strays, so it adds a term of rank one to the item's
-// equations. Components of mixtures are often much alike, and sweeps from afar would hardly move.
-// So the mode is found exactly, and the truncated Gaussians' sweeps begin there.
+// equations. Components of mixtures are often much alike, and then updates of one coordinate at a
+// time converge very slowly. So the mode is found exactly, and the truncated Gaussians' sweeps
+// begin there.
 #include "factors/fractions.hpp"
 
 #include <algorithm>
@@ -33,8 +34,8 @@ FractionKernel::FractionKernel(const ItemPrior& prior, Index order)
       rhs_(order),
       mode_(order) {
   inner_.gram_weight = inner_.rhs_weight = simd::splat(1.0);
-  // The same number for every item, whatever it began from, so that new rows get what the fit's
-  // did.
+  // Every item gets the same number of sweeps from its mode, so that a row has the same scores in
+  // `transform` as in the fit.
   prior_.effort.most_sweeps = prior.point() ? 0 : kSweepsFromMode;
   prior_.effort.least_gain = prior_.effort.least_share = 0.0;
   // So few sweeps depend on the order of the coordinates, and a stored model has another order than
@@ -96,7 +97,8 @@ void FractionKernel::solve(ItemPack& pack) {
   for (Index k = 0; k < n; ++k) {
     const Index c = outer_[k];
     excess += brightness.sizes[k] * (pack.mean[c] = inner_.mean[k]);
-    // A known sum would pin each coordinate if the others stood still, but they can trade.
+    // The mean-field variance holds the other coordinates fixed, so a known sum makes it tiny. In
+    // truth one can rise as another falls, so take the sum's precision out again.
     const Lanes own = pack.gram_weight * pack.gram[packed(c, c)] + pack.prior_precision[c];
     pack.covariance[c] =
         inner_.covariance[k] * (1.0 + precision * square(brightness.sizes[k]) / own);

@@ -5,7 +5,7 @@ namespace bayesmf::detail {
 namespace {
 
 // Leaves L in pack.triangle, with the inverses of its diagonal. A fixed coordinate gets a zero
-// there, which cuts it loose from the others.
+// there, which decouples it from the others.
 void factorize(const ItemPrior& prior, ItemPack& pack) {
   Lanes* factor = pack.triangle.data();
   Lanes log_pivots{};

@@ -25,8 +25,9 @@ struct CellModel {
   Matrix column_floors;  // 1 x columns, or empty: and this too, before the rows' weights
   std::optional<OutlierGrid> grid;
   Matrix deviation_units;  // 1 x columns, if the cells have deviations: that of a cell of weight 1
-  // These two steady a start. Without the first it would fit only the few most precise cells, and
-  // without the second a column of censored cells could drift ever further beyond its limit.
+  // These two stabilise the first iterations. Without the first it would fit only the few most
+  // precise cells, and without the second a column of censored cells could drift ever further
+  // beyond its limit.
   double least_deviation = 0.0;  // in those units
   bool limits_are_exact = false;
   double missing_at_random = 0.0;  // the chance of that, for a cell under a soft limit
@@ -38,7 +39,7 @@ struct CellModel {
   void temper() { least_deviation = 1.0, limits_are_exact = true; }
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }
-  // The factor that all cells' weights lack.
+  // A factor common to all cells' weights, which the passes leave out.
   double precision() const { return cellwise() ? 1.0 : 2 * terms(0, term::quadratic); }
 
   // Unless cellwise, only the values and the weights are touched.

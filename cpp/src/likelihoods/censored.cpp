@@ -228,7 +228,8 @@ void weigh_with_sides(const CellModel& model, const Tile<T>& tile, const CellSid
       store(precisions + c, r);
       store(cells.values + c, clipped<T>(r * x));
       store(cells.mean + c, clipped<T>(r * load(cells.mean + c)));
-      // The floor stands for errors of the fit, which a precise cell feels the more.
+      // The floor stands for errors of the fit, which are larger in units of a precise cell's
+      // deviation.
       store(cells.variance + c,
             r * r * load(cells.variance + c) + simd::max(r * r - T(1), Pack<T>{}) * floor);
     } else {

@@ -120,8 +120,9 @@ double log_predictive(const std::vector<NoiseComponent>& components, double resi
 double log_outlier_odds(const std::vector<NoiseComponent>& components, double residual,
                         double variance) {
   const Densities d = densities(components, residual, variance);
-  // No model is right often enough to be surer than this. Beyond it the odds grow only as the
-  // squared error does, so that probabilities do not all round to 1, and still rank the cells.
+  // Log odds above this would claim more certainty than a model of real data deserves. Beyond it
+  // the odds grow only as the squared error does, so that probabilities do not all round to 1, and
+  // still rank the cells.
   constexpr double kSure = 7.0;
   const double odds = std::log(d.outliers / d.bulk);
   if (odds < kSure) return odds;

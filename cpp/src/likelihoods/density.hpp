@@ -26,8 +26,8 @@ double widest_deviation(const std::vector<NoiseComponent>& components);
 
 double noise_median(const std::vector<NoiseComponent>& components);
 
-// The log density of a residual that the fit's own variance blurs. Besides the outliers that the
-// fit met, any cell may be wild, so that no single one is impossible.
+// The log density of a residual, with the fit's own variance added to the noise's. It includes a
+// small heavy-tailed share for wild cells, so that no value has a density of zero.
 double log_predictive(const std::vector<NoiseComponent>& components, double residual,
                       double variance);
 

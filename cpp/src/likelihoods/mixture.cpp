@@ -145,9 +145,9 @@ std::optional<Mixture> simplified(const Mixture& mixture, double likeness,
   if (into != from) {
     const SufficientStatistics a = kept[into].sums, b = kept[from].sums;
     kept[into].sums = {a.count + b.count, a.mean + b.mean, a.square + b.square, a.root + b.root};
-    // A mixture's last two components are alike also when there is one outlier too few to part
-    // them. So the spare one gets a chance as a wide one, and goes if it stays empty. A
-    // Laplace component has heavy tails of its own.
+    // The last two components may be alike only because a few outliers have not yet separated them.
+    // So the spare one restarts as a wide component, and is removed if it stays empty. A Laplace
+    // component has heavy tails of its own.
     if (kept.size() == 2 && mixture.components.size() == 2 &&
         kept[into].kind != NoiseKind::asymmetric_laplace) {
       kept[from].sums = {1.0, 10 * a.mean / a.count, 100 * a.square / a.count,

@@ -53,8 +53,8 @@ inline ScaleSums scale_sums(const ScalePrior& prior, double weight, double cells
           (cells * log_squared + log_prior + std::log1p(-determined)) / 2};
 }
 
-// MacKay's fixed point for the prior that makes these weights likeliest. It is worth at least
-// `fewest` cells.
+// MacKay's fixed point for the prior that makes these weights likeliest. The prior carries at least
+// as much weight as `fewest` cells.
 inline ScalePrior learned_prior(const ScaleSums& sums, double fewest) {
   constexpr double kMost = 1e6;  // as good as one scale for all
   const double mean = sums.squares / sums.items;

@@ -39,7 +39,7 @@ struct Likelihood {
   // 1 x columns: from the data's units to weighted working units.
   Matrix gains() const;
   CellModel for_pass(bool single_precision) const;
-  // The ties' slack, in weighted units.
+  // ColumnUnits::tie_slack, in weighted units.
   Matrix slack() const;
   ScreenLimits screen_limits() const;
   // Those of these cells, in each column, that the screen has kept.
@@ -49,7 +49,7 @@ struct Likelihood {
   double bound(const CellSums& sums) const;
   double bound(double cells, double squared_error) const;
 
-  // These two learn the noise from the same.
+  // These two update the noise from those sums.
   void learn(const CellSums& sums) { noise = updated(noise, sums.components, prior); }
   void learn(double cells, double error) { noise = single_gaussian(cells, error, prior); }
   void lower_floors() { detail::lower_floors(scales, columns, bulk_variance()); }

@@ -62,14 +62,14 @@ class Selection {
       for (std::size_t g = 0; g < shifts.size(); ++g) move_thresholds(g, shifts[g]);
       log_width_.climb([&](double w) { return log_chance(w, log_share_.value); },
                        std::log(kSharpest), 3.0);
-      // A column's own threshold and chance could stand in for each other.
+      // A column's threshold and its chance of values missing at random are confounded.
       if (!shared) continue;
       log_share_.climb([&](double s) { return log_chance(log_width_.value, s); },
                        std::log(kLeastShare), -0.1);
     }
   }
 
-  // A threshold is an edge, whose place n cells tell to within 1 / n. So each costs log n.
+  // n cells locate a threshold to within 1 / n, so each threshold is penalised by log n, as in BIC.
   double evidence() const {
     double total = log_chance(log_width_.value, log_share_.value);
     for (const Column& c : columns_) {

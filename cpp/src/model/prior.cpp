@@ -27,9 +27,9 @@ double Prior::bound(const State& state, Side side) const {
   return sums.entropy - sums.penalty + log_normalizer(of_items(state, side), state.items(side));
 }
 
-// A dead point estimate is zero. A dead non-negative posterior is its half normal prior, whose
-// mean holds 2 / pi = 0.64 of its second moment. Either can come back to life, so a rank that was
-// given keeps them.
+// A factor is dead if the data do not support it. Its point estimate is then zero, and its
+// non-negative posterior is its half normal prior, whose mean holds 2 / pi = 0.64 of its second
+// moment. Either can recover, so a rank that was given keeps them.
 std::vector<double> Prior::relevance(const State& state, bool rank_is_given) const {
   constexpr double kDeadSquares = 1e-12, kDeadShare = 0.72;
   const FactorSums &u = state.row_sums, &v = state.column_sums;

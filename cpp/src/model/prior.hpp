@@ -110,7 +110,7 @@ void fields(RecordReader& reader, AnyPrior& prior);
 // The sum over `items` items of the log of the prior's normalising constant.
 double log_normalizer(const ItemPrior& prior, Index items);
 
-// Fewer items cannot tell a learned mean from their own values.
+// With fewer items, a learned mean would overfit them.
 inline constexpr Index kFewestForMean = 8;
 
 // A learned mean of the scores is this much less than their mean. That keeps the variance of a

@@ -172,7 +172,7 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
       spreads[j] = std::max(spreads[j], std::min(common, std::abs(p.medians[j])));
     p.constant.push_back(spreads[j] == 0 && p.n_observed[j] >= kFewestForSpread);
   }
-  // Without any other column, there is no typical noise for them to have.
+  // Constant columns are given the other columns' typical noise, so there must be others.
   if (std::count(p.constant.begin(), p.constant.end(), true) == n) p.constant.assign(n, false);
   shrink(spreads, columns, common);
   for (Index j = 0; j < n && own_units; ++j)

@@ -21,8 +21,9 @@ void rotate(State& state, int threads);
 // users expect, whatever the priors want.
 void center_fully(State& state, int threads);
 
-// The axes in which the scores' prior is diagonal are those of the centred scores, and a constant
-// factor is lopsided in them. Users get those of an SVD.
+// The axes in which the scores' prior is diagonal are those of the centred scores, in which a
+// constant factor has very unequal scores and loadings. This turns them to the axes of an uncentred
+// SVD, which users get.
 void to_singular_axes(State& state, int threads);
 
 // Keeps these free coordinates, in this order, and the offsets. -1 adds a coordinate of zeros.

@@ -10,8 +10,8 @@ namespace {
 // Heywood case). So for its spread, no column is quieter than this share of the median one.
 constexpr double kQuietest = 0.02;
 
-// The fewest cells that the priors are worth. Rows that may differ without limit lower the absolute
-// error of real tables a little, and raise the squared error much.
+// The least strength of the scales' priors, as a number of cells. Rows that may differ without
+// limit lower the absolute error of real tables a little, and raise the squared error much.
 constexpr double kColumnPriorCells = 1.0, kRowPriorCells = 4.0;
 
 }  // namespace

@@ -1,6 +1,7 @@
 // A coordinate that is fixed on one side can be mixed into that side's free ones, and the other
 // side can make up for it: a factor's scores take in some of a covariate, or a component some of a
-// known one. The cells cannot tell, so the priors decide how much, and how well that is known.
+// known one. The likelihood is the same either way, so the priors decide how much, and how well
+// that is known.
 #pragma once
 
 #include "model/state.hpp"

@@ -7,7 +7,7 @@
 
 namespace bayesmf::detail {
 
-// A value: nothing that it points to is ever changed, so a copy can go its own way.
+// A value: nothing that it points to is ever changed, so a copy is independent of the original.
 struct State {
   Coordinates coordinates;
   AnyPrior row_prior, column_prior;

@@ -64,7 +64,7 @@ Matrix column_groups(const Graph& graph, Index rows, Index rank) {
                      [&](Index a, Index b) { return graph[a].size() < graph[b].size(); });
     std::vector<Index> members;
     const double cells = grow_group(graph, rows, *seed, rank, taken, members);
-    // Where cells are too few for anything to grow, the variances are wide anyway.
+    // If so few cells are observed that no group forms, the variances are wide anyway.
     if (cells <= std::max(kSmallestGroup * all_cells, 2.0 * rank * graph[*seed].size())) continue;
     ++groups;
     for (const Index member : members) {

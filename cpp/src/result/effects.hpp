@@ -1,5 +1,5 @@
-// What a result says of known components and covariates. Their deviations include the doubt about
-// how much of them the learned factors have taken in, which no single row or column shows.
+// What a result says of known components and covariates. Their deviations include the uncertainty
+// about how much of them the learned factors have absorbed, which no single row or column shows.
 #pragma once
 
 #include "model/state.hpp"

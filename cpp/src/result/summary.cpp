@@ -132,7 +132,7 @@ Noise reported_noise(const Likelihood& likelihood, const Matrix& feature_units) 
           Matrix(1, 0)};
 }
 
-// The caller's covariates are not centred, so the offsets give back what they took of them.
+// The caller's covariates are not centred, so subtract the effects of their means from the offsets.
 void uncenter_covariates(const Coordinates& coordinates, Posterior& posterior, Matrix& score_map,
                          int threads) {
   if (coordinates.n_offsets() == 0 || coordinates.n_covariates() == 0) return;

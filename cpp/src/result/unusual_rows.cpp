@@ -31,7 +31,7 @@ Matrix row_quantiles(const Matrix& distances) {
   }
   Matrix quantiles(1, std::size(kTails));
   for (Index q = 0; q < quantiles.size(); ++q) quantiles[q] = quantile(values, 1 - kTails[q]);
-  // Rows are never more alike than chance makes them.
+  // Keep the quantiles at least as far apart as those of a standard Gaussian.
   for (Index q = 1; q < quantiles.size(); ++q) {
     const double step = gaussian_quantile(kTails[q - 1]) - gaussian_quantile(kTails[q]);
     quantiles[q] = std::max(quantiles[q], quantiles[q - 1] + step);

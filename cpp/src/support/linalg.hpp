@@ -34,11 +34,12 @@ Matrix selection(Index order, const std::vector<Index>& kept);
 Matrix pack_symmetric(const Matrix& a);                     // 1 x packed_size(order)
 Matrix unpack_symmetric(const double* cells, Index order);  // order x order
 
-// These two take a positive semi-definite matrix, and lift it just clear of singularity.
+// These two take a positive semi-definite matrix, and add just enough to its diagonal to make it
+// non-singular.
 Matrix cholesky(const Matrix& a);
 Matrix solve_positive(const Matrix& a, const Matrix& b);
 
-// The inverse of a square matrix, lifted just clear of singularity.
+// The inverse of a square matrix, which is first regularised just enough to be non-singular.
 Matrix inverse_of(const Matrix& square);
 
 // A = left diag(values) right', with the values in decreasing order.

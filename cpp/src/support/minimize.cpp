@@ -64,7 +64,7 @@ Matrix minimize(const Objective& objective, Matrix point, const Descent& limits)
       secants.push_front(secant);
       if (secants.size() > kMemory) secants.pop_back();
     } else {
-      secants.clear();  // the function is concave here, and the old curvatures would only brake
+      secants.clear();  // the function is concave here, so the old curvatures would shorten steps
     }
     idle = value - next_value < limits.least_gain ? idle + 1 : 0;
     point = next, gradient = next_gradient, value = next_value;

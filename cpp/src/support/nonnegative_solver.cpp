@@ -9,7 +9,8 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr double kRounding = 1e-13;
-// Exchanges of whole blocks that may fail to help, before single ones, which cannot cycle.
+// After this many exchanges of whole blocks have failed to help, exchange one coordinate at a time,
+// which cannot cycle.
 constexpr int kBlockTries = 3;
 
 }  // namespace

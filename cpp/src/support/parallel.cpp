@@ -1,7 +1,8 @@
-// OpenMP makes the threads, and says how many there are and where they run. The waiting is our own.
-// OpenMP's runtimes spin for milliseconds at barriers and between parallel regions, which takes the
-// core from the very thread that is waited for when processes share cores, and a library cannot
-// turn that off. So the workers stay in one long region, where they yield and then sleep.
+// OpenMP makes the threads, and says how many there are and where they run. But we implement the
+// waiting ourselves. OpenMP's runtimes spin for milliseconds at barriers and between parallel
+// regions, which takes the core from the very thread that is waited for when processes share cores,
+// and a library cannot turn that off. So the workers stay in one long region, where they yield and
+// then sleep.
 #include "support/parallel.hpp"
 
 #include <algorithm>
@@ -59,7 +60,8 @@ class alignas(64) Signal {
   std::condition_variable raised_;
 };
 
-// Dying factors and far components decay through the subnormal numbers, which are slow on x86.
+// Factors and noise components that are vanishing pass through the subnormal numbers, which are
+// slow on x86.
 struct FlushSubnormals {
 #ifdef __SSE2__
   FlushSubnormals() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
@@ -93,8 +95,8 @@ class Barrier {
 #ifdef _OPENMP
 namespace {
 
-// The workers of one calling thread. The caller is rank 0 of each team. A sleeping host thread is
-// rank 0 of the OpenMP region in its stead, so that the caller is free between teams.
+// The workers of one calling thread. The caller is rank 0 of each team. A sleeping host thread
+// takes its place as rank 0 of the OpenMP region, so that the caller is free between teams.
 class Pool {
  public:
   explicit Pool(int threads) : starts_(threads), host_([this] { host(); }) { ready_.wait_past(0); }

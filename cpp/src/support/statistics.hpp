@@ -26,16 +26,16 @@ struct Estimate {
 // The mean of a[i] - b[i].
 Estimate paired_difference(const std::vector<double>& a, const std::vector<double>& b);
 
-// The share of the values' variance that lies between their groups, and its standard error were
-// there none.
+// The share of the values' variance that lies between their groups, and the standard error of that
+// share if the groups do not differ.
 Estimate intraclass_correlation(const std::vector<double>& values,
                                 const std::vector<Index>& groups);
 
 // The values less the means of their groups.
 std::vector<double> within_groups(std::vector<double> values, const std::vector<Index>& groups);
 
-// The third moment over its standard error: of the middle of the values or of nearly all, whichever
-// is the clearer.
+// The third moment over its standard error: a test of skewness. It uses the central values or
+// nearly all of them, whichever gives the stronger evidence.
 double skew_of(std::vector<double> values);
 
 }  // namespace bayesmf::detail

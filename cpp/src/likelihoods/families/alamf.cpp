@@ -46,8 +46,9 @@ void update_alamf(Component& component, const Gamma& prior) {
   const auto latent_given = [&](const InverseScale& y) {
     return gig_moments(order, c * y.second_moment * t.square, b);
   };
-  // Alternating q(y) and q(z) creeps along the ridge of constant y^2 z, so find their fixed point
-  // directly. The first guess matches the residuals' mean, where that has tau's sign.
+  // The data fix little but y^2 z, and alternating q(y) and q(z) converges very slowly, so find
+  // their fixed point directly. The first guess matches the residuals' mean, where that has tau's
+  // sign.
   const double matching = square(d * d) * t.square * t.count / (c * square(d * t.mean) + 1e-300);
   const double guess = d == 0 ? 1.0 : std::clamp(d * t.mean > 0 ? matching : b, 1e-3, 1 + b);
   const InverseScale y = scale_given(downward_crossing(
@@ -67,7 +68,7 @@ void update_alamf(Component& component, const Gamma& prior) {
 }
 
 Family alamf_family() {
-  // The latent scale makes up for all of tau but its side of 0.5.
+  // The latent scale compensates for tau, so all that matters is whether tau is above or below 0.5.
   const auto candidates = [](const NoiseClues& clues) {
     std::vector<NoiseRecipe> recipes;
     if (clues.named) recipes.push_back({{}, clues.asymmetry.value_or(0.5), false, clues.size});
