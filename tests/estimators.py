@@ -9,7 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayesmf import BayesianImputer, BayesianNMF, CountNMF, IncrementalNMF, RobustMF
+from bayesmf import (
+    BayesianImputer,
+    BayesianNMF,
+    CountNMF,
+    IncrementalNMF,
+    IncrementalRobustMF,
+    RobustMF,
+)
 
 FAMILIES = ["gaussian", "gaussian_mixture", "alamf", "asymmetric_laplace"]
 
@@ -33,7 +40,11 @@ _VARIANTS = {
     "stream-posterior": (IncrementalNMF, {"warm_up": 30, "update": "posterior"}),
 }
 # Of the shared tests, only test_contract.py runs these.
-CONTRACT_ONLY = {"robust-trimmed": (RobustMF, {"trim": 0.1}), "imputer": (BayesianImputer, {})}
+CONTRACT_ONLY = {
+    "online": (IncrementalRobustMF, {"warm_up": 30}),
+    "robust-trimmed": (RobustMF, {"trim": 0.1}),
+    "imputer": (BayesianImputer, {}),
+}
 DEFAULTS = ["robust", "nmf", "stream"]
 VARIANTS = list(_VARIANTS)
 

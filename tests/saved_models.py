@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 from estimators import outputs, planted, with_holes
 
-from bayesmf import BayesianImputer, BayesianNMF, CountNMF, IncrementalNMF, RobustMF
+from bayesmf import (
+    BayesianImputer,
+    BayesianNMF,
+    CountNMF,
+    IncrementalNMF,
+    IncrementalRobustMF,
+    RobustMF,
+)
 from bayesmf._storage import model_file
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -39,6 +46,12 @@ def fitted_models():
     yield "counts", CountNMF(dispersion=0.05, random_state=0).fit(counts[:60]), counts[60:]
     stream = IncrementalNMF(warm_up=30, random_state=0)
     yield "stream", stream.partial_fit(plain[:40]).partial_fit(plain[40:60]), plain[60:]
+    for name, options in (
+        ("robust-stream", {"noise": "gaussian_mixture", "scale": "both"}),
+        ("video-stream", {"outlier_grid": (3, 4)}),
+    ):
+        stream = IncrementalRobustMF(warm_up=30, random_state=0, **options)
+        yield name, stream.partial_fit(spiked[:40]).partial_fit(spiked[40:60]), spiked[60:]
 
 
 def fitted_imputer():

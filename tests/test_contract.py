@@ -28,6 +28,7 @@ import bayesmf
 
 pytestmark = no_stray_warnings
 NAMES = [*VARIANTS, *CONTRACT_ONLY]
+STREAMS = "stream_", "online"
 N_ROWS, N_COLUMNS = 80, 24
 WILD = 7, 5  # the place of the wild cell
 
@@ -128,7 +129,7 @@ def test_the_unit_of_the_table_changes_nothing(name, dtype, extreme, tolerance):
 
 @every(
     counts_="Counts have no unit.",
-    stream_="A stream has one scale of noise for all columns.",
+    stream_posterior="TG-INMF has one scale of noise for all columns.",
     robust_global="It was told that all columns have the same noise.",
     robust_centered="A row's offset is the same number in every column.",
     nmf_map="Unless it is given `scale`, it has one scale of noise for all columns.",
@@ -168,7 +169,11 @@ def change_from_shuffling(name, axis):
     return table.distance(found, filled(model, table.X))
 
 
-@every(stream_="A stream learns from the rows in their order, and its first rows count most.")
+@every(
+    **dict.fromkeys(
+        STREAMS, "A stream learns from the rows in their order, and its first rows count most."
+    )
+)
 def test_the_order_of_the_rows_does_not_matter(name):
     assert change_from_shuffling(name, 0) < 0.3
 
@@ -211,7 +216,10 @@ def test_a_row_gets_the_same_answers_alone_and_in_any_batch(name):
             assert_allclose(part, whole[key][rows], rtol=1e-6, atol=1e-8, err_msg=key)
 
 
-@every(stream_="A stream keeps no rows.", imputer="It fills its training rows as new ones.")
+@every(
+    **dict.fromkeys(STREAMS, "A stream keeps no rows."),
+    imputer="It fills its training rows as new ones.",
+)
 def test_a_training_row_gets_the_scores_that_it_had_in_the_fit(name):
     table, model = fitted(name)
     assert table.distance(model.reconstruct(table.X), model.reconstruct()) < 0.1

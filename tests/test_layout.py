@@ -52,8 +52,8 @@ def test_few_files_lie_directly_in_the_package():
 
 def test_the_cores_folders_include_one_way():
     source = Path(__file__).parents[1] / "cpp" / "src"
-    layers = """support special data kernels factors likelihoods passes model priors result fit
-        methods apply stream impute"""
+    layers = """support special data kernels factors likelihoods passes model priors result online
+        fit methods apply stream impute"""
     level = {name: place for place, name in enumerate(layers.split())} | {"bayesmf": -1}
     upward = [
         (path.name, folder)

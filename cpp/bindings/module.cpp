@@ -166,10 +166,10 @@ void bind_stream(py::module_& module) {
       .def("after",
            [](const Stream& stream, const py::object& X, const py::dict& settings) {
              const MatrixView view = view_of(X);
-             const auto options = from_dict<StreamOptions>(settings);
+             const auto options = from_dict<detail::StreamSettings>(settings);
              const Callbacks callbacks = callbacks_of(py::none());
              return Stream{without_gil(
-                 [&] { return partial_fit(stream.posterior, view, options, callbacks); })};
+                 [&] { return learn_batch(stream.posterior, view, options, callbacks); })};
            })
       .def("model", [](const Stream& stream) { return dict_of<Posterior>(stream.posterior); })
       .def("memory", [](const Stream& stream) {

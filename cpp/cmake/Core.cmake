@@ -11,7 +11,7 @@ file(GLOB_RECURSE BAYESMF_COMMON_SOURCES CONFIGURE_DEPENDS ${source_dir}/*.cpp)
 set(BAYESMF_KERNEL_SOURCES
     factors/descent.cpp factors/factor.cpp factors/gaussian.cpp factors/solver.cpp factors/standard_tail.cpp
     factors/fractions.cpp factors/truncated_gaussian.cpp likelihoods/cells.cpp passes/inspect.cpp likelihoods/censored.cpp passes/sweep.cpp
-    passes/row_screen.cpp passes/screen.cpp
+    passes/row_screen.cpp passes/screen.cpp online/foreground.cpp
     support/linalg.cpp kernels/tile_product.cpp
     factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp
     impute/conditional.cpp impute/neighbours.cpp impute/screening.cpp impute/series.cpp impute/periods.cpp)

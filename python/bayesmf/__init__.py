@@ -14,6 +14,7 @@ if _TYPE_CHECKING:
     from bayesmf._estimators.counts import CountNMF
     from bayesmf._estimators.imputer import BayesianImputer
     from bayesmf._estimators.incremental import IncrementalNMF
+    from bayesmf._estimators.incremental_robust import IncrementalRobustMF
     from bayesmf._estimators.load import load
     from bayesmf._estimators.nmf import BayesianNMF
     from bayesmf._estimators.progress import Progress
@@ -27,6 +28,7 @@ __all__ = [
     "BayesianNMF",
     "CountNMF",
     "IncrementalNMF",
+    "IncrementalRobustMF",
     "Noise",
     "NoiseCandidate",
     "Progress",

@@ -11,6 +11,7 @@ _HOMES = {
     "CountNMF": "_estimators.counts",
     "Fitted": "_results.factors",  # not public, but in every pickle of a fitted estimator
     "IncrementalNMF": "_estimators.incremental",
+    "IncrementalRobustMF": "_estimators.incremental_robust",
     "Noise": "_results.noise",
     "NoiseCandidate": "_results.noise",
     "Progress": "_estimators.progress",

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "apply/foreground.hpp"
 #include "data/censoring.hpp"
 #include "factors/factor.hpp"
 #include "model/checks.hpp"
@@ -16,7 +17,9 @@ namespace {
 const Answers& answers_of(const Posterior& model) {
   static const Answers measured{measured_scores, measured_densities, measured_interval,
                                 measured_verdicts, measured_distances};
-  return model.counts ? kCountAnswers : measured;
+  static const Answers of_frames{frame_scores, measured_densities, measured_interval,
+                                 frame_verdicts, measured_distances};
+  return model.counts ? kCountAnswers : has_foreground(model) ? of_frames : measured;
 }
 
 Observations checked_cells(const Posterior& model, const MatrixView& X, const SideData& sides) {

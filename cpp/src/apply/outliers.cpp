@@ -16,7 +16,8 @@ namespace {
 using namespace detail;
 
 // As in the fit, each neighbour gives its side one nat.
-Matrix with_neighbours(const Matrix& odds, const OutlierGrid& layout) {
+Matrix with_neighbours(const Matrix& odds, OutlierGrid layout) {
+  if (!layout.whole_matrix) layout.height = odds.columns() / layout.width;
   constexpr int kBulk = 1, kOutlier = 2, kRounds = 3;
   const Shape shape{odds.rows(), odds.columns()};
   Matrix result = odds.clone(), labels(1, odds.columns());

@@ -93,7 +93,8 @@ void check_prior(const TruncatedPrior& prior, const std::string& prefix, Index i
 
 void check_grid(const std::optional<OutlierGrid>& grid, Index columns) {
   if (!grid || grid->whole_matrix) return;
-  require(grid->height > 0 && grid->width > 0 && 1.0 * grid->height * grid->width == columns,
+  const double pixels = 1.0 * grid->height * grid->width;  // of each of one or three planes
+  require(grid->height > 0 && grid->width > 0 && (pixels == columns || 3 * pixels == columns),
           "outlier_grid is ", grid->height, " x ", grid->width, ", but each row has ", columns,
           " cells. Give the height and the width of the image that a row holds.");
 }

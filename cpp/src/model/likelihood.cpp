@@ -17,6 +17,8 @@ CellModel Likelihood::for_pass(bool single_precision) const {
   model.floor = columns.variance_floor + annealing.variance;
   model.column_floors = scales.floors;
   if (noise.components.size() > 1) model.grid = grid;
+  // To a pass, the planes of a colour image are one tall image.
+  if (model.grid && !grid->whole_matrix) model.grid->height = columns.units.size() / grid->width;
   model.deviation_units = columns.deviation_units;
   model.missing_at_random = censoring.curve.random_share;
   model.pull = screening.pull;

@@ -1,55 +1,51 @@
-// All that a stream remembers. The names are part of the model file's format.
+// What a stream is told, and all that it remembers. The names in its memory are part of the model
+// file's format.
 #pragma once
 
-#include "factors/factor.hpp"
+#include "bayesmf/stream.hpp"
+#include "online/running_model.hpp"
 #include "stream/kept_rows.hpp"
 
 namespace bayesmf::detail {
 
-// What some rows tell of the components, in working units.
-struct Evidence {
-  Matrix
-      gram;    // the sum of E[u u'], packed: one row, or one for each column once cells are missing
-  Matrix rhs;  // columns x rank: of x E[u]
-  Matrix energy;  // 1 x columns: of x^2
-  FactorSums scores;
-  double rows = 0.0;
-  double cells = 0.0;
+// The options of either kind of stream.
+struct StreamSettings : StreamOptions {
+  std::optional<NoiseFamily> noise;
+  std::optional<Scale> scale;
+  bool nonnegative = true;
+  std::optional<OutlierGrid> outlier_grid;
+  bool fades = false;            // earlier rows lose weight row by row, besides `forgetting`
+  bool warm_up_by_size = false;  // and not by `warm_up`
 };
-BAYESMF_RECORD(Evidence, s.gram, s.rhs, s.energy, s.scores, s.rows, s.cells)
+BAYESMF_DERIVED_RECORD(StreamSettings, StreamOptions, s.noise, s.scale, s.nonnegative,
+                       s.outlier_grid, s.fades, s.warm_up_by_size)
 
-Evidence no_evidence(Index columns, Index rank);
-// a * first + b * second
-Evidence combined(double a, const Evidence& first, double b, const Evidence& second);
-// The same rows, were each one's scores u map.
-Evidence mapped(const Evidence& evidence, const Matrix& map);
+StreamPosterior learn_batch(const StreamPosterior& model, const MatrixView& batch,
+                            StreamSettings settings, const Callbacks& callbacks);
 
-struct StreamMemory {
-  double unit = 1.0;
-  double variance_floor = 0.0;
-  Factor components;
-  Matrix location, precision;  // of the components before their truncation
-  double squared_error = 0.0;  // of all the cells in `total`
-
-  Evidence total;  // of every row so far
+struct StreamMemory : RunningModel {
   // Rows that the next refit will score again: all of them while the stream is young, and later
-  // those that fit badly. Their evidence is part of the total.
+  // those that fit badly.
   KeptRows held;
-  Evidence of_held;
   KeptRows sample;  // a uniform sample of the stream, which speaks for the past in a refit
+  Matrix frames;    // a video has no refits, and holds only these, while it is young
   // A stream that was saved without its kept rows has these in their place: a row for each
-  // component that it had then, in the data's units. And the variance of its noise at that time.
+  // component that it had then, and its typical noise at that time, both in the data's units.
   Matrix stand_ins;
-  double stand_in_variance = 0.0;
+  double stand_in_noise = 0.0;
 
-  bool converged = true;  // the latest refit
+  // From the latest refit.
+  bool converged = true;
+  Matrix row_quantiles, error_quantiles;
+  double usual_error = 1.0;  // of a cell, over the variance of the noise's bulk
+
   Index rows_seen = 0;
   Index suspects = 0;         // rows held since the last refit, whether or not there was room
   Index suspects_needed = 1;  // for the next
 };
-BAYESMF_RECORD(StreamMemory, s.unit, s.variance_floor, s.components, s.location, s.precision,
-               s.squared_error, s.total, s.held, s.of_held, s.sample, s.stand_ins,
-               s.stand_in_variance, s.converged, s.rows_seen, s.suspects, s.suspects_needed)
+BAYESMF_DERIVED_RECORD(StreamMemory, RunningModel, s.held, s.sample, s.frames, s.stand_ins,
+                       s.stand_in_noise, s.converged, s.row_quantiles, s.error_quantiles,
+                       s.usual_error, s.rows_seen, s.suspects, s.suspects_needed)
 
 // Rows that tell a refit what `total` knows of the components, and nothing of any real row.
 // Together they count for at most `most_rows` rows.

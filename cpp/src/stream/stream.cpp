@@ -1,28 +1,40 @@
-// TG-INMF. Each batch gets the local step, and its statistics update the components. A refit on the
-// kept rows finds the factors at first, and again when many rows fit badly.
+// Each batch gets the screen and the row step, and its sums update the columns. A refit on the kept
+// rows finds the factors at first, and again when many rows fit badly. A video needs no refits.
 #include "bayesmf/stream.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "methods/gaussian/fit.hpp"
 #include "model/checks.hpp"
-#include "priors/ard.hpp"
+#include "online/background.hpp"
+#include "online/foreground.hpp"
+#include "result/stored.hpp"
 #include "result/summary.hpp"
-#include "stream/memory.hpp"
+#include "stream/refit.hpp"
 #include "stream/scoring.hpp"
 #include "support/linalg.hpp"
-#include "support/nonnegative_solver.hpp"
 #include "support/parallel.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 constexpr Index kRowsAtOnce = 1000;
-// After the warm-up a batch waits for the refit, and later batches refine its components anyway.
-constexpr Index kMostRefitIterations = 100;
 constexpr Index kFewestSuspects = 8, kFewestKept = 20;
+
+// Where rows fade, the number over which the weight of one falls by a factor e. With four for each
+// column, the loadings add at most an eighth to the squared error that the scores have anyway.
+double rows_remembered(Index columns) { return std::max(1000.0, 4.0 * columns); }
+
+bool is_video(const StreamSettings& settings) {
+  return separates_foreground(settings.outlier_grid, *settings.noise, *settings.scale,
+                              settings.screen);
+}
+
+double total_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
 
 Index first_observed_row(const MatrixView& X) {
   for (Index i = 0; i < shape_of(X).rows; ++i) {
@@ -35,21 +47,28 @@ Index first_observed_row(const MatrixView& X) {
 
 class Stream {
  public:
-  Stream(StreamMemory memory, const StreamOptions& options, const Shape& shape,
+  Stream(StreamMemory memory, const StreamSettings& options, const Shape& shape,
          const Callbacks& callbacks)
       : m_(std::move(memory)),
         options_(options),
         shape_(shape),
-        threads_(available_threads(options.threads)),
+        // Floats cannot hold the sums of columns whose level is far above their noise.
+        floats_(shape.single_precision && options.nonnegative),
         poll_(callbacks.poll),
-        capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {}
+        capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {
+    m_.nonnegative = options.nonnegative;
+    m_.screens = screens(options.screen, *options.noise);
+    m_.grid = options.outlier_grid;
+    if (m_.rows_seen == 0) m_.units = Matrix(1, shape.columns, 1.0);
+  }
 
   void absorb(const MatrixView& batch) {
+    if (is_video(options_)) return absorb_frames(batch);
     if (m_.rows_seen > 0 && m_.sample.size() == 0) {  // it was saved without its kept rows
       m_.stand_ins = stand_ins_for(m_, capacity_);
-      m_.stand_in_variance = noise_variance();
+      m_.stand_in_noise = typical_noise(state().likelihood);
     }
-    forget();
+    fade(options_.forgetting);
     // A stream is young, and holds every row, until its sample is full. So it is young again after
     // a save without its rows. Of a large batch it takes them from all over.
     const Index young = std::clamp<Index>(capacity_ - m_.sample.size(), 0, shape_.rows);
@@ -69,65 +88,68 @@ class Stream {
   }
 
   StreamPosterior result() && {
-    StreamPosterior posterior{summarize(state(), rank(), threads_).posterior, nullptr};
+    State now = state();
+    // The factors are orthogonal, so this loses little, and spares rank^2 numbers for each pixel.
+    if (m_.has_foreground()) now.columns = with_variances_only(now.columns);
+    const Index rank = options_.n_components.value_or(now.rank);
+    StreamPosterior posterior{summarize(now, rank, options_.threads).posterior, nullptr};
     posterior.lower_bounds = {bound_};
     posterior.converged = m_.converged;
+    posterior.row_quantiles = m_.row_quantiles;
+    posterior.likelihood->error_quantiles = m_.error_quantiles;
     posterior.memory = std::make_shared<StreamMemory>(std::move(m_));
     return posterior;
   }
 
  private:
-  Index rank() const { return m_.components.mean.columns(); }
+  State state() const { return state_of(m_, options_); }
 
-  // The model so far, with the sums of its rows.
-  State state() const {
-    State state;
-    const double score_unit = state.coordinates.score_unit = std::sqrt(m_.unit);
-    const Matrix units(1, shape_.columns, m_.unit);
-    const auto prior = [&](const std::optional<Given>& given) {
-      return given ? AnyPrior(*given) : Ard({true}, {options_.a1, options_.b1});
-    };
-    state.row_prior = prior(given_prior(options_.score_prior, Matrix(1, 1, score_unit)));
-    state.column_prior =
-        prior(given_prior(options_.component_prior, scaled(units, 1 / score_unit)));
-    state.likelihood.columns = {units, inverses(units), {}, m_.variance_floor, {}, {}};
-    state.likelihood.prior = {{options_.a0, options_.b0}};
-    const double cells = std::max(m_.total.cells, 1.0);
-    state.likelihood.learn(cells, m_.squared_error + cells * m_.variance_floor);
-    state.rank = rank();
-    state.n_rows = std::max<Index>(1, std::llround(m_.total.rows));
-    state.row_sums = m_.total.scores;
-    state.columns = m_.components;
-    state.column_sums = sums_of(m_.components, 1);
-    return state;
+  Scored score(const MatrixView& rows) const {
+    return score_rows(state(), rows, floats_, options_.threads, poll_);
   }
 
-  void forget() {
-    const double keep = options_.forgetting;
+  void update(bool prunes, const Evidence* batch = nullptr) {
+    update_columns(m_, options_, rounding_of(floats_), prunes && !options_.n_components, batch);
+  }
+
+  void fade(double keep) {
     if (keep == 1 || m_.rows_seen == 0) return;
-    const ItemPrior prior = state().item_prior(Side::columns);
-    m_.location = m_.location.clone();
-    m_.precision = m_.precision.clone();
-    for (Index j = 0; j < shape_.columns; ++j) {
-      for (Index k = 0; k < rank(); ++k) {
-        const double kept = keep * m_.precision(j, k),
-                     restored = (1 - keep) * row_or_shared(prior.precision, j)[k];
-        m_.precision(j, k) = kept + restored;
-        m_.location(j, k) =
-            (kept * m_.location(j, k) + restored * row_or_shared(prior.mean, j)[k]) /
-            (kept + restored);
+    forget(m_, keep, options_);
+    if (m_.nonnegative) m_.stand_ins = scaled(m_.stand_ins, std::sqrt(keep));
+  }
+
+  // A young video holds its frames, and starts again from their median whenever they have grown by
+  // a fifth. In between, and afterwards, they are learned a few at a time.
+  void absorb_frames(const MatrixView& batch) {
+    fade(options_.forgetting);
+    Index first = 0;
+    if (m_.rows_seen == m_.frames.rows() && m_.rows_seen < options_.warm_up) {
+      const Index young = std::min(shape_.rows, options_.warm_up - m_.rows_seen);
+      const Matrix fresh = dense_frames(slice(batch, {0, young}));
+      Matrix frames = m_.rows_seen > 0 ? stacked(m_.frames, fresh) : fresh;
+      m_.frames = frames.rows() < options_.warm_up ? frames : Matrix();
+      if (frames.rows() >= std::min(m_.suspects_needed, options_.warm_up)) {
+        bound_ =
+            begin_background(m_, frames, *options_.outlier_grid, options_) * young / frames.rows();
+        m_.suspects_needed = frames.rows() + frames.rows() / 5;
+        first = young;
       }
+    } else {
+      m_.frames = {};
     }
-    m_.total = combined(keep, m_.total, 0, m_.total);
-    m_.of_held = combined(keep, m_.of_held, 0, m_.of_held);
-    m_.squared_error *= keep;
-    m_.stand_ins = scaled(m_.stand_ins, std::sqrt(keep));
+    for (; first < shape_.rows; first += kFramesAtOnce) {
+      if (poll_) poll_();
+      Matrix frames =
+          dense_frames(slice(batch, {first, std::min(shape_.rows, first + kFramesAtOnce)}));
+      bound_ += learn_background(m_, frames, options_.fades, options_);
+    }
+    m_.rows_seen += shape_.rows;
   }
 
   void absorb_rows(const MatrixView& rows, bool young) {
     const Index count = shape_of(rows).rows;
-    std::vector<Index> suspects(count);
-    std::iota(suspects.begin(), suspects.end(), 0);
+    if (options_.fades && !young) fade(std::exp(-count / rows_remembered(shape_.columns)));
+    std::vector<Index> suspects = all_of(count);
     std::optional<Scored> scored;
     if (m_.rows_seen > 0) {
       scored = score(rows);
@@ -147,36 +169,32 @@ class Stream {
       if (m_.held.size() >= capacity_) release_held();
       if (!suspects.empty()) {
         const bool all = static_cast<Index>(suspects.size()) == count;
-        m_.of_held =
-            combined(1, m_.of_held, 1,
-                     all ? scored->evidence : score(select_rows(rows, suspects).view).evidence);
+        const Evidence more =
+            all ? scored->evidence : score(select_rows(rows, suspects).view).evidence;
+        m_.of_held = m_.of_held ? combined(1, *m_.of_held, 1, more) : more;
       }
-      m_.total = combined(1, m_.total, 1, scored->evidence);
+      add_rows(m_, *scored, options_);
     }
     for (const Index i : suspects) m_.held.rows.push_back(kept_row(rows, i));
     if (due) {
       refit(young);
     } else {
-      update_components(options_.update == StreamUpdate::posterior ? &scored->evidence : nullptr);
+      if (m_.screens || m_.mixture) follow_changes(m_, *scored);
+      update(!young, options_.update == StreamUpdate::posterior ? &scored->evidence : nullptr);
     }
-    bound_ += (scored ? *scored : score(rows)).bound;
+    bound_ += scored ? scored->bound : score(rows).bound;
   }
 
-  Scored score(const MatrixView& rows) const { return score_rows(state(), rows, threads_, poll_); }
-
-  double noise_variance() const {
-    return m_.squared_error / std::max(m_.total.cells, 1.0) + m_.variance_floor;
-  }
-
-  // Rows whose error is half as large again as the noise, beyond chance. Without any factors the
-  // noise may have swallowed the signal, so then any row that is not all zeros.
+  // Rows whose error is half as large again as is usual, beyond chance. Without any non-negative
+  // factors the noise may have swallowed the signal, so then any row that is not all zeros.
   std::vector<Index> badly_fitted(const Scored& scored) const {
-    const bool blank = rank() == 0 || sum(m_.total.energy) == 0;
+    const bool blank = m_.order() == 0 || sum(m_.total.energy) == 0;
+    const double usual = m_.usual_error * m_.noise_variance();
     std::vector<Index> rows;
     for (std::size_t i = 0; i < scored.errors.size(); ++i) {
       const double expected = 1.5 * scored.cells[i] + 4 * std::sqrt(2 * scored.cells[i]);
-      if (blank ? scored.energies[i] > 0
-                : scored.errors[i] > expected * noise_variance() && scored.cells[i] > 0)
+      if ((blank && scored.energies[i] > 0) ||
+          (scored.errors[i] > expected * usual && scored.cells[i] > 0))
         rows.push_back(static_cast<Index>(i));
     }
     return rows;
@@ -197,117 +215,56 @@ class Stream {
 
   void release_held() {
     m_.held = {};
-    m_.of_held = no_evidence(shape_.columns, rank());
-  }
-
-  // From all the evidence; or, given a batch's, with the last posterior as the prior.
-  void update_components(const Evidence* batch) {
-    const State now = state();
-    ItemPrior prior = now.item_prior(Side::columns);
-    prior.effort = {10, 1e-3, 0.01};
-    if (batch) prior.mean = m_.location, prior.precision = m_.precision;
-    const Evidence& evidence = batch ? *batch : m_.total;
-    const Matrix& gram = evidence.gram;
-
-    const double noise_precision = 2 * now.likelihood.noise.components[0].quadratic;
-    const SolvedColumns solved =
-        solve_columns(prior, m_.components.mean,
-                      {gram, evidence.rhs, noise_precision, evidence.energy}, threads_);
-    m_.components = solved.columns;
-    Matrix precision(shape_.columns, rank());
-    for (Index j = 0; j < shape_.columns; ++j) {
-      for (Index k = 0; k < rank(); ++k) {
-        precision(j, k) = row_or_shared(prior.precision, j)[k] +
-                          noise_precision * row_or_shared(gram, j)[packed(k, k)];
-      }
-    }
-    m_.location = solved.locations;
-    m_.precision = precision;
-    const double error = std::max(sum(solved.errors),
-                                  10 * rounding_of(shape_.single_precision) * sum(evidence.energy));
-    m_.squared_error = error + (batch ? m_.squared_error : 0.0);
-  }
-
-  // Nothing if none of their cells is observed.
-  std::optional<Posterior> fit_kept_rows(bool young) const {
-    KeptRows kept = m_.held;
-    if (!young) kept.rows.insert(kept.rows.end(), m_.sample.rows.begin(), m_.sample.rows.end());
-    keep_all(m_.stand_ins, kept);
-    const OwnedMatrix X = matrix_of(kept, shape_.columns, shape_.single_precision);
-    NmfOptions options;
-    static_cast<CommonOptions&>(options) = options_;
-    options.noise = NoiseFamily::gaussian;
-    options.scale = Scale::global;
-    if (!young) options.max_iter = std::min(options.max_iter, kMostRefitIterations);
-    options.component_prior = options_.component_prior;
-    options.score_prior = options_.score_prior;
-    LocalExecutor executor(X.view, threads_, poll_);
-    if (profile_in_units(executor, Matrix(1, shape_.columns, m_.unit)).observed == 0)
-      return std::nullopt;
-    const Fitted fitted = fit_batch(executor, options, {nullptr, poll_});
-    Posterior posterior = fitted.posterior;
-    posterior.scores = row_state(fitted.scores).factor;
-    return posterior;
-  }
-
-  // The non-negative combinations of the new components that come closest to the old ones. A
-  // column counts by how much of the past it was observed in.
-  Matrix translation(const Matrix& old_components, const Evidence& past) const {
-    Matrix weights(1, shape_.columns);
-    for (Index j = 0; j < shape_.columns; ++j) {
-      for (Index k = 0; k < old_components.columns(); ++k)
-        weights[j] += row_or_shared(past.gram, j)[packed(k, k)];
-    }
-    const Matrix weighted = scaled_rows(
-        m_.components.mean, scaled(weights, shape_.columns / std::max(sum(weights), 1e-300)));
-    const Matrix gram = pack_symmetric(inner_products(weighted, m_.components.mean));
-    const Matrix rhs = inner_products(old_components, weighted);
-    return nonnegative_least_squares(gram, rhs);
+    m_.of_held.reset();
   }
 
   void refit(bool young) {
-    const std::optional<Posterior> fitted = fit_kept_rows(young);
-    require(fitted || m_.total.cells > 0,
-            "Every cell of X is missing, so there is nothing to fit.");
-    if (!fitted) return update_components(nullptr);
+    const std::optional<Posterior> fitted =
+        fit_kept_rows(m_, young, shape_.single_precision, options_, poll_);
+    require(fitted || m_.total.rows > 0, "Every cell of X is missing, so there is nothing to fit.");
+    if (!fitted) return update(false);
+    const double held_rows = m_.of_held ? m_.of_held->rows : 0.0;
     // Rows from before a save cannot be scored again. If they were fitted with too few factors,
     // which shows as more noise, their sums would bias the components: drop them once outnumbered.
-    if (young && !m_.stand_ins.empty() && 2 * m_.of_held.rows >= m_.total.rows &&
-        m_.stand_in_variance > 1.5 * square(fitted->noise.components[0].deviation / m_.unit)) {
+    if (young && !m_.stand_ins.empty() && 2 * held_rows >= m_.total.rows &&
+        square(m_.stand_in_noise / typical_noise(held_likelihood(*fitted))) > 1.5) {
       m_.stand_ins = {};
       return refit(young);
     }
-    const bool all_held = young && m_.stand_ins.empty();
-    m_.converged = fitted->converged;
     const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
-    const double error_before = young ? 0.0 : score(held.view).error();
-    const Matrix old_components = m_.components.mean;
-    Evidence past = all_held ? Evidence{} : combined(1, m_.total, -1, m_.of_held);
-    const double weight = young && m_.of_held.rows > 0 ? m_.of_held.rows / m_.held.size() : 1.0;
+    // Errors are compared in the data's units, as the working ones change.
+    const auto misfit = [&](const Scored& scored) {
+      return std::sqrt(std::max(total_of(scored.errors), 0.0) / m_.noise_variance()) *
+             typical_noise(state().likelihood);
+    };
+    const double misfit_before = young ? 0.0 : misfit(score(held.view));
+    const RunningModel before = m_;
+    std::optional<Evidence> past;
+    if (!young || !m_.stand_ins.empty()) {
+      past = m_.of_held ? combined(1, m_.total, -1, *m_.of_held) : m_.total;
+      // Rows of zeros say nothing of any factor.
+      if (sum(past->energy) <= 1e-12 * sum(m_.total.energy)) past.reset();
+    }
 
-    // The units are open until evidence that cannot be scored again depends on them.
-    const bool new_units = all_held || sum(past.energy) <= 1e-12 * sum(m_.total.energy);
-    if (new_units && !all_held) past = combined(0, past, 0, past);
-    if (new_units)
-      m_.unit = fitted->likelihood->feature_units[0],
-      m_.variance_floor = fitted->likelihood->variance_floor;
-    const Matrix to_working = scaled(identity(fitted->n_components), 1 / std::sqrt(m_.unit));
-    m_.components = mapped(fitted->components, to_working, 1);
+    const double rows = 1.0 * fitted->scores.mean.rows();
+    const double cells =
+        std::max(sum(m_.total.cells), rows * shape_.columns - fitted->data.n_missing);
+    adopt(m_, *fitted, cells, options_);
+    m_.converged = fitted->converged;
+    m_.row_quantiles = fitted->row_quantiles;
+    if (m_.stand_ins.empty()) m_.error_quantiles = fitted->likelihood->error_quantiles;
     // The refit's own scores and noise set the priors under which the held rows are scored.
-    m_.total = no_evidence(shape_.columns, rank());
-    m_.total.rows = m_.total.cells = static_cast<double>(fitted->scores.mean.rows());
-    m_.total.scores.means =
-        unpack_symmetric(second_moments(mapped(fitted->scores, to_working, 1), 1).data(), rank());
-    m_.squared_error = m_.total.cells * square(fitted->noise.components[0].deviation / m_.unit);
-    const double variance = noise_variance();
-
     const Scored scored = score(held.view);
+    const bool helped = young || square(misfit(scored) / misfit_before) < 0.7;
+    if (young) m_.usual_error = usual_error(scored);
+    const double weight = young && held_rows > 0 ? held_rows / m_.held.size() : 1.0;
     m_.of_held = combined(weight, scored.evidence, 0, scored.evidence);
-    m_.total = all_held
-                   ? m_.of_held
-                   : combined(1, mapped(past, translation(old_components, past)), 1, m_.of_held);
-    m_.squared_error = variance * m_.total.cells;
-    update_components(nullptr);
+    m_.total = past ? combined(1, translated(*past, before, m_), 1, *m_.of_held) : *m_.of_held;
+    m_.squared_error *= std::max(sum(m_.total.cells), 1.0) / cells;
+    update(false);
+    // Only the shares of wild cells are free of the old units.
+    if (!young && !before.recent.empty())
+      m_.recent = stacked(before.recent.slice(0, 1), Matrix(2, shape_.columns));
 
     m_.suspects = 0;
     if (young && m_.sample.size() < capacity_) {
@@ -315,46 +272,74 @@ class Stream {
       return;
     }
     // Some rows fit badly under any factors. After a refit that did not help, wait much longer.
-    const bool helped = young || scored.error() < 0.7 * error_before;
     m_.suspects_needed = helped ? kFewestSuspects : 8 * m_.suspects_needed;
     release_held();
   }
 
+  // Outliers make it more than 1.
+  double usual_error(const Scored& scored) const {
+    std::vector<double> errors;
+    for (std::size_t i = 0; i < scored.errors.size(); ++i) {
+      if (scored.cells[i] > 0) errors.push_back(scored.errors[i] / scored.cells[i]);
+    }
+    return std::max(median(errors) / m_.noise_variance(), 1.0);
+  }
+
   StreamMemory m_;
-  const StreamOptions& options_;
+  const StreamSettings& options_;
   const Shape shape_;
-  const int threads_;
+  const bool floats_;
   const std::function<void()> poll_;
   const Index capacity_;
   double bound_ = 0.0;
 };
 
+// Fills in what was left open, and refuses what cannot work or cannot change.
+void complete(StreamSettings& settings, const StreamPosterior& model, const Shape& shape) {
+  check(settings, shape);
+  const bool published = settings.update == StreamUpdate::posterior;
+  if (!settings.noise) settings.noise = published ? NoiseFamily::gaussian : NoiseFamily::automatic;
+  if (!settings.scale) settings.scale = published ? Scale::global : Scale::automatic;
+  settings.threads = available_threads(settings.threads);
+  if (settings.warm_up_by_size) {
+    // A million cells keep the refits short.
+    settings.warm_up = is_video(settings) ? first_frames(shape.columns)
+                                          : std::clamp<Index>(1'000'000 / shape.columns, 50, 1000);
+  }
+  const std::optional<OutlierGrid>& grid = settings.outlier_grid;
+  require(!grid || !grid->whole_matrix,
+          "outlier_grid is 'matrix', but a stream has no end. Give the shape of each row's image.");
+  if (const auto& memory = model.memory) {
+    require(memory->columns() == shape.columns, "X has ", shape.columns,
+            " features, but the stream has ", memory->columns(), ".");
+    require(settings.n_components.value_or(model.n_components) == model.n_components,
+            "n_components is ", settings.n_components.value_or(0), ", but the stream has ",
+            model.n_components, ". Start a new stream to change it.");
+    require(memory->nonnegative == settings.nonnegative &&
+                memory->has_foreground() == is_video(settings) && !memory->grid == !grid,
+            "The stream began with another kind of factors, outlier_grid or noise. Start a new "
+            "stream to change them.");
+  }
+  RobustOptions of_grid;
+  of_grid.outlier_grid = grid;
+  of_grid.noise = *settings.noise;
+  check(of_grid, shape);
+}
+
 }  // namespace
-}  // namespace bayesmf::detail
 
-namespace bayesmf {
-
-StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batch,
-                            const StreamOptions& options, const Callbacks& callbacks) {
-  using namespace detail;
+StreamPosterior learn_batch(const StreamPosterior& model, const MatrixView& batch,
+                            StreamSettings settings, const Callbacks& callbacks) {
   check(batch);
   const Shape shape = shape_of(batch);
-  check(options, shape);
-  if (model.memory) {
-    const Matrix& components = model.memory->components.mean;
-    require(components.rows() == shape.columns, "X has ", shape.columns,
-            " features, but the stream has ", components.rows(), ".");
-    require(options.n_components.value_or(components.columns()) == components.columns(),
-            "n_components is ", options.n_components.value_or(0), ", but the stream has ",
-            components.columns(), ". Start a new stream to change it.");
-  }
-  LocalExecutor executor(batch, available_threads(options.threads), callbacks.poll);
+  complete(settings, model, shape);
+  LocalExecutor executor(batch, settings.threads, callbacks.poll);
   DataSummary summary = profile_in_units(executor, Matrix(1, shape.columns, 1.0)).summary;
 
-  Stream stream(model.memory ? *model.memory : StreamMemory{}, options, shape, callbacks);
+  Stream stream(model.memory ? *model.memory : StreamMemory{}, settings, shape, callbacks);
   stream.absorb(batch);
   StreamPosterior result = std::move(stream).result();
-  if (!std::isfinite(sum(result.components.mean) + result.memory->squared_error)) {
+  if (!std::isfinite(sum(result.components.mean) + result.memory->noise_variance())) {
     throw std::runtime_error("The stream turned non-finite after row " +
                              std::to_string(model.data.n_samples) +
                              ". Look for extreme cells in this batch, which was not learned.");
@@ -363,6 +348,32 @@ StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batc
   summary.n_missing += model.data.n_missing;
   result.data = summary;
   return result;
+}
+
+}  // namespace bayesmf::detail
+
+namespace bayesmf {
+
+StreamPosterior partial_fit(const StreamPosterior& model, const MatrixView& batch,
+                            const StreamOptions& options, const Callbacks& callbacks) {
+  detail::StreamSettings settings;
+  static_cast<StreamOptions&>(settings) = options;
+  return learn_batch(model, batch, settings, callbacks);
+}
+
+StreamPosterior robust_partial_fit(const StreamPosterior& model, const MatrixView& batch,
+                                   const RobustStreamOptions& options, const Callbacks& callbacks) {
+  detail::StreamSettings settings;
+  static_cast<CommonOptions&>(settings) = options;
+  settings.nonnegative = false;
+  settings.noise = options.noise;
+  settings.scale = options.scale;
+  settings.outlier_grid = options.outlier_grid;
+  settings.forgetting = options.forgetting.value_or(1.0);
+  settings.fades = !options.forgetting;
+  settings.warm_up = options.warm_up.value_or(1);
+  settings.warm_up_by_size = !options.warm_up;
+  return learn_batch(model, batch, settings, callbacks);
 }
 
 }  // namespace bayesmf

@@ -184,7 +184,8 @@ def build_parser() -> argparse.ArgumentParser:
         choices=MODELS,
         default="robust",
         help="robust (default): any sign, with outliers; nmf: non-negative parts; "
-        "counts: nmf of raw counts; incremental: nmf in one pass over the rows",
+        "counts: nmf of raw counts; incremental: nmf in one pass over the rows; "
+        "incremental-robust: robust in one pass, for video and sensors",
     )
     for name in MODEL_FLAGS:
         _add_model_flag(model, name)

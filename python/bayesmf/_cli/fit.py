@@ -9,7 +9,7 @@ import bayesmf
 from ..io._matrix import Matrix, is_labelled, is_sparse
 from ..io._on_disk import OnDisk
 from ..io._options import ReadOptions
-from ..io._read import read_with
+from ..io._read import find_format, read_with
 from ..io._resources import require_memory
 from .annotations import sample_colors
 from .cluster import connected, spread
@@ -19,9 +19,11 @@ from .folder import OutputFolder
 from .job import Job
 from .knowledge import read_beside, read_known, read_limits, read_std, side_data, split_covariates
 from .model_flags import MODEL_FLAGS, MODELS, REFUSED_FLAGS
+from .pictures import image_grid
 from .preprocessing import Preprocessing
 from .reading import announce, model_input, read_options
 from .results import result_names, write_results
+from .video import can_stream, fit_video
 
 
 def _build_model(arguments: Namespace) -> Any:
@@ -39,6 +41,8 @@ def _build_model(arguments: Namespace) -> Any:
                 f"Leave it out, or pass --model {' or '.join(owners)}."
             )
         model.set_params(**{name: value})
+    if arguments.outlier_grid == "none":
+        model.set_params(outlier_grid=None)
     for name, reason in REFUSED_FLAGS.get(arguments.model, {}).items():
         if getattr(arguments, name):
             raise ValueError(f"Leave out --{name}: --model {arguments.model} {reason}.")
@@ -51,11 +55,12 @@ def _build_model(arguments: Namespace) -> Any:
     return model
 
 
-def _image_grid(matrix: Matrix) -> str | tuple[int, int]:
-    image = matrix._image
-    if image is None:
-        raise ValueError("--outlier-grid image needs images. For a table, give HxW or 'matrix'.")
-    return (image.n_planes * image.shape[0], image.shape[1]) if image.per_row else "matrix"
+def _is_video_with_objects(arguments: Namespace, model: Any, matrix: Matrix) -> bool:
+    """Whether the input gets an outlier grid that was not asked for."""
+    can_have = hasattr(model, "outlier_grid") and model.noise != "gaussian" and matrix._image
+    return bool(
+        can_have and not arguments.outlier_grid and find_format(arguments.file)[0] == "video"
+    )
 
 
 def _require_room_to_fit(matrix: Matrix, rank: object) -> None:
@@ -100,6 +105,8 @@ def run(arguments: Namespace) -> None:
     options = read_options(arguments)
     model = _build_model(arguments)
     folder = OutputFolder.of(arguments)
+    if can_stream(arguments, options):
+        return fit_video(model, arguments, options, console, folder)
 
     console.progress(f"Reading {arguments.file.name}")
     matrix = read_with(arguments.file, options)
@@ -116,8 +123,8 @@ def run(arguments: Namespace) -> None:
     model._check_takes(**sides)
     if given := arguments.detection_limits:
         model.set_params(detection_limits=read_limits(given, matrix, options, preprocessing))
-    if arguments.outlier_grid == "image":
-        model.set_params(outlier_grid=_image_grid(matrix))
+    if arguments.outlier_grid == "image" or _is_video_with_objects(arguments, model, matrix):
+        model.set_params(outlier_grid=image_grid(matrix))
 
     X = model_input(matrix, is_labelled(matrix.features))
     job = Job(arguments, console, options, model, matrix, X, preprocessing, colors, sides)

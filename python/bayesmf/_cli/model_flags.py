@@ -18,6 +18,7 @@ MODELS = {
     "nmf": "BayesianNMF",
     "counts": "CountNMF",
     "incremental": "IncrementalNMF",
+    "incremental-robust": "IncrementalRobustMF",
 }
 
 # For a model, the flags that are no parameters of it and that it cannot go with, and why.
@@ -28,6 +29,10 @@ REFUSED_FLAGS = {
         "stability": "cannot refit a whole matrix (--model nmf can)",
         "scheduler": _IN_ORDER,
         "workers": _IN_ORDER,
+    },
+    "incremental-robust": {
+        "stability": "cannot refit a whole matrix (--model robust can)",
+        **dict.fromkeys(("scheduler", "workers"), _IN_ORDER.replace("nmf", "robust")),
     },
 }
 
@@ -80,10 +85,13 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "outlier_grid": (
         "--outlier-grid",
-        "expect outliers to touch one another; 'image' takes the shape from the input",
+        "expect outliers to touch one another; 'image' takes the shape from the input, and is "
+        "the default for a video",
         {
-            "type": checked(grid, "'image', 'matrix' or like 48x42", "image", "matrix"),
-            "metavar": "image|matrix|HxW",
+            "type": checked(
+                grid, "'image', 'matrix', 'none' or like 48x42", "image", "matrix", "none"
+            ),
+            "metavar": "image|matrix|none|HxW",
         },
     ),
     "unstored": (

@@ -17,6 +17,14 @@ def _is_png(white: float | None, is_colour: bool) -> bool:
     return white == 255 or (white is not None and not is_colour)
 
 
+def image_grid(matrix: Matrix) -> str | tuple[int, ...]:
+    """The `outlier_grid` for these images."""
+    image = matrix._image
+    if image is None:
+        raise ValueError("--outlier-grid image needs images. For a table, give HxW or 'matrix'.")
+    return (*image.shape[2:], *image.shape[:2]) if image.per_row else "matrix"
+
+
 def picture_names(layout: ImageLayout) -> list[str]:
     """The files or folders that `Pictures` writes."""
     if layout.per_row:
@@ -58,14 +66,16 @@ class Pictures:
         strongest = np.atleast_3d(layout.picture(probability)).max(axis=2)
         _save(self._folder / f"outliers{name}", 255 * strongest, 255)
 
+    def add_frames(self, rows: slice, reconstruction: np.ndarray, probability: np.ndarray) -> None:
+        for row, name in enumerate(self._names[rows]):
+            self._save_pair(f"/{name}", reconstruction[row], probability[row])
+
     def add(self, block: ScoredRows, reconstruction: np.ndarray) -> None:
         probability = np.zeros(reconstruction.shape, dtype=np.float32)
         cells = block.cells
         probability[cells["row"] - block.rows.start, cells["column"]] = cells["probability"]
         if self._layout.per_row:
-            for row, name in enumerate(self._names[block.rows]):
-                self._save_pair(f"/{name}", reconstruction[row], probability[row])
-            return
+            return self.add_frames(block.rows, reconstruction, probability)
         self._rows.append((reconstruction, probability))
         if block.rows.stop == self._shape[0]:
             self._save_pair(".png", *map(np.vstack, zip(*self._rows, strict=True)))

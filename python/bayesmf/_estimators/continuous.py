@@ -5,13 +5,18 @@ from typing import Any
 
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.knowledge import detection_limits, known_components
-from bayesmf._estimators.settings import Settings, common_settings, number, screen_setting, word
+from bayesmf._estimators.settings import (
+    SCALES,
+    Settings,
+    common_settings,
+    number,
+    screen_setting,
+    word,
+)
 from bayesmf._estimators.warnings import warn_of_cost, warn_of_units
 from bayesmf._native import core
 from bayesmf._results.residuals import has_feature_scales, has_sample_scales, has_std
 from bayesmf._sources.protocol import Source
-
-_SCALES = ("global", "features", "samples", "both")
 
 
 class ContinuousFactorization(BatchFactorization):
@@ -37,15 +42,17 @@ class ContinuousFactorization(BatchFactorization):
         return word(self, "noise", *core.noise_families(), *unset)
 
     def _scale(self, *unset: None) -> str:
-        return word(self, "scale", "auto", *_SCALES, *unset)
+        return word(self, "scale", "auto", *SCALES, *unset)
 
     def _chosen_parameters(self) -> dict[str, Any]:
         chosen = {**super()._chosen_parameters(), "noise": self.noise_.family}
         chosen["screen"] = bool(self._fitted.model["screens"])
         if self._scale() == "auto":
-            chosen["scale"] = _SCALES[has_feature_scales(self) + 2 * has_sample_scales(self)]
+            chosen["scale"] = SCALES[has_feature_scales(self) + 2 * has_sample_scales(self)]
         if self._outlier_grid == "matrix":
             chosen["outlier_grid"] = None  # rows that were neighbours no longer are
+        elif self._outlier_grid is not None and chosen["noise"] == "gaussian":
+            chosen["noise"] = "auto"  # which separates a foreground
         return chosen
 
     def _warn_of_cost(self, matrix: Source) -> None:

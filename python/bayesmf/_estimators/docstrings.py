@@ -28,9 +28,9 @@ screen : "auto" or bool
 trim : float
     The largest share of rows that may be foreign, below 0.5. Those found do not shape the
     components or the noise, and still get scores. With 0, a group of unusual rows is structure.
-outlier_grid : (height, width), "matrix" or None
-    For images, whose outliers come in patches: the shape of the image in each row, or "matrix" if
-    X is one image.
+outlier_grid : (height, width), (3, height, width), "matrix" or None
+    For images, whose outliers come in patches: the shape of the image in each row, with any
+    colours one plane after another. In a batch fit, "matrix" says that X is one image.
 dispersion : float or "auto"
     The d in variance = m + d m^2. 0 is Poisson.
 unstored : {"zero", "missing"}
@@ -44,10 +44,12 @@ update : {"statistics", "posterior"}
     "posterior" is TG-INMF's rule: the components' posterior is the next batch's prior.
     "statistics" keeps the sums over all rows, with the terms between components.
 forgetting : float
-    The weight that earlier rows keep at each batch. 1.0 forgets nothing.
+    The weight that earlier rows keep at each batch. 1.0 forgets nothing. With "auto", which
+    only IncrementalRobustMF has, rows fade over about 1000 rows, or 300 frames of a video.
 warm_up : int
     How many rows are held, and refitted as they come, before the stream takes over. As many are
-    kept afterwards as a sample of the past, for when new factors appear.
+    kept afterwards as a sample of the past, for when new factors appear. IncrementalRobustMF's
+    "auto" is 1000 rows or fewer long ones, and 50 frames of a video.
 prior_mean : float or array-like of shape (n_components,) or (n_components, n_features)
     The location of the components' prior, in the units of `components_`.
 prior_precision : "auto", float or array-like of those shapes

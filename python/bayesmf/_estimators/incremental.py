@@ -1,4 +1,4 @@
-"""Non-negative factors from a stream of rows."""
+"""What all streams share, and non-negative factors from a stream of rows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from numbers import Integral
 from threading import RLock
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.factorization import Factorization
 from bayesmf._estimators.memory import explaining_fit
-from bayesmf._estimators.settings import common_settings, draw_seed, number, prior_settings, word
+from bayesmf._estimators.settings import (
+    SCALES,
+    Settings,
+    common_settings,
+    draw_seed,
+    number,
+    prior_settings,
+    screen_setting,
+    word,
+)
 from bayesmf._estimators.warnings import warn_of_data
 from bayesmf._native import core
 from bayesmf._results.factors import Fitted
@@ -24,15 +33,106 @@ from bayesmf._sources.protocol import Source
 from bayesmf._storage.model_file import Contents
 
 # Each estimator's lock for learning, which as an attribute could be neither copied nor pickled.
-_LOCKS: WeakKeyDictionary[IncrementalNMF, RLock] = WeakKeyDictionary()
+_LOCKS: WeakKeyDictionary[StreamFactorization, RLock] = WeakKeyDictionary()
+
+
+_Stream = TypeVar("_Stream", bound="StreamFactorization")
+
+
+class StreamFactorization(Factorization):
+    """The base of the models that learn one batch of rows after another."""
+
+    def _settings(self, before: Fitted, n_features: int) -> Settings:
+        """The core's settings that are not those of every stream."""
+        raise NotImplementedError
+
+    def fit(self: _Stream, X: ArrayLike, y: object = None) -> _Stream:
+        """Start a new stream with X as its first batch.
+
+        A batch may be an array on disk or a Dask array, whose blocks are read in turn.
+        """
+        with _LOCKS.setdefault(self, RLock()):
+            self._begin(self._matrix(X))
+            warn_of_data(self._fitted.model)
+            self._warn_of_rank()
+        return self
+
+    def partial_fit(self: _Stream, X: ArrayLike, y: object = None) -> _Stream:
+        """Learn from one more batch. If that fails or is interrupted, the model stays as it was.
+
+        Batches from several threads are learned one after another.
+        """
+        with _LOCKS.setdefault(self, RLock()):
+            seen = getattr(self, "n_samples_seen_", 0)
+            if seen == 0:
+                self._begin(self._matrix(X))
+            else:
+                kept = {"notes_": self.notes_} if hasattr(self, "notes_") else {}
+                self._learn(self._stream, self._new_rows(X), self._fitted, **kept)
+            warn_of_data(self._fitted.model, whole=False)
+            if isinstance(self.warm_up, Integral) and seen < self.warm_up <= self.n_samples_seen_:
+                self._warn_of_rank()
+        return self
+
+    def _begin(self, batch: Source) -> None:
+        unfitted = Fitted(
+            {}, batch.dtype.name, draw_seed(self.random_state), None, batch.column_labels
+        )
+        self._learn(core.Stream(), batch, unfitted)
+
+    def _learn(self, stream: Any, batch: Source, before: Fitted, **kept: Any) -> None:
+        settings = {
+            **common_settings(self),
+            **self._settings(before, batch.shape[1]),
+            "noise": None if self.noise is None else word(self, "noise", *core.noise_families()),
+            "scale": None if self.scale is None else word(self, "scale", "auto", *SCALES),
+            "screen": screen_setting(self),
+            "seed": before.seed,
+        }
+        if self._overrules_unstored(batch):
+            before = replace(before, unstored_missing=True)
+        model: dict[str, Any] = {}
+        for run, table in zip(batch.runs, batch.tables(), strict=True):
+            with in_block(run.start), explaining_fit(table.shape, settings):
+                stream = stream.after(table.for_core(), settings)
+            model = _with_earlier_blocks(stream.model(), model, run)
+            settings["forgetting"] = 1.0  # the blocks are one batch
+        self._adopt(replace(before, model=model), _stream=stream, **kept)
+        if self.verbose:
+            print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {**state, "_stream": state["_stream"].memory()} if "_stream" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(memory := vars(self).get("_stream"), dict):
+            self._stream = core.Stream(self._fitted.model, memory)
+
+    def _contents(self, notes: dict[str, Any]) -> Contents:
+        return replace(super()._contents(notes), stream=self._stream.memory())
+
+    def _without_data(self, contents: Contents) -> Contents:
+        """The sums over the held rows go too, as they may be sums over a single row."""
+        memory = {k: value for k, value in contents.stream.items() if not k.startswith("of_held.")}
+        memory["frames"] = np.empty((0, 0))
+        for kept_rows in "held.pairs", "sample.pairs":
+            memory[kept_rows] = memory[kept_rows][:0]
+        return replace(contents, stream=memory)
+
+    def _restore(self, contents: Contents) -> None:
+        super()._restore(contents)
+        self._stream = core.Stream(contents.fitted.model, contents.stream)
 
 
 @documented
-class IncrementalNMF(Factorization):
-    """Bayesian non-negative factorization of a stream, under Gaussian noise: TG-INMF.
+class IncrementalNMF(StreamFactorization):
+    """Bayesian non-negative factorization of a stream, which leaves out wild cells.
 
     Batches can have any size and missing values, and the model can be used after each. Memory does
     not grow with the stream. `n_init`, `max_iter` and `tol` are for its fits to the rows it keeps.
+    With ``update="posterior"`` it is TG-INMF as published.
 
     Parameters
     ----------
@@ -67,6 +167,9 @@ class IncrementalNMF(Factorization):
         update: str = "statistics",
         forgetting: float = 1.0,
         warm_up: int = 1000,
+        noise: str | None = None,
+        scale: str | None = None,
+        screen: bool | str = "auto",
         unstored: str = "zero",
         prior_mean: ArrayLike = 0.0,
         prior_precision: ArrayLike | str = "auto",
@@ -88,6 +191,9 @@ class IncrementalNMF(Factorization):
         self.update = update
         self.forgetting = forgetting
         self.warm_up = warm_up
+        self.noise = noise
+        self.scale = scale
+        self.screen = screen
         self.unstored = unstored
         self.prior_mean = prior_mean
         self.prior_precision = prior_precision
@@ -104,87 +210,16 @@ class IncrementalNMF(Factorization):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
-        """Start a new stream with X as its first batch.
-
-        A batch may be an array on disk or a Dask array, whose blocks are read in turn.
-        """
-        with _LOCKS.setdefault(self, RLock()):
-            self._begin(self._matrix(X))
-            warn_of_data(self._fitted.model)
-            self._warn_of_rank()
-        return self
-
-    def partial_fit(self, X: ArrayLike, y: object = None) -> IncrementalNMF:
-        """Learn from one more batch. If that fails or is interrupted, the model stays as it was.
-
-        Batches from several threads are learned one after another.
-        """
-        with _LOCKS.setdefault(self, RLock()):
-            seen = getattr(self, "n_samples_seen_", 0)
-            if seen == 0:
-                self._begin(self._matrix(X))
-            else:
-                kept = {"notes_": self.notes_} if hasattr(self, "notes_") else {}
-                self._learn(self._stream, self._new_rows(X), self._fitted, **kept)
-            warn_of_data(self._fitted.model, whole=False)
-            if seen < self.warm_up <= self.n_samples_seen_:
-                self._warn_of_rank()
-        return self
-
-    def _begin(self, batch: Source) -> None:
-        unfitted = Fitted(
-            {}, batch.dtype.name, draw_seed(self.random_state), None, batch.column_labels
-        )
-        self._learn(core.Stream(), batch, unfitted)
-
-    def _learn(self, stream: Any, batch: Source, before: Fitted, **kept: Any) -> None:
-        settings = {
-            **common_settings(self),
+    def _settings(self, before: Fitted, n_features: int) -> Settings:
+        return {
             **prior_settings(self, before),
+            "nonnegative": True,
             "update": word(self, "update", "statistics", "posterior"),
             "forgetting": number(self, "forgetting"),
+            "fades": False,
             "warm_up": number(self, "warm_up", Integral),
-            "seed": before.seed,
-            "screen": "off",
+            "warm_up_by_size": False,
         }
-        if self._overrules_unstored(batch):
-            before = replace(before, unstored_missing=True)
-        model: dict[str, Any] = {}
-        for run, table in zip(batch.runs, batch.tables(), strict=True):
-            with in_block(run.start), explaining_fit(table.shape, settings):
-                stream = stream.after(table.for_core(), settings)
-            model = _with_earlier_blocks(stream.model(), model, run)
-            settings["forgetting"] = 1.0  # the blocks are one batch
-        self._adopt(replace(before, model=model), _stream=stream, **kept)
-        if self.verbose:
-            print(f"{self.n_samples_seen_} rows, rank {self.n_components_}", file=sys.stderr)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {**state, "_stream": state["_stream"].memory()} if "_stream" in state else state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if isinstance(memory := vars(self).get("_stream"), dict):
-            self._stream = core.Stream(self._fitted.model, memory)
-
-    def _contents(self, notes: dict[str, Any]) -> Contents:
-        return replace(super()._contents(notes), stream=self._stream.memory())
-
-    def _without_data(self, contents: Contents) -> Contents:
-        """The sums over the held rows go too, as they may be sums over a single row."""
-        memory = {
-            key: np.zeros_like(value)[()] if key.startswith("of_held.") else value
-            for key, value in contents.stream.items()
-        }
-        for kept_rows in "held.pairs", "sample.pairs":
-            memory[kept_rows] = memory[kept_rows][:0]
-        return replace(contents, stream=memory)
-
-    def _restore(self, contents: Contents) -> None:
-        super()._restore(contents)
-        self._stream = core.Stream(contents.fitted.model, contents.stream)
 
 
 def _with_earlier_blocks(

@@ -5,17 +5,25 @@ from typing import Any
 from bayesmf._estimators.counts import CountNMF
 from bayesmf._estimators.imputer import BayesianImputer
 from bayesmf._estimators.incremental import IncrementalNMF
+from bayesmf._estimators.incremental_robust import IncrementalRobustMF
 from bayesmf._estimators.nmf import BayesianNMF
 from bayesmf._estimators.robust import RobustMF
 from bayesmf._storage import archive, model_file
 
-_KINDS: tuple[Any, ...] = (RobustMF, BayesianNMF, CountNMF, IncrementalNMF, BayesianImputer)
+_KINDS: tuple[Any, ...] = (
+    RobustMF,
+    BayesianNMF,
+    CountNMF,
+    IncrementalNMF,
+    IncrementalRobustMF,
+    BayesianImputer,
+)
 _ESTIMATORS = {kind._saved_as: kind for kind in _KINDS}
 
 
 def load(
     path: archive.FilePath,
-) -> RobustMF | BayesianNMF | CountNMF | IncrementalNMF | BayesianImputer:
+) -> RobustMF | BayesianNMF | CountNMF | IncrementalNMF | IncrementalRobustMF | BayesianImputer:
     """Return the estimator that `save` wrote to `path`.
 
     Nothing in the file is executed. A file that is cut off, damaged or of a newer format raises

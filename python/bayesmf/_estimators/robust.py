@@ -1,13 +1,12 @@
 """Real-valued factors under any noise."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from bayesmf._estimators.continuous import ContinuousFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, number, word
+from bayesmf._estimators.settings import Settings, grid_settings, number, word
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
@@ -62,7 +61,7 @@ class RobustMF(ContinuousFactorization):
         scale: str = "auto",
         screen: bool | str = "auto",
         trim: float = 0.0,
-        outlier_grid: tuple[int, int] | str | None = None,
+        outlier_grid: tuple[int, ...] | str | None = None,
         unstored: str = "zero",
         n_noise_components: int = 4,
         a0: float = 1e-4,
@@ -114,7 +113,7 @@ class RobustMF(ContinuousFactorization):
             **super()._settings(matrix),
             "center": center,
             "trim": number(self, "trim"),
-            **_grid_settings(self.outlier_grid),
+            **grid_settings(self.outlier_grid, matrix.shape[1]),
         }
 
     @property
@@ -149,20 +148,3 @@ def _offsets(fitted: Fitted, means: Any, place: int) -> Any:
     rank = int(fitted.model["n_components"])
     count = ("none", "features", "both").index(fitted.model["center"])
     return means[:, rank + place : rank + min(place + 1, count)].sum(axis=1).astype(fitted.dtype)
-
-
-def _grid_settings(grid: Any) -> Settings:
-    if grid is None:
-        return {}
-    whole = isinstance(grid, str) and grid == "matrix"
-    sizes = (0, 0) if whole else grid
-    pair = np.array(sizes, dtype=object).shape == (2,)
-    if not pair or not all(isinstance(size, Integral) for size in sizes):
-        raise ValueError(
-            f"outlier_grid is {grid!r}, but must be None, (height, width) or 'matrix'."
-        )
-    return {
-        "outlier_grid.whole_matrix": whole,
-        "outlier_grid.height": int(sizes[0]),
-        "outlier_grid.width": int(sizes[1]),
-    }

@@ -15,6 +15,8 @@ from bayesmf._sources.labels import is_frame, matched
 
 Settings = dict[str, Any]
 
+SCALES = ("global", "features", "samples", "both")
+
 
 def word(estimator: Any, name: str, *choices: str | None) -> str:
     value = getattr(estimator, name)
@@ -49,6 +51,34 @@ def screen_setting(estimator: Any) -> str:
     if not (isinstance(value, str) and value == "auto"):
         raise ValueError(f"screen is {value!r}, but must be 'auto', True or False.")
     return value
+
+
+def grid_settings(grid: Any, n_features: int) -> Settings:
+    """The core tells a colour image by its number of cells, so that is checked here."""
+    if grid is None:
+        return {}
+    whole = isinstance(grid, str) and grid == "matrix"
+    sizes = np.array((0, 0) if whole else grid, dtype=object)
+    if sizes.shape not in ((2,), (3,)) or not all(isinstance(size, Integral) for size in sizes):
+        raise ValueError(
+            f"outlier_grid is {grid!r}, but must be None, (height, width), (3, height, width) "
+            "or 'matrix'."
+        )
+    if len(sizes) == 3 and sizes[0] not in (1, 3):
+        raise ValueError(
+            f"outlier_grid is {grid!r}, but a colour image is (3, height, width), one plane after "
+            "another. For frames whose last axis is the colour, use np.moveaxis(frames, -1, 1)."
+        )
+    if not whole and sizes.prod() != n_features:
+        raise ValueError(
+            f"outlier_grid is {' x '.join(map(str, sizes))}, but each row has {n_features} cells. "
+            "Give the height and the width of the image that a row holds, after a 3 for colour."
+        )
+    return {
+        "outlier_grid.whole_matrix": whole,
+        "outlier_grid.height": int(sizes[-2]),
+        "outlier_grid.width": int(sizes[-1]),
+    }
 
 
 def check_level(level: Any) -> None:

@@ -15,7 +15,7 @@ LATER_PARAMETERS: dict[str, dict[str, Any]] = {
     "RobustMF": {**_NO_KNOWLEDGE, "screen": False, "trim": 0.0},
     "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False, "screen": False},
     "CountNMF": {},
-    "IncrementalNMF": {},
+    "IncrementalNMF": {"noise": "gaussian", "scale": "global", "screen": False},
     "BayesianImputer": {"categorical": None, "time_series": False, "period": "auto"},
 }
 
@@ -85,6 +85,21 @@ def _name_in_parts(key: str) -> str:
     return key
 
 
+def _stream_to_version_3(old: Record) -> Record:
+    """Version 2 had non-negative factors, Gaussian noise, one unit, and always its kept rows."""
+    ones = np.ones((1, len(old["components.mean"])))
+    empty = "components.groups floors slack recent frames stand_ins row_quantiles error_quantiles"
+    return {
+        **{key: value for key, value in old.items() if key != "unit"},
+        **dict.fromkeys(empty.split(), np.empty((0, 0))),
+        **dict.fromkeys(("screens", "column_scales", "stand_in_noise"), 0.0),
+        **dict.fromkeys(("nonnegative", "usual_error"), 1.0),
+        **{key: ones * old[key] / ones.size for key in ("total.cells", "of_held.cells")},
+        "units": ones * old["unit"],
+        "score_unit": float(np.sqrt(old["unit"])),
+    }
+
+
 def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
     """Version 2 had the model's parts under one name, with placeholders in a model of counts."""
     if estimator == "BayesianImputer":
@@ -94,10 +109,7 @@ def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record
     if estimator == "CountNMF":
         placeholders = ("likelihood.", "score_prior.")
         model = {key: value for key, value in model.items() if not key.startswith(placeholders)}
-    if stream:  # it always had its kept rows, so it needed no stand-ins for them
-        stream = stream | {"stand_ins": np.empty((0, 0)), "stand_in_variance": 0.0}
-        stream["components.groups"] = np.empty((0, 0))
-    return model, stream
+    return model, stream and _stream_to_version_3(stream)
 
 
 # Step k takes the `model` and `stream` records of version k + 1, and returns those of the next.

@@ -4,7 +4,7 @@ A frame is an array of height x width x channels in the file's own type, masked 
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image, ImageOps, ImageSequence
 
 from ._arrays import from_array
-from ._matrix import ImageLayout, Matrix, labelled, natural_order, with_notes
+from ._matrix import ImageLayout, Matrix, labelled, natural_order
 from ._options import ReadOptions
 from ._resources import import_extra, require_dense, require_memory
 from ._wording import listed
@@ -188,17 +188,52 @@ def _video_frame(frame: Any) -> np.ndarray:
     return _frame(np.rot90(pixels, round(frame.rotation / 90)))
 
 
-def read_video(path: Path, options: ReadOptions) -> Matrix:
-    """Read each frame of a video as one sample."""
-    av = import_extra("av", "video", "Reading video")
+def _video_frames(path: Path, note: Callable[[str], None]) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield each frame, with the number of frames that the file lists, or 0."""
+    av, count = import_extra("av", "video", "Reading video"), 0
     try:
         with path.open("rb") as file, av.open(file) as container:
             stream = container.streams.video[0]
-            matrix = _from_frames(map(_video_frame, container.decode(stream)), [])
-            note = f"The file lists {stream.frames:,} frames, but has fewer."
-            return with_notes(matrix, note) if matrix.shape[0] < stream.frames else matrix
+            for frame in container.decode(stream):
+                yield _video_frame(frame), stream.frames
+                count += 1
+            if count < stream.frames:
+                note(f"The file lists {stream.frames:,} frames, but has fewer.")
     except (av.FFmpegError, IndexError, AttributeError) as error:
-        raise OSError("no video can be decoded from it") from error
+        cause = f"frame {count + 1} cannot" if count else "no video can"
+        raise OSError(f"{cause} be decoded from it") from error
+
+
+def read_video(path: Path, options: ReadOptions) -> Matrix:
+    """Read each frame of a video as one sample."""
+    notes: list[str] = []
+    return _from_frames((pixels for pixels, _ in _video_frames(path, notes.append)), notes)
+
+
+def video_batches(path: Path, note: Callable[[str], None]) -> Iterator[tuple[Matrix, int]]:
+    """Yield a few frames at a time, with the number that the file lists, or 0.
+
+    The first batch is as long as a stream's warm-up, and decides between grey and colour.
+    """
+    frames = enumerate(_video_frames(path, note), 1)
+    try:
+        if not (batch := list(islice(frames, 10))):
+            raise OSError("it has no frames")
+        first, n_listed = batch[0][1]
+        batch += islice(frames, min(max(2**24 // first.size - 10, 0), 40))
+        layout = None
+        while batch:
+            named = ((f"Frame {number}", pixels) for number, (pixels, _) in batch)
+            values, own = _stack(chain([("Frame 1", first)], named))
+            layout = layout or own
+            planes = values[1:].reshape(len(batch), own.n_planes, -1)
+            if own.n_planes != layout.n_planes:
+                planes = planes.mean(axis=1, keepdims=True).repeat(layout.n_planes, axis=1)
+            numbers = [str(number) for number, _ in batch]
+            yield labelled(planes.reshape(len(batch), -1), numbers, _image=layout), n_listed
+            batch = list(islice(frames, 10))
+    except OSError as error:
+        raise ValueError(f"{path.name} is damaged: {error}. Copy or export it again.") from error
 
 
 def read_image_folder(folder: Path, options: ReadOptions) -> Matrix:

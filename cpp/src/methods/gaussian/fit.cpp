@@ -12,6 +12,7 @@
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/start/nonnegative.hpp"
 #include "methods/gaussian/trim.hpp"
+#include "methods/gaussian/video.hpp"
 #include "model/checks.hpp"
 #include "model/missing_curve.hpp"
 #include "model/rotation.hpp"
@@ -151,6 +152,8 @@ Fitted fit_rows(Executor& executor, const RobustOptions& options,
 
 Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
+  if (const auto video = checkpoints.save ? std::nullopt : video_fit(executor, options, callbacks))
+    return *video;
   Monitor monitor(callbacks);
   if (options.trim == 0) return fit_rows(executor, options, {}, monitor, checkpoints);
   return trimmed_fit(

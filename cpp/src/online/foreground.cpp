@@ -1,0 +1,297 @@
+#include "online/foreground.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/aligned_matrix.hpp"
+#include "result/stored.hpp"
+#include "support/linalg.hpp"
+#include "support/parallel.hpp"
+#include "support/statistics.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr Index kReach = 2, kWindow = (2 * kReach + 1) * (2 * kReach + 1);
+// In nats. On three labelled clips, the masks' F-measure is the same at 4.
+constexpr double kFullVote = 6.0;
+constexpr int kVoteRounds = 3;
+constexpr double kLargest = 1e12;  // of a residual, so that floats can hold its square
+
+// The median size of the values that are not NaN, from about 500 of them.
+double median_size(const float* values, Index count) {
+  std::vector<double> sizes;
+  for (Index j = 0; j < count; j += count / 1000 * 2 + 1) {
+    if (values[j] == values[j]) sizes.push_back(std::abs(values[j]));
+  }
+  return median(sizes);
+}
+
+// Labels the pixels of one frame at a time. A frame's colours are whole planes.
+class Mask {
+ public:
+  explicit Mask(const Likelihood& likelihood)
+      : z(likelihood.columns.units.size()),
+        labels(likelihood.grid->height * likelihood.grid->width),
+        height_(likelihood.grid->height),
+        width_(likelihood.grid->width),
+        pixels_(height_ * width_),
+        gains_(z.size()),
+        evidence_(pixels_),
+        votes_(pixels_),
+        line_(width_ + 2 * kReach) {
+    const Matrix& slack = likelihood.columns.tie_slack;
+    const double variance = likelihood.bulk_variance();
+    for (std::size_t j = 0; j < z.size(); ++j)
+      gains_[j] = float(1 / std::sqrt(variance + (slack.empty() ? 0.0 : square(slack[j]))));
+    for (Index n = 0; n <= kWindow; ++n)
+      limits_[n] = float(8 * std::exp(kFullVote * (1 - 2.0 * n / kWindow) / 2.5));
+  }
+
+  // A missing cell, which is NaN, is evidence for neither side.
+  void label(const float* residuals) {
+    const auto cells = static_cast<Index>(z.size());
+    for (Index j = 0; j < cells; ++j) z[j] = residuals[j] * gains_[j];
+    // A frame that fits badly all over, as when the camera shakes, gets wider limits. As in the
+    // screen of any row, that has a cap.
+    const double factor = std::clamp(2 * median_size(z.data(), cells), 1.0, 3.0);
+    const float share = float(pixels_) / float(cells), weight = float(1 / square(factor));
+    float* evidence = evidence_.data();
+    std::fill_n(evidence, pixels_, 4.0f);
+    for (const float* plane = z.data(); plane < z.data() + cells; plane += pixels_) {
+      for (Index p = 0; p < pixels_; ++p)
+        evidence[p] += share * (plane[p] == plane[p] ? weight * plane[p] * plane[p] : 3.99f);
+    }
+    std::uint8_t *to = labels.data(), *votes = votes_.data();
+    const Index pixels = pixels_;
+    for (Index p = 0; p < pixels; ++p) to[p] = evidence[p] > 8;
+    for (int round = 0; round < kVoteRounds; ++round) {
+      count_votes();
+      for (Index p = 0; p < pixels; ++p) to[p] = evidence[p] > limits_[votes[p]];
+    }
+  }
+
+  double probability(Index pixel) const {
+    const double ratio = limits_[votes_[pixel]] / evidence_[pixel];
+    return 1 / (1 + square(ratio) * std::sqrt(ratio));
+  }
+
+  Index pixels() const { return pixels_; }
+
+  std::vector<float> z;
+  std::vector<std::uint8_t> labels;
+
+ private:
+  // Beyond the frame's edge, the pixels on it are repeated.
+  void count_votes() {
+    const Index width = width_;
+    std::uint8_t* sums = line_.data() + kReach;
+    for (Index y = 0; y < height_; ++y) {
+      std::uint8_t* votes = votes_.data() + y * width;
+      std::fill_n(sums, width, 0);
+      std::fill_n(votes, width, 0);
+      for (Index d = -kReach; d <= kReach; ++d) {
+        const std::uint8_t* line = labels.data() + std::clamp<Index>(y + d, 0, height_ - 1) * width;
+        for (Index x = 0; x < width; ++x) sums[x] += line[x];
+      }
+      std::fill_n(sums - kReach, kReach, sums[0]);
+      std::fill_n(sums + width, kReach, sums[width - 1]);
+      for (Index d = -kReach; d <= kReach; ++d) {
+        for (Index x = 0; x < width; ++x) votes[x] += sums[x + d];
+      }
+    }
+  }
+
+  const Index height_, width_, pixels_;
+  std::vector<float> gains_, evidence_;  // the evidence is 4 + z^2
+  std::vector<std::uint8_t> votes_, line_;
+  std::array<float, kWindow + 1> limits_;  // the evidence at even odds, for each number of votes
+};
+
+// What all frames share. The scores that are solved for are the free ones, less their prior mean.
+struct Basis {
+  explicit Basis(const State& state) : precision(1 / state.likelihood.bulk_variance()) {
+    const ItemPrior prior = state.item_prior(Side::rows);
+    origin = prior.mean.clone();
+    std::vector<Index> places;
+    for (Index k = 0; k < state.order(); ++k) {
+      if (prior.is_fixed(k)) {
+        origin[k] = 1.0;  // the score of the offsets
+      } else {
+        places.push_back(k);
+      }
+    }
+    free = selection(state.order(), places);
+    loadings = product(state.columns.mean, free);
+    predicted = product_transposed(state.columns.mean, origin);
+    prior_precision = product(prior.precision, free);
+    gram = inner_products(loadings, loadings);
+    planes = AlignedMatrix<float>(order(), loadings.rows());
+    planes.clear();
+    for (Index j = 0; j < loadings.rows(); ++j) {
+      for (Index k = 0; k < order(); ++k) planes.row(k)[j] = float(loadings(j, k));
+    }
+  }
+  Index order() const { return free.columns(); }
+
+  const double precision;
+  Matrix origin, free, loadings, predicted, prior_precision, gram;
+  AlignedMatrix<float> planes;  // the loadings, transposed
+};
+
+class Separator {
+ public:
+  Separator(const State& state, const Basis& basis)
+      : mask(state.likelihood),
+        basis_(basis),
+        gains_(state.likelihood.columns.gains),
+        columns_(gains_.size()),
+        cells_(2, columns_) {
+    cells_.clear();
+  }
+
+  void run(const MatrixView& frames, Index row) {
+    float* r = residuals();
+    std::fill_n(r, columns_, NAN);
+    for_each_observed(frames, row, [&](Index j, double x) {
+      r[j] = float(std::clamp(x * gains_[j] - basis_.predicted[j], -kLargest, kLargest));
+    });
+    std::fill(mask.labels.begin(), mask.labels.end(), 0);
+    scores = Matrix(1, basis_.order());
+    choose_cells();
+    // Three steps under Huber's loss, of which the first only guards against huge cells.
+    for (const double limit : {100.0, 2.0, 2.0}) {
+      step(limit * std::max(1 / std::sqrt(basis_.precision),
+                            kDeviationsInMedian * median_size(r, columns_)));
+    }
+    for (int round = 0; round < 2; ++round) {
+      mask.label(r);
+      choose_cells();
+      step(kLargest);
+    }
+  }
+
+  float* residuals() { return cells_.row(0); }
+
+  Mask mask;
+  Matrix scores, covariance;
+
+ private:
+  // The scores' covariance, given the cells that are neither missing nor foreground.
+  void choose_cells() {
+    const Index order = basis_.order();
+    const float* r = residuals();
+    unused_.clear();
+    for (Index first = 0; first < columns_; first += mask.pixels()) {
+      for (Index p = 0; p < mask.pixels(); ++p) {
+        if (mask.labels[p] || r[first + p] != r[first + p]) unused_.push_back(first + p);
+      }
+    }
+    Matrix total = scaled(basis_.gram, basis_.precision);
+    const Matrix lost = rows_of(basis_.loadings, unused_);
+    if (!lost.empty()) add(total, inner_products(lost, lost), -basis_.precision);
+    for (Index k = 0; k < order; ++k) total(k, k) += basis_.prior_precision[k];
+    covariance = order > 0 ? solve_positive(total, identity(order)) : total;
+  }
+
+  // Least squares on those cells' residuals, each cut off at `limit`.
+  void step(double limit) {
+    using simd::load;
+    constexpr Index kLanes = simd::kLanes<float>;
+    const Index order = basis_.order(), size = cells_.stride();
+    float *r = residuals(), *pull = cells_.row(1);
+    const auto most = float(limit);
+    for (Index j = 0; j < size; ++j) pull[j] = std::min(std::max(r[j], -most), most);
+    for (const Index j : unused_) pull[j] = 0;
+    Matrix gradient(1, order);
+    for (Index k = 0; k < order; ++k) {
+      const float* plane = basis_.planes.row(k);
+      simd::Pack<float> total{};
+      for (Index j = 0; j < size; j += kLanes) total += load(plane + j) * load(pull + j);
+      gradient[k] =
+          basis_.precision * simd::sum<float>(total) - basis_.prior_precision[k] * scores[k];
+    }
+    const Matrix change = product(gradient, covariance);
+    for (Index k = 0; k < order; ++k) {
+      const float *plane = basis_.planes.row(k), length = float(change[k]);
+      for (Index j = 0; j < size; ++j) r[j] -= length * plane[j];
+      scores[k] += change[k];
+    }
+  }
+
+  const Basis& basis_;
+  const Matrix gains_;
+  const Index columns_;
+  AlignedMatrix<float> cells_;  // the residuals, and their pull on the scores
+  std::vector<Index> unused_;
+};
+
+constexpr double kWorkForCell = 500;  // multiply-adds
+
+}  // namespace
+
+Separated separate(const State& state, const MatrixView& frames, bool with_cells, int threads) {
+  const Shape shape = shape_of(frames);
+  const Index order = state.order(), kept = with_cells ? shape.rows : 0;
+  const Basis basis(state);
+  Separated found{
+      {Matrix(shape.rows, order), Matrix(shape.rows, packed_size(order)), Covariance::full},
+      Matrix::uninitialized(kept, shape.columns),
+      std::vector<std::uint8_t>(kept * shape.columns)};
+  const Matrix back = transposed(basis.free);
+  run_team(threads_for(threads, kWorkForCell * shape.rows * shape.columns), [&](const Team& team) {
+    Separator own(state, basis);
+    for (auto [i, end] = team.share(shape.rows); i < end; ++i) {
+      own.run(frames, i);
+      const Matrix mean = product(own.scores, back),
+                   covariance = pack_symmetric(congruence(back, own.covariance));
+      for (Index k = 0; k < order; ++k) found.scores.mean(i, k) = basis.origin[k] + mean[k];
+      std::copy_n(covariance.data(), covariance.size(), found.scores.covariance.row(i));
+      if (!with_cells) continue;
+      std::copy_n(own.residuals(), shape.columns, found.residuals.row(i));
+      for (Index first = 0; first < shape.columns; first += own.mask.pixels())
+        std::copy_n(own.mask.labels.data(), own.mask.pixels(),
+                    &found.foreground[i * shape.columns + first]);
+    }
+  });
+  return found;
+}
+
+Matrix judge_frames(const Likelihood& likelihood, Matrix& residuals, int threads) {
+  const Index columns = residuals.columns();
+  Matrix probability = Matrix::uninitialized(residuals.rows(), columns);
+  run_team(threads_for(threads, kWorkForCell * residuals.size()), [&](const Team& team) {
+    Mask mask(likelihood);
+    std::vector<float> frame(columns);
+    for (auto [i, end] = team.share(residuals.rows()); i < end; ++i) {
+      double *r = residuals.row(i), *to = probability.row(i);
+      for (Index j = 0; j < columns; ++j) frame[j] = float(std::clamp(r[j], -kLargest, kLargest));
+      mask.label(frame.data());
+      for (Index first = 0; first < columns; first += mask.pixels()) {
+        for (Index p = 0; p < mask.pixels(); ++p)
+          to[first + p] = std::isnan(r[first + p]) ? kNaN : mask.probability(p);
+      }
+      std::copy(mask.z.begin(), mask.z.end(), r);
+    }
+  });
+  return probability;
+}
+
+Factor background_scores(const Posterior& model, const MatrixView& frames, int threads) {
+  Posterior means = model;
+  means.components = means_of(model.components);
+  const Factor full = mapped(separate(held_state(means, threads), frames, false, threads).scores,
+                             score_map(model), threads);
+  return model.components.form == Covariance::full ? full : with_variances_only(full);
+}
+
+Factor with_variances_only(const Factor& full) {
+  Matrix variances(full.covariance.rows(), full.mean.columns());
+  for (Index i = 0; i < variances.rows(); ++i) {
+    for (Index k = 0; k < variances.columns(); ++k) variances(i, k) = full.variance(i, k);
+  }
+  return {full.mean, variances, Covariance::diagonal};
+}
+
+}  // namespace bayesmf::detail

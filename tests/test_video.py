@@ -1,0 +1,112 @@
+"""The background and the foreground of a video: streamed, in one batch, and from a shell."""
+
+import json
+
+import numpy as np
+import pytest
+from command_line import run
+from estimators import assert_finite, no_stray_warnings, rms, with_holes
+from PIL import Image
+
+import bayesmf
+from bayesmf import IncrementalRobustMF, RobustMF
+
+pytestmark = no_stray_warnings
+SHAPE = 24, 32
+
+
+def clip(n_frames=150, planes=1):
+    """Return (frames, backgrounds, masks): a block crosses a scene whose light flickers."""
+    rng = np.random.default_rng(0)
+    scene = 100 + 80 * rng.random((planes, *SHAPE))
+    truth = rng.uniform(0.9, 1.1, (n_frames, 1, 1, 1)) * scene
+    masks = np.zeros(truth.shape, bool)
+    for time, mask in enumerate(masks):
+        mask[:, 8:16, time % 28 : time % 28 + 5] = True
+    frames = np.where(masks, 20, truth) + rng.normal(0, 2, truth.shape)
+    return tuple(array.reshape(n_frames, -1) for array in (frames, truth, masks))
+
+
+def masks_of(model, frames, size=10):
+    batches = np.array_split(frames, len(frames) // size)
+    return np.vstack([model.partial_fit(b).outlier_probability(b) > 0.5 for b in batches])
+
+
+@pytest.mark.parametrize(("size", "missing"), [(1, 0), (10, 0.2), (150, 0)])
+def test_a_stream_separates_a_moving_block(size, missing):
+    frames, truth, masks = clip()
+    frames, model = with_holes(frames, missing), IncrementalRobustMF(outlier_grid=SHAPE)
+    assert np.mean((masks_of(model, frames, size) != (masks & ~np.isnan(frames)))[50:]) < 0.005
+    assert rms(model.reconstruct(frames[-20:]) - truth[-20:]) < 1
+    assert_finite(model, frames[:3])
+
+
+def test_a_batch_fit_keeps_a_slow_object_out_of_the_background():
+    frames, truth, masks = clip()
+    masks.reshape(-1, *SHAPE)[60:140, 17:, 3:9] = True
+    frames[masks] = 20
+    model = RobustMF(outlier_grid=SHAPE, random_state=0).fit(frames)
+    assert np.mean((model.outlier_probability(frames) > 0.5) != masks) < 0.005
+    assert rms(model.reconstruct() - truth) < 1
+
+
+def test_thin_lines_survive_and_faint_specks_do_not():
+    frames, truth, _ = clip()
+    frame = truth[-1].reshape(SHAPE).copy()
+    frame[5, 4:28] += 60
+    frame[15, 15] += 20
+    model = IncrementalRobustMF(outlier_grid=SHAPE).fit(frames)
+    mask = model.outlier_probability(frame.reshape(1, -1)).reshape(SHAPE) > 0.5
+    assert mask[5, 4:28].all()
+    assert mask.sum() == 24
+
+
+def test_the_colours_of_a_pixel_share_one_label():
+    frames, truth, _ = clip(60, planes=3)
+    frame = truth[-1].reshape(3, *SHAPE).copy()
+    frame[0, 4:12, 4:12] += 60
+    model = IncrementalRobustMF(outlier_grid=(3, *SHAPE)).fit(frames)
+    mask = model.outlier_probability(frame.reshape(1, -1)).reshape(3, *SHAPE) > 0.5
+    assert mask[:, 5:11, 5:11].all()
+    for grid, words in ((*SHAPE, 3), "moveaxis"), (SHAPE, "2304 cells"), ("matrix", "no end"):
+        with pytest.raises(ValueError, match=words):
+            IncrementalRobustMF(outlier_grid=grid).fit(frames)
+
+
+@pytest.mark.parametrize(("lines", "wait"), [(24, 50), (6, 200)], ids=["a light", "a parked car"])
+def test_a_lasting_change_joins_the_background(lines, wait):
+    frames, _, masks = clip(100 + wait + 30)
+    frames.reshape(-1, *SHAPE)[100:, :lines] += np.linspace(60, 200, 32)
+    wrong = masks_of(IncrementalRobustMF(outlier_grid=SHAPE), frames) != masks
+    assert wrong[100:105].mean() > 0.1
+    assert wrong[-30:].mean() < 0.01
+
+
+def test_a_saved_stream_holds_no_frames_and_goes_on(tmp_path):
+    frames, _, masks = clip()
+    IncrementalRobustMF(outlier_grid=SHAPE).fit(frames[:40]).save(tmp_path / "camera.npz")
+    assert np.load(tmp_path / "camera.npz")["stream.frames"].size == 0
+    model = bayesmf.load(tmp_path / "camera.npz")
+    assert np.mean(masks_of(model, frames[40:]) != masks[40:]) < 0.005
+
+
+@pytest.mark.parametrize("planes", [1, 3])
+def test_the_command_writes_each_frames_background_and_mask(planes, tmp_path):
+    av = pytest.importorskip("av")
+    frames, truth, masks = clip(65, planes)
+    with av.open(tmp_path / "clip.mkv", "w") as container:
+        video = container.add_stream("ffv1", 25, height=24, width=32, pix_fmt="bgr0")
+        for frame in frames.reshape(-1, planes, *SHAPE).round().astype(np.uint8):
+            pixels = np.dstack([*frame] * (3 // planes))
+            container.mux(video.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(video.encode())
+    out, command = tmp_path / "out", ("fit", tmp_path / "clip.mkv", "--model", "incremental-robust")
+    for flags in [("--outlier-grid", "none", "--noise", "gaussian"), ("--force",)]:
+        assert run(*command, "-o", out, *flags) == 0
+    assert json.loads((out / "summary.json").read_text())["n_samples"] == 65
+    mask, background = (
+        np.array(Image.open(out / f / "65.png")) for f in ("outliers", "reconstruction")
+    )
+    assert np.mean((mask.ravel() > 127) != masks[-1, : mask.size]) < 0.005
+    assert rms(np.moveaxis(np.atleast_3d(background), 2, 0).ravel() - truth[-1]) < 1.5
+    assert bayesmf.load(out / "model.npz").outlier_grid == (3, *SHAPE)[planes == 1 :]
