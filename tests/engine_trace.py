@@ -51,7 +51,10 @@ class State:
 
 
 class Trace:
-    """Fits X as one block, and is both the fit's executor and the keeper of its checkpoints."""
+    """Fits X as one block, and is both the fit's executor and the keeper of its checkpoints.
+
+    The screen is off, as the reference has none. test_screen.py ties a screened fit to a plain one.
+    """
 
     single_precision = implicit_zeros = False
 
@@ -59,7 +62,7 @@ class Trace:
         self.X, self.shape, self.runs = X, X.shape, []
         fit = getattr(core, f"fit_{estimator._core_name}_blocks")
         settings = estimator._settings(estimator._matrix(X))
-        self.model, _ = fit(self, {**settings, "seed": 0}, None, self)
+        self.model, _ = fit(self, {**settings, "seed": 0, "screen": "off"}, None, self)
 
     def run(self, message, rows, surrogate):
         return core.run_block(self.X, 0, message, rows, surrogate, 1)
@@ -105,8 +108,6 @@ def kept_steps(trace):
             before,
             State(section(later, "fallback.")),
             None if move_of(later) in MOVES[:3] else State(section(later, "state.")),
-            if move_of(later) in ("merge", "drop", "rescreen")
-            else State(section(later, "state.")),
             later["bound"],
             trace.model["likelihood.variance_floor"] + state["likelihood.annealing.variance"],
         )

@@ -168,7 +168,7 @@ def test_the_reported_bound_is_in_the_datas_units(case):
 def test_the_reported_bound_is_the_references_for_the_model_returned(estimator, noise):
     rng = np.random.default_rng(2)
     X = with_holes(planted(ROWS, COLUMNS)[0] + 0.1 * rng.standard_t(3, (ROWS, COLUMNS)))
-    returned = estimator(noise=noise, scale="global", random_state=0)
+    returned = estimator(noise=noise, scale="global", screen=False, random_state=0)
     trace = Trace(returned, X)
     unit = trace.units[0]
     for run in trace.runs[2:5] + trace.runs[-3:]:

@@ -112,7 +112,7 @@ def test_the_mixture_is_the_planted_one():
     assert noise.weights[noise.is_outlier].sum() == pytest.approx(0.1, abs=0.02)
     assert noise.scales[np.argmax(noise.weights)] == pytest.approx(0.1, rel=0.1)
     assert noise.std == pytest.approx(np.sqrt(0.1 * 100 / 3), rel=0.1)
-    assert noise.candidates == ()
+    assert {candidate.family for candidate in noise.candidates} == {"gaussian_mixture"}
 
 
 @pytest.mark.parametrize("family", ["auto", *FAMILIES[1:]])

@@ -46,6 +46,11 @@ def test_a_saved_model_gives_the_outputs_that_it_gave(path):
 
     # New rows are solved by iteration, whose path and stopping point a release may change.
     assert rms(found["low_rank"] - expected["low_rank"]) < 0.1 * NOISE
+    # Since format 3 a cell is judged by its leave-one-out error, which moves small probabilities.
+    if "outlier_probability" in expected:
+        now, then = (of.pop("outlier_probability") for of in (found, expected))
+        np.testing.assert_array_equal(now > 0.5, then > 0.5)
+        assert np.nanmean(abs(now - then)) < 0.01
     assert_same(found, expected, 0.05)
     if after_next_batch is not None:
         assert rms(model.partial_fit(X).reconstruct(X) - after_next_batch) < 0.1 * NOISE

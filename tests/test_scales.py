@@ -52,11 +52,11 @@ def test_the_scales_are_the_planted_ones_and_the_noise_is_a_typical_cells(sides)
     assert noise.std == pytest.approx(np.exp(np.log(planted).mean()), rel=0.1)
 
 
-def test_nmf_keeps_one_scale_unless_it_is_asked():
+def test_nmf_chooses_its_scales_except_for_point_estimates():
     X, truth, _ = uneven("both")
     X += np.abs(truth[:, :RANK]) @ np.abs(truth[:RANK]) - truth
-    assert sides_of(BayesianNMF(random_state=0).fit(X)) == (0, 0)
-    assert sides_of(BayesianNMF(scale="auto", random_state=0).fit(X)) == (1, 1)
+    assert sides_of(BayesianNMF(inference="map", random_state=0).fit(X)) == (0, 0)
+    assert sides_of(BayesianNMF(random_state=0).fit(X)) == (1, 1)
 
 
 @each_side

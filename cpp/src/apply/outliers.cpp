@@ -66,7 +66,7 @@ class RowJudge {
                              : limits_.slack[column] * model_.likelihood->feature_units[column];
     row_.push_back({{std::clamp((x - fit.mean) / unit, -1e60, 1e60), fit.of_row / unit / unit,
                      fit.of_column / unit / unit},
-                    square(slack / unit)});
+                    square(slack / unit), x == 0});
   }
 
   // Calls visit(log odds of an outlier, standardized residual) for each cell that was added, and
@@ -84,7 +84,7 @@ class RowJudge {
 
     const double factor = row_factor(observed), scale = model_.variance_scale;
     for (Index c = 0; c < count; ++c) {
-      const auto& [fit, slack] = row_[c];
+      const auto& [fit, slack, is_zero] = row_[c];
       // The screen has left a cell out if, and only if, its residual is beyond the limit.
       const bool kept = !model_.screens ||
                         square(fit.mean) < square(kWildLimit * factor) * (square(widest_) + slack);
@@ -102,13 +102,14 @@ class RowJudge {
   // The share of a cell's fit that the rest of its row is taken to decide, at least.
   static constexpr double kLeastRest = 0.005;
 
-  // As in the screen. A row with a noise scale of its own has had its due.
+  // As in the screen. A row with a noise scale of its own has had its due. Zeros count as
+  // fitted, so that those which a sparse matrix does not store need no visit.
   double row_factor(Index observed) const {
     if (!scores_.noise_scales.empty()) return 1.0;
     std::vector<double> sizes(observed - row_.size());
-    for (const auto& [fit, slack] : row_) {
+    for (const auto& [fit, slack, is_zero] : row_) {
       if (fit.mean == fit.mean)
-        sizes.push_back(std::abs(fit.mean) / std::sqrt(square(widest_) + slack));
+        sizes.push_back(!is_zero * std::abs(fit.mean) / std::sqrt(square(widest_) + slack));
     }
     return std::clamp(kDeviationsInMedian * median(sizes), 1.0, limits_.most_row_factor);
   }
@@ -116,6 +117,7 @@ class RowJudge {
   struct Cell {
     Moments fit;  // with the residual for its mean
     double slack;
+    bool is_zero;
   };
 
   const Posterior& model_;

@@ -8,6 +8,7 @@
 #include "methods/gaussian/calibration.hpp"
 #include "methods/gaussian/levels.hpp"
 #include "methods/gaussian/select/noise_selection.hpp"
+#include "methods/gaussian/spectrum.hpp"
 #include "methods/gaussian/start/fractions.hpp"
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/start/nonnegative.hpp"
@@ -29,9 +30,35 @@ namespace {
 
 using Starter = std::function<State(const Problem&, const NoiseRecipe&, Index attempt)>;
 
+// Hands the offsets of Problem::shares_level back to the covariates.
+void fold_offsets(const Problem& problem, State& state) {
+  std::vector<Index> others = all_of(state.order()), covariates;
+  others.erase(others.begin() + state.rank);
+  for (Index c = 1; c <= state.coordinates.n_covariates(); ++c) covariates.push_back(state.rank + c);
+  const FactorSums sums = mapped(state.row_sums, selection(state.order(), covariates));
+  const Matrix shares = solve_positive(sums.means, transposed(sums.first));
+  const Matrix row_map = selection(state.order(), others);
+  Matrix column_map = row_map.clone();
+  std::copy_n(shares.data(), shares.size(), column_map.row(state.rank) + state.rank);
+  remap(state, row_map, column_map, problem.threads);
+  state.coordinates.center = Center::none;
+}
+
+// Known components are never quite right. Their misfit is alike in all rows, and so does not
+// average out over the columns as noise does. It shows as a direction that stands out of the
+// residual, and the scores are taken to have as much of it.
+double misfit_of_known(const Problem& problem, const State& state) {
+  Random random(0, 6);
+  const std::vector<double> heights = probe(problem, state, 4, random).heights;
+  return heights.empty() ? 1.0 : std::max(heights[0], 1.0);
+}
+
 Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSelection& selection,
                  const Dropout& dropout) {
   State state = run.best.state;
+  if (state.coordinates.n_known() > 0)
+    state.likelihood.variance_scale *= misfit_of_known(problem, state);
+  if (problem.shares_level) fold_offsets(problem, state);
   center_fully(state, problem.threads);
   doubt_censored_levels(problem, dropout, state);
 
@@ -142,6 +169,8 @@ Fitted fit_rows(Executor& executor, const RobustOptions& options,
   check_covariates(problem.data, problem.coordinates);
   problem.likelihood.grid = options.outlier_grid;
   problem.learns_mean = !has_own_level(problem.data, problem.coordinates);
+  problem.shares_level = !problem.learns_mean && options.center == Center::none;
+  problem.set_data(problem.data);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
     return linear_start(problem, recipe, options.seed, attempt, monitor);
   };

@@ -21,6 +21,9 @@ struct Problem {
   bool fixed_rank = false;  // the rank is `most_rank`
   Index expected_rank = 0;  // as found on a sample
   Coordinates coordinates;
+  // The covariates add up to a constant, as a batch's indicators do. The fit then has offsets of its
+  // own beside them, so that a column's level in one batch says much about its level in another.
+  bool shares_level = false;
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior
   std::optional<Given> row_prior, column_prior;  // of non-negative factors; unset: learned
@@ -33,7 +36,9 @@ struct Problem {
   // Takes these data, and the units that go with them.
   void set_data(Profile profile) {
     data = std::move(profile);
-    coordinates = coordinates_of(data, coordinates.center, coordinates.known);
+    coordinates =
+        coordinates_of(data, shares_level ? Center::none : coordinates.center, coordinates.known);
+    if (shares_level) coordinates.center = Center::features;
     likelihood.columns = data;
     likelihood.prior.least_variance = data.least_variance;
     likelihood.weighting = data.gaussian_weighting();

@@ -7,11 +7,18 @@
 namespace bayesmf::detail {
 namespace {
 
-void screen_with(const Problem& problem, const ScreenLimits& limits, State& state) {
+void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
   Likelihood& likelihood = state.likelihood;
   const Profile& data = problem.data;
   const Sweep sweep = sweep_from(problem, state);
-  const Answer<ScreenSums> found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
+  Answer<ScreenSums> found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
+  // If most of a column seems wild, it is the fit that is wrong there, and it needs those cells.
+  bool spares = false;
+  limits.slack = limits.slack.clone();
+  for (Index j = 0; j < data.shape.columns; ++j) {
+    if (2 * found.n_left_out[j] > data.n_observed[j] + 2) limits.slack[j] = 1e100, spares = true;
+  }
+  if (spares) found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
   state.rows = found.rows;
   state.row_map = {};
   Screening& screening = likelihood.screening;
@@ -42,6 +49,8 @@ void screen_first(const Problem& problem, State& state) {
   const Profile& data = problem.data;
   ScreenLimits limits = state.likelihood.screen_limits();
   limits.deviation = 1.0;
+  // What known components leave of a row may be far beyond its columns' spreads.
+  if (state.coordinates.n_known() > 0) limits.most_row_factor = 1e30;
   limits.slack = data.tie_slack.clone();
   for (Index j = 0; j < data.shape.columns; ++j)
     limits.slack[j] = std::sqrt(square(limits.slack[j]) +

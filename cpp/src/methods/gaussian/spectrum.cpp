@@ -65,7 +65,6 @@ Index Spectrum::up_to_gap(Index count) const {
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
   const Shape& shape = problem.data.shape;
   Probe request{sweep_from(problem, state), {}};
-  request.cells.pull = std::max(request.cells.pull, 1.0);  // left-out cells may be a missing factor
   // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
   // if they have offsets, is the residual in every direction that the other columns do not span.
   const bool uniform = state.likelihood.uniform() && problem.coordinates.n_covariates() == 0;

@@ -17,7 +17,9 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
   if (room <= 0 || state.symmetry() != Symmetry::rotation || exhausted) return std::nullopt;
   Random random(now.seed, 100 + now.iteration);
   const Index width = std::max<Index>(8, state.rank / 8 * 8);
-  const Spectrum spectrum = probe(problem, state, std::min(room + 2, width), random);
+  State pulled = state;
+  pulled.likelihood.screening.pull = 1.0;  // left-out cells may be a missing factor
+  const Spectrum spectrum = probe(problem, pulled, std::min(room + 2, width), random);
   const Index count = std::min(room, spectrum.clear_by(1.0));
   if (count == 0) {
     exhausted = true;

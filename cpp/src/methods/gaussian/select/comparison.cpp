@@ -20,31 +20,45 @@ constexpr double kMostFromBound = 0.1;
 // a video or a set of faces, can show that they are things apart: cars, or shadows.
 constexpr double kWorthLargerErrors = 150;
 
-bool exceed(const std::vector<double>& a, const std::vector<double>& b, double share) {
-  const Estimate excess = paired_difference(a, b);
-  return excess.value > std::max(share * mean(b), excess.standard_error);
-}
+// Two candidates' errors. Cells that are wild for both would drown the others, and are left out.
+class PairedErrors {
+ public:
+  PairedErrors(const Candidate& a, const Candidate& b, int power) : power_(power) {
+    const auto size = [&](const HeldOutError& e) {
+      return power == 1 ? e.about_median : square(e.about_mean);
+    };
+    for (std::size_t c = 0; c < a.errors.size(); ++c) {
+      if (a.errors[c].wild && b.errors[c].wild) continue;
+      first_.push_back(size(a.errors[c]));
+      second_.push_back(size(b.errors[c]));
+    }
+  }
+
+  bool first_is_larger() const {
+    const Estimate excess = paired_difference(first_, second_);
+    return excess.value > std::max(power_ * kTrifle * mean(second_), excess.standard_error);
+  }
+  double log_ratio() const { return std::log((mean(first_) + 1e-9) / (mean(second_) + 1e-9)); }
+
+ private:
+  int power_;
+  std::vector<double> first_, second_;
+};
 
 }  // namespace
 
 bool errs_more(const Candidate& a, const Candidate& b) {
-  return exceed(a.absolute_errors, b.absolute_errors, kTrifle) ||
-         exceed(a.squared_errors, b.squared_errors, 2 * kTrifle);
+  return PairedErrors(a, b, 1).first_is_larger() || PairedErrors(a, b, 2).first_is_larger();
 }
 
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {
   const double most = incumbent.is_gaussian() ? kMostFromBound : 0.0;
-  const double bound = std::clamp(challenger.bound - incumbent.bound, -most, most);
-  if (errs_more(challenger, incumbent)) {
-    const double density = challenger.log_density - incumbent.log_density;
-    return density > 0 && density + bound > kWorthLargerErrors / std::sqrt(cells);
-  }
-  // Wild cells are no evidence, as the screen deals with them. Smaller errors are worth as much as
-  // a density that is that much narrower.
-  const double density = challenger.screened_density - incumbent.screened_density;
-  const double errors = std::log((mean(incumbent.absolute_errors) + 1e-9) /
-                                 (mean(challenger.absolute_errors) + 1e-9));
-  return density > 0 && density + bound + errors > needed;
+  const double density = challenger.log_density - incumbent.log_density;
+  const double evidence = density + std::clamp(challenger.bound - incumbent.bound, -most, most);
+  if (!(density > 0)) return false;
+  if (errs_more(challenger, incumbent)) return evidence > kWorthLargerErrors / std::sqrt(cells);
+  // Smaller errors are worth as much as a density that is that much narrower.
+  return evidence - PairedErrors(challenger, incumbent, 1).log_ratio() > needed;
 }
 
 }  // namespace bayesmf::detail

@@ -64,7 +64,7 @@ Candidate CrossValidation::evaluate(const NoiseModel& model) {
     score(setting.problem, run, fold.holdout.cells, candidate);
     held_out += fold.holdout.cells.rows();
   }
-  for (double* sum : {&candidate.log_density, &candidate.screened_density, &candidate.mean_error})
+  for (double* sum : {&candidate.log_density, &candidate.mean_error})
     *sum /= std::max(held_out, 1.0);
   return candidate;
 }
@@ -125,8 +125,8 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
     const double size = deviation > 0        ? deviation
                         : deviations_[j] > 0 ? deviations_[j]
                                              : std::abs(x);
-    candidate.absolute_errors.push_back(error / size);
-    candidate.squared_errors.push_back(square(unit * (residual - average) / size));
+    const bool wild = log_outlier_odds(noise, residual, fit.variance() / square(scale)) > 0;
+    candidate.errors.push_back({error / size, unit * std::abs(residual - average) / size, wild});
     if (deviations_[j] == 0) continue;
     // A rounded or tied value stands for any in its step, so it is scored at a random one of them.
     const double step =
@@ -135,14 +135,8 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
     const double blur = state.likelihood.variance_scale * fit.variance() + square(step) / 12 +
                         (floors.empty() ? 0.0 : floors[j]);
     const double jitter = step * (Random(0, c).uniform() - 0.5);
-    const auto density = [&](double limit) {
-      const double variance = blur / square(scale);
-      limit *= std::sqrt(square(widest_deviation(noise)) + variance);
-      return log_predictive(noise, std::clamp(residual + jitter / scale, -limit, limit), variance) -
-             std::log(unit);
-    };
-    candidate.log_density += density(kInfinity);
-    candidate.screened_density += density(state.likelihood.screening.on ? kWildLimit : kInfinity);
+    candidate.log_density +=
+        log_predictive(noise, residual + jitter / scale, blur / square(scale)) - std::log(unit);
   }
 }
 

@@ -17,15 +17,21 @@ struct NoiseModel {
 };
 BAYESMF_RECORD(NoiseModel, s.recipe, s.scaling)
 
+// Over the cell's known deviation, or else its column's.
+struct HeldOutError {
+  double about_median, about_mean;  // of the noise
+  bool wild;
+};
+
 struct Candidate {
   NoiseModel model;
   const Problem* problem = nullptr;  // of the first fold
   State state;                       // and its fit
   double bound = 0.0;                // for each training cell, in the data's units
-  // Over the held-out cells. In `screened_density` a wild cell counts as if it lay at its limit.
-  double log_density = 0.0, screened_density = 0.0;     // means
-  std::vector<double> absolute_errors, squared_errors;  // over the cell's or its column's deviation
-  double mean_error = 0.0;                              // in the data's units
+  // Of the held-out cells.
+  double log_density = 0.0;  // the mean
+  double mean_error = 0.0;   // in the data's units
+  std::vector<HeldOutError> errors;
 
   bool is_gaussian() const { return model.recipe.family == NoiseFamily::gaussian; }
 };

@@ -40,7 +40,7 @@ std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions&
 
 // What a candidate's leave-one-out errors say is worth trying next.
 struct Clues {
-  bool columns_differ, rows_differ;
+  bool columns_differ, columns_differ_plainly, rows_differ;
   double skew;
 };
 
@@ -61,7 +61,8 @@ Clues clues_of(const Candidate& candidate) {
   const auto above = [](const Estimate& share, double least) {
     return share.value > std::max(least, 4 * share.standard_error);
   };
-  return {above(intraclass_correlation(sizes, columns), kPlainlyUneven),
+  const Estimate of_columns = intraclass_correlation(sizes, columns);
+  return {above(of_columns, kUneven), above(of_columns, kPlainlyUneven),
           above(intraclass_correlation(within_groups(sizes, columns), rows), kUneven),
           skew_of(errors)};
 }
@@ -93,14 +94,7 @@ class Contest {
   NoiseSelection result() const {
     NoiseSelection selection{best_.model, best_.state.rank, {}};
     for (const Candidate& c : tried_) {
-      if (knob("DUMP", 0))
-        std::printf("   f%d%d c%d r%d rank %2d dens %+.3f elbo %+.3f abs %+.3f rms %+.3f\n",
-                    int(c.model.recipe.family), c.model.recipe.with_gaussians,
-                    c.model.scaling.columns, c.model.scaling.rows, int(c.state.rank),
-                    c.screened_density - tried_[0].screened_density, c.bound - tried_[0].bound,
-                    mean(c.absolute_errors) / mean(tried_[0].absolute_errors) - 1,
-                    std::sqrt(mean(c.squared_errors) / mean(tried_[0].squared_errors)) - 1),
-            std::fflush(stdout);  // KNOB
+      if (knob("DUMP", 0)) { double a=0,b=0,a2=0,b2=0; for (std::size_t i=0;i<c.errors.size();++i) { auto &e=c.errors[i], &f=tried_[0].errors[i]; if (!(e.wild&&f.wild)) a+=e.about_median,b+=f.about_median,a2+=square(e.about_mean),b2+=square(f.about_mean);} std::printf("   f%d%d c%d r%d rank %2d dens %+.3f elbo %+.3f abs %+.3f rms %+.3f\n", int(c.model.recipe.family), c.model.recipe.with_gaussians, c.model.scaling.columns, c.model.scaling.rows, int(c.state.rank), c.log_density - tried_[0].log_density, c.bound - tried_[0].bound, a/b-1, std::sqrt(a2/b2) - 1), std::fflush(stdout);}  // KNOB
       selection.candidates.push_back({c.model.recipe.family,
                                       largest_component(c.state.likelihood.noise).asymmetry,
                                       c.mean_error, c.bound, c.state.rank, errs_more(c, best_)});
@@ -141,10 +135,15 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   if (open_family) contest.challenge({unskewed[1], best.scaling}, kDecisive);
   // Outliers make errors uneven, so a robust fit must show that it needs scales as well.
   const bool robust = best.recipe.family != NoiseFamily::gaussian;
-  if (open_scale && (robust || !contest.clues().columns_differ))
-    contest.simplify({best.recipe, {}}, robust ? kDecisive : kSlight);
-  if (open_scale && !frugal && contest.clues().rows_differ)
+  const Clues clues = contest.clues();
+  if (open_scale && (robust || !clues.columns_differ_plainly))
+    contest.simplify({best.recipe, {}}, clues.columns_differ && !robust ? kSlight : kDecisive);
+  if (open_scale && !frugal && contest.clues().rows_differ) {
     contest.challenge({best.recipe, {best.scaling.columns, true}}, knob("ROWS", 2) * kDecisive);
+    // Rows of unequal noise are a mixture too, and may be all that the robust fit had found.
+    if (open_family && robust && best.scaling.rows)
+      contest.simplify({unskewed[0], best.scaling}, kSlight);
+  }
 
   // With scales for columns the offset of skewed noise cannot be told from the columns' own levels,
   // so it must be asked for. Skew moves a mixture's low-rank part from the cells' middle to their

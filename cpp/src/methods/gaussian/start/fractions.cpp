@@ -23,6 +23,7 @@ namespace {
 // The sample has this many rows over the rank squared, within the two limits.
 constexpr Index kSampleWork = 600'000, kFewestRows = 1000, kMostRows = 30'000;
 constexpr Index kRowsForMetric = 200;
+constexpr double kFarBrighter = 2.0;  // than nine rows in ten
 // A row's brightness is at least this share of what its total would give it.
 constexpr double kLeastBrightness = 0.3;
 // Noise that is not white falls from each direction to the next by about this factor in measured
@@ -57,6 +58,18 @@ Sample sample_of(const Problem& problem, const State& linear, Random& random) {
   std::vector<double> reordered = sample.variances;
   const double usual = median(reordered);
   for (Index i = 0; i < size; ++i) sample.weights[i] = std::min(usual / sample.variances[i], 1.0);
+  // A row that is far brighter than the rest would decide what is usual, so it is dimmed.
+  const Matrix cells = product(rows.mean, linear.column_sums.means);
+  std::vector<double> energies;
+  for (Index i = 0; i < size; ++i)
+    energies.push_back(std::inner_product(cells.row(i), cells.row(i + 1), rows.mean.row(i), 0.0));
+  const double bright = quantile(reordered = energies, 0.9), typical = median(reordered);
+  Matrix factors(1, size, 1.0);
+  for (Index i = 0; i < size; ++i) {
+    if (typical > 0 && energies[i] > square(kFarBrighter) * bright)
+      factors[i] = std::sqrt(typical / energies[i]);
+  }
+  sample.scores = scaled_rows(sample.scores, factors);
   sample.weights = scaled(sample.weights, 1 / sum(sample.weights));
   return sample;
 }

@@ -242,7 +242,6 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
 
   state.row_prior.own().form.learns_mean = problem.learns_mean;
   state = with_bound(problem, state);
-  offer_left_out_cells(problem, state);
   if (state.rank <= most_at_first(problem)) return state;
   keep_to_most_rank(problem, state);
   return state.likelihood.cellwise() ? with_bound(problem, state) : state;
