@@ -50,7 +50,7 @@ def test_weight_finds_the_common_feature_and_specificity_the_markers():
     components = np.c_[np.full(3, 9.0), np.eye(3), np.full((3, 4), 0.5)]
     scores = rng.exponential(size=(200, 3)) * (rng.random((200, 3)) < 0.6) * [3, 2, 1]
     frame = pd.DataFrame(rng.normal(scores @ components, 0.02), columns=list("hABCwxyz"))
-    model = make("nmf", n_components=3).fit(frame)
+    model = make("nmf", n_components=3, scale="global").fit(frame)
     heaviest, markers = model.top_features(1), model.top_features(1, by="specificity")
     assert list(heaviest["feature"]) == ["h"] * 3
     assert list(heaviest["weight"]) == list(model.components_[:, 0])

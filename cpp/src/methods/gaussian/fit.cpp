@@ -45,8 +45,8 @@ void fold_offsets(const Problem& problem, State& state) {
 }
 
 // Known components are never quite right. Their misfit is alike in all rows, and so does not
-// average out over the columns as noise does. It shows as a direction that stands out of the
-// residual, and the scores are taken to have as much of it.
+// average out over the columns as noise does. Without learned ones it shows as a direction that
+// stands out of the residual, and the scores are taken to have as much of it.
 double misfit_of_known(const Problem& problem, const State& state) {
   Random random(0, 6);
   const std::vector<double> heights = probe(problem, state, 4, random).heights;
@@ -56,7 +56,7 @@ double misfit_of_known(const Problem& problem, const State& state) {
 Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSelection& selection,
                  const Dropout& dropout) {
   State state = run.best.state;
-  if (state.coordinates.n_known() > 0)
+  if (state.coordinates.n_known() > 0 && state.rank == 0)
     state.likelihood.variance_scale *= misfit_of_known(problem, state);
   if (problem.shares_level) fold_offsets(problem, state);
   center_fully(state, problem.threads);

@@ -59,13 +59,20 @@ void screen_first(const Problem& problem, State& state) {
 }
 
 void offer_left_out_cells(const Problem& problem, State& state) {
-  // The pull doubles each time, so this reaches cells that are 30 times their limit.
-  const int kSweeps = knob("PULL", 5);
+  // The pull doubles each time on cells that the factors follow. It takes a few sweeps for those to
+  // stand out from the lone ones, and then it goes on until they are reached.
+  constexpr int kFewestSweeps = 4, kMostSweeps = 40;
   if (sum(state.likelihood.screening.n_left_out) == 0) return;
   const bool learns = state.likelihood.learns;
   state.likelihood.screening.pull = 1.0;
   state.likelihood.learns = false;
-  for (int sweep = 0; sweep < kSweeps; ++sweep) state = take_step(problem, state).next;
+  double pulled = 0.0;
+  for (int sweep = 1; sweep <= kMostSweeps; ++sweep) {
+    const Step step = take_step(problem, state);
+    state = step.next;
+    if (sweep >= kFewestSweeps && std::abs(step.pulled_squares - pulled) <= 0.1 * pulled) break;
+    pulled = step.pulled_squares;
+  }
   state.likelihood.screening.pull = 0.0;
   state.likelihood.learns = learns;
   screen(problem, state);

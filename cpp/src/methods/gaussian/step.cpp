@@ -66,7 +66,7 @@ Step cellwise_step(const Problem& problem, const State& state) {
   sweep.collect_column_noise = likelihood.learns && !likelihood.scales.weights.empty();
   const Answer<SweepSums> found = problem.executor->run(sweep);
 
-  Step step{{}, state, kNaN, found.noise};
+  Step step{{}, state, kNaN, found.noise, found.pulled_squares};
   if (state.has_bound()) step.bound = likelihood.bound(found.noise) + state.factor_bound();
   update_factors(problem, sweep, found, step.cautious);
   rotate(step.cautious, problem.threads);
@@ -97,7 +97,7 @@ Step gaussian_step(const Problem& problem, const State& state) {
   const bool learns = state.likelihood.learns;
   if (learns && !scales.weights.empty()) reweigh(next, kept, errors, problem.threads);
   rotate(next, problem.threads);
-  if (!learns) return {next, next, kNaN, {}};
+  if (!learns) return {next, next, kNaN, {}, found.pulled_squares};
 
   const double total = sum(energy), cells = sum(kept);
   const double error =

@@ -14,6 +14,7 @@ struct Step {
   // since only the next pass can tell the cells' term. Otherwise that of `next`.
   double bound = kNaN;
   CellSums cells;
+  double pulled_squares = 0.0;  // of the left-out cells: see passes/left_out.hpp
 };
 
 Step take_step(const Problem& problem, const State& state);

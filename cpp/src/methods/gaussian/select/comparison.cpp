@@ -38,7 +38,7 @@ class PairedErrors {
     const Estimate excess = paired_difference(first_, second_);
     return excess.value > std::max(power_ * kTrifle * mean(second_), excess.standard_error);
   }
-  double log_ratio() const { return std::log((mean(first_) + 1e-9) / (mean(second_) + 1e-9)); }
+  double log_ratio() const { return first_.empty() ? 0.0 : std::log(mean(first_) / mean(second_)); }
 
  private:
   int power_;
@@ -51,6 +51,10 @@ bool errs_more(const Candidate& a, const Candidate& b) {
   return PairedErrors(a, b, 1).first_is_larger() || PairedErrors(a, b, 2).first_is_larger();
 }
 
+double excess_error(const Candidate& a, const Candidate& b) {
+  return PairedErrors(a, b, 1).log_ratio();
+}
+
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {
   const double most = incumbent.is_gaussian() ? kMostFromBound : 0.0;
   const double density = challenger.log_density - incumbent.log_density;
@@ -58,7 +62,7 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
   if (!(density > 0)) return false;
   if (errs_more(challenger, incumbent)) return evidence > kWorthLargerErrors / std::sqrt(cells);
   // Smaller errors are worth as much as a density that is that much narrower.
-  return evidence - PairedErrors(challenger, incumbent, 1).log_ratio() > needed;
+  return evidence - excess_error(challenger, incumbent) > needed;
 }
 
 }  // namespace bayesmf::detail

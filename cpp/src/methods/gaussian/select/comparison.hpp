@@ -12,6 +12,9 @@ inline constexpr double kDecisive = 0.08, kSlight = 0.004;
 // Whether a's absolute or squared held-out errors exceed b's by more than chance and a trifle.
 bool errs_more(const Candidate& a, const Candidate& b);
 
+// The logarithm of the ratio of their absolute errors.
+double excess_error(const Candidate& a, const Candidate& b);
+
 // `cells` are the observed ones of the whole matrix.
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells);
 

@@ -126,7 +126,8 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
                         : deviations_[j] > 0 ? deviations_[j]
                                              : std::abs(x);
     const bool wild = log_outlier_odds(noise, residual, fit.variance() / square(scale)) > 0;
-    candidate.errors.push_back({error / size, unit * std::abs(residual - average) / size, wild});
+    candidate.errors.push_back({std::hypot(error / size, kFinestResolution),
+ std::hypot(unit * (residual - average) / size, kFinestResolution), wild});
     if (deviations_[j] == 0) continue;
     // A rounded or tied value stands for any in its step, so it is scored at a random one of them.
     const double step =

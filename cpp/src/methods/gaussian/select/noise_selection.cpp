@@ -86,9 +86,11 @@ class Contest {
     if (beats(evaluate(model), best_, needed, cells_)) crown_last();
   }
 
-  // For a model that is simpler than the best, and so takes its place unless it is beaten.
+  // For a model that is simpler than the best, and so takes its place unless it errs far more or is
+  // beaten.
   void simplify(const NoiseModel& model, double needed) {
-    if (!beats(best_, evaluate(model), needed, cells_)) crown_last();
+    const Candidate& simpler = evaluate(model);
+    if (excess_error(simpler, best_) < kDecisive && !beats(best_, simpler, needed, cells_)) crown_last();
   }
 
   NoiseSelection result() const {
