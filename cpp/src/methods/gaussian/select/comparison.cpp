@@ -11,8 +11,8 @@ namespace {
 // Errors tie unless they differ by both this share and their standard error.
 constexpr double kTrifle = 0.01;
 
-// Tied and exact cells inflate a robust fit's ELBO without limit. So it counts for no more than
-// this against Gaussian noise, and not at all against another robust fit.
+// Tied and exact cells inflate a robust fit's ELBO without limit. So it counts only against
+// Gaussian noise, and for no more than the held-out density does, or than this.
 constexpr double kMostFromBound = 0.1;
 
 // Over the root of the number of cells, the evidence that outweighs larger errors. In a table a
@@ -56,13 +56,13 @@ double excess_error(const Candidate& a, const Candidate& b) {
 }
 
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {
-  const double most = incumbent.is_gaussian() ? kMostFromBound : 0.0;
   const double density = challenger.log_density - incumbent.log_density;
-  const double evidence = density + std::clamp(challenger.bound - incumbent.bound, -most, most);
+  const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : 0.0;
   if (!(density > 0)) return false;
-  if (errs_more(challenger, incumbent)) return evidence > kWorthLargerErrors / std::sqrt(cells);
-  // Smaller errors are worth as much as a density that is that much narrower.
-  return evidence - excess_error(challenger, incumbent) > needed;
+  if (errs_more(challenger, incumbent))
+    return density + std::min(bound, kMostFromBound) > kWorthLargerErrors / std::sqrt(cells);
+  // Where cells tie, only smaller errors can show that a fit is better.
+  return density + std::min(bound, density) - excess_error(challenger, incumbent) / 2 > needed;
 }
 
 }  // namespace bayesmf::detail

@@ -14,9 +14,9 @@ namespace {
 constexpr double kSmallestSample = 3e4, kLargestSample = 1e5;  // cells
 constexpr double kMostUnstoredZeros = 1e7;                     // that are ever visited unasked
 
-// Shares of the variance of the errors' log sizes that lie between rows, or between columns. Scales
-// that differ by 15% give the first. Above the second, one scale for all is not worth trying.
-constexpr double kUneven = 0.02, kPlainlyUneven = 0.1;
+// The share of the variance of the errors' log sizes that lies between rows, or between columns, if
+// their scales differ by 15%.
+constexpr double kUneven = 0.02;
 
 // The candidates of every family that the options allow, simplest first. With a grid, which needs
 // outliers and whose ELBO cannot be compared, the open choice is a Gaussian mixture.
@@ -40,7 +40,7 @@ std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions&
 
 // What a candidate's leave-one-out errors say is worth trying next.
 struct Clues {
-  bool columns_differ, columns_differ_plainly, rows_differ;
+  bool columns_differ, rows_differ;
   double skew;
 };
 
@@ -58,12 +58,11 @@ Clues clues_of(const Candidate& candidate) {
   }
   const double exact = 1e-3 * median(units);  // all such cells are alike
   for (double& size : sizes) size = std::log(size + exact);
-  const auto above = [](const Estimate& share, double least) {
-    return share.value > std::max(least, 4 * share.standard_error);
+  const auto uneven = [](const Estimate& share) {
+    return share.value > std::max(kUneven, 4 * share.standard_error);
   };
-  const Estimate of_columns = intraclass_correlation(sizes, columns);
-  return {above(of_columns, kUneven), above(of_columns, kPlainlyUneven),
-          above(intraclass_correlation(within_groups(sizes, columns), rows), kUneven),
+  return {uneven(intraclass_correlation(sizes, columns)),
+          uneven(intraclass_correlation(within_groups(sizes, columns), rows)),
           skew_of(errors)};
 }
 
@@ -137,11 +136,10 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   if (open_family) contest.challenge({unskewed[1], best.scaling}, kDecisive);
   // Outliers make errors uneven, so a robust fit must show that it needs scales as well.
   const bool robust = best.recipe.family != NoiseFamily::gaussian;
-  const Clues clues = contest.clues();
-  if (open_scale && (robust || !clues.columns_differ_plainly))
-    contest.simplify({best.recipe, {}}, clues.columns_differ && !robust ? kSlight : kDecisive);
+  if (open_scale && (robust || !contest.clues().columns_differ))
+    contest.simplify({best.recipe, {}}, kDecisive);
   if (open_scale && !frugal && contest.clues().rows_differ) {
-    contest.challenge({best.recipe, {best.scaling.columns, true}}, knob("ROWS", 2) * kDecisive);
+    contest.challenge({best.recipe, {best.scaling.columns, true}}, kDecisiveForRows);
     // Rows of unequal noise are a mixture too, and may be all that the robust fit had found.
     if (open_family && robust && best.scaling.rows)
       contest.simplify({unskewed[0], best.scaling}, kSlight);
