@@ -127,10 +127,15 @@ void center_fully(State& state, int threads) {
   remap(state, maps.rows, maps.columns, threads);
 }
 
-void to_singular_axes(State& state, int threads) {
-  if (!std::exchange(state.row_prior.own().form.learns_mean, false) || state.rank == 0) return;
+void to_singular_axes(State& state, const Matrix& column_weights, int threads) {
+  const bool lopsided = std::exchange(state.row_prior.own().form.learns_mean, false);
+  if (state.rank == 0 || state.symmetry() != Symmetry::rotation) return;
+  if (!lopsided && column_weights.empty()) return;
+  State weighted = state;
+  if (!column_weights.empty())
+    weighted.column_sums = sums_of(scaled_items(state.columns, column_weights), threads);
   Maps maps(state.order());
-  orthogonalize(state, maps);
+  orthogonalize(weighted, maps);
   remap(state, maps.rows, maps.columns, threads);
 }
 

@@ -23,8 +23,8 @@ void center_fully(State& state, int threads);
 
 // The axes in which the scores' prior is diagonal are those of the centred scores, in which a
 // constant factor has very unequal scores and loadings. This turns them to the axes of an uncentred
-// SVD, which users get.
-void to_singular_axes(State& state, int threads);
+// SVD, which users get. That SVD has these weights, if there are any.
+void to_singular_axes(State& state, const Matrix& column_weights, int threads);
 
 // Keeps these free coordinates, in this order, and the offsets. -1 adds a coordinate of zeros.
 void keep_factors(State& state, std::vector<Index> kept, int threads);

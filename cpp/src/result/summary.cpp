@@ -19,10 +19,7 @@ namespace {
 // the bulk of the noise's. It holds for overlapping components, and missing values and outliers do
 // not count. Columns count in their own units, and not by their weights, or the quietest would
 // decide.
-std::vector<double> explained_variance(const State& state, double noise_variance, int threads) {
-  Matrix inverse_weights(1, state.items(Side::columns));
-  for (Index j = 0; j < inverse_weights.size(); ++j)
-    inverse_weights[j] = 1 / state.likelihood.scales.weight(j);
+std::vector<double> explained_variance(const State& state, const Matrix& inverse_weights, double noise_variance, int threads) {
   const Matrix columns = scaled_rows(state.columns.mean, inverse_weights);
   const Matrix column_means = inner_products(columns, columns, threads);
   const std::vector<Index> components = state.coordinates.components(state.rank);
@@ -148,11 +145,18 @@ void uncenter_covariates(const Coordinates& coordinates, Posterior& posterior, M
 
 }  // namespace
 
-Summary summarize(State state, Index rank, int threads) {
+Summary summarize(State state, Index rank, int threads, bool in_data_units) {
+  // From the columns' weighted units to their own, or to one that is common to all.
+  const Matrix& units = state.likelihood.columns.units;
+  const double common = typical_unit(state.likelihood.columns, units);
+  Matrix unweigh(1, units.size());
+  for (Index j = 0; j < units.size(); ++j)
+    unweigh[j] = (in_data_units ? units[j] / common : 1.0) / state.likelihood.scales.weight(j);
+
   RowSource scores = state.row_source();
   State shown = state;  // in the axes that the caller gets
   shown.row_map = identity(state.order());
-  to_singular_axes(shown, threads);
+  to_singular_axes(shown, in_data_units ? unweigh : Matrix(), threads);
   Matrix axes = shown.row_map;
   if (const Index alive = state.rank; alive < rank) {
     const Matrix turn = axes;
@@ -166,7 +170,7 @@ Summary summarize(State state, Index rank, int threads) {
   const ItemForm& form = state.row_prior->form;
   const double row_scale = likelihood.scales.typical_row_scale();
   std::vector<double> shares =
-      explained_variance(shown, bulk_variance(described(likelihood.noise, row_scale)), threads);
+      explained_variance(shown, unweigh, bulk_variance(described(likelihood.noise, row_scale)), threads);
   const Matrix lead = coordinates.components_first(rank),
                map = product(arrangement(shown, shares), lead);
 
@@ -178,8 +182,9 @@ Summary summarize(State state, Index rank, int threads) {
   posterior.center = coordinates.center;
   for (const Index k : coordinates.components(rank))
     posterior.explained_variance_ratio.push_back(shares[k]);
-  posterior.score_prior = stored_prior(state, form.learns_mean ? lead : map);
-  if (form.learns_mean) posterior.score_prior->axes = inner_products(lead, product(axes, map));
+  const bool turned = form.learns_mean || in_data_units;
+  posterior.score_prior = stored_prior(state, turned ? lead : map);
+  if (turned) posterior.score_prior->axes = inner_products(lead, product(axes, map));
   posterior.likelihood = stored_likelihood(likelihood);
   posterior.noise = reported_noise(likelihood, posterior.likelihood->feature_units);
   posterior.components = in_units(shown.columns, posterior, 1, map, threads);

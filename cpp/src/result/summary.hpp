@@ -11,6 +11,7 @@ struct Summary {
 };
 
 // Looks at no rows. Components of zeros bring the learned ones up to `rank`.
-Summary summarize(State state, Index rank, int threads);
+// The axes are those of an SVD of the columns over their noise scales, or else `in_data_units`.
+Summary summarize(State state, Index rank, int threads, bool in_data_units = false);
 
 }  // namespace bayesmf::detail

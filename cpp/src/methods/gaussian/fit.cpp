@@ -63,7 +63,7 @@ Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSele
   doubt_censored_levels(problem, dropout, state);
 
   auto [posterior, scores] =
-      summarize(state, problem.fixed_rank ? problem.most_rank : state.rank, problem.threads);
+      summarize(state, problem.fixed_rank ? problem.most_rank : state.rank, problem.threads, problem.is_robust_pca);
   posterior.likelihood->error_quantiles =
       error_quantiles(leave_one_out(problem, state, posterior.variance_scale));
   posterior.noise.candidates = selection.candidates;
@@ -169,6 +169,7 @@ Fitted fit_rows(Executor& executor, const RobustOptions& options,
   check_covariates(problem.data, problem.coordinates);
   problem.likelihood.grid = options.outlier_grid;
   problem.learns_mean = !has_own_level(problem.data, problem.coordinates);
+  problem.is_robust_pca = options.trim > 0;
   problem.shares_level = !problem.learns_mean && options.center == Center::none;
   problem.set_data(problem.data);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {

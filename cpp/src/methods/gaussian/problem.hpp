@@ -24,6 +24,7 @@ struct Problem {
   // The covariates add up to a constant, as a batch's indicators do. The fit then has offsets of its
   // own beside them, so that a column's level in one batch says much about its level in another.
   bool shares_level = false;
+  bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior
   std::optional<Given> row_prior, column_prior;  // of non-negative factors; unset: learned

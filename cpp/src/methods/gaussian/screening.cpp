@@ -32,7 +32,7 @@ void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
 
   // A cell that is moved onto the fit still counts in its row's covariance. That matters where a
   // cell has much leverage, and there the rows are short enough for exact weights to be cheap.
-  const double kMostLeverage = knob("LEV", 0.25);
+  constexpr double kMostLeverage = 0.25;
   if (likelihood.uniform() && !data.shape.implicit_zeros && sum(found.n_left_out) > 0 &&
       state.order() > kMostLeverage * data.shape.columns)
     likelihood.weighting = Weighting::masked;
@@ -48,13 +48,16 @@ void screen_first(const Problem& problem, State& state) {
   if (!state.likelihood.screening.on) return;
   const Profile& data = problem.data;
   ScreenLimits limits = state.likelihood.screen_limits();
+  // Beyond its spread, a column's own heavy tail is mostly what the rest of the row predicts. With
+  // one spread here, ten real tables were filled 1% worse.
+  constexpr double kSpreads = 2.0;
   limits.deviation = 1.0;
   // What known components leave of a row may be far beyond its columns' spreads.
   if (state.coordinates.n_known() > 0) limits.most_row_factor = 1e30;
   limits.slack = data.tie_slack.clone();
   for (Index j = 0; j < data.shape.columns; ++j)
     limits.slack[j] = std::sqrt(square(limits.slack[j]) +
-                                std::max(square(knob("FIRST", 1) * data.spreads[j]) - 1, 0.0));
+                                std::max(square(kSpreads * data.spreads[j]) - 1, 0.0));
   screen_with(problem, limits, state);
 }
 

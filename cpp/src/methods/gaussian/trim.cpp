@@ -59,7 +59,9 @@ State with_all_rows(Executor& executor, const Posterior& model, int threads) {
 
 Fitted trimmed_fit(Executor& executor, const RobustOptions& options,
                    const FitWithout& fit_without) {
-  const int kConcentrationSteps = knob("CSTEPS", 2);
+  constexpr int kConcentrationSteps = 2;
+  // In spreads of the rows' unusualness. Clean real tables have few rows beyond this.
+  constexpr double kForeign = 6.0;
   const int threads = available_threads(options.threads);
   executor.censor({options.detection_limits, {}});
   const Profile data = profile_of(executor, true, threads);
@@ -84,7 +86,7 @@ Fitted trimmed_fit(Executor& executor, const RobustOptions& options,
   std::vector<double> sorted = sizes;
   const double middle = median(sorted), spread = (middle - quantile(sorted, 0.16));
   Fitted fitted = fit_without(
-      options, furthest(sizes, most, middle + knob("TRIMCUT", 6) * std::max(spread, 1.0)), true);
+      options, furthest(sizes, most, middle + kForeign * std::max(spread, 1.0)), true);
   Posterior& model = fitted.posterior;
   model.data.n_missing = data.summary.n_missing;
   model.data.empty_rows = data.summary.empty_rows;

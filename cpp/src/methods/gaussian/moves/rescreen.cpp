@@ -11,8 +11,9 @@ namespace bayesmf::detail {
 
 std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
                                        const Occasion& now) {
-  // Root mean square changes of the logarithms of the columns' deviations.
-  const double kWhileMoving = knob("RS1", 0.2), kWhenSettled = knob("RS2", 0.03);
+  // Root mean square changes of the logarithms of the columns' deviations. The second moves
+  // the limit by an eighth of a deviation.
+  constexpr double kWhileMoving = 0.2, kWhenSettled = 0.03;
   const Likelihood& likelihood = old.likelihood;
   if (!likelihood.screening.on || likelihood.annealing.variance > 0) return std::nullopt;
   const Matrix noise = scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);

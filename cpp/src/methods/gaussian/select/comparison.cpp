@@ -11,58 +11,59 @@ namespace {
 // Errors tie unless they differ by both this share and their standard error.
 constexpr double kTrifle = 0.01;
 
-// Tied and exact cells inflate a robust fit's ELBO without limit. So it counts only against
-// Gaussian noise, and for no more than the held-out density does, or than this.
-constexpr double kMostFromBound = 0.1;
-
-// Over the root of the number of cells, the evidence that outweighs larger errors. In a table a
+// Over the root of the number of cells, the evidence that outweighs larger errors. In a table, a
 // robust fit's outliers are mostly structure that it has thrown away. Only a large matrix, such as
-// a video or a set of faces, can show that they are things apart: cars, or shadows.
-constexpr double kWorthLargerErrors = 150;
+// a video or a set of faces, can show that they are things apart: cars, or shadows. Their ELBO
+// gains at least kMostFromBound, and more than that says nothing, since ties inflate it.
+constexpr double kWorthLargerErrors = 150, kMostFromBound = 0.1;
 
-// Two candidates' errors. Cells that are wild for both would drown the others, and are left out.
-class PairedErrors {
- public:
-  PairedErrors(const Candidate& a, const Candidate& b, int power) : power_(power) {
-    const auto size = [&](const HeldOutError& e) {
-      return power == 1 ? e.about_median : square(e.about_mean);
-    };
-    for (std::size_t c = 0; c < a.errors.size(); ++c) {
-      if (a.errors[c].wild && b.errors[c].wild) continue;
-      first_.push_back(size(a.errors[c]));
-      second_.push_back(size(b.errors[c]));
+// A candidate's errors. Cells that are wild for its rival too would drown the others.
+struct Errors {
+  Errors(const Candidate& own, const Candidate& rival) {
+    for (std::size_t c = 0; c < own.errors.size(); ++c) {
+      if (own.errors[c].wild && rival.errors[c].wild) continue;
+      absolute.push_back(own.errors[c].about_median);
+      squared.push_back(square(own.errors[c].about_mean));
     }
   }
 
-  bool first_is_larger() const {
-    const Estimate excess = paired_difference(first_, second_);
-    return excess.value > std::max(power_ * kTrifle * mean(second_), excess.standard_error);
+  // Their mean changes by the average of the shares by which the absolute error and the RMSE do.
+  std::vector<double> losses(const Errors& unit) const {
+    const double of_absolute = 2 * mean(unit.absolute), of_squared = 4 * mean(unit.squared);
+    std::vector<double> result;
+    for (std::size_t c = 0; c < absolute.size(); ++c)
+      result.push_back(absolute[c] / of_absolute + squared[c] / of_squared);
+    return result;
   }
-  double log_ratio() const { return first_.empty() ? 0.0 : std::log(mean(first_) / mean(second_)); }
 
- private:
-  int power_;
-  std::vector<double> first_, second_;
+  std::vector<double> absolute, squared;
 };
 
 }  // namespace
 
 bool errs_more(const Candidate& a, const Candidate& b) {
-  return PairedErrors(a, b, 1).first_is_larger() || PairedErrors(a, b, 2).first_is_larger();
+  const Errors first(a, b), second(b, a);
+  const Estimate excess = paired_difference(first.losses(second), second.losses(second));
+  return excess.value > std::max(kTrifle, excess.standard_error);
 }
 
 double excess_error(const Candidate& a, const Candidate& b) {
-  return PairedErrors(a, b, 1).log_ratio();
+  const Errors first(a, b), second(b, a);
+  return first.absolute.empty() ? 0.0 : std::log(mean(first.absolute) / mean(second.absolute));
 }
 
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {
   const double density = challenger.log_density - incumbent.log_density;
-  const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : 0.0;
   if (!(density > 0)) return false;
-  if (errs_more(challenger, incumbent))
-    return density + std::min(bound, kMostFromBound) > kWorthLargerErrors / std::sqrt(cells);
+  // The ELBO has seen all the cells, but exact ones inflate it without limit. So it only confirms
+  // the density, and is not asked where both fits are robust.
+  const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : density;
+  if (errs_more(challenger, incumbent)) {
+    return density + incumbent.is_gaussian() * std::min(bound, kMostFromBound) >
+           kWorthLargerErrors / std::sqrt(cells);
+  }
   // Where cells tie, only smaller errors can show that a fit is better.
-  return density + std::min(bound, density) - excess_error(challenger, incumbent) / 2 > needed;
+  return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 > needed;
 }
 
 }  // namespace bayesmf::detail

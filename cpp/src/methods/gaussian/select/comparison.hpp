@@ -10,7 +10,7 @@ namespace bayesmf::detail {
 // their cells worse. The last only makes the simpler model win a tie.
 inline constexpr double kDecisive = 0.08, kDecisiveForRows = 0.25, kSlight = 0.004;
 
-// Whether a's absolute or squared held-out errors exceed b's by more than chance and a trifle.
+// Whether a's held-out errors, absolute and squared together, exceed b's by more than chance and a trifle.
 bool errs_more(const Candidate& a, const Candidate& b);
 
 // The logarithm of the ratio of their absolute errors.

@@ -72,7 +72,7 @@ class Contest {
   Contest(const Problem& problem, const NoiseModel& first, Monitor& monitor)
       : cells_(problem.data.observed),
         validation_(problem,
-                    std::clamp(cells_ / 8, knob("SAMPLE", kSmallestSample), kLargestSample),
+                    std::clamp(cells_ / 8, kSmallestSample, kLargestSample),
                     monitor),
         tried_{validation_.evaluate(first)},
         best_(tried_[0]),
