@@ -48,8 +48,10 @@ bool errs_more(const Candidate& a, const Candidate& b) {
 }
 
 double excess_error(const Candidate& a, const Candidate& b) {
-  const Errors first(a, b), second(b, a);
-  return first.absolute.empty() ? 0.0 : std::log(mean(first.absolute) / mean(second.absolute));
+  double first = 0.0, second = 0.0;
+  for (const HeldOutError& error : a.errors) first += error.about_median;
+  for (const HeldOutError& error : b.errors) second += error.about_median;
+  return a.errors.empty() ? 0.0 : std::log(first / second);
 }
 
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {

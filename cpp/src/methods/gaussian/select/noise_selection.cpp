@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "likelihoods/families.hpp"
 #include "methods/gaussian/select/comparison.hpp"
