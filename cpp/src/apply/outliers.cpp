@@ -66,7 +66,8 @@ class RowJudge {
                              : limits_.slack[column] * model_.likelihood->feature_units[column];
     row_.push_back({{std::clamp((x - fit.mean) / unit, -1e60, 1e60), fit.of_row / unit / unit,
                      fit.of_column / unit / unit},
-                    square(slack / unit), x == 0});
+                    square(slack / unit),
+                    x == 0});
   }
 
   // Calls visit(log odds of an outlier, standardized residual) for each cell that was added, and

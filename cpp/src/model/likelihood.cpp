@@ -36,7 +36,7 @@ ScreenLimits Likelihood::screen_limits() const {
   // A row that is noisy all over has no wild cells in particular, so its limit grows with its
   // median error. But one huge cell raises that median too, and so the growth has a cap.
   constexpr double kMostRowFactor = 3.0;  // at 8, real tables did no better
-  double spread = 0.0;  // of the logarithms of the rows' own scales
+  double spread = 0.0;                    // of the logarithms of the rows' own scales
   if (scales.row_prior) spread = 1 / std::sqrt(2 * scales.row_prior->degrees_of_freedom);
   const double typical = scales.row_prior ? 1 / std::sqrt(scales.row_prior->mean) : 1.0;
   Matrix allowed = slack();

@@ -97,6 +97,14 @@ double first_positive(std::initializer_list<double> choices) {
   return 1.0;
 }
 
+// The mean size of a column's values that are not zero, less the largest, which may be wild. That
+// one is about the sum of their squares over their sum.
+double size_of_nonzeros(const ColumnTotals& found, Index j) {
+  const double count = found.sums(column_sum::nonzero, j), total = found.sums(column_sum::magnitude, j);
+  const double rest = total - found.sums(column_sum::squares, j) / total;
+  return count > 1 && rest > 0 ? rest / (count - 1) : total / std::max(count, 1.0);
+}
+
 // The deviation of a column whose sampled values were all alike, or 0 if all its values are.
 double rare_spread(const ColumnTotals& found, Index j) {
   const auto sum = [&](Index part) { return found.sums(part, j); };
@@ -104,7 +112,7 @@ double rare_spread(const ColumnTotals& found, Index j) {
                level = sum(column_sum::squares) / count;
   const double variance =
       level - square((sum(column_sum::magnitude) - 2 * sum(column_sum::negative)) / count);
-  return variance > 1e-10 * level ? std::sqrt(variance) : 0.0;
+  return variance > 1e-10 * level ? std::min(std::sqrt(variance), size_of_nonzeros(found, j)) : 0.0;
 }
 
 // See ColumnUnits. If the sample has few values besides the median, their size comes from the whole
@@ -112,9 +120,7 @@ double rare_spread(const ColumnTotals& found, Index j) {
 double tie_slack(const ColumnTotals& found, Index j, const std::vector<double>& sample,
                  double median, double spread) {
   const auto others = sample.size() - std::count(sample.begin(), sample.end(), median);
-  const double nonzero = std::max(found.sums(column_sum::nonzero, j), 1.0);
-  const double size =
-      median == 0 ? found.sums(column_sum::magnitude, j) / nonzero : std::abs(median);
+  const double size = median == 0 ? size_of_nonzeros(found, j) : std::abs(median);
   if (others == 0 || (median == 0 && others < kFewestForSpread)) spread = std::max(spread, size);
   return tie_chance(sample) * spread;
 }

@@ -19,7 +19,8 @@ namespace {
 // the bulk of the noise's. It holds for overlapping components, and missing values and outliers do
 // not count. Columns count in their own units, and not by their weights, or the quietest would
 // decide.
-std::vector<double> explained_variance(const State& state, const Matrix& inverse_weights, double noise_variance, int threads) {
+std::vector<double> explained_variance(const State& state, const Matrix& inverse_weights,
+                                       double noise_variance, int threads) {
   const Matrix columns = scaled_rows(state.columns.mean, inverse_weights);
   const Matrix column_means = inner_products(columns, columns, threads);
   const std::vector<Index> components = state.coordinates.components(state.rank);
@@ -169,8 +170,8 @@ Summary summarize(State state, Index rank, int threads, bool in_data_units) {
   const Likelihood& likelihood = state.likelihood;
   const ItemForm& form = state.row_prior->form;
   const double row_scale = likelihood.scales.typical_row_scale();
-  std::vector<double> shares =
-      explained_variance(shown, unweigh, bulk_variance(described(likelihood.noise, row_scale)), threads);
+  std::vector<double> shares = explained_variance(
+      shown, unweigh, bulk_variance(described(likelihood.noise, row_scale)), threads);
   const Matrix lead = coordinates.components_first(rank),
                map = product(arrangement(shown, shares), lead);
 

@@ -34,7 +34,8 @@ using Starter = std::function<State(const Problem&, const NoiseRecipe&, Index at
 void fold_offsets(const Problem& problem, State& state) {
   std::vector<Index> others = all_of(state.order()), covariates;
   others.erase(others.begin() + state.rank);
-  for (Index c = 1; c <= state.coordinates.n_covariates(); ++c) covariates.push_back(state.rank + c);
+  for (Index c = 1; c <= state.coordinates.n_covariates(); ++c)
+    covariates.push_back(state.rank + c);
   const FactorSums sums = mapped(state.row_sums, selection(state.order(), covariates));
   const Matrix shares = solve_positive(sums.means, transposed(sums.first));
   const Matrix row_map = selection(state.order(), others);
@@ -62,8 +63,8 @@ Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSele
   center_fully(state, problem.threads);
   doubt_censored_levels(problem, dropout, state);
 
-  auto [posterior, scores] =
-      summarize(state, problem.fixed_rank ? problem.most_rank : state.rank, problem.threads, problem.is_robust_pca);
+  auto [posterior, scores] = summarize(state, problem.fixed_rank ? problem.most_rank : state.rank,
+                                       problem.threads, problem.is_robust_pca);
   posterior.likelihood->error_quantiles =
       error_quantiles(leave_one_out(problem, state, posterior.variance_scale));
   posterior.noise.candidates = selection.candidates;

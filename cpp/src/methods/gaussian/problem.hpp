@@ -21,8 +21,9 @@ struct Problem {
   bool fixed_rank = false;  // the rank is `most_rank`
   Index expected_rank = 0;  // as found on a sample
   Coordinates coordinates;
-  // The covariates add up to a constant, as a batch's indicators do. The fit then has offsets of its
-  // own beside them, so that a column's level in one batch says much about its level in another.
+  // The covariates add up to a constant, as a batch's indicators do. The fit then has offsets of
+  // its own beside them, so that a column's level in one batch says much about its level in
+  // another.
   bool shares_level = false;
   bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;

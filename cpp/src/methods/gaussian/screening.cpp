@@ -56,8 +56,8 @@ void screen_first(const Problem& problem, State& state) {
   if (state.coordinates.n_known() > 0) limits.most_row_factor = 1e30;
   limits.slack = data.tie_slack.clone();
   for (Index j = 0; j < data.shape.columns; ++j)
-    limits.slack[j] = std::sqrt(square(limits.slack[j]) +
-                                std::max(square(kSpreads * data.spreads[j]) - 1, 0.0));
+    limits.slack[j] =
+        std::sqrt(square(limits.slack[j]) + std::max(square(kSpreads * data.spreads[j]) - 1, 0.0));
   screen_with(problem, limits, state);
 }
 
@@ -70,10 +70,12 @@ void offer_left_out_cells(const Problem& problem, State& state) {
   state.likelihood.screening.pull = 1.0;
   state.likelihood.learns = false;
   double pulled = 0.0;
+  int steady = 0;  // sweeps: one alone may be the turn from rising to falling
   for (int sweep = 1; sweep <= kMostSweeps; ++sweep) {
     const Step step = take_step(problem, state);
     state = step.next;
-    if (sweep >= kFewestSweeps && std::abs(step.pulled_squares - pulled) <= 0.1 * pulled) break;
+    steady = std::abs(step.pulled_squares - pulled) <= 0.05 * pulled ? steady + 1 : 0;
+    if (sweep >= kFewestSweeps && steady >= 2) break;
     pulled = step.pulled_squares;
   }
   state.likelihood.screening.pull = 0.0;

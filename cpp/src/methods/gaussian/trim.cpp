@@ -85,8 +85,8 @@ Fitted trimmed_fit(Executor& executor, const RobustOptions& options,
   // Rows that are only the tail of the others come back.
   std::vector<double> sorted = sizes;
   const double middle = median(sorted), spread = (middle - quantile(sorted, 0.16));
-  Fitted fitted = fit_without(
-      options, furthest(sizes, most, middle + kForeign * std::max(spread, 1.0)), true);
+  Fitted fitted =
+      fit_without(options, furthest(sizes, most, middle + kForeign * std::max(spread, 1.0)), true);
   Posterior& model = fitted.posterior;
   model.data.n_missing = data.summary.n_missing;
   model.data.empty_rows = data.summary.empty_rows;

@@ -75,7 +75,7 @@ std::optional<State> MoveConstantIntoNoise::propose(const Problem& problem, cons
 // The fit's own errors blur a sharp edge of the noise, as exponential noise has, and the ELBO pays
 // a little for a constant that lifts the fit clear of the blur.
 double unearned_bound(const Problem& problem, const State& state) {
-  constexpr double kSharpEdge = 0.3;            // the distance of tau from 0.5
+  constexpr double kSharpEdge = 0.3;  // the distance of tau from 0.5
   constexpr double kMostGain = 0.05;  // nats for each cell
   const Component& largest = largest_component(state.likelihood.noise);
   const bool sharp = largest.learns_asymmetry && std::abs(largest.asymmetry - 0.5) > kSharpEdge;

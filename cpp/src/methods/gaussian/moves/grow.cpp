@@ -29,14 +29,16 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
   if (swaps && count > 0) {
     // Only those that the left-out cells make, and not the mere rest of the spectrum.
     const Spectrum without = probe(problem, state, 2, random);
-    count = std::min(count, spectrum.clear_by(without.heights.empty() ? 1.0 : 1.5 * without.heights[0]));
+    count = std::min(count,
+                     spectrum.clear_by(without.heights.empty() ? 1.0 : 1.5 * without.heights[0]));
   }
   if (count == 0) {
     exhausted = true;
     return std::nullopt;
   }
   // Diagonal covariances have a lower ELBO, so the fit changes to them first, and grows later.
-  if (!swaps && !state.row_prior->form.descends && suits_descent(problem, state, state.rank + count)) {
+  if (!swaps && !state.row_prior->form.descends &&
+      suits_descent(problem, state, state.rank + count)) {
     begin_descent(state);
     rank_before = 0;
   } else {

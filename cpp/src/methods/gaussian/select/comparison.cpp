@@ -65,7 +65,8 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
            kWorthLargerErrors / std::sqrt(cells);
   }
   // Where cells tie, only smaller errors can show that a fit is better.
-  return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 > needed;
+  return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 >
+         needed;
 }
 
 }  // namespace bayesmf::detail

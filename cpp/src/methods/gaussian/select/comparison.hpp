@@ -6,11 +6,12 @@
 namespace bayesmf::detail {
 
 // The evidence that a challenger needs, in nats for each cell. Heavy tails alone give a robust fit
-// of most real matrices less than the first. Scales for rows gain up to 0.2 on faces, and still fill
-// their cells worse. The last only makes the simpler model win a tie.
+// of most real matrices less than the first. Scales for rows gain up to 0.2 on faces, and still
+// fill their cells worse. The last only makes the simpler model win a tie.
 inline constexpr double kDecisive = 0.08, kDecisiveForRows = 0.25, kSlight = 0.004;
 
-// Whether a's held-out errors, absolute and squared together, exceed b's by more than chance and a trifle.
+// Whether a's held-out errors, absolute and squared together, exceed b's by more than chance and a
+// trifle.
 bool errs_more(const Candidate& a, const Candidate& b);
 
 // The logarithm of the ratio of their absolute errors.

@@ -88,7 +88,7 @@ State CrossValidation::start_of(Setting& setting, const NoiseRecipe& recipe) con
   const Problem& sample = setting.problem;
   if (!needs_robust_start(sample, recipe)) return gaussian_start(sample, 0, 0);
   if (!setting.start) setting.start = robust_start(sample, 0, 0, "noise", monitor_);
-  return with_noise(sample, *setting.start, recipe);
+  return as_stated(sample, with_noise(sample, *setting.start, recipe), 0, monitor_);
 }
 
 void CrossValidation::score(const Problem& sample, const GaussianRun& run, const Matrix& cells,
@@ -127,7 +127,8 @@ void CrossValidation::score(const Problem& sample, const GaussianRun& run, const
                                              : std::abs(x);
     const bool wild = log_outlier_odds(noise, residual, fit.variance() / square(scale)) > 0;
     candidate.errors.push_back({std::hypot(error / size, kFinestResolution),
- std::hypot(unit * (residual - average) / size, kFinestResolution), wild});
+                                std::hypot(unit * (residual - average) / size, kFinestResolution),
+                                wild});
     if (deviations_[j] == 0) continue;
     // A rounded or tied value stands for any in its step, so it is scored at a random one of them.
     const double step =

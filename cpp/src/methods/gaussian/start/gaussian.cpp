@@ -107,27 +107,6 @@ void keep_to_most_rank(const Problem& problem, State& state) {
   keep_first_factors(state, std::min(state.rank, most_at_first(problem)), problem.threads);
 }
 
-// If known deviations span orders of magnitude, so do the scores, and a Gaussian prior charges much
-// for them. The fit may then rather call its factors noise, at many times the stated deviations. So
-// it also tries the noise as stated, and keeps that fit if the noise stays there once it is free.
-State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor& monitor) {
-  constexpr double kFarMore = 3.0, kAgrees = 1.5;  // times the stated deviations
-  constexpr Index kMostIterations = 100;
-  const double stated = square(problem.data.deviation_units[0] * problem.data.gains[0]);
-  state = converged(problem, state, kMostIterations, seed, monitor);
-  if (state.likelihood.bulk_variance() < square(kFarMore) * stated) return state;
-
-  State held = state;
-  held.likelihood.learn(problem.data.observed, problem.data.observed * stated);
-  held.likelihood.learns = held.likelihood.screening.on = false;
-  held.likelihood.weighting = Weighting::cellwise;  // which has an ELBO under any noise
-  held = converged(problem, held, kMostIterations, seed, monitor);
-  held.likelihood.learns = true;
-  held.likelihood.screening.on = state.likelihood.screening.on;
-  held = converged(problem, held, kMostIterations, seed, monitor);
-  return held.likelihood.bulk_variance() < square(kAgrees) * stated ? held : state;
-}
-
 }  // namespace
 
 void set_priors(const Problem& problem, ItemForm form, std::optional<double> ridge, State& state) {
@@ -268,12 +247,30 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   return state.likelihood.cellwise() ? with_bound(problem, state) : state;
 }
 
+State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor& monitor) {
+  constexpr double kFarMore = 3.0, kAgrees = 1.5;  // times the stated deviations
+  constexpr Index kMostIterations = 100;
+  if (problem.data.deviation_units.empty() || state.likelihood.noise.family != NoiseFamily::gaussian) return state;
+  const double stated = square(problem.data.deviation_units[0] * problem.data.gains[0]);
+  state = converged(problem, state, kMostIterations, seed, monitor);
+  if (state.likelihood.bulk_variance() < square(kFarMore) * stated) return state;
+
+  State held = state;
+  held.likelihood.learn(problem.data.observed, problem.data.observed * stated);
+  held.likelihood.learns = held.likelihood.screening.on = false;
+  held.likelihood.weighting = Weighting::cellwise;  // which has an ELBO under any noise
+  held = converged(problem, held, kMostIterations, seed, monitor);
+  held.likelihood.learns = true;
+  held.likelihood.screening.on = state.likelihood.screening.on;
+  held = converged(problem, held, kMostIterations, seed, monitor);
+  return held.likelihood.bulk_variance() < square(kAgrees) * stated ? held : state;
+}
+
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt, Monitor& monitor) {
   if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
-  const State state = with_noise(problem, robust_start(problem, seed, attempt, "start", monitor), recipe);
-  if (problem.data.deviation_units.empty() || recipe.family != NoiseFamily::gaussian) return state;
-  return as_stated(problem, state, seed, monitor);
+  const RobustStart start = robust_start(problem, seed, attempt, "start", monitor);
+  return as_stated(problem, with_noise(problem, start, recipe), seed, monitor);
 }
 
 }  // namespace bayesmf::detail

@@ -34,6 +34,11 @@ State with_bound(const Problem& problem, State state);
 State with_noise(const Problem& problem, const RobustStart& start, const NoiseRecipe& recipe);
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt);
 
+// If known deviations span orders of magnitude, so do the scores, and a Gaussian prior charges much
+// for them. The fit may then rather call its factors noise, at many times the stated deviations. So
+// it also tries the noise as stated, and keeps that fit if the noise stays there once it is free.
+State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor& monitor);
+
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt, Monitor& monitor);
 
