@@ -36,6 +36,8 @@ Matrix row_quantiles(const Matrix& distances) {
     const double step = gaussian_quantile(kTails[q - 1]) - gaussian_quantile(kTails[q]);
     quantiles[q] = std::max(quantiles[q], quantiles[q - 1] + step);
   }
+  // Nor is the tail much heavier than an exponential one, which has 1.5 here. More is outliers.
+  quantiles[2] = std::min(quantiles[2], quantiles[1] + 4 * (quantiles[1] - quantiles[0]));
   return quantiles;
 }
 

@@ -25,6 +25,15 @@ Iteration<State> GaussianMethod::step(const State& state) const {
 }
 
 double GaussianMethod::lead(const Evaluated<State>& one, const Evaluated<State>& other) const {
+  // Cells that were left out, and that new factors predict from the rest of their rows, are
+  // structure. The ELBO may not say so, as it charges every row for a factor that few rows have.
+  constexpr double kSmallestGroup = 9;  // cells, for each new factor
+  const Likelihood &now = one.state.likelihood, &before = other.state.likelihood;
+  const double out = sum(before.screening.n_left_out), added = one.state.rank - other.state.rank;
+  const double regained = out - sum(now.screening.n_left_out);
+  if (added > 0 && regained > kSmallestGroup * added + 3 * std::sqrt(out) &&
+      now.bulk_variance() < 1.1 * before.bulk_variance() && !std::isnan(one.bound))
+    return kInfinity;
   return (one.bound - unearned_bound(problem, one.state)) -
          (other.bound - unearned_bound(problem, other.state));
 }

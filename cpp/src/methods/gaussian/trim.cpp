@@ -65,7 +65,7 @@ Fitted trimmed_fit(Executor& executor, const RobustOptions& options,
   const int threads = available_threads(options.threads);
   executor.censor({options.detection_limits, {}});
   const Profile data = profile_of(executor, true, threads);
-  const auto most = static_cast<Index>(options.trim * data.shape.rows);
+  const auto most = static_cast<Index>(options.trim * (data.shape.rows - data.summary.empty_rows));
   std::vector<double> sizes = sizes_of(distances_from_medians(executor, data), {}, false);
 
   RobustOptions rough = options;

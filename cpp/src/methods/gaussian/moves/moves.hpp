@@ -14,9 +14,9 @@ struct Rescreen : QuickMove {
   Matrix last_noise;  // 1 x columns: the deviations that it last screened by
   Index last_rank = -1;
   bool was_settled = false;
-  bool has_left_out = false;  // more cells than before, just now
+  bool tries_without = false;  // next, the factors that a wild cell may have made
 };
-BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled, s.has_left_out)
+BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled, s.tries_without)
 
 struct DropFactors : QuickMove {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);

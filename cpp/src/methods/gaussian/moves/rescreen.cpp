@@ -11,20 +11,21 @@
 namespace bayesmf::detail {
 namespace {
 
-// A wild cell may have made a factor before it was left out, which steps are slow to undo. Such a
-// factor rests on that cell's column.
-std::optional<State> without_factors_of_wild_cells(const Problem& problem, State state) {
+// A wild cell may have made a factor before it was seen. That factor has fitted the rest of the
+// cell's row as well, and so seems to predict the cell. It rests on one column, so try without.
+std::optional<State> without_lone_factors(const Problem& problem, State state) {
   std::vector<Index> kept;
   for (Index k = 0; k < state.rank; ++k) {
     double largest = 0.0;
-    for (Index j = 0; j < state.columns.mean.rows(); ++j) {
-      if (state.likelihood.screening.n_left_out[j] > 0)
-        largest = std::max(largest, square(state.columns.mean(j, k)));
-    }
-    if (2 * largest <= state.column_sums.means(k, k)) kept.push_back(k);
+    for (Index j = 0; j < state.columns.mean.rows(); ++j)
+      largest = std::max(largest, square(state.columns.mean(j, k)));
+    // In a short row the screen sees through it, and real factors rest on few columns.
+    if (2 * largest <= state.column_sums.means(k, k) || state.items(Side::columns) < 4 * state.rank)
+      kept.push_back(k);
   }
   if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
   keep_factors(state, kept, problem.threads);
+  screen(problem, state);
   return state;
 }
 
@@ -37,8 +38,8 @@ std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
   constexpr double kWhileMoving = 0.2, kWhenSettled = 0.03;
   const Likelihood& likelihood = old.likelihood;
   if (!likelihood.screening.on || likelihood.annealing.variance > 0) return std::nullopt;
-  if (std::exchange(has_left_out, false) && old.symmetry() == Symmetry::rotation) {
-    if (auto simpler = without_factors_of_wild_cells(problem, old)) return simpler;
+  if (std::exchange(tries_without, false)) {
+    if (auto simpler = without_lone_factors(problem, old)) return simpler;
   }
   const Matrix noise = scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);
   double change = last_noise.empty() ? kInfinity : 0.0;
@@ -51,10 +52,10 @@ std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
   last_noise = noise, last_rank = old.rank, was_settled = now.settled;
   State state = old;
   screen(problem, state);
-  has_left_out = sum(state.likelihood.screening.n_left_out) > sum(likelihood.screening.n_left_out);
-  if (sum(state.likelihood.screening.n_left_out) + sum(likelihood.screening.n_left_out) == 0)
-    return std::nullopt;
-  return state;
+  tries_without = now.settled && is_new && old.symmetry() == Symmetry::rotation;
+  if (sum(state.likelihood.screening.n_left_out) + sum(likelihood.screening.n_left_out) > 0)
+    return state;
+  return std::exchange(tries_without, false) ? without_lone_factors(problem, old) : std::nullopt;
 }
 
 }  // namespace bayesmf::detail
