@@ -79,9 +79,7 @@ def test_holes_outliers_and_known_deviations():
     rng = np.random.default_rng(1)
     assert error(fit(with_holes(X, 0.4)), SPECTRA) < 0.015
     spiked = X + 5 * (rng.random(X.shape) < 0.03)
-    assert (
-        error(fit(spiked, noise="gaussian_mixture"), SPECTRA) < 0.015 < error(fit(spiked), SPECTRA)
-    )
+    assert error(fit(spiked), SPECTRA) < 0.015 < error(fit(spiked, noise="gaussian"), SPECTRA)
     std = np.where(rng.random(X.shape) < 0.2, 2.0, 0.01)
     noisy = rng.normal(FRACTIONS @ SPECTRA, std)
     model = fit(noisy, std=std)

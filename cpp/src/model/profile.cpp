@@ -100,7 +100,8 @@ double first_positive(std::initializer_list<double> choices) {
 // The mean size of a column's values that are not zero, less the largest, which may be wild. That
 // one is about the sum of their squares over their sum.
 double size_of_nonzeros(const ColumnTotals& found, Index j) {
-  const double count = found.sums(column_sum::nonzero, j), total = found.sums(column_sum::magnitude, j);
+  const double count = found.sums(column_sum::nonzero, j),
+               total = found.sums(column_sum::magnitude, j);
   const double rest = total - found.sums(column_sum::squares, j) / total;
   return count > 1 && rest > 0 ? rest / (count - 1) : total / std::max(count, 1.0);
 }

@@ -1,7 +1,6 @@
 // Constants and small arithmetic that every layer uses.
 #pragma once
 
-#include <cstdlib>
 #include <limits>
 #include <numeric>
 #include <vector>
@@ -14,11 +13,6 @@ inline constexpr double kLogTwoPi = 1.8378770664093454836;
 inline constexpr double kDeviationsInMedian = 1.4826;  // a Gaussian's deviation over its median one
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-inline double knob(const char* name, double value) {
-  const char* s = std::getenv(name);
-  return s ? std::atof(s) : value;
-}  // KNOB
 
 struct Range {
   Index begin = 0;

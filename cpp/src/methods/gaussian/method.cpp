@@ -31,7 +31,7 @@ double GaussianMethod::lead(const Evaluated<State>& one, const Evaluated<State>&
   const Likelihood &now = one.state.likelihood, &before = other.state.likelihood;
   const double out = sum(before.screening.n_left_out), added = one.state.rank - other.state.rank;
   const double regained = out - sum(now.screening.n_left_out);
-  if (added > 0 && regained > kSmallestGroup * added + 3 * std::sqrt(out) &&
+  if (regained > kSmallestGroup * std::max(added, 1.0) + 3 * std::sqrt(out) &&
       now.bulk_variance() < 1.1 * before.bulk_variance() && !std::isnan(one.bound))
     return kInfinity;
   return (one.bound - unearned_bound(problem, one.state)) -

@@ -16,7 +16,8 @@ struct Rescreen : QuickMove {
   bool was_settled = false;
   bool tries_without = false;  // next, the factors that a wild cell may have made
 };
-BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled, s.tries_without)
+BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled,
+                       s.tries_without)
 
 struct DropFactors : QuickMove {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);

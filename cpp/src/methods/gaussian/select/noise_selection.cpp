@@ -92,21 +92,6 @@ class Contest {
   NoiseSelection result() const {
     NoiseSelection selection{best_.model, best_.state.rank, {}};
     for (const Candidate& c : tried_) {
-      if (knob("DUMP", 0)) {
-        double a = 0, b = 0, a2 = 0, b2 = 0;
-        for (std::size_t i = 0; i < c.errors.size(); ++i) {
-          auto &e = c.errors[i], &f = tried_[0].errors[i];
-          if (!(e.wild && f.wild))
-            a += e.about_median, b += f.about_median, a2 += square(e.about_mean),
-                b2 += square(f.about_mean);
-        }
-        std::printf("   f%d%d c%d r%d rank %2d dens %+.3f elbo %+.3f abs %+.3f rms %+.3f\n",
-                    int(c.model.recipe.family), c.model.recipe.with_gaussians,
-                    c.model.scaling.columns, c.model.scaling.rows, int(c.state.rank),
-                    c.log_density - tried_[0].log_density, c.bound - tried_[0].bound, a / b - 1,
-                    std::sqrt(a2 / b2) - 1),
-            std::fflush(stdout);
-      }  // KNOB
       selection.candidates.push_back({c.model.recipe.family,
                                       largest_component(c.state.likelihood.noise).asymmetry,
                                       c.mean_error, c.bound, c.state.rank, errs_more(c, best_)});

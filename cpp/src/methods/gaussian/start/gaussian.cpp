@@ -250,7 +250,9 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
 State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor& monitor) {
   constexpr double kFarMore = 3.0, kAgrees = 1.5;  // times the stated deviations
   constexpr Index kMostIterations = 100;
-  if (problem.data.deviation_units.empty() || state.likelihood.noise.family != NoiseFamily::gaussian) return state;
+  if (problem.data.deviation_units.empty() ||
+      state.likelihood.noise.family != NoiseFamily::gaussian)
+    return state;
   const double stated = square(problem.data.deviation_units[0] * problem.data.gains[0]);
   state = converged(problem, state, kMostIterations, seed, monitor);
   if (state.likelihood.bulk_variance() < square(kFarMore) * stated) return state;
