@@ -60,3 +60,12 @@ def test_cells_between_unconnected_panels_get_wide_intervals():
     hidden = (np.arange(160) < 80)[:, None] == (np.arange(30) < 15)
     panels = np.where(hidden, np.nan, X)
     assert covered(fit(panels).predict_interval(panels), X)[hidden].mean() > 0.9
+
+
+def test_concentrations_below_a_limit_are_filled_between_zero_and_it():
+    X = np.exp(signal(150, 10, 2, noise=0.3)[0] / 2)
+    limits = np.quantile(X, 0.3, axis=0)
+    given, below = np.maximum(X, limits), limits > X
+    filled = fit(given, detection_limits=(limits, None)).impute(given)
+    assert np.all((filled[below] > 0) & (filled[below] < given[below]))
+    assert rms(filled - X) < 0.7 * rms(given - X)

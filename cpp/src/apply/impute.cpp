@@ -6,6 +6,7 @@
 #include "bayesmf/fit.hpp"
 #include "bayesmf/special.hpp"
 #include "factors/factor.hpp"
+#include "likelihoods/density.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf {
@@ -36,6 +37,23 @@ double residual_beyond(const std::vector<NoiseComponent>& noise, const Limit& li
   return mass > 1e-280 ? total / mass : widest;
 }
 
+// The mean of a Gaussian between 0 and a limit, or `below_limit` if 0 is too far off to matter.
+double mean_above_zero(double mean, double deviation, double limit, double below_limit) {
+  const double low = -mean / deviation, high = (limit - mean) / deviation;
+  if (low < std::min(high, 0.0) - 6) return below_limit;
+  // The density is smooth, and falls off within this stretch.
+  constexpr int kPoints = 64;
+  const double peak = std::clamp(0.0, low, high), reach = 12 / std::max(std::abs(peak), 2.0);
+  const double from = std::max(low, peak - reach), to = std::min(high, peak + reach);
+  double mass = 0.0, total = 0.0;
+  for (int point = 0; point < kPoints; ++point) {
+    const double z = from + (to - from) * (point + 0.5) / kPoints;
+    const double density = std::exp((peak - z) * (peak + z) / 2);
+    mass += density, total += density * (z - low);
+  }
+  return deviation * total / mass;
+}
+
 }  // namespace
 
 Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
@@ -54,6 +72,11 @@ Matrix impute(const Posterior& model, const Factor& scores, const MatrixView& X,
       const Limit limit{side, (x - mean) / unit, blur / unit, square(fit.deviation(i, j) / unit),
                         blur > 0 ? model.likelihood->missing_curve.random_share : 0.0};
       double value = mean + unit * residual_beyond(model.noise.components, limit);
+      // Where no value is negative, as in concentrations, neither is one below a limit.
+      if (model.data.negative_share == 0 && side < 0 && x > 0 && blur == 0) {
+        const double variance = bulk_variance(model.noise.components) + limit.fit_variance;
+        value = mean_above_zero(mean, unit * std::sqrt(variance), x, value);
+      }
       if (model.nonnegative && x >= 0) value = std::max(value, 0.0);
       filled(i, j) = blur > 0 ? value : side < 0 ? std::min(value, x) : std::max(value, x);
     });
