@@ -81,7 +81,11 @@ def test_the_reconstruction_is_made_of_the_attributes(name):
 def test_the_deviation_of_a_cell_follows_from_those_of_independent_factors():
     model = make("nmf").fit(HOLED)
     rows, columns = model.scores_**2, model.components_**2
-    second = (rows + model.scores_std_**2) @ (columns + model.components_std_**2)
+    # `components_std_` has the rotations too, which leave every cell as it is.
+    record = model._fitted.model
+    variances = record["variance_scale"] * record["components.covariance"].T
+    assert np.all(model.components_std_**2 >= variances * (1 - 1e-9))
+    second = (rows + model.scores_std_**2) @ (columns + variances)
     np.testing.assert_allclose(model.reconstruct(return_std=True)[1] ** 2, second - rows @ columns)
 
 

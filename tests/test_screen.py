@@ -108,3 +108,25 @@ def test_trimmed_rows_do_not_bend_the_axes_and_still_get_scores():
     assert found[:30].all()
     assert found[30:].mean() < 0.04
     np.testing.assert_allclose(trimmed.scores_, trimmed.transform(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [RobustMF, BayesianNMF])
+@pytest.mark.parametrize(("code", "dtype"), [(-999, "f8"), (1e12, "f8"), (1e20, "f4")])
+def test_a_code_in_a_tenth_of_one_column_is_no_factor(estimator, code, dtype):
+    rng = np.random.default_rng(0)
+    truth = rng.gamma(2, size=(200, 3)) @ rng.gamma(1, size=(3, 12))
+    X = rng.normal(truth, NOISE).astype(dtype)
+    X[:20, 2] = code
+    model = estimator(random_state=0).fit(X)
+    assert model.n_components_ == 3
+    assert model.outlier_probability(X)[:20, 2].min() > 0.99
+    assert rms(model.reconstruct() - truth) < NOISE
+
+
+def test_rows_with_wrong_cells_do_not_become_the_standard():
+    X, _, rng = signal(300, 12, 2)
+    wrong = rng.random(X.shape) < 0.03
+    X[wrong] += 50
+    found = fit(X).sample_diagnostics(X)["is_outlier"]
+    assert found[wrong.any(axis=1)].all()
+    assert found[~wrong.any(axis=1)].mean() < 0.03

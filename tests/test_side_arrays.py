@@ -99,18 +99,18 @@ def test_a_censored_cell_scores_the_mass_beyond_its_limit(noise):
 
 
 def test_censored_offsets_are_those_of_a_tobit_model():
-    data = np.random.default_rng(0).normal(3, 2, size=(4000, 1))
+    data = np.random.default_rng(0).normal(-3, 2, size=(4000, 1))  # so 0 is no bound
     model = RobustMF(
-        0, center="features", noise="gaussian", detection_limits=(3.5, None), tol=1e-10
+        0, center="features", noise="gaussian", detection_limits=(-2.5, None), tol=1e-10
     )
     filled = model.fit(data).impute(data)
     mean, deviation = stats.norm.fit(
-        stats.CensoredData.left_censored(data.clip(3.5)[:, 0], data[:, 0] <= 3.5)
+        stats.CensoredData.left_censored(data.clip(-2.5)[:, 0], data[:, 0] <= -2.5)
     )
     assert model.feature_offsets_[0] == pytest.approx(mean, abs=0.01)
     assert model.noise_.std == pytest.approx(deviation, abs=0.01)
-    expected = stats.truncnorm.mean(-np.inf, (3.5 - mean) / deviation, mean, deviation)
-    np.testing.assert_allclose(filled[data <= 3.5], expected, atol=0.02)
+    expected = stats.truncnorm.mean(-np.inf, (-2.5 - mean) / deviation, mean, deviation)
+    np.testing.assert_allclose(filled[data <= -2.5], expected, atol=0.02)
 
 
 @both_kinds

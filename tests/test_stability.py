@@ -60,11 +60,11 @@ def test_intervals_of_unique_factors_cover_and_stay_narrow():
     assert found.table["rotation"].max() < 3
 
 
-def test_intervals_of_positive_factors_cover_what_the_deviations_miss():
+def test_intervals_and_deviations_of_positive_factors_cover_their_rotations():
     data, _, components = problem(positive, 3)
     model = BayesianNMF(3, random_state=0).fit(data)
     found, margin = stability(model, data, random_state=0), 1.96 * model.components_std_
-    assert coverage(model.components_ - margin, model.components_ + margin, model, components) < 0.3
+    assert coverage(model.components_ - margin, model.components_ + margin, model, components) > 0.8
     assert coverage(found.components_low, found.components_high, model, components) > 0.88
     assert found.table["rotation"].min() > 5
 

@@ -144,7 +144,7 @@ def test_negative_cells_warn_only_when_they_are_most_of_the_mass(name):
 @pytest.mark.parametrize("name", ["robust-gaussian", "nmf"])
 def test_a_fit_that_overflows_stops_and_names_the_iteration(name):
     with pytest.raises(RuntimeError, match=r"non-finite at iteration \d+"):
-        make(name).fit(replaced((7, 5), 1e300))
+        make(name, noise="gaussian").fit(replaced((7, 5), 1e300))
 
 
 @each_continuous_variant

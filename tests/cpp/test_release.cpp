@@ -229,7 +229,7 @@ TEST_CASE("defaults remain") {
   CHECK(!robust.outlier_grid);
   const NmfOptions nmf;
   check_batch_defaults(nmf);
-  CHECK((nmf.noise == NoiseFamily::gaussian && nmf.scale == Scale::global));
+  CHECK((nmf.noise == NoiseFamily::automatic && nmf.scale == Scale::automatic));  // since 0.3
   CHECK(nmf.inference == Inference::variational);
   const StreamOptions stream;
   check_common_defaults(stream);

@@ -97,6 +97,7 @@ class Loop {
 
   void iterate() {
     const Iteration<State> step = method_.step(run_.state);
+    if (!step.finite && run_.trial) return reject_trial();
     if (!step.finite) {
       throw std::runtime_error("The fit turned non-finite at iteration " +
                                std::to_string(run_.iterations() + 1) +
@@ -189,10 +190,13 @@ class Loop {
     with_move<true>(*run_.trial,
                     [&](auto& move) { verdict = move.judge(method_, now, run_.best, gain); });
     if (verdict == Verdict::undecided) return;
-    if (verdict == Verdict::reject) {
-      go_back(run_.best.state, true);
-      run_.bound = run_.best.bound;
-    }
+    if (verdict == Verdict::reject) reject_trial();
+    run_.trial.reset();
+  }
+
+  void reject_trial() {
+    go_back(run_.best.state, true);
+    run_.bound = run_.best.bound;
     run_.trial.reset();
   }
 

@@ -174,9 +174,11 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   p.score_unit = own_units ? 1.0 : std::sqrt(common);
   for (Index j = 0; j < n; ++j) {
     if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
-    // A column's only value that is not zero can be compared with nothing but the other columns.
-    if (p.n_nonzero[j] == 1 && p.n_observed[j] >= kFewestForSpread) {
-      for (double* size : {&spreads[j], &p.tie_slack[j]}) *size = std::min(*size, 10 * common);
+    // A column's only value that differs can be compared with nothing but the other columns.
+    const double alike = std::count(columns[j].begin(), columns[j].end(), p.medians[j]);
+    if ((p.n_nonzero[j] == 1 || alike + 1 == p.n_observed[j]) &&
+        p.n_observed[j] >= kFewestForSpread) {
+      for (double* size : {&spreads[j], &p.tie_slack[j]}) *size = std::min(*size, 3 * common);
     }
     // A few values near a limit say nothing of the spread beyond it.
     if (p.n_censored[j] > 0 && p.n_observed[j] - p.n_censored[j] < kFewestForSpread)

@@ -3,6 +3,7 @@
 #include "result/ambiguity.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "support/linalg.hpp"
@@ -38,7 +39,7 @@ Steps feasible_steps(const SlackFactor& factor, Index to, Index from) {
     down = rate > down ? rate : down;
     up = -rate > up ? -rate : up;
   }
-  return {-1 / down, 1 / up};
+  return {-1 / std::abs(down), 1 / std::abs(up)};  // the greatest may be -0
 }
 
 void add_row(Matrix& a, Index to, Index from, double t) {

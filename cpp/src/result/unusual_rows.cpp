@@ -31,13 +31,14 @@ Matrix row_quantiles(const Matrix& distances) {
   }
   Matrix quantiles(1, std::size(kTails));
   for (Index q = 0; q < quantiles.size(); ++q) quantiles[q] = quantile(values, 1 - kTails[q]);
-  // Keep the quantiles at least as far apart as those of a standard Gaussian.
+  // A step from one quantile to the next is never less than a Gaussian's. Nor is it over 4 times
+  // the one before, where an exponential tail has 1.5 to 2: the rows beyond that are outliers.
+  double before = quantiles[0] - quantile(values, kTails[1]);
   for (Index q = 1; q < quantiles.size(); ++q) {
-    const double step = gaussian_quantile(kTails[q - 1]) - gaussian_quantile(kTails[q]);
-    quantiles[q] = std::max(quantiles[q], quantiles[q - 1] + step);
+    const double least = gaussian_quantile(kTails[q - 1]) - gaussian_quantile(kTails[q]);
+    before = std::clamp(quantiles[q] - quantiles[q - 1], least, 4 * std::max(before, least));
+    quantiles[q] = quantiles[q - 1] + before;
   }
-  // Nor is the tail much heavier than an exponential one, which has 1.5 here. More is outliers.
-  quantiles[2] = std::min(quantiles[2], quantiles[1] + 4 * (quantiles[1] - quantiles[0]));
   return quantiles;
 }
 

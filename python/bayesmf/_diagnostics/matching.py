@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmf._results.features import is_nonnegative, lengths, noise_units, weights_in_noise_units
+from bayesmf._results.features import (
+    conditional_deviations,
+    is_nonnegative,
+    lengths,
+    noise_units,
+    weights_in_noise_units,
+)
 
 # Any two positive vectors have a high cosine, so most of each one's mean is taken off first. A
 # little is left, or a flat component, such as a baseline, would not even resemble itself.
@@ -42,7 +48,7 @@ def match(model: Any, scores: np.ndarray, other: Any) -> Match:
     nonnegative, scales = is_nonnegative(model), noise_units(model)
     own = _shapes(*weights_in_noise_units(model), nonnegative)
     found = other.components_ / scales
-    similarities = own @ _shapes(found, other.components_std_ / scales, nonnegative).T
+    similarities = own @ _shapes(found, conditional_deviations(other) / scales, nonnegative).T
     similarities = np.maximum(similarities, 0) if nonnegative else np.abs(similarities)
     n_known = int(model._fitted.model["n_known"])
     similarities[:n_known], similarities[:, :n_known] = 0, 0

@@ -74,7 +74,7 @@ def stability(
 ) -> Stability:
     """Measure how often refits find each component, and give intervals that allow for rotations.
 
-    `components_std_` takes the scores and the other components as fixed. Here the model is fitted
+    `components_std_` comes from one fit, and trusts its model. Here the model is fitted
     again, to random halves of the rows and from new starts, at the rank and with the kind of noise
     that it has. The intervals add every rotation that keeps non-negative factors non-negative.
 

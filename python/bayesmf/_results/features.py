@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmf._native.records import factor_of
+from bayesmf._results.factors import deviations
 from bayesmf._results.feature_fit import FeatureFit
 from bayesmf._results.residuals import blocks, has_std
 
@@ -36,13 +38,20 @@ def noise_units(model: Any) -> np.ndarray:
     return scales * model._fitted.model["likelihood.typical_deviations"][0]
 
 
+def conditional_deviations(model: Any) -> np.ndarray:
+    """`components_std_` without the rotations: with the scores and the other components fixed."""
+    record = model._fitted.model
+    components = factor_of(record, "components")
+    return deviations(components, model.n_components_, record["variance_scale"]).T
+
+
 def weights_in_noise_units(model: Any) -> tuple[np.ndarray, np.ndarray]:
     """The components and their deviations, over each feature's noise unit.
 
     Where features are in different units, the one with the largest numbers would rank first.
     """
     units = noise_units(model)
-    return model.components_ / units, model.components_std_ / units
+    return model.components_ / units, conditional_deviations(model) / units
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:

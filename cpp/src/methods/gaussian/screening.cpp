@@ -1,6 +1,7 @@
 #include "methods/gaussian/screening.hpp"
 
 #include "methods/gaussian/step.hpp"
+#include "model/rotation.hpp"
 #include "passes/screen.hpp"
 #include "support/linalg.hpp"
 
@@ -38,6 +39,30 @@ void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
     likelihood.weighting = Weighting::masked;
 }
 
+// A factor that has followed the left-out cells of one column, or of one row, predicts nothing: it
+// only makes room for them. Returns whether there was one.
+bool drop_lone_factors(const Problem& problem, State& state) {
+  constexpr double kLone = 0.97;  // of a side's sum of squares
+  constexpr Index kMostRows = 5000;
+  Random random(0, 7);
+  const Fetch sample{state.row_source(),
+                     stratified(state.n_rows, std::min(state.n_rows, kMostRows), random)};
+  const Matrix scores = problem.executor->run(sample).mean;
+  const auto is_lone = [&](const Matrix& means, Side side, Index k) {
+    double largest = 0.0;
+    for (Index i = 0; i < means.rows(); ++i) largest = std::max(largest, square(means(i, k)));
+    return largest > kLone * state.sums(side).means(k, k);
+  };
+  std::vector<Index> kept;
+  for (Index k = 0; k < state.rank; ++k) {
+    if (!is_lone(scores, Side::rows, k) && !is_lone(state.columns.mean, Side::columns, k))
+      kept.push_back(k);
+  }
+  if (static_cast<Index>(kept.size()) == state.rank) return false;
+  keep_factors(state, kept, problem.threads);
+  return true;
+}
+
 }  // namespace
 
 void screen(const Problem& problem, State& state) {
@@ -64,7 +89,7 @@ void screen_first(const Problem& problem, State& state) {
 void offer_left_out_cells(const Problem& problem, State& state) {
   // The pull doubles each time on cells that the factors follow. It takes a few sweeps for those to
   // stand out from the lone ones, and then it goes on until they are reached.
-  constexpr int kFewestSweeps = 4, kMostSweeps = 40;
+  constexpr int kFewestSweeps = 4, kMostSweeps = 28;
   if (sum(state.likelihood.screening.n_left_out) == 0) return;
   const bool learns = state.likelihood.learns;
   state.likelihood.screening.pull = 1.0;
@@ -74,6 +99,12 @@ void offer_left_out_cells(const Problem& problem, State& state) {
   for (int sweep = 1; sweep <= kMostSweeps; ++sweep) {
     const Step step = take_step(problem, state);
     state = step.next;
+    // Where that happens, the cells would be pulled on without end.
+    if (step.pulled_squares > pulled && drop_lone_factors(problem, state)) {
+      state.likelihood.screening.pull = 0.0;
+      state = take_step(problem, state).next;
+      state.likelihood.screening.pull = 1.0;
+    }
     steady = std::abs(step.pulled_squares - pulled) <= 0.05 * pulled ? steady + 1 : 0;
     if (sweep >= kFewestSweeps && steady >= 2) break;
     pulled = step.pulled_squares;

@@ -48,8 +48,9 @@ std::optional<State> MoveConstantIntoNoise::propose(const Problem& problem, cons
                                                     const Occasion&) {
   State state = old;
   const auto& components = state.likelihood.noise.components;
+  // A second try is for a constant that has grown back, or an edge that was not yet sharp.
   const auto can_hold = [](const Component& c) { return c.learns_asymmetry || c.asymmetry != 0.5; };
-  if (proposals > 0 || std::none_of(components.begin(), components.end(), can_hold))
+  if (proposals > 1 || std::none_of(components.begin(), components.end(), can_hold))
     return std::nullopt;
   const auto constant = leaked_constant(state);
   if (!constant) return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "methods/gaussian/moves/moves.hpp"
 #include "methods/gaussian/screening.hpp"
+#include "methods/gaussian/step.hpp"
 #include "model/rotation.hpp"
 #include "support/linalg.hpp"
 
@@ -25,6 +26,11 @@ std::optional<State> without_lone_factors(const Problem& problem, State state) {
   }
   if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
   keep_factors(state, kept, problem.threads);
+  // It may also have hidden that the column's other loadings are wrong, which a few steps mend.
+  constexpr int kSteps = 4;
+  const bool learns = std::exchange(state.likelihood.learns, false);
+  for (int step = 0; step < kSteps; ++step) state = take_step(problem, state).next;
+  state.likelihood.learns = learns;
   screen(problem, state);
   return state;
 }

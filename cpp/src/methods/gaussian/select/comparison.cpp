@@ -64,6 +64,7 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
     return density + incumbent.is_gaussian() * std::min(bound, kMostFromBound) >
            kWorthLargerErrors / std::sqrt(cells);
   }
+  if (errs_more(incumbent, challenger)) needed = std::min(needed, kDecisive);
   // Where cells tie, only smaller errors can show that a fit is better.
   return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 >
          needed;

@@ -17,6 +17,9 @@ constexpr double kMostUnstoredZeros = 1e7;                     // that are ever 
 // their scales differ by 15%.
 constexpr double kUneven = 0.02;
 
+constexpr double kNoNoise =
+    1e3;  // deviations: a cell this far out says nothing of the noise's skew
+
 // The candidates of every family that the options allow, simplest first. With a grid, which needs
 // outliers and whose ELBO cannot be compared, the open choice is a Gaussian mixture.
 std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions& options,
@@ -49,7 +52,7 @@ Clues clues_of(const Candidate& candidate) {
   std::vector<double> errors, units, sizes;
   std::vector<Index> rows, columns;
   for (const LeftOut& cell : leave_one_out(*candidate.problem, candidate.state, 1.0)) {
-    errors.push_back(cell.error);
+    if (std::abs(cell.error) < kNoNoise * cell.deviation) errors.push_back(cell.error);
     units.push_back(1 / gains[cell.column] / (deviations.empty() ? 1.0 : deviations[cell.column]));
     sizes.push_back(std::abs(cell.error) * units.back());
     rows.push_back(cell.row);
