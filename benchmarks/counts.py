@@ -12,10 +12,10 @@ from scipy import sparse, stats
 from scipy.special import kl_div
 from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, average_precision_score
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from bayesmf import CountNMF
@@ -133,6 +133,58 @@ def spread_rows(found: list[Any], targets: dict[str, Any]) -> Iterator[Row]:
         yield Row(label, values.mean(), target, f"{values.min():.4g} to {values.max():.4g}")
 
 
+@benchmark
+def batches(run: Run) -> Iterator[Row]:
+    """`sc_kang`, thinned to 80%. Mixing is the share of a cell's 20 neighbours, by the square roots
+    of the scores' shares, that are from the other batch; 0.5 is ideal.
+    """
+    data, rows = run.load("sc_kang"), slice(None, None, run.size(1, quick=10))
+    (train, held_out), batch = thinned(data["X"][rows], 0), data["batch"][rows]
+    for label, covariates in ("With the batch", batch), ("Without", None):
+        model = count_nmf().fit(train, covariates=covariates)
+        places = np.sqrt(model.scores_ / model.scores_.sum(axis=1, keepdims=True))
+        neighbours = NearestNeighbors(n_neighbors=20).fit(places).kneighbors()[1]
+        yield Row(f"{label}: mixing", np.mean(batch[neighbours] != batch[:, None]))
+        note = f"rank {model.n_components_}"
+        yield Row(
+            f"{label}: held-out deviance", deviance(held_out, model.reconstruct()), None, note
+        )
+
+
+def with_aberrant_counts(X: Matrix, seed: int) -> tuple[Matrix, Matrix]:
+    """Return the counts, and which of them were moved."""
+    rng, logs = np.random.default_rng(seed), np.log1p(X)
+    depths = np.exp(np.median(logs - logs.mean(axis=0), axis=1, keepdims=True))
+    logs = np.log1p(X / depths)
+    moved = np.expm1(logs.mean(axis=0) + rng.choice([-3, 3], X.shape) * logs.std(axis=0))
+    chosen = rng.random(X.shape) < 0.002
+    return np.where(chosen, np.round(depths * moved.clip(0)), X), chosen
+
+
+@benchmark
+def aberrant_counts(run: Run) -> Iterator[Row]:
+    """`bulk_kremer`, with 0.2% of the counts set 3 deviations from their gene's mean, on the log
+    scale and at the sample's depth, in three draws. Then ten draws from the fit of the untouched
+    data, each fitted anew, in which a Benjamini-Hochberg q-value under 0.05 is a false alarm.
+    """
+    X = run.load("bulk_kremer")["X"][: run.size(None, quick=20)].astype(float)
+    found = []
+    for seed in range(run.size(3, quick=1)):
+        spoiled, chosen = with_aberrant_counts(X, seed)
+        z = count_nmf().fit(spoiled).standardized_residuals(spoiled)
+        found.append([average_precision_score(chosen.ravel(), abs(z).ravel())])
+    yield from spread_rows(found, {"Average precision": at_least(0.65)})
+    model, quiet = count_nmf().fit(X), []
+    sizes = 1 / np.maximum(model.feature_dispersions_, 1e-8)
+    for seed in range(run.size(10, quick=1)):
+        rng = np.random.default_rng(seed)
+        drawn = rng.poisson(model.reconstruct() * rng.gamma(sizes, 1 / sizes, X.shape))
+        z = count_nmf().fit(drawn).standardized_residuals(drawn)
+        p = np.sort(2 * stats.norm.sf(abs(z)), axis=None)
+        quiet.append((p * p.size / np.arange(1, p.size + 1)).min() >= 0.05)
+    yield Row("Share of draws without a false alarm", np.mean(quiet), at_least(0.9))
+
+
 def breast_signatures(data: dict[str, Any]) -> list[int]:
     return [list(data["cosmic_names"]).index(name) for name in BREAST_SIGNATURES]
 
@@ -200,24 +252,18 @@ def signature_refit(run: Run) -> Iterator[Row]:
 
 @benchmark
 def count_speed(run: Run) -> Iterator[Row]:
-    """All of `pbmc_facs_1k`, thinned to 80%, at rank 10, against 300 iterations of scikit-learn's
-    KL NMF on a dense array, where it is fastest. Ours is the whole default fit, and then one with
-    the least `max_iter` that reaches the peer's held-out deviance.
+    """All of `pbmc_facs_1k`, thinned to 80%, in float32. Ours is the whole default fit, with its
+    search for the rank. scikit-learn's KL NMF is told that rank, and makes 200 iterations on a
+    dense array, where it is fastest.
     """
     train, held_out = thinned(run.load("pbmc_facs_1k")["X"][: run.size(None, quick=100)], 0)
-    for dtype in np.float64, np.float32:
-        X, name = train.astype(dtype), np.dtype(dtype).name
-        fits = {"ours": partial(count_nmf(10).fit, X), "peer": partial(kl_nmf, X, 10)}
-        ours, peer = race(fits, turns=run.size(2, quick=1)).values()
-        yield ratio_row(f"{name}: times faster, the whole fit", peer, ours, at_least(10))
-        goal = deviance(held_out, peer.result)
-        reached = deviance(held_out, ours.result.reconstruct())
-        yield Row(f"{name}: held-out deviance", reached, at_most(goal))
-        for most in range(4, 41, 4):
-            brief = race({"ours": partial(count_nmf(10, max_iter=most).fit, X)}, 3)["ours"]
-            if deviance(held_out, brief.result.reconstruct()) <= goal:
-                yield ratio_row(f"{name}: times faster, max_iter={most}", peer, brief, at_least(10))
-                break
+    X = train.astype(np.float32)
+    rank = count_nmf().fit(X).n_components_
+    fits = {"ours": partial(count_nmf().fit, X), "peer": partial(kl_nmf, X, rank, 200)}
+    ours, peer = race(fits, turns=run.size(2, quick=1)).values()
+    yield ratio_row("Times faster", peer, ours, at_least(2))
+    reached, goal = (deviance(held_out, fit) for fit in (ours.result.reconstruct(), peer.result))
+    yield Row("Held-out deviance", reached, at_most(goal), f"rank {rank}")
 
 
 def sparse_counts(rows: int, columns: int, rank: int = 20) -> Any:

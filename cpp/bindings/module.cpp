@@ -5,7 +5,7 @@
 #include "apply/answers.hpp"
 #include "bayesmf/bayesmf.hpp"
 #include "convert.hpp"
-#include "methods/gamma/state.hpp"
+#include "methods/gamma/problem.hpp"
 #include "model/checks.hpp"
 #include "result/ambiguity.hpp"
 #include "stream/memory.hpp"
@@ -44,13 +44,7 @@ py::dict fit_matrix(const py::object& X, const py::dict& settings, const py::obj
   const SideData sides = sides_of(X);
   const auto options = from_dict<Options>(settings);
   const Callbacks callbacks = callbacks_of(progress);
-  return dict_of<Posterior>(without_gil([&] {
-    if constexpr (std::is_same_v<Options, CountOptions>) {
-      return fit(view, options, callbacks);
-    } else {
-      return fit(view, sides, options, callbacks);
-    }
-  }));
+  return dict_of<Posterior>(without_gil([&] { return fit(view, sides, options, callbacks); }));
 }
 
 template <class Result>

@@ -13,7 +13,7 @@ set(BAYESMF_KERNEL_SOURCES
     factors/fractions.cpp factors/truncated_gaussian.cpp likelihoods/cells.cpp passes/inspect.cpp likelihoods/censored.cpp passes/sweep.cpp
     passes/row_screen.cpp passes/screen.cpp online/foreground.cpp
     support/linalg.cpp kernels/tile_product.cpp
-    factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp
+    factors/gamma_posterior.cpp passes/counts.cpp passes/count_solver.cpp passes/count_dispersions.cpp passes/count_screen.cpp
     impute/conditional.cpp impute/neighbours.cpp impute/screening.cpp impute/series.cpp impute/periods.cpp)
 list(TRANSFORM BAYESMF_KERNEL_SOURCES PREPEND ${source_dir}/)
 list(REMOVE_ITEM BAYESMF_COMMON_SOURCES ${BAYESMF_KERNEL_SOURCES})

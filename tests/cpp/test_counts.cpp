@@ -46,7 +46,7 @@ TEST_CASE("finds the planted rank, with components that sum to 1") {
   CHECK(covered > 0.94 * X.size());
 }
 
-TEST_CASE("answers every question, whatever the shape, the holes and the options") {
+TEST_CASE("answers every question, whatever the shape, the missing values and the options") {
   for (unsigned seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);
     const Index rows = 1 + seed * 7 % 23, columns = 1 + seed * 11 % 19;
@@ -79,6 +79,20 @@ TEST_CASE("two threads agree with one on a matrix that is worked in floats") {
   const double alone = fit(view_of(X), options).lower_bounds.back();
   options.threads = 2;
   CHECK(fit(view_of(X), options).lower_bounds.back() == doctest::Approx(alone).epsilon(1e-4));
+}
+
+TEST_CASE("learns a batch's factors, and takes only indicators as covariates") {
+  Matrix X = planted_counts(60, 30, 3, 20.0);
+  SideData sides;
+  sides.covariates = Matrix(60, 2);
+  for (Index i = 0; i < 60; ++i) sides.covariates(i, i % 2) = 1, X(i, 0) *= 1 + 2 * (i % 2);
+  const CountPosterior model = fit(view_of(X), sides, CountOptions{});
+  CHECK(model.n_components == 3);
+  const double effect = model.covariate_effects(1, 0) - model.covariate_effects(0, 0);
+  CHECK(std::exp(effect) == doctest::Approx(3.0).epsilon(0.15));
+  CHECK(is_finite(predict(model, transform(model, view_of(X), sides).scores, true).deviation));
+  sides.covariates[0] = 0.5;
+  CHECK_THROWS_AS(fit(view_of(X), sides, CountOptions{}), std::invalid_argument);
 }
 
 TEST_CASE("refuses a negative count") {

@@ -90,7 +90,7 @@ struct SideData {
   std::optional<MatrixView> deviations;
   // -1 where the true value is below the cell's, 1 where it is above, and 0 where it is exact.
   std::optional<MatrixView> censored;
-  // Known scores, a row for each sample. Only for Gaussian factors.
+  // Known scores, a row for each sample. Only for Gaussian factors and for counts.
   Matrix covariates;
 };
 

@@ -128,11 +128,12 @@ struct DataSummary {
   Index censored_columns = 0;  // that have cells, but no exact one
 };
 
-// What a fit to counts has besides. But for `dispersion`, it is what `transform`
-// needs, and is described in docs/model-file.md.
+// The parts of a model of counts. A count of mean m has the variance m + d m^2, where d is its
+// feature's dispersion. The rest is what `transform` needs, and is described in docs/model-file.md.
 struct CountModel {
-  double dispersion = 0.0;         // d in variance = m + d m^2
-  double weight_dispersion = 0.0;  // the d by which the fit weighs cells
+  double dispersion = 0.0;         // the typical one
+  Matrix dispersions;              // 1 x features
+  Matrix weight_dispersions;       // 1 x features: those by which the fit weighs cells
   Matrix geometric;                // features x components: exp E[log v]
   Matrix shares;                   // 1 x features: of the counts of a typical row
   Matrix levels;                   // 1 x features: the mean of the cell that holds a typical count

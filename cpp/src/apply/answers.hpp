@@ -33,6 +33,10 @@ struct Answers {
 
 extern const Answers kCountAnswers;
 
+// For counts, a row's covariates multiply a cell's mean, and its deviation unless that is null.
+void multiply_by_levels(const Posterior& model, const Factor& scores, Index row, Index column,
+                        double& mean, double* deviation);
+
 // Those for measurements.
 Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&);
 Matrix measured_densities(const Posterior&, const Observations&, bool, int, const Callbacks&);

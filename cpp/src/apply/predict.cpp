@@ -80,6 +80,13 @@ Prediction predict(const Posterior& model, const Factor& scores, bool with_devia
             deviation = std::sqrt(square(deviation) + more);
         });
   }
+  if (!model.counts || model.covariate_effects.empty()) return prediction;
+  Matrix &mean = prediction.mean, &deviation = prediction.deviation;
+  for_each_index(mean.rows(), threads, 64.0 * mean.columns(), [&](Index i) {
+    for (Index j = 0; j < mean.columns(); ++j)
+      multiply_by_levels(model, scores, i, j, mean(i, j),
+                         with_deviation ? &deviation(i, j) : nullptr);
+  });
   return prediction;
 }
 
@@ -101,6 +108,9 @@ Prediction predict_entries(const Posterior& model, const Factor& scores,
     prediction.deviation[c] =
         std::sqrt(model.variance_scale * moments.variance() +
                   unconnected_variance(model, scores, rows[c], columns[c], moments.mean));
+    if (model.counts)
+      multiply_by_levels(model, scores, rows[c], columns[c], prediction.mean[c],
+                         &prediction.deviation[c]);
   }
   return prediction;
 }

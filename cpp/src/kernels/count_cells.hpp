@@ -55,6 +55,7 @@ struct CellList {
       : columns(most + simd::kLanes<T>),
         counts(columns.size()),
         weights(columns.size()),
+        dispersions(columns.size()),
         means(columns.size()),
         ratios(columns.size()) {}
 
@@ -69,7 +70,7 @@ struct CellList {
 
   Index size = 0;
   std::vector<std::int32_t> columns;
-  std::vector<T> counts, weights;
+  std::vector<T> counts, weights, dispersions;
   std::vector<T> means, ratios;  // the fit's m, and w x / m
 };
 
@@ -101,9 +102,9 @@ struct CountKernel {
 
   // Sets the ratios, and with `Cellwise` the weights 1 / (1 + d m) too. Returns the sum of half the
   // deviance less w m, which the caller has in closed form. With `Bounded`, a cell's half deviance
-  // grows only as its logarithm beyond `bound`.
+  // grows only as its logarithm beyond `bound`, and stops at `most`.
   template <bool Cellwise, bool Bounded>
-  static double weigh(CellList<T>& cells, T d, T bound) {
+  static double weigh(CellList<T>& cells, T bound, T most) {
     const Pack one = simd::splat(T(1));
     Pack total{};
     for (Index c = 0, size = cells.size; c < size; c += kLanes) {
@@ -111,7 +112,7 @@ struct CountKernel {
       const Pack ratio = x / m, entropy = x * simd::log<T>(ratio + kTiny);
       Pack w = simd::load(&cells.weights[c]), loss;
       if constexpr (Cellwise) {
-        const Pack listed = w > T(0) ? one : Pack{};
+        const Pack d = simd::load(&cells.dispersions[c]), listed = w > T(0) ? one : Pack{};
         w = listed / (T(1) + d * m);
         simd::store(&cells.weights[c], w);
         // (x + 1 / d) log y, in a form that is exact as d goes to 0
@@ -121,8 +122,10 @@ struct CountKernel {
       } else {
         loss = w * (entropy - x + m);
       }
-      if constexpr (Bounded)
+      if constexpr (Bounded) {
         loss = loss > bound ? bound * (T(1) + simd::log<T>(simd::max(loss / bound, one))) : loss;
+        loss = loss > most ? simd::splat(most) : loss;
+      }
       total += loss - w * m;
       simd::store(&cells.ratios[c], w * ratio);
     }

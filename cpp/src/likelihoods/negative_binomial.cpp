@@ -5,6 +5,7 @@
 
 #include "special/gamma.hpp"
 #include "support/numbers.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -26,8 +27,9 @@ double divergence(double a, double b, double difference) {
   return a * (z > -0.5 ? std::log1p(z) : std::log(a / b)) - difference;
 }
 
-// P(X <= x), by Barndorff-Nielsen's r* at the continuity-corrected point x + 1/2.
-double saddlepoint_cdf(const NegativeBinomial& law, double x) {
+// The normal quantile of P(X <= x), by Barndorff-Nielsen's r* at the continuity-corrected point x +
+// 1/2.
+double saddlepoint_score(const NegativeBinomial& law, double x) {
   const double m = law.mean, d = law.dispersion, y = x + 0.5, deviation = std::sqrt(m + d * m * m);
   double z = (y - m) / deviation;
   if (std::abs(z) < 1e-3) {
@@ -37,7 +39,7 @@ double saddlepoint_cdf(const NegativeBinomial& law, double x) {
     const double tilt = std::log1p((y - m) / (m * (1 + d * y)));
     z = root + std::log(2 * std::sinh(tilt / 2) * std::sqrt(y + d * y * y) / root) / root;
   }
-  return std::erfc(-z / std::sqrt(2.0)) / 2;
+  return z;
 }
 
 }  // namespace
@@ -47,6 +49,12 @@ double saturated_log_probability(double x, double dispersion) {
   const double size = 1 / dispersion;
   return stirling_remainder(x + size) - stirling_remainder(size) - stirling_remainder(x) -
          std::log1p(dispersion * x);
+}
+
+double outlier_log_probability(double x, double mean) {
+  constexpr double kOutlierShare = 1e-3;
+  const double c = mean + 1;
+  return std::log(kOutlierShare * c / (x + c) / (x + c + 1));
 }
 
 NegativeBinomial NegativeBinomial::predictive(double mean, double variance, double dispersion) {
@@ -67,6 +75,21 @@ double NegativeBinomial::log_probability(double x) const {
   return saturated_log_probability(x, dispersion) - half_deviance(x);
 }
 
+double NegativeBinomial::normal_score(double x) const {
+  // Beyond this the probabilities underflow, and the signed root of the deviance is as good.
+  const double root = std::copysign(std::sqrt(2 * half_deviance(x)), x - mean);
+  if (!(std::abs(root) < 30)) return root;
+  // The mass at and below `y`, or that above it, whichever is on the side of x.
+  const bool upper = x > mean;
+  const auto tail = [&](double y) {
+    if (y < 0) return upper ? 1.0 : 0.0;
+    if (y < 1) return upper ? -std::expm1(-half_deviance(0)) : std::exp(-half_deviance(0));
+    return gaussian_cdf((upper ? -1 : 1) * saddlepoint_score(*this, y));
+  };
+  return (upper ? -1 : 1) *
+         gaussian_quantile(std::clamp((tail(x - 1) + tail(x)) / 2, 1e-300, 0.999));
+}
+
 double NegativeBinomial::quantile(double share) const {
   double low = -1;  // the cdf is below `share` here
   // A wide law has much of its mass on the first few counts, however large its mean.
@@ -81,12 +104,12 @@ double NegativeBinomial::quantile(double share) const {
   }
   double high = std::max(low, std::floor(mean)) + 1;
   for (double step = std::ceil(2 * std::sqrt(mean + dispersion * mean * mean));
-       saddlepoint_cdf(*this, high) < share; step *= 2)
+       gaussian_cdf(saddlepoint_score(*this, high)) < share; step *= 2)
     low = high, high += step;
   while (true) {
     const double middle = std::floor((low + high) / 2);
     if (!(middle > low && middle < high)) return high;
-    (saddlepoint_cdf(*this, middle) < share ? low : high) = middle;
+    (gaussian_cdf(saddlepoint_score(*this, middle)) < share ? low : high) = middle;
   }
 }
 

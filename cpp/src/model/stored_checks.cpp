@@ -13,12 +13,15 @@ void check_shape(const Matrix& m, Index rows, Index columns, const char* name) {
 
 void check_counts(const CountModel& counts, Index features, Index rank) {
   check_shape(counts.geometric, features, rank, "geometric means");
-  for (const Matrix* part : {&counts.shares, &counts.levels, &counts.cellwise})
+  for (const Matrix* part : {&counts.dispersions, &counts.weight_dispersions, &counts.shares,
+                             &counts.levels, &counts.cellwise})
     check_shape(*part, 1, features, "description of the features");
   for (const Matrix* part : {&counts.prior_shape, &counts.prior_mean})
     check_shape(*part, 1, rank, "prior of the scores");
-  require(counts.dispersion >= 0 && counts.weight_dispersion >= 0,
-          "The model's dispersion is impossible.");
+  for (Index j = 0; j < features; ++j) {
+    require(counts.dispersions[j] >= 0 && counts.weight_dispersions[j] >= 0,
+            "The model's dispersion is impossible.");
+  }
 }
 
 void check_likelihood(const CellLikelihood& likelihood, Index features) {
@@ -88,7 +91,14 @@ void check(const Posterior& model) {
     require(std::all_of(groups.data(), groups.data() + features, is_group),
             "The model's groups of features are impossible.");
   }
-  if (model.counts) return check_counts(*model.counts, features, order);
+  for (const Matrix* effects : {&model.covariate_effects, &model.covariate_effect_deviations}) {
+    if (const Index covariates = model.covariate_effects.rows(); covariates > 0)
+      check_shape(*effects, covariates, features, "covariate_effects");
+  }
+  require(!model.counts || (model.components.form == Covariance::diagonal &&
+                            model.components.covariance.rows() == features),
+          "The model's covariances do not suit counts.");
+  if (model.counts) return check_counts(*model.counts, features, rank);
   require(model.likelihood && model.score_prior, "The model lacks its likelihood or its prior.");
   check_likelihood(*model.likelihood, features);
   check_score_prior(model, order);

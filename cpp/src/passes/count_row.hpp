@@ -9,7 +9,7 @@
 
 #include "data/rows.hpp"
 #include "kernels/count_cells.hpp"
-#include "passes/count_requests.hpp"
+#include "passes/counts.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -23,13 +23,17 @@ void prefetch([[maybe_unused]] const T* first, [[maybe_unused]] const T* end) {
 #endif
 }
 
-// The columns' side of a pass, in the kernel's layout. All threads share it.
+// About the half deviance that the worst of a million cells has by chance.
+inline constexpr double kFarLoss = 15.0;
+
+// The columns as one group of rows sees them, in the kernel's layout. All threads share it.
 template <class T>
 struct CountColumns {
-  CountColumns(const Matrix& means, const CountModel& of_counts, int threads)
-      : model(of_counts),
-        size(means.rows()),
-        rank(means.columns()),
+  CountColumns(const CountColumnsFit& fit, const RowGroup& group, int threads)
+      : model(fit.model),
+        size(fit.columns.rows()),
+        rank(fit.columns.columns()),
+        factors(group.factors(fit)),
         geometric(size, std::max<Index>(rank, 1)),
         mean(size, std::max<Index>(rank, 1)),
         weights(size),
@@ -38,25 +42,38 @@ struct CountColumns {
     for_each_index(size, threads, 64.0 * rank, [&](Index j) {
       geometric.clear({j, j + 1});
       mean.clear({j, j + 1});
-      std::copy_n(model.geometric.row(j), rank, geometric.row(j));
-      std::copy_n(means.row(j), rank, mean.row(j));
+      for (Index k = 0; k < rank; ++k) {
+        geometric.row(j)[k] = static_cast<T>(factors[j] * model.geometric(j, k));
+        mean.row(j)[k] = static_cast<T>(factors[j] * fit.columns(j, k));
+      }
     });
     for (Index j = 0; j < size; ++j) {
-      if (model.weight_dispersion > 0 && model.cellwise[j] != 0) {
+      const double *means = fit.columns.row(j), d = model.weight_dispersions[j];
+      // No score can explain the counts of a column that every component lacks, so it is ignored.
+      const bool ignored = rank > 0 && *std::max_element(means, means + rank) == 0;
+      weighted |= ignored || d > 0;
+      if (ignored) continue;
+      if (d > 0 && model.cellwise[j] != 0) {
         places[j] = static_cast<std::int32_t>(cellwise.size());
         cellwise.push_back(static_cast<std::int32_t>(j));
+        dispersions.push_back(static_cast<T>(d));
         continue;
       }
-      weights[j] = static_cast<T>(1 / (1 + model.weight_dispersion * model.levels[j]));
-      for (Index k = 0; k < rank; ++k) exposure[k] += weights[j] * means(j, k);
+      weights[j] = static_cast<T>(1 / (1 + d * model.levels[j]));
+      for (Index k = 0; k < rank; ++k) exposure[k] += weights[j] * factors[j] * means[k];
     }
   }
 
+  bool ignores(Index j) const { return weights[j] == 0 && places[j] < 0; }
+
   const CountModel& model;
   Index size, rank;
+  Matrix factors;  // of the group's levels
   AlignedMatrix<T> geometric, mean;
+  bool weighted = false;                       // or else every weight is 1
   std::vector<T> weights;                      // 0 for the cellwise columns
   std::vector<std::int32_t> cellwise, places;  // those columns, and each one's place there or -1
+  std::vector<T> dispersions;                  // of those columns
   std::vector<double> exposure;                // the sum of w E[v] over the other columns
 };
 
@@ -75,7 +92,8 @@ class CountRow {
     scratch_.clear();
   }
 
-  void load(const MatrixView& X, Index row) {
+  // The row's `wild` cells are replaced by their fits.
+  void load(const MatrixView& X, Index row, const Matrix& wild = {}) {
     complete = std::visit([&](const auto& view) { return list_complete(view, row); }, X);
     double share = 1.0, total = complete ? cellwise_.close() + others_.close() : kNaN;
     observed = columns_.size;
@@ -84,20 +102,26 @@ class CountRow {
       share = list_observed(X, row);
       total = cellwise_.close();
     }
+    if (!wild.empty()) {
+      for (Index c = 0; c < wild.rows(); ++c)
+        replace(static_cast<Index>(wild(c, cell::column)), wild(c, left_out::fit));
+      total = cellwise_.close() + others_.close();
+    }
     // Half a count more keeps an empty row positive, and gives a missing one the mean depth.
     depth = (total + 0.5) / (share + 0.5 / columns_.model.mean_depth);
   }
 
   // Shares the counts among the components, and sets `counts` and `exposure`. Returns the row's
-  // half deviance. `bound`, if finite, softens that of far cells, as the kernel describes.
-  double evaluate(const double* geometric, const double* mean, double bound = kInfinity) {
+  // half deviance. If `most` is finite, a cell adds little more than kFarLoss, and never more
+  // than `most`.
+  double evaluate(const double* geometric, const double* mean, double most = kInfinity) {
     T *scores = scratch_.row(kScores), *shared = scratch_.row(kCounts),
       *exposed = scratch_.row(kExposure);
     std::copy_n(geometric, columns_.rank, scores);
     scratch_.clear({kCounts, kExposure + 1});
     Kernel::predict(cellwise_, scores, columns_.geometric);
     Kernel::predict(others_, scores, columns_.geometric);
-    double loss = bound < kInfinity ? weigh<true>(bound) : weigh<false>(0);
+    double loss = most < kInfinity ? weigh<true>(static_cast<T>(most)) : weigh<false>(0);
     Kernel::gather(cellwise_, cellwise_.ratios.data(), columns_.geometric, shared);
     Kernel::gather(others_, others_.ratios.data(), columns_.geometric, shared);
     Kernel::gather(cellwise_, cellwise_.weights.data(), columns_.mean, exposed);
@@ -119,18 +143,20 @@ class CountRow {
     Kernel::scatter(cellwise_, cellwise_.weights.data(), scratch_.row(kExposure), exposed);
   }
 
-  // The rate of a score's posterior, whose shape is the prior's plus its count.
-  double rate(Index k, double prior_shape) const {
-    return prior_shape / (columns_.model.prior_mean[k] * depth) + exposure[k];
+  // The curvature of the likelihood in each log score. That in the log loadings is added to
+  // `of_columns`, unless it is null.
+  const T* information(AlignedMatrix<T>* of_columns) {
+    T* found = scratch_.row(kCounts);
+    scratch_.clear({kCounts, kCounts + 1});
+    for (const CellList<T>* cells : {&cellwise_, &others_})
+      Kernel::inform(*cells, scratch_.row(kScores), columns_.geometric, found, of_columns);
+    return found;
   }
 
   // Mean-field variances take the sharing of the counts as known, and are too small. These come
-  // from the curvature of the likelihood instead. Returns the effective number of scores.
+  // from the curvature instead. Returns the effective number of scores.
   double calibrate(const double* mean, double* variance, AlignedMatrix<T>* of_columns) {
-    T* information = scratch_.row(kCounts);
-    scratch_.clear({kCounts, kCounts + 1});
-    for (const CellList<T>* cells : {&cellwise_, &others_})
-      Kernel::inform(*cells, scratch_.row(kScores), columns_.geometric, information, of_columns);
+    const T* information = this->information(of_columns);
     // An unknown depth moves all of a row's scores together.
     const double unknown = observed > 0 ? 0.0 : columns_.rank * square(columns_.model.depth_spread);
     double parameters = 0.0;
@@ -151,13 +177,25 @@ class CountRow {
   enum : Index { kScores, kCounts, kExposure, kScratchRows };
 
   template <bool Bounded>
-  double weigh(double bound) {
-    const auto d = static_cast<T>(columns_.model.weight_dispersion), most = static_cast<T>(bound);
-    return Kernel::template weigh<true, Bounded>(cellwise_, d, most) +
-           Kernel::template weigh<false, Bounded>(others_, d, most);
+  double weigh(T most) {
+    return Kernel::template weigh<true, Bounded>(cellwise_, kFarLoss, most) +
+           Kernel::template weigh<false, Bounded>(others_, kFarLoss, most);
   }
 
-  // These list a row as if it stored no NaN. They return false if they know of a hole.
+  void replace(Index column, double count) {
+    for (CellList<T>* cells : {&cellwise_, &others_}) {
+      const auto first = cells->columns.begin();
+      if (const Index c = std::find(first, first + cells->size, column) - first; c < cells->size) {
+        cells->counts[c] = static_cast<T>(count);
+        return;
+      }
+    }
+    others_.columns[others_.size] = static_cast<std::int32_t>(column);
+    others_.counts[others_.size] = static_cast<T>(count);
+    others_.weights[others_.size++] = columns_.weights[column];
+  }
+
+  // These list a row as if it stored no NaN. They return false if they know of a missing value.
   template <class Value>
   bool list_complete(const DenseView<Value>& X, Index row) {
     list(X.values + row * X.columns, X.columns, [](Index c) { return c; });
@@ -172,7 +210,7 @@ class CountRow {
       prefetch(X.values + first + size, X.values + X.offsets[row + 2]);
       prefetch(X.indices + first + size, X.indices + X.offsets[row + 2]);
     }
-    if (columns_.model.weight_dispersion > 0) {
+    if (columns_.weighted) {
       list(X.values + first, size, [at = X.indices + first](Index c) { return at[c]; });
       return true;
     }
@@ -187,6 +225,7 @@ class CountRow {
   void list(const Value* values, Index size, const Column& column) {
     const Index marked = cellwise_.size = static_cast<Index>(columns_.cellwise.size());
     std::copy_n(columns_.cellwise.data(), marked, cellwise_.columns.data());
+    std::copy_n(columns_.dispersions.data(), marked, cellwise_.dispersions.data());
     std::fill_n(cellwise_.counts.data(), marked, T(0));
     std::fill_n(cellwise_.weights.data(), marked, T(1));
     // Each cell is written to both lists, and kept in at most one: a branch would be mispredicted.
@@ -208,14 +247,16 @@ class CountRow {
     others_.size = listed;
   }
 
-  // With holes there is no closed form, so every observed cell is listed. Returns their share.
+  // With missing values there is no closed form, so every observed cell is listed. Returns their
+  // share.
   double list_observed(const MatrixView& X, Index row) {
     double share = 0.0;
     observed = others_.size = 0;
     for_each_observed(X, row, [&](Index j, double x) {
       cellwise_.columns[observed] = static_cast<std::int32_t>(j);
       cellwise_.counts[observed] = static_cast<T>(x);
-      cellwise_.weights[observed++] = 1;
+      cellwise_.dispersions[observed] = static_cast<T>(columns_.model.weight_dispersions[j]);
+      cellwise_.weights[observed++] = !columns_.ignores(j);
       share += columns_.model.shares[j];
     });
     cellwise_.size = observed;

@@ -12,21 +12,24 @@ namespace {
 // log p(x | mean x), from a table for the small whole numbers that most counts are.
 class Saturated {
  public:
-  explicit Saturated(double dispersion) : dispersion_(dispersion) {
-    for (std::size_t x = 0; x < table_.size(); ++x) table_[x] = computed(static_cast<double>(x));
+  explicit Saturated(const Matrix& dispersions) : dispersions_(dispersions) {
+    for (std::size_t x = 0; x < table_.size() && !dispersions.empty(); ++x)
+      table_[x] = saturated_log_probability(static_cast<double>(x), dispersions[0]);
   }
-  double operator()(double x, bool whole) const {
-    return whole && x < table_.size() ? table_[static_cast<std::size_t>(x)] : computed(x);
+  double operator()(double x, bool whole, Index column) const {
+    if (dispersions_.empty()) return 0.0;
+    const double d = dispersions_[column];
+    return whole && x < table_.size() && d == dispersions_[0] ? table_[static_cast<std::size_t>(x)]
+                                                              : saturated_log_probability(x, d);
   }
 
  private:
-  double computed(double x) const { return saturated_log_probability(x, dispersion_); }
-
-  double dispersion_;
+  const Matrix& dispersions_;
   std::array<double, 256> table_;
 };
 
-CountTotals survey_rows(const RowBlock& block, Range rows, const Saturated* saturated) {
+CountTotals survey_rows(const RowBlock& block, Range rows, const SurveyCounts& request) {
+  const Saturated saturated(request.dispersions);
   CountTotals found;
   found.columns = Matrix(shape_of(block.cells.values).columns, 1);
   const MatrixView stored = without_implicit_zeros(block.cells.values);
@@ -43,9 +46,15 @@ CountTotals survey_rows(const RowBlock& block, Range rows, const Saturated* satu
       found.n_fractional += !whole;
       found.columns[j] += x;
       depth += x;
-      if (saturated) found.saturated += (*saturated)(x, whole);
+      found.saturated += saturated(x, whole, j);
     });
+    if (depth > 0) ++found.n_depths, found.log_depth += std::log(depth);
     found.squared_depth += square(depth);
+    found.largest_depth = std::max(found.largest_depth, depth);
+    if (depth <= request.deepest) continue;
+    for_each_observed(stored, i, [&](Index j, double x) {
+      found.columns[j] = std::max(found.columns[j] - x, 0.0) + x * request.deepest / depth;
+    });
   }
   return found;
 }
@@ -55,20 +64,19 @@ CountTotals survey_rows(const RowBlock& block, Range rows, const Saturated* satu
 void add(CountTotals& total, const CountTotals& later) {
   add(total.columns, later.columns);
   total.negative = stacked(total.negative, later.negative);
-  for (const auto part : {&CountTotals::n_negative, &CountTotals::n_fractional,
-                          &CountTotals::squared_depth, &CountTotals::saturated})
+  for (const auto part :
+       {&CountTotals::n_negative, &CountTotals::n_fractional, &CountTotals::n_depths,
+        &CountTotals::log_depth, &CountTotals::squared_depth, &CountTotals::saturated})
     total.*part += later.*part;
+  total.largest_depth = std::max(total.largest_depth, later.largest_depth);
 }
 
 CountTotals answer(const RowBlock& block, const SurveyCounts& request) {
   check(block.cells.values);
   const Shape shape = shape_of(block.cells.values);
-  std::optional<Saturated> saturated;
-  if (request.dispersion) saturated.emplace(*request.dispersion);
   std::vector<CountTotals> parts(threads_for(block.threads, 16.0 * shape.rows * shape.columns));
   run_team(static_cast<int>(parts.size()), [&](const Team& team) {
-    parts[team.rank] =
-        survey_rows(block, team.share(shape.rows), saturated ? &*saturated : nullptr);
+    parts[team.rank] = survey_rows(block, team.share(shape.rows), request);
   });
   for (std::size_t i = 1; i < parts.size(); ++i) add(parts[0], parts[i]);
   return parts[0];

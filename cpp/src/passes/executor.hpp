@@ -9,11 +9,11 @@
 
 namespace bayesmf::detail {
 
-using Request =
-    std::variant<SumColumns, Gather, Store, Fetch, SampleResiduals, Sweep, Probe, Curvature,
-                 ScreenCells, Settle, MeasureRows, SurveyCounts, SweepCounts, InspectCounts>;
-using Reply =
-    std::variant<ColumnTotals, Listed, Factor, SweepSums, ScreenSums, CountTotals, CountSums>;
+using Request = std::variant<SumColumns, Gather, Store, Fetch, SampleResiduals, Sweep, Probe,
+                             Curvature, ScreenCells, Settle, MeasureRows, SurveyCounts, SweepCounts,
+                             InspectCounts, ProfileDispersions, ScreenCounts, MeasureCounts>;
+using Reply = std::variant<ColumnTotals, Listed, Factor, SweepSums, ScreenSums, CountTotals,
+                           CountSums, DispersionCurves>;
 
 // Whether a request looks at the matrix, and whether it makes new row posteriors.
 bool reads_cells(const Request& request);

@@ -29,11 +29,12 @@ inline double stored_in_row(const MatrixView& X) {
       X);
 }
 
-// Makes a Worker from the block and `arguments` for each thread, gives it runs of rows to `work`
-// on, and has it `flush` now and then and at the end. Returns the workers.
+// Makes a Worker from the block and `arguments` for each thread, gives it runs of the `chosen`
+// rows to `work` on, and has it `flush` now and then and at the end. Returns the workers.
 template <class Worker, class... Arguments>
-auto work_on_rows(const RowBlock& block, double work_for_row, const Arguments&... arguments) {
-  const Index rows = shape_of(block.cells.values).rows;
+auto work_on_rows(const RowBlock& block, const std::vector<Index>& chosen, double work_for_row,
+                  const Arguments&... arguments) {
+  const auto rows = static_cast<Index>(chosen.size());
   const int threads = threads_for(block.threads, work_for_row * rows);
   const Index at_once = threads * std::clamp(static_cast<Index>(kMostWorkAtOnce / work_for_row),
                                              kRunOfRows, kMostRowsAtOnce);
@@ -45,7 +46,7 @@ auto work_on_rows(const RowBlock& block, double work_for_row, const Arguments&..
       auto& worker = workers[team.rank];
       if (!worker) worker = std::make_unique<Worker>(block, arguments...);
       for (Index i = first + team.rank * kRunOfRows; i < end; i += team.size * kRunOfRows)
-        worker->work({i, std::min(i + kRunOfRows, end)});
+        worker->work(&chosen[i], std::min(kRunOfRows, end - i));
       worker->flush();
     });
   }

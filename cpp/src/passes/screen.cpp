@@ -79,7 +79,8 @@ class Screener {
     sums = {Matrix(1, shared.columns), Matrix(1, shared.columns)};
   }
 
-  void work(Range rows) {
+  void work(const Index* first, Index count) {
+    const Range rows{*first, *first + count};  // they are consecutive
     for (Index i = rows.begin; i < rows.end; ++i) {
       set_origin(i);
       const Index n_unlisted = load(i);
@@ -221,7 +222,8 @@ Screened screen_rows(const RowBlock& block, const ScreenCells& request, Matrix& 
   const double work = 8 * (stored_in_row(block.cells.values) + shared.order) * (shared.order + 16);
   Screened found;
   std::vector<std::array<double, left_out::size>> cells;
-  for (const auto& worker : work_on_rows<Screener>(block, work, shared, &means)) {
+  for (const auto& worker :
+       work_on_rows<Screener>(block, all_of(block.rows()), work, shared, &means)) {
     add(found, worker->sums);
     cells.insert(cells.end(), worker->left_out.begin(), worker->left_out.end());
     for (const auto& [row, precision] : worker->widened) {

@@ -50,8 +50,8 @@ BAYESMF_RECORD(Marginals, s.means, s.variances)
 BAYESMF_RECORD(Mixing, s.axes, s.variances)
 BAYESMF_RECORD(DataSummary, s.n_samples, s.n_missing, s.empty_rows, s.empty_columns,
                s.negative_share, s.spread_ratio, s.disconnected, s.n_censored, s.censored_columns)
-BAYESMF_RECORD(CountModel, s.dispersion, s.weight_dispersion, s.geometric, s.shares, s.levels,
-               s.cellwise, s.prior_shape, s.prior_mean, s.mean_depth, s.depth_spread,
+BAYESMF_RECORD(CountModel, s.dispersion, s.dispersions, s.weight_dispersions, s.geometric, s.shares,
+               s.levels, s.cellwise, s.prior_shape, s.prior_mean, s.mean_depth, s.depth_spread,
                s.fractional_share, s.largest_count)
 BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_scale,
                s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data,

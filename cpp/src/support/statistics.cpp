@@ -25,13 +25,18 @@ double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / std::max<double>(1.0, values.size());
 }
 
+// Abramowitz and Stegun 26.2.23 is good to 5e-4, and two steps of Halley's method finish it.
 double gaussian_quantile(double share) {
-  double low = -40.0, high = 40.0;
-  for (int i = 0; i < 60; ++i) {
-    const double middle = (low + high) / 2;
-    (std::erfc(-middle / std::sqrt(2.0)) / 2 < share ? low : high) = middle;
+  const double tail = std::max(std::min(share, 1 - share), 1e-300),
+               t = std::sqrt(-2 * std::log(tail));
+  double z = (2.515517 + t * (0.802853 + t * 0.010328)) /
+                 (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) -
+             t;
+  for (int step = 0; step < 2; ++step) {
+    const double newton = (gaussian_cdf(z) - tail) * std::exp((z * z + kLogTwoPi) / 2);
+    z -= newton / (1 + z * newton / 2);
   }
-  return low;
+  return share < 0.5 ? z : -z;
 }
 
 double gaussian_cdf(double z) { return std::erfc(-z / std::sqrt(2.0)) / 2; }

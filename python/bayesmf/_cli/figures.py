@@ -18,7 +18,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 
 from .. import plot
 from .._diagnostics.refit import Data
-from .._results.description import sample_positions
+from .._results.description import is_of_counts, sample_positions
 from .._results.feature_fit import FeatureFit
 from .._results.features import is_nonnegative
 from .._results.residuals import Margin, blocks
@@ -156,7 +156,8 @@ def of_component(job: Job, layout: Layout, scores: np.ndarray, index: int) -> di
     else:
         longest = min(max(len(str(name)) for name in names), 24)
         size, margins = (_HALF, 2.8), (0.3 + 0.085 * longest, 0.5, 0.25, 0.05)
-        draw = partial(draw, top=12)
+        has_markers = is_of_counts(job.model) and job.model.n_components_ > 1
+        draw = partial(draw, top=12, by="specificity" if has_markers else "weight")
     found = {"weights": figure(partial(_untitled, draw), size, margins)}
     if has_scores:
         draw = partial(

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import plot
 from .._diagnostics.stability import STABLE
-from .._results.description import NOISE_FAMILIES, known_count
+from .._results.description import NOISE_FAMILIES, is_of_counts, known_count
 from .._results.features import (
     is_nonnegative,
     is_supported,
@@ -36,10 +36,13 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     """What the page says of each component."""
     model, specific = job.model, specificity(job.model)
     heaviest, markers = (ranked_features(model, _N_LISTED, by) for by in ("weight", "specificity"))
+    shares = model.explained_variance_ratio_
+    if is_of_counts(model):  # the components divide the variance as they do the counts
+        shares = shares / (shares.sum() or 1)
     return [
         {
             "title": component_title(model, k),
-            "share": percent(model.explained_variance_ratio_[k]),
+            "share": percent(shares[k]),
             "is_supported": supported,
             "is_known": k < known_count(model),
             "stability": job.stability and job.stability.table.iloc[k].to_dict(),
@@ -102,6 +105,7 @@ def write_report(
         weight_name=weight_name(model),
         is_nonnegative=is_nonnegative(model),
         is_r2_misleading=is_r2_misleading(summary),
+        is_of_counts=is_of_counts(model),
         stable=STABLE,
         residual_unit=residual_unit(model),
         has_gaps=np.isnan(residuals.probabilities).any(),

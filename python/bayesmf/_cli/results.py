@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from .._estimators.warnings import warn_of_empty
-from .._results.description import feature_properties, sample_properties
+from .._results.description import feature_properties, is_of_counts, sample_properties
 from .._results.factors import score_deviations, score_means
 from .._results.residuals import (
     CELL,
@@ -88,7 +88,9 @@ def _write_rows(
         reconstruction = CsvFile(folder / "reconstruction.csv", ["sample", *features], samples)
     pictures = Pictures(folder, matrix, matrix._image) if matrix._image else None
 
-    residuals = ResidualSummary(matrix.shape, job.arguments.outlier_threshold)
+    residuals = ResidualSummary(
+        matrix.shape, job.arguments.outlier_threshold, is_of_counts(job.model)
+    )
     unusual = Unusual(len(samples))
     all_scores = np.empty((len(samples), rank), job.model.components_.dtype)
     properties = []
@@ -187,6 +189,8 @@ def _write_columns(job: Job, residuals: ResidualSummary, folder: Path) -> None:
         own |= {"q": margin.q, "rms_scaled_residual": margin.rms_scaled}
     own |= dict(zip(names, model.components_, strict=True))
     own["r2"] = residuals.feature_fit.r2
+    if deviance := residuals.feature_fit.deviance:
+        own["deviance_explained"] = deviance.explained_by_feature
     _write_margin(folder / "features.csv", matrix.features, matrix.feature_annotations, margin, own)
 
 

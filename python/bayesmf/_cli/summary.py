@@ -57,7 +57,7 @@ def _median_r2(residuals: ResidualSummary) -> float | None:
 
 def is_r2_misleading(summary: dict[str, Any]) -> bool:
     """Whether the share of the total variance says little of a typical feature."""
-    typical = summary["median_feature_r2"]
+    typical = summary["median_feature_r2"] if summary["deviance_explained"] is None else None
     return typical is not None and typical < sum(summary["explained_variance_ratio"]) / 2
 
 
@@ -100,6 +100,7 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
 def summarize(job: Job, residuals: ResidualSummary, folder: Path) -> dict[str, Any]:
     """The summary of a factorization's result."""
     model, matrix, noise = job.model, job.matrix, job.model.noise_
+    deviance = residuals.feature_fit.deviance
     summary = {
         **common_summary(job, folder),
         "n_missing": count_missing(matrix, model.unstored),
@@ -108,6 +109,7 @@ def summarize(job: Job, residuals: ResidualSummary, folder: Path) -> dict[str, A
         "component_names": model.component_names_,
         "explained_variance_ratio": model.explained_variance_ratio_,
         "median_feature_r2": _median_r2(residuals),
+        "deviance_explained": deviance and deviance.explained,
         "stability": job.stability and job.stability.table["stability"].to_numpy(),
         "noise": {
             "family": noise.family,
@@ -156,11 +158,14 @@ def closing_lines(job: Job, summary: dict[str, Any]) -> list[str]:
     if shares and (median := summary["median_feature_r2"]) is not None:
         explained += f" of the total, {'but' if is_r2_misleading(summary) else 'and'} "
         explained += f"{max(median, 0):.1%} of the median feature's"
+    explained = f"Variance explained: {explained}"
+    if (share := summary["deviance_explained"]) is not None:
+        explained = f"Deviance explained: {max(share, 0):.1%}, beyond rows' and columns' totals"
     return [
         f"Rank: {summary['n_components']} ({how})",
         f"Noise: {noise_in_words(job.model)}{scale}",
         *q_lines,
         f"Outliers: {outlier_share(summary)}",
-        f"Variance explained: {explained}",
+        explained,
         *_stability_lines(job),
     ]

@@ -75,12 +75,11 @@ class BatchFactorization(Factorization):
             -1 where the true value is below the number in X, 1 where it is above, and otherwise 0.
         covariates : array-like or DataFrame of shape (n_samples, n_covariates), optional
             For RobustMF: known scores, such as batch or age. Text and categories become indicators.
+            For CountNMF: categories, such as batch, whose levels multiply each column's mean.
 
         These three are matched to X by label if both have labels, and otherwise by position.
         """
         matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
-        if design:
-            design.check_independent(matrix.sides.covariates, self._has_offsets)
         _, names = known_components(self.known_components, matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
         rows, columns = matrix.shape

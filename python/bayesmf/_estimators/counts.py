@@ -10,10 +10,11 @@ from scipy.special import kl_div
 from bayesmf._estimators.batch import BatchFactorization
 from bayesmf._estimators.docstrings import documented
 from bayesmf._estimators.knowledge import known_components
-from bayesmf._estimators.settings import Settings, n_jobs_of, number
+from bayesmf._estimators.settings import Settings, n_jobs_of, number, screen_setting
 from bayesmf._estimators.warnings import warn
 from bayesmf._native import thread_count
 from bayesmf._results.factors import Fitted
+from bayesmf._sources.design import Design
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
 from bayesmf._storage.model_file import Contents
@@ -41,7 +42,14 @@ class CountNMF(BatchFactorization):
     ----------
     {batch_attributes}
     dispersion_ : float
-        The d in variance = m + d m^2.
+        The typical d in variance = m + d m^2.
+    feature_dispersions_ : ndarray of shape (n_features,)
+        Each column's own d, shrunk toward that of columns with a similar mean.
+    covariate_effects_, covariate_effects_std_ : ndarray of shape (n_levels, n_features)
+        The logarithm of the factor by which each level of a covariate multiplies each column's
+        mean. The scores and components are those of the average level.
+    covariate_names_ : list of str
+        The levels, such as ``"batch=A"``.
 
     Examples
     --------
@@ -55,10 +63,15 @@ class CountNMF(BatchFactorization):
 
     _saved_as = "CountNMF"
     _core_name = "counts"
+    _side_data = ("covariates",)
     _components_sum_to_one = True
     _comparable_unit = "scaled to the noise of an average count"
 
     dispersion_: float
+    feature_dispersions_: np.ndarray
+    covariate_effects_: np.ndarray
+    covariate_effects_std_: np.ndarray
+    covariate_names_: list[str]
 
     def __init__(
         self,
@@ -66,6 +79,7 @@ class CountNMF(BatchFactorization):
         *,
         known_components: Any = None,
         dispersion: float | str = "auto",
+        screen: bool | str = "auto",
         max_components: int | None = None,
         unstored: str = "zero",
         n_init: int = 1,
@@ -79,6 +93,7 @@ class CountNMF(BatchFactorization):
         self.n_components = n_components
         self.known_components = known_components
         self.dispersion = dispersion
+        self.screen = screen
         self.max_components = max_components
         self.unstored = unstored
         self.n_init = n_init
@@ -101,7 +116,7 @@ class CountNMF(BatchFactorization):
             "threads": thread_count(n_jobs_of(self)),
             **{name: number(self, name, Integral) for name in ("n_init", "max_iter")},
             "tol": number(self, "tol"),
-            "screen": "off",
+            "screen": screen_setting(self),
             **dict.fromkeys(("a0", "b0", "a1", "b1"), 1.0),
             "dispersion": number(self, "dispersion", Real, "auto"),
             "known_components": known_components(self.known_components, matrix.column_labels)[0],
@@ -112,7 +127,16 @@ class CountNMF(BatchFactorization):
         dispersion = float(fitted.model["counts.dispersion"])
         family = "negative_binomial" if dispersion > 0 else "poisson"
         noise = replace(attributes["noise_"], family=family)
-        return {**attributes, "noise_": noise, "dispersion_": dispersion}
+        return {
+            **attributes,
+            **fitted.covariate_attributes(),
+            "noise_": noise,
+            "dispersion_": dispersion,
+            "feature_dispersions_": fitted.model["counts.dispersions"][0].astype(fitted.dtype),
+        }
+
+    def _design(self, covariates: Any) -> Design:
+        return Design.of_categories(covariates)
 
     def _without_data(self, contents: Contents) -> Contents:
         model = contents.fitted.model | {"counts.largest_count": 0.0}  # a cell; only a fit uses it
@@ -120,12 +144,9 @@ class CountNMF(BatchFactorization):
             replace(contents, fitted=replace(contents.fitted, model=model))
         )
 
-    def _chosen_parameters(self) -> dict[str, Any]:
-        return {**super()._chosen_parameters(), "dispersion": self.dispersion_}
-
-    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray, columns: Any) -> np.ndarray:
         # A count's variance grows with its mean. Without the floor, every 1 would look wild.
-        variance = np.maximum(fitted + self.dispersion_ * fitted**2, 1.0)
+        variance = np.maximum(fitted + self.feature_dispersions_[columns] * fitted**2, 1.0)
         return residuals * self.noise_.std / np.sqrt(variance)
 
     def _cell_errors(self, observed: np.ndarray, fitted: np.ndarray, std: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ outlier_grid : (height, width), (3, height, width), "matrix" or None
     For images, whose outliers come in patches: the shape of the image in each row, with any
     colours one plane after another. In a batch fit, "matrix" says that X is one image.
 dispersion : float or "auto"
-    The d in variance = m + d m^2. 0 is Poisson.
+    The d in variance = m + d m^2. 0 is Poisson. With "auto", each column learns its own.
 unstored : {"zero", "missing"}
     What the cells that a sparse matrix does not store stand for.
 inference : {"variational", "map"}

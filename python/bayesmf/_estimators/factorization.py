@@ -363,7 +363,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         """The scores of X, which has just been fitted, and their deviations."""
         return self.transform(X, return_std=True)
 
-    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    def _comparable(self, residuals: np.ndarray, fitted: np.ndarray, columns: Any) -> np.ndarray:
         """Return the residuals with any dependence of their size on the fitted value removed."""
         return residuals
 

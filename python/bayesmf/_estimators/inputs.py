@@ -40,9 +40,17 @@ class MatrixEstimator(Estimator):
     def _check_takes(self, **sides: Any) -> None:
         for name, side in sides.items():
             if side is not None and name not in self._side_data:
-                others = "RobustMF" if name == "covariates" else "RobustMF or BayesianNMF"
+                others = (
+                    "RobustMF or CountNMF" if name == "covariates" else "RobustMF or BayesianNMF"
+                )
                 what = "censored cells" if name == "censored" else name
                 raise ValueError(f"{type(self).__name__} cannot take {what}. Use {others}.")
+
+    def _design(self, covariates: Any) -> Design:
+        """Return how a fit codes this table of covariates."""
+        design = Design.of(covariates, self._has_offsets)
+        design.check_independent(design.coded(covariates), self._has_offsets)
+        return design
 
     def _with_sides(
         self,
@@ -57,7 +65,7 @@ class MatrixEstimator(Estimator):
         where = matrix.shape, matrix.row_labels, matrix.column_labels
         if covariates is not None:
             frame = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)
-            design = design or Design.of(frame, self._has_offsets)
+            design = design or self._design(frame)
             covariates = design.coded(frame)
         sides = Sides(
             None if std is None else aligned(std, "std", *where),

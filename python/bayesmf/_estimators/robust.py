@@ -126,16 +126,10 @@ class RobustMF(ContinuousFactorization):
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         loadings = fitted.model["components.mean"]
-
-        def effects(name: str) -> np.ndarray:
-            return fitted.model[name].reshape(-1, len(loadings)).astype(fitted.dtype)
-
         return {
             **super()._attributes(fitted),
             "feature_offsets_": _offsets(fitted, loadings, 0),
-            "covariate_effects_": effects("covariate_effects"),
-            "covariate_effects_std_": effects("covariate_effect_deviations"),
-            "covariate_names_": fitted.design.names if fitted.design else [],
+            **fitted.covariate_attributes(),
         }
 
     def _row_attributes(self, fitted: Fitted) -> dict[str, Any]:

@@ -83,7 +83,17 @@ def feature_properties(model: Any) -> dict[str, np.ndarray]:
     found = {"offset": model.feature_offsets_} if model._has_offsets else {}
     if has_feature_scales(model) or getattr(model, "scale", None) == "features":
         found["noise_scale"] = model.noise_.feature_scales
+    if is_of_counts(model):
+        found["dispersion"] = model.feature_dispersions_
     return found
+
+
+def is_of_counts(model: Any) -> bool:
+    """Whether to judge the fit by its deviance, and to show a component by its markers.
+
+    Most of the variance of counts is noise, and the same abundant features lead every component.
+    """
+    return bool(model._components_sum_to_one)
 
 
 def sample_positions(model: Any, scores: np.ndarray) -> tuple[np.ndarray, str]:

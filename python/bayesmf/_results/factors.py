@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -48,6 +48,18 @@ class Fitted:
     def lacks_covariates(self) -> bool:
         """Whether `without_covariates` has removed any."""
         return bool(self.design and np.isnan(self.model["scores.mean"][:1]).any())
+
+    def covariate_attributes(self) -> dict[str, Any]:
+        """Return the attributes of an estimator that takes covariates."""
+        effects, deviations = (
+            self.model[name].reshape(-1, len(self.model["components.mean"])).astype(self.dtype)
+            for name in ("covariate_effects", "covariate_effect_deviations")
+        )
+        return {
+            "covariate_effects_": effects,
+            "covariate_effects_std_": deviations,
+            "covariate_names_": self.design.names if self.design else [],
+        }
 
     def without_covariates(self) -> Fitted:
         """Return the fit with NaN for the covariates, which are the scores' last coordinates."""

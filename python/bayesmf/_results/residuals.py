@@ -117,7 +117,7 @@ def _compare(model: Any, table: Table, place: slice, training: bool) -> ScoredRo
     if table.sides.censored is not None or query.model["data.n_censored"]:
         # The residual of a censored cell is that of the best guess of its true value.
         observed = filled(query, scores, table)[0][rows, columns]
-    cells["scaled"] = model._comparable(observed - fitted, fitted)
+    cells["scaled"] = model._comparable(observed - fitted, fitted, columns)
     if table.sides.std is not None:
         cells["scaled"] /= at_cells(table.sides.std, table.values)[known]
     cells["residual"] = cells["scaled"] / model.noise_.feature_scales[columns]
@@ -177,10 +177,12 @@ class Margin:
 class ResidualSummary:
     """What the plots and the report need to know of the residuals, gathered block by block."""
 
-    def __init__(self, shape: tuple[int, int], threshold: float = 0.5) -> None:
+    def __init__(
+        self, shape: tuple[int, int], threshold: float = 0.5, by_deviance: bool = False
+    ) -> None:
         self.shape, self.threshold = shape, threshold
         self.samples, self.features = Margin(shape[0]), Margin(shape[1])
-        self.feature_fit = FeatureFit(shape[1])
+        self.feature_fit = FeatureFit(shape[1], by_deviance)
         self.empty_rows = 0
         self.worst_cells = np.empty(0, dtype=CELL)
         self.sample = np.empty(0)  # a uniform sample of the residuals

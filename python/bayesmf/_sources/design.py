@@ -36,6 +36,12 @@ class Design:
         before = np.cumsum([0, *(own is not None for own in levels)])[:-1]
         return cls(list(map(str, frame.columns)), levels, [has_offsets or bool(n) for n in before])
 
+    @classmethod
+    def of_categories(cls, frame: pd.DataFrame) -> Design:
+        """Every covariate is a category, also if its levels are numbered, and has no baseline."""
+        levels = [_levels(_as_category(column, str(name))) for name, column in frame.items()]
+        return cls(list(map(str, frame.columns)), levels, [False] * len(levels))
+
     @property
     def names(self) -> list[str]:
         """The names of the coded columns."""
@@ -118,6 +124,23 @@ def _levels(column: pd.Series) -> list[str] | None:
     return list(dict.fromkeys(map(str, present.cat.categories)))
 
 
+def _as_category(column: pd.Series, name: str) -> pd.Series:
+    if column.dtype.kind in "iuf":
+        values = column.dropna()
+        if (values % 1 != 0).any() or values.nunique() > max(len(values) / 2, 2):
+            raise ValueError(
+                f"The covariate {name!r} looks like a quantity, but those of counts must be "
+                "categories, such as batches. Cut it into a few bins, or convert it to text."
+            )
+    return _whole_as_integers(column).astype("category")
+
+
+def _whole_as_integers(column: pd.Series) -> pd.Series:
+    """So that 2.0 names the same level as 2."""
+    is_whole = column.dtype.kind == "f" and (column.dropna() % 1 == 0).all()
+    return column.astype("Int64") if is_whole else column
+
+
 def _number(column: pd.Series, name: str) -> np.ndarray:
     if column.dtype.kind not in "biuf":
         raise ValueError(
@@ -130,7 +153,9 @@ def _number(column: pd.Series, name: str) -> np.ndarray:
 def _indicators(column: pd.Series, name: str, levels: list[str]) -> np.ndarray:
     import pandas as pd
 
-    codes = pd.Index(levels).get_indexer(pd.Index(column.map(str)))
+    codes = pd.Index(levels).get_indexer(
+        pd.Index(_whole_as_integers(column).astype(object).map(str))
+    )
     if (codes < 0).any():
         row = int(np.argmax(codes < 0))
         raise ValueError(

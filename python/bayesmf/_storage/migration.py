@@ -14,7 +14,7 @@ _NO_KNOWLEDGE = {"known_components": None, "detection_limits": None, "missingnes
 LATER_PARAMETERS: dict[str, dict[str, Any]] = {
     "RobustMF": {**_NO_KNOWLEDGE, "screen": False, "trim": 0.0},
     "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False, "screen": False},
-    "CountNMF": {},
+    "CountNMF": {"screen": False},
     "IncrementalNMF": {"noise": "gaussian", "scale": "global", "screen": False},
     "BayesianImputer": {"categorical": None, "time_series": False, "period": "auto"},
 }
@@ -109,6 +109,9 @@ def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record
     if estimator == "CountNMF":
         placeholders = ("likelihood.", "score_prior.")
         model = {key: value for key, value in model.items() if not key.startswith(placeholders)}
+        ones = np.ones_like(model["counts.shares"])  # all columns had the same dispersion
+        model["counts.dispersions"] = ones * model["counts.dispersion"]
+        model["counts.weight_dispersions"] = ones * model.pop("counts.weight_dispersion")
     return model, stream and _stream_to_version_3(stream)
 
 

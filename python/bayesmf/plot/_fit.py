@@ -72,8 +72,10 @@ def draw_r2(
 ) -> Axes:
     if not fit.varies.any():
         return say(ax, "The features do not vary")
-    r2 = np.where(fit.varies, np.maximum(fit.r2, 0), np.nan)
-    quantity = "Variance explained (R\u00b2)"
+    r2, quantity = fit.r2, "Variance explained (R\u00b2)"
+    if fit.deviance:
+        r2, quantity = fit.deviance.explained_by_feature, "Deviance explained"
+    r2 = np.where(fit.varies, np.maximum(r2, 0), np.nan)
     if image_shape is not None:
         planes = r2.reshape(image_shape[2] if len(image_shape) == 3 else 1, -1)
         image(planes.mean(axis=0), image_shape[:2], limits=(0, 1), cmap="viridis", ax=ax)

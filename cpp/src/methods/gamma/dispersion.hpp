@@ -5,9 +5,22 @@
 
 namespace bayesmf::detail {
 
-// The d in variance = m + d m^2: the one that the options give, or else the likeliest for the
-// problem's sample. It is 0 unless the sample is clearly against that. The inspection is of a state
-// whose cells were weighed by `weighed_by`.
-double dispersion_of(const CountProblem& problem, const Inspection& inspection, double weighed_by);
+// The same dispersion for every column.
+Dispersions common_dispersion(const CountProblem& problem, double dispersion);
+
+// The one that the options give, or else each column's own, learned from about so many cells. The
+// inspection is of this state, under its own weights.
+Dispersions dispersions_of(const CountProblem& problem, const CountState& state,
+                           const Inspection& found, double cells);
+
+// The dispersions that can be taken for noise while components may still be lacking. `typical` is
+// the typical one of a fit that is trusted.
+Dispersions without_misfit(const CountProblem& problem, const Dispersions& found, double typical);
+
+// The dispersions by which a random start weighs its cells.
+Dispersions first_weights(const CountProblem& problem);
+
+// The dispersions by which a fit should weigh its cells.
+Dispersions weights_for(const CountProblem& problem, const Dispersions& found);
 
 }  // namespace bayesmf::detail

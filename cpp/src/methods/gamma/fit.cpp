@@ -2,99 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "data/without_zeros.hpp"
+#include "fit/driver.hpp"
 #include "methods/gamma/dispersion.hpp"
-#include "methods/gamma/search.hpp"
+#include "methods/gamma/method.hpp"
 #include "model/checks.hpp"
+#include "passes/counts.hpp"
+#include "result/connectivity.hpp"
+#include "result/unusual_rows.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
-
-// The starts, and the one that is under way.
-struct CountStarts {
-  Fingerprint data;
-  Index attempt = 0;
-  std::optional<CountSearch> search, best;
-};
-BAYESMF_RECORD(CountStarts, s.data, s.attempt, s.search, s.best)
-
 namespace {
 
-template <class Value, class T>
-OwnedMatrix sparse_copy(const DenseView<T>& X, Index stored) {
-  struct Storage {
-    std::vector<Value> values;
-    std::vector<std::int32_t> indices;
-    std::vector<Index> offsets;
-  };
-  const auto copy = std::make_shared<Storage>();
-  copy->values.resize(stored + 1), copy->indices.resize(stored + 1), copy->offsets = {0};
-  for (Index i = 0, next = 0; i < X.rows; ++i) {
-    for (Index j = 0; j < X.columns; ++j) {
-      const T x = X.values[i * X.columns + j];
-      copy->values[next] = static_cast<Value>(x);
-      copy->indices[next] = static_cast<std::int32_t>(j);
-      next += x != 0;
-    }
-    copy->offsets.push_back(next);
-  }
-  return {SparseView<Value>{copy->values.data(), copy->indices.data(), copy->offsets.data(), X.rows,
-                            X.columns},
-          copy};
-}
+struct NoChoice {};
 
-// A pass has to find the counts among a dense matrix's zeros. If at least half are zeros, a sparse
-// copy does that once, and is no larger than the matrix.
-template <class T>
-OwnedMatrix without_zeros(const DenseView<T>& X) {
-  Index stored = 0, inexact = 0;
-  for (Index c = 0; c < X.rows * X.columns; ++c) {
-    stored += X.values[c] != 0;
-    inexact += static_cast<float>(X.values[c]) != X.values[c];
-  }
-  if (2 * stored > X.rows * X.columns) return {X, nullptr};
-  return inexact > 0 ? sparse_copy<T>(X, stored) : sparse_copy<float>(X, stored);
-}
-
-template <class T>
-OwnedMatrix without_zeros(const SparseView<T>& X) {
-  return {X, nullptr};
-}
-
-double bound_of(const CountSearch& search) {
-  return search.ascent.bounds.back() + search.saturated;
-}
-
-CountSearch best_search(const CountProblem& problem, const Callbacks& callbacks,
-                        const Checkpoints& checkpoints) {
-  const Profile& data = problem.data;
-  CountStarts starts{Fingerprint::of(data), 0, {}, {}};
-  if (checkpoints.resume) {
-    starts = from_record<CountStarts>(*checkpoints.resume);
-    starts.data.require_same(data);
-  }
-  bool stopped = false;
-  for (; starts.attempt < problem.options.n_init && !stopped; ++starts.attempt) {
-    const auto seed = problem.options.seed + static_cast<std::uint32_t>(starts.attempt);
-    if (!starts.search) starts.search = begin_search(problem, seed);
-    CountSearch& search = *starts.search;
-    while (search.phase != CountPhase::done) {
-      if (!stopped && checkpoints.due && checkpoints.due()) checkpoints.save(to_record(starts));
-      advance(problem, search, stopped);
-      const Ascent& ascent = search.ascent;
-      if (stopped || !callbacks.progress || !ascent.best || search.phase == CountPhase::done)
-        continue;
-      stopped = callbacks.progress(
-          search.phase == CountPhase::final
-              ? Progress{"fit", ascent.steps(), ascent.state.rank(), bound_of(search)}
-              : Progress{"start", search.start_steps, ascent.state.rank(), kNaN});
-    }
-    if (!starts.best || bound_of(search) > bound_of(*starts.best)) starts.best = search;
-    starts.search.reset();
-  }
-  return *starts.best;
+// Up to 16 components take no longer than one in a wide register. A small matrix begins with 8, so
+// that enough of its cells are left to show the noise.
+Index first_width(const CountProblem& problem) {
+  if (problem.options.n_components) return problem.most_width;
+  return std::min<Index>(problem.data.observed > 32 * problem.lines() ? 16 : 8, problem.most_width);
 }
 
 // For the caller's eyes: the noise of a cell of the mean count.
@@ -114,8 +43,7 @@ Noise typical_noise(const CountProblem& problem, double dispersion) {
 // the variational updates have emptied.
 std::vector<Index> arranged(const CountProblem& problem, const Matrix& counts) {
   constexpr double kFewestCounts = 3;
-  std::vector<Index> order(counts.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Index> order = all_of(counts.size());
   std::stable_sort(order.begin() + problem.n_known(), order.end(),
                    [&](Index a, Index b) { return counts[a] > counts[b]; });
   const auto fewest = static_cast<std::size_t>(std::max<Index>(problem.n_known(), 1));
@@ -125,17 +53,15 @@ std::vector<Index> arranged(const CountProblem& problem, const Matrix& counts) {
   return order;
 }
 
-Fitted result_of(const CountProblem& problem, const CountSearch& search) {
-  CountState state = search.ascent.state;
-  const double fitted_with = state.dispersion;
-  Inspection found = inspect(problem, state);
-  const double dispersion = dispersion_of(problem, found, fitted_with);
-  const Matrix fitted_cellwise = state.cellwise;
-  set_dispersion(problem, state, dispersion);
-  if (dispersion != fitted_with) found = inspect(problem, state);
+Fitted result_of(const CountProblem& problem, const Run<GammaMethod>& run) {
+  const CountState& state = run.best.state;
+  const Dispersions noise = dispersions_of(problem, state, inspect(problem, state, state.weights),
+                                           std::max(problem.data.nonzero, 1e6));
+  const Inspection found = inspect(problem, state, noise, true);
+  const double dispersion = noise.typical;
 
   // Learned components sum to 1, and known ones are as they were given.
-  const Matrix counts = counts_of(state, found);
+  const Matrix counts = counts_of(state, found.score_totals);
   const std::vector<Index> order = arranged(problem, counts);
   const Index rank = static_cast<Index>(order.size()), known = problem.n_known(),
               columns = problem.data.shape.columns;
@@ -146,7 +72,9 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   const double explained =
       squares > problem.total ? (1 - problem.total / squares) / (1 + dispersion) : 0.0;
   Posterior posterior;
-  Matrix of_columns(state.rank(), rank), of_rows(state.rank(), rank);
+  const Index levels = state.effects.rows();
+  Matrix of_columns(state.rank(), rank), of_rows(state.rank() + levels, rank + levels);
+  for (Index l = 0; l < levels; ++l) of_rows(state.rank() + l, rank + l) = 1;
   for (Index k = 0; k < rank; ++k) {
     of_columns(order[k], k) =
         k < known ? sum(given.slice(k, k + 1)) : found.score_totals[order[k]] / counts[order[k]];
@@ -155,25 +83,33 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
   }
   posterior.n_components = rank;
   posterior.n_known = known;
-  posterior.components = mapped(found.columns, of_columns, problem.threads);
+  posterior.components =
+      with_coordinates(mapped(found.columns, of_columns, problem.threads), Matrix(columns, levels));
   for (Index k = 0; k < known; ++k) {
     for (Index j = 0; j < columns; ++j) posterior.components.mean(j, k) = given(k, j);
   }
+  posterior.covariate_effects = state.effects;
+  posterior.covariate_effect_deviations = effect_deviations(problem, state);
 
-  CountModel& model = posterior.counts.emplace(model_of(problem, state));
+  CountModel& model = posterior.counts.emplace(fit_of(problem, state).model);
   model.dispersion = dispersion;
-  model.weight_dispersion = fitted_with;
-  if (fitted_with > 0) model.cellwise = fitted_cellwise;
+  model.dispersions = noise.columns;
+  if (sum(model.weight_dispersions) == 0) model.cellwise = noise.cellwise;
+  const MeasureCounts measure{
+      {{state.columns.mean, state.effects, model}, {found.rows}, found.columns.covariance}};
+  posterior.row_quantiles = row_quantiles(problem.executor->run(measure).cells);
   model.geometric = product(model.geometric, of_columns, problem.threads);
-  model.prior_mean = product(model.prior_mean, of_rows);
+  model.prior_mean = product(model.prior_mean, top_left(of_rows, state.rank(), rank));
   model.prior_shape = product(model.prior_shape, selection(state.rank(), order));
-  for (const double bound : search.ascent.bounds)
-    posterior.lower_bounds.push_back(bound + search.saturated);
-  posterior.converged = search.ascent.converged;
+  posterior.lower_bounds = run.best_bounds;
+  posterior.converged = run.converged;
   posterior.data = problem.data.summary;
   posterior.nonnegative = true;
   posterior.noise = typical_noise(problem, dispersion);
-  return {posterior, problem.executor->run(Store{{found.rows, of_rows}}).rows};
+  posterior.screens = problem.screens;
+  find_groups(*problem.executor, problem.data, posterior);
+  const Store store{{found.rows, of_rows}, false, posterior.components.groups};
+  return {posterior, problem.executor->run(store).rows};
 }
 
 }  // namespace
@@ -181,23 +117,42 @@ Fitted result_of(const CountProblem& problem, const CountSearch& search) {
 Fitted fit_batch(Executor& executor, const CountOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
   const CountProblem problem = count_problem(executor, options);
-  return result_of(problem, best_search(problem, callbacks, checkpoints));
+  auto search = begin_search<GammaMethod>(problem.data, checkpoints, [] { return NoChoice(); });
+  const auto start = [&](Index attempt) {
+    return random_start(problem, first_width(problem),
+                        options.seed + static_cast<std::uint32_t>(attempt));
+  };
+  // In the search, max_iter limits the steps at each rank.
+  const std::vector<Stage<GammaMethod>> stages{
+      {"start", {problem, true}, std::numeric_limits<Index>::max()},
+      {"fit", {problem, false}, options.max_iter, [&](const CountState& points) {
+         return first_posteriors(problem, points);
+       }}};
+  Monitor monitor(callbacks);
+  return result_of(problem, best_run(stages, start, search, options, monitor, checkpoints));
 }
 
 }  // namespace bayesmf::detail
 
 namespace bayesmf {
 
-CountPosterior fit(const MatrixView& X, const CountOptions& options, const Callbacks& callbacks) {
+CountPosterior fit(const MatrixView& X, const SideData& sides, const CountOptions& options,
+                   const Callbacks& callbacks) {
   using namespace detail;
   check(X);
   check(options, shape_of(X));
-  const OwnedMatrix cells = std::visit([](const auto& view) { return without_zeros(view); }, X);
-  LocalExecutor executor(cells.view, available_threads(options.threads), callbacks.poll);
+  require(!sides.deviations && !sides.censored, "Counts cannot have deviations or be censored.");
+  const OwnedMatrix cells = without_zeros(X);
+  LocalExecutor executor(prepared({cells.view, sides}, {}), available_threads(options.threads),
+                         callbacks.poll);
   const Fitted fitted = fit_batch(executor, options, callbacks);
   CountPosterior result{fitted.posterior};
   result.scores = row_state(fitted.scores).factor;
   return result;
+}
+
+CountPosterior fit(const MatrixView& X, const CountOptions& options, const Callbacks& callbacks) {
+  return fit(X, SideData{}, options, callbacks);
 }
 
 }  // namespace bayesmf

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fit/monitor.hpp"
-#include "methods/gamma/state.hpp"
+#include "methods/gamma/problem.hpp"
 
 namespace bayesmf::detail {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "factors/gamma_posterior.hpp"
-
-#include "special/gamma.hpp"
+#include "methods/gamma/dispersion.hpp"
+#include "passes/counts.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
@@ -20,6 +20,9 @@ constexpr double kLeastShape = 0.05, kMostShape = 1.0;
 // Under a shape of a half, small scores go to zero. That is wanted for known components. For
 // learned ones it erases the differences between close types of single cells.
 constexpr double kLeastScoreShape = 0.6;
+// A level's factor for a column has a Gamma prior of mean 1 and this shape. Its deviation of a half
+// is about that of real batches, and it gives a level without counts the factor 1.
+constexpr double kLevelShape = 4;
 
 // Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
 template <class Body>
@@ -63,12 +66,41 @@ GammaPriors learned(const GammaPriors& priors, const Matrix& before, const Matri
   return next;
 }
 
-SweepCounts sweep_from(const CountProblem& problem, const CountState& state, CountModel model) {
-  return {{state.rows, state.row_map},
-          state.columns.mean,
-          std::move(model),
+SweepCounts sweep_from(const CountProblem& problem, const CountState& state,
+                       Matrix* column_sums = nullptr) {
+  return {fit_of(problem, state, column_sums),
+          {state.rows, state.row_map},
           problem.single_precision,
           state.variational};
+}
+
+double effects_bound(const Matrix& effects) {
+  double bound = 0.0;
+  for (Index c = 0; c < effects.size(); ++c)
+    bound += kLevelShape * (effects[c] - std::expm1(effects[c]));
+  return bound;
+}
+
+// Each factor is multiplied by its counts over their means. The loadings answer the same residuals
+// in the same sweep, and so does each other covariate, so they share the step between them. A
+// factor that is common to a column belongs in the loadings, and one common to a level in the
+// scores.
+Matrix updated_effects(const CountProblem& problem, const Matrix& effects, const CountSums& found) {
+  if (effects.empty()) return effects;
+  const Matrix& rows_of_level = problem.data.covariates.first;
+  const double covariates = sum(rows_of_level) / problem.data.shape.rows;
+  Matrix factors(effects.rows(), effects.columns());
+  for (Index c = 0; c < effects.size(); ++c) {
+    const double factor = std::exp(effects[c]);
+    const double ratio =
+        (found.level_counts[c] + kLevelShape) / (found.level_means[c] + kLevelShape * factor);
+    factors[c] = factor * std::pow(ratio, 1 / (covariates + 1));
+  }
+  factors = scaled_rows(factors, inverses(product_transposed(problem.model.shares, factors)));
+  const Matrix common = scaled(product(rows_of_level, factors), 1 / sum(rows_of_level));
+  for (Index c = 0; c < effects.size(); ++c)
+    factors[c] = std::log(factors[c] / common[c % effects.columns()]);
+  return factors;
 }
 
 // Sets the columns of `next`, and returns the sum of their means over their shares.
@@ -100,12 +132,13 @@ Matrix update_columns(const CountProblem& problem, const CountState& state, cons
 
 }  // namespace
 
-CountModel model_of(const CountProblem& problem, const CountState& state, Matrix* column_sums) {
+CountColumnsFit fit_of(const CountProblem& problem, const CountState& state, Matrix* column_sums) {
   const Factor& columns = state.columns;
   const Index rank = state.rank(), known = problem.n_known(), learned = rank - known;
   CountModel model = problem.model;
-  model.weight_dispersion = state.dispersion;
-  model.cellwise = state.cellwise;
+  model.dispersion = state.weights.typical;
+  model.dispersions = model.weight_dispersions = state.weights.columns;
+  model.cellwise = state.weights.cellwise;
   model.prior_shape = state.row_priors.shape;
   model.prior_mean = state.row_priors.mean;
   model.geometric = Matrix::uninitialized(columns.mean.rows(), rank);
@@ -127,24 +160,25 @@ CountModel model_of(const CountProblem& problem, const CountState& state, Matrix
     }
   });
   if (column_sums) *column_sums = sums;
-  return model;
+  return {columns.mean, state.effects, model};
 }
 
-CountStep step(const CountProblem& problem, const CountState& state, double momentum) {
+Swept swept(const CountProblem& problem, const CountState& state) {
   const Shape& shape = problem.data.shape;
   Matrix column_sums;
-  SweepCounts request = sweep_from(problem, state, model_of(problem, state, &column_sums));
-  request.momentum = momentum;
+  SweepCounts request = sweep_from(problem, state, &column_sums);
+  request.momentum = momentum_after(state.streak);
   const Answer<CountSums> found = problem.executor->run(request);
 
-  CountStep result{
-      -found.loss + prior_bound(state.row_priors, found.before, shape.rows, 0) +
-          prior_bound(state.column_priors, column_sums, shape.columns, problem.n_known()),
-      state};
+  Swept result{state.saturated - found.loss + effects_bound(state.effects) +
+                   prior_bound(state.row_priors, found.before, shape.rows, 0) +
+                   prior_bound(state.column_priors, column_sums, shape.columns, problem.n_known()),
+               state};
   CountState& next = result.next;
   next.rows = found.rows;
   next.row_map = {};
-  const Matrix ratios = update_columns(problem, state, found, momentum, next);
+  const Matrix ratios = update_columns(problem, state, found, request.momentum, next);
+  next.effects = updated_effects(problem, state.effects, found);
   const bool has_spread = state.columns.form != Covariance::none;
   const Index known = problem.n_known();
   next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows,
@@ -156,28 +190,44 @@ CountStep step(const CountProblem& problem, const CountState& state, double mome
   return result;
 }
 
-Matrix counts_of(const CountState& state, const Inspection& found) {
+void screen(const CountProblem& problem, CountState& state, const Dispersions& noise,
+            const Matrix& variances) {
+  ScreenCounts request{{fit_of(problem, state), {state.rows}, variances}, kWildCountLimit};
+  request.model.dispersions = without_misfit(problem, noise, kInfinity).columns;
+  const Answer<ScreenSums> found = problem.executor->run(request);
+  state.rows = found.rows;
+  state.n_wild = sum(found.n_left_out);
+}
+
+Matrix counts_of(const CountState& state, const Matrix& score_totals) {
   Matrix counts = product(Matrix(1, state.columns.mean.rows(), 1.0), state.columns.mean);
-  for (Index k = 0; k < counts.size(); ++k) counts[k] *= found.score_totals[k];
+  for (Index k = 0; k < counts.size(); ++k) counts[k] *= score_totals[k];
   return counts;
 }
 
-Inspection inspect(const CountProblem& problem, const CountState& state) {
-  CountState points = state;
-  points.columns = means_of(state.columns);
+Matrix effect_deviations(const CountProblem& problem, const CountState& state) {
+  if (state.effects.empty()) return state.effects;
+  Matrix deviations = problem.executor->run(sweep_from(problem, state)).level_counts.clone();
+  for (Index c = 0; c < deviations.size(); ++c)
+    deviations[c] = 1 / std::sqrt(kLevelShape + deviations[c]);
+  return deviations;
+}
+
+Inspection inspect(const CountProblem& problem, CountState state, const Dispersions& weights,
+                   bool for_result) {
+  state.columns = means_of(state.columns);
+  state.weights = weights;
+  // A component costs at least a third of a nat for each row and column, so it takes more than five
+  // wild counts to pay for one.
+  const double most_loss = std::max(problem.lines() / 16, 10.0);
   const Answer<CountSums> found =
-      problem.executor->run(InspectCounts{sweep_from(problem, points, model_of(problem, points))});
+      problem.executor->run(InspectCounts{sweep_from(problem, state), most_loss, for_result});
 
   const Matrix &mean = state.columns.mean, &shares = problem.model.shares;
-  Inspection result{found.loss,
-                    found.parameters,
-                    found.score_totals,
-                    found.gram,
-                    found.rows,
-                    problem.sampled_rows.empty()
-                        ? Factor()
-                        : problem.executor->run(Fetch{{found.rows}, problem.sampled_rows}),
-                    {mean, Matrix(mean.rows(), mean.columns()), Covariance::diagonal}};
+  Inspection result{
+      found.loss,         found.parameters,
+      found.score_totals, found.gram,
+      found.rows,         {mean, Matrix(mean.rows(), mean.columns()), Covariance::diagonal}};
   // The share of a column that is wholly missing is unknown, and moves all its loadings together.
   const double unknown = state.rank() * std::max(shares.size() * dot(shares, shares) - 1, 0.0);
   for (Index j = 0; j < mean.rows(); ++j) {

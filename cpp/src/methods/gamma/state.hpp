@@ -1,35 +1,9 @@
-// A fit to counts at one moment, and the two things that can be done to it: a step and a look.
+// A fit to counts at one moment, and the two passes that it can make: a sweep and an inspection.
 #pragma once
 
-#include "bayesmf/counts.hpp"
-#include "model/profile.hpp"
-
-namespace bayesmf {
-BAYESMF_DERIVED_RECORD(CountOptions, CommonOptions, s.known_components, s.dispersion)
-}
+#include "methods/gamma/problem.hpp"
 
 namespace bayesmf::detail {
-
-// What does not change during a fit.
-struct CountProblem {
-  Executor* executor = nullptr;
-  CountOptions options;
-  int threads = 1;
-  Profile data;
-  double total = 0.0;  // of all counts
-  bool single_precision = false;
-  CountModel model;  // the parts that come from the data alone
-  Matrix known;      // columns x known components, each scaled to sum to 1
-
-  // The cells from which the dispersion is learned. Their rows are places in `sampled_rows`.
-  std::vector<Index> sampled_rows;
-  Matrix sample;
-
-  Index n_known() const { return known.columns(); }
-};
-
-// Throws std::invalid_argument for data that are not counts.
-CountProblem count_problem(Executor& executor, const CountOptions& options);
 
 // Gamma priors, one for each component, of a score over its row's depth or of a loading over its
 // column's share.
@@ -38,33 +12,57 @@ struct GammaPriors {
 };
 BAYESMF_RECORD(GammaPriors, s.shape, s.mean)
 
+// The d in variance = m + d m^2.
+struct Dispersions {
+  double typical = 0.0;
+  Matrix columns;   // 1 x columns
+  Matrix cellwise;  // as in CountModel, for weighing cells by these
+};
+BAYESMF_RECORD(Dispersions, s.typical, s.columns, s.cellwise)
+
+// What is known of point estimates once they have settled.
+struct Assessment {
+  Dispersions dispersions;
+  Matrix score_totals, row_gram;  // as in CountSums
+};
+BAYESMF_RECORD(Assessment, s.dispersions, s.score_totals, s.row_gram)
+
 // Nothing that it points to is ever changed, so a copy is a branch.
 struct CountState {
   Handle rows;
   Matrix row_map;  // still to be applied to the scores, unless it is 0 x 0
   Factor columns;  // without variances while they are point estimates
   Matrix plain;    // their means before momentum
+  Matrix effects;  // levels of the covariates x columns: the logarithms of their factors
   GammaPriors row_priors, column_priors;
-  double dispersion = 0.0;  // by which the cells are weighed
-  Matrix cellwise;          // as in CountModel, for that dispersion
+  double n_wild = 0.0;  // counts that are left out
+  Dispersions weights;  // by which the cells are weighed
   bool variational = false;
+  double saturated = 0.0;  // the likelihood of an exact fit, once the fit is variational
+
+  std::vector<double> bounds;  // after each step since the rank or the noise last changed
+  Index streak = 0;            // how many of the latest raised the bound
+  Index width = 0;             // the learned components that the search began with
+  Index restarts = 0;          // of the search, after wild counts had taken components
+  Index rounds = 0;            // of assessment at this rank
+  std::optional<Assessment> assessment;
 
   Index rank() const { return columns.mean.columns(); }
 };
-BAYESMF_RECORD(CountState, s.rows, s.row_map, s.columns, s.plain, s.row_priors, s.column_priors,
-               s.dispersion, s.cellwise, s.variational)
+BAYESMF_RECORD(CountState, s.rows, s.row_map, s.columns, s.plain, s.effects, s.row_priors,
+               s.column_priors, s.n_wild, s.weights, s.variational, s.saturated, s.bounds, s.streak,
+               s.width, s.restarts, s.rounds, s.assessment)
 
-void set_dispersion(const CountProblem& problem, CountState& state, double dispersion);
+// The fit as the rows see it, with the columns' variances if they have any.
+CountColumnsFit fit_of(const CountProblem& problem, const CountState& state,
+                       Matrix* column_sums = nullptr);
 
-// The model as the rows see it, with the columns' variances if they have any.
-CountModel model_of(const CountProblem& problem, const CountState& state,
-                    Matrix* column_sums = nullptr);
-
-struct CountStep {
-  double bound = 0.0;  // of the state that the step began from, less the saturated likelihood
+struct Swept {
+  double bound = 0.0;  // of the state that the sweep began from
   CountState next;
 };
-CountStep step(const CountProblem& problem, const CountState& state, double momentum);
+// Updates the rows, and then the columns, the covariates' effects and the priors.
+Swept swept(const CountProblem& problem, const CountState& state);
 
 struct Inspection {
   double loss = 0.0;        // half the deviance, in which far cells count for less
@@ -72,14 +70,22 @@ struct Inspection {
   Matrix score_totals, row_gram;
   // With calibrated variances:
   Handle rows;
-  Factor sampled_rows, columns;
+  Factor columns;
 };
-Inspection inspect(const CountProblem& problem, const CountState& state);
+// Of the state's means, with the cells weighed by `weights`. For the result, the scores are
+// followed by their covariates.
+Inspection inspect(const CountProblem& problem, CountState state, const Dispersions& weights,
+                   bool for_result = false);
+
+// Gives the state a new list of wild counts, which are judged under these dispersions and the
+// loadings' variances.
+void screen(const CountProblem& problem, CountState& state, const Dispersions& noise,
+            const Matrix& variances);
 
 // 1 x components: how many counts each explains.
-Matrix counts_of(const CountState& state, const Inspection& found);
+Matrix counts_of(const CountState& state, const Matrix& score_totals);
 
-// The log likelihood of the model that fits every cell exactly.
-double saturated_likelihood(const CountProblem& problem, double dispersion);
+// levels x columns: the deviations of the covariates' effects.
+Matrix effect_deviations(const CountProblem& problem, const CountState& state);
 
 }  // namespace bayesmf::detail
