@@ -103,7 +103,10 @@ def _stream_to_version_3(old: Record) -> Record:
 def _to_version_3(estimator: str, model: Record, stream: Record) -> tuple[Record, Record]:
     """Version 2 had the model's parts under one name, with placeholders in a model of counts."""
     if estimator == "BayesianImputer":
-        return imputer_to_version_3(model), stream
+        own = {key: value for key, value in model.items() if not key.startswith("linear.")}
+        linear = {key.removeprefix("linear."): model[key] for key in model if key not in own}
+        linear = linear and _to_version_3("RobustMF", linear, {})[0]
+        return imputer_to_version_3(own) | {f"linear.{key}": linear[key] for key in linear}, stream
     model = {_name_in_parts(key): value for key, value in model.items()}
     model |= dict.fromkeys(_EMPTY_BEFORE_3, np.empty((0, 0))) | {"screens": 0.0}
     if estimator == "CountNMF":
