@@ -1,5 +1,7 @@
 """BayesianImputer on rows that are steps in time."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,16 @@ def test_a_saved_series_model_needs_no_rows(model, tmp_path):
 def test_rows_that_are_only_sorted_by_class_get_no_note():
     classes = np.repeat([0, 10, 20], 100)[:, None]
     assert np.isfinite(imputer().fit_transform(holed(classes + drifting(300, 4, 0)))).all()
+
+
+@pytest.mark.parametrize("in_column", [False, True])
+@pytest.mark.parametrize("form", [pd.DatetimeIndex, lambda t: t.date, lambda t: t.astype(str)])
+def test_shuffled_rows_are_ordered_by_dates_of_any_form(form, in_column):
+    days = pd.date_range("2023-01-01", periods=120, name="day")
+    ordered = pd.DataFrame(X[:120], days, list("abcd")).drop(days[50:55])
+    table = ordered.set_axis(pd.Index(form(ordered.index), name="day"))
+    table = (table.reset_index() if in_column else table).sample(frac=1, random_state=0)
+    with pytest.warns(BayesMFWarning, match="pass through") if in_column else nullcontext():
+        filled = in_time().set_output(transform="pandas").fit_transform(table)
+    assert filled.index.equals(table.index)
+    np.testing.assert_allclose(filled.sort_index()[list("abcd")], in_time().fit_transform(ordered))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmf._estimators.imputer_columns import Schema
-from bayesmf._estimators.imputer_time import Step, grid_places, is_time_index, on_grid
+from bayesmf._estimators.imputer_time import Step, as_times, grid_places, on_grid
 from bayesmf._sources.dense import dense_table
 from bayesmf._sources.frames import named
 from bayesmf._sources.labels import is_frame
@@ -35,6 +35,15 @@ def frame_of(X: Any, is_needed: bool) -> pd.DataFrame | None:
     import pandas as pd
 
     return pd.DataFrame(values, columns=named(X).column_labels)
+
+
+def _times_of(table: Table, frame: pd.DataFrame | None, schema: Schema) -> pd.Index | None:
+    """The rows' times, from the index or else from the first column of dates."""
+    times = as_times(table.row_labels)
+    dated = [place for place, kind in schema.passed.items() if kind == "dates"]
+    if times is None and frame is not None and dated:
+        return as_times(frame.iloc[:, dated[0]])
+    return times
 
 
 @dataclass(frozen=True)
@@ -67,8 +76,8 @@ class Rows:
             marks = None if marks is None else np.delete(marks, list(schema.passed), axis=1)
         places: np.ndarray | slice = slice(None)
         step = None
-        if is_series and is_time_index(table.row_labels):
-            places, step = grid_places(table.row_labels, schema.time_step)
+        if is_series and (times := _times_of(table, frame, schema)) is not None:
+            places, step = grid_places(times, schema.time_step)
             values = on_grid(values, places, np.nan)
             marks = None if marks is None else on_grid(marks, places, 0)
         return cls(frame, schema, table, Table(values, sides=Sides(censored=marks)), places, step)

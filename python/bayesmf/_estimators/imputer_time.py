@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +12,23 @@ import numpy as np
 # clock of its own.
 Step = tuple[str, int]
 _MOST_STEPS_FOR_ROW = 100
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?")
 
 
-def is_time_index(labels: Any) -> bool:
-    return labels is not None and (
-        labels.dtype.kind in "mM" or labels.dtype.name.startswith("period")
-    )
+def as_times(labels: Any) -> Any:
+    """Return an index or a column as an index of times, or None if it does not plainly hold any."""
+    if labels is None or labels.dtype.kind in "biuf":
+        return None
+    import pandas as pd
+
+    labels = pd.Index(labels)
+    if labels.dtype.kind in "mM" or labels.dtype.name.startswith("period"):
+        return labels
+    texts = [str(label) for label in labels.to_numpy()[~pd.isna(labels.to_numpy())]]
+    if not texts or not all(map(_ISO_DATE.fullmatch, texts)):
+        return None
+    has_zone = pd.Timestamp(texts[0]).tz is not None
+    return pd.to_datetime(labels, format="ISO8601", utc=has_zone)
 
 
 def _clocks(times: Any) -> Iterator[tuple[str, np.ndarray]]:
