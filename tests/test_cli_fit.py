@@ -212,3 +212,19 @@ def test_a_covariate_is_read_with_the_users_words_for_missing(data, out, capsys)
     flags = "--drop", "age", "--covariates", "age", "--na-values=-999"
     assert run("fit", data, "-o", out, *flags) == 2
     assert "missing" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_missing_values_from_r_give_no_warning(tmp_path, out):
+    values = DATA.to_numpy(copy=True)
+    values.view(np.uint64)[np.isnan(values)] = 0x7FF00000000007A2  # R's NA
+    np.save(tmp_path / "data.npy", values)
+    assert run("fit", tmp_path / "data.npy", "-o", out, "--rank", 2) == 0
+    assert summary(out)["n_missing"] == 1
+    assert not any("invalid value" in text for text in summary(out)["warnings"])
+
+
+@pytest.mark.parametrize("footnote", ["* repeated, on day 2", "† geschätzt am Montag"])
+def test_a_footnote_may_have_punctuation_and_accents(tmp_path, footnote):
+    (path := tmp_path / "data.csv").write_text(f"{DATA.to_csv(sep=';')}\n{footnote}\n", "utf-8")
+    assert bayesmf.io.read(path).shape == DATA.shape

@@ -21,6 +21,7 @@ def _looks_like_counts(matrix: Matrix) -> bool:
         return False
     blocks = []
 
+    @np.errstate(invalid="ignore")  # R's NA is a signalling NaN
     def is_not_count(cells: np.ndarray) -> np.ndarray:
         positive = cells[cells > 0]
         least = 0 if (cells == 0).any() else positive.min(initial=np.inf)

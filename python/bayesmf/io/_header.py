@@ -19,7 +19,7 @@ NON_DETECT = re.compile(
     r"[<>] ?([\d.,]+|[a-z]+)|#.+[!?]|n\.?[adq]\.?|b[dq]l|b?l?lo[dq]|not detected|undetermined",
     re.IGNORECASE,
 )
-_FOOTNOTE = re.compile(r"(sources?|notes?|abbreviations?) ?:|[*†‡©#]+ ?[a-z]+ ", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"(?i)(sources?|notes?|abbreviations?) ?:|[*†‡©#]+ ?[^\W\d_]+[,;:.]? ")
 NUMBER, TEXT, MISSING = "n", "t", "-"
 
 
