@@ -144,6 +144,7 @@ def test_columns_may_have_units_of_their_own(name):
     counts_="Counts have a true zero.",
     nmf_="Non-negative factors have no offsets.",
     stream_="Non-negative factors have no offsets.",
+    online="Its sums of squares cannot hold a noise below 1e-7 of a column's level.",
 )
 def test_an_offset_in_one_column_hides_neither_the_factors_nor_a_spike(name):
     table, expected = fitted(name)

@@ -82,6 +82,12 @@ def test_a_lasting_change_joins_the_background(lines, wait):
     assert wrong[-30:].mean() < 0.01
 
 
+def test_a_clip_may_begin_with_black_frames():
+    frames, _, masks = clip(200)
+    frames[:60] = 0
+    assert np.mean((masks_of(IncrementalRobustMF(outlier_grid=SHAPE), frames) != masks)[110:]) < 0.03
+
+
 def test_a_saved_stream_holds_no_frames_and_goes_on(tmp_path):
     frames, _, masks = clip()
     IncrementalRobustMF(outlier_grid=SHAPE).fit(frames[:40]).save(tmp_path / "camera.npz")

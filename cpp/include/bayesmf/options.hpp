@@ -70,7 +70,7 @@ struct BatchOptions : CommonOptions {
 // The neighbourhood of cells in which outliers come as patches.
 struct OutlierGrid {
   bool whole_matrix = false;    // the matrix is one image
-  Index height = 0, width = 0;  // otherwise each row is an image of this size
+  Index height = 0, width = 0;  // otherwise each row is an image of this size, or 3 planes
 };
 
 struct RobustOptions : BatchOptions {
@@ -104,6 +104,9 @@ struct StreamOptions : CommonOptions {
   Index warm_up = 1000;     // rows that are held for the first fit
   TruncatedPrior component_prior;
   TruncatedPrior score_prior;  // the same for every row
+  // Unset: automatic, except that StreamUpdate::posterior has Gaussian noise and a global scale.
+  std::optional<NoiseFamily> noise;
+  std::optional<Scale> scale;
 };
 
 }  // namespace bayesmf

@@ -19,6 +19,10 @@ constexpr double kMemory = 300;  // frames, over which the weight of one falls b
 // its levels, as a further deviation. At 0.1, the masks' F-measure on those clips is 0.1 lower.
 constexpr double kSlack = 0.15;
 
+MatrixView view_of(const Matrix& frames) {
+  return DenseView<double>{frames.data(), frames.rows(), frames.columns()};
+}
+
 void set_slack(RunningModel& m) {
   // In the first column's unit, so that no square overflows.
   std::vector<double> levels(m.columns());
@@ -82,7 +86,7 @@ void grow(RunningModel& m, const Matrix& residuals, Factor& scores, const Stream
   const double edge = m.noise_variance() * square(std::sqrt(rows) + std::sqrt(m.columns()));
   Index more = 0;
   while (more < std::min(room, rows) &&
-         found.values[more] > std::max(1.2 * edge, found.values[0] / 10))
+         found.values[more] > std::max(1.2 * edge, found.values[0] / 4))
     ++more;
   if (more == 0) return;
 
@@ -106,12 +110,34 @@ void grow(RunningModel& m, const Matrix& residuals, Factor& scores, const Stream
   }
 }
 
+// An object that was not found widens the noise of the pixels that it crosses, and so goes on
+// hiding. This narrows any noise above the typical pixel's to what its median residual shows.
+void expose_objects(RunningModel& m, const Matrix& frames, const StreamOptions& options) {
+  const Matrix residuals =
+      separate(state_of(m, options), view_of(frames), true, options.threads).residuals;
+  std::vector<double> sizes(m.units.data(), m.units.data() + m.columns());
+  const double typical = median(sizes), deviation = std::sqrt(m.noise_variance());
+  m.units = m.units.clone(), m.floors = m.floors.clone();
+  m.components.mean = m.components.mean.clone();
+  for (Index j = 0; j < m.columns(); ++j) {
+    if (m.units[j] < 1.5 * typical) continue;
+    sizes.clear();
+    for (Index i = 0; i < residuals.rows(); ++i) {
+      if (!std::isnan(residuals(i, j))) sizes.push_back(std::abs(residuals(i, j)));
+    }
+    const double share =
+        std::clamp(kDeviationsInMedian * median(sizes) / deviation, typical / m.units[j], 1.0);
+    m.units[j] *= share, m.floors[j] /= square(share);
+    for (Index k = 0; k < m.order(); ++k) m.components.mean(j, k) /= share;
+  }
+  set_slack(m);
+}
+
 // The row step, and any growth. `cleaned` gets the frames without their foreground.
 Scored score_frames(RunningModel& m, const Matrix& frames, Matrix& cleaned,
                     const StreamOptions& options) {
   const Index rows = frames.rows(), columns = m.columns();
-  Separated found = separate(state_of(m, options), DenseView<double>{frames.data(), rows, columns},
-                             true, options.threads);
+  Separated found = separate(state_of(m, options), view_of(frames), true, options.threads);
   Matrix values = product_transposed(found.scores.mean, m.components.mean, options.threads);
   Scored scored;
   Evidence& e = scored.evidence;
@@ -167,6 +193,7 @@ double begin_background(RunningModel& m, Matrix& frames, const OutlierGrid& grid
   constexpr int kMostPasses = 12;
   for (int pass = 1;; ++pass) {
     const double before = limit();
+    if (pass > 1) expose_objects(m, frames, options);
     Matrix cleaned = frames.clone();
     const Scored scored = score_frames(m, frames, cleaned, options);
     m.total = scored.evidence;
@@ -180,12 +207,16 @@ double begin_background(RunningModel& m, Matrix& frames, const OutlierGrid& grid
 }
 
 double learn_background(RunningModel& m, Matrix& frames, bool fades, const StreamOptions& options) {
+  // Once a third of all recent cells were foreground, it is a new scene. That takes 20 to 30
+  // frames after a cut, or after a light that the factors explain in part.
+  if (!m.recent.empty() && 3 * sum(m.recent.slice(0, 1)) > m.columns())
+    return begin_background(m, frames, OutlierGrid(*m.grid), options);
   if (fades) forget(m, std::exp(-frames.rows() / kMemory), options);
   const Scored scored = score_frames(m, frames, frames, options);
   add_rows(m, scored, options);
   update_columns(m, options, rounding_of(false), true);
   // A change of most of the picture is no object, but a light or a cut, and need not wait so long.
-  follow_changes(m, scored, 2 * scored.wild.size() > sum(scored.observed) ? 10 : 1);
+  follow_changes(m, scored, 2 * scored.wild.size() > sum(scored.observed) ? 4 : 1);
   set_slack(m);
   return scored.bound;
 }

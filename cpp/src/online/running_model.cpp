@@ -108,7 +108,11 @@ void tidy_axes(RunningModel& m, const StreamOptions& options, bool prunes) {
     const auto least = std::min_element(worth.begin(), worth.end());
     std::vector<Index> kept = all_of(state.rank);
     kept.erase(kept.begin() + (least - worth.begin()));
-    if (*least < 0) keep_factors(state, kept, options.threads);
+    // Only a refit brings a table's factor back, so it must also have all but vanished. On real
+    // sensors the rank would otherwise fall from 16 to 11.
+    const bool vanished =
+        m.has_foreground() || state.row_sums.certainty(least - worth.begin()) < 0.2;
+    if (*least < 0 && vanished) keep_factors(state, kept, options.threads);
   }
   m.components = state.columns;
   for_each_evidence(m, [&](Evidence& e) { e = mapped(e, state.row_map); });

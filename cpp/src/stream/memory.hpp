@@ -10,8 +10,6 @@ namespace bayesmf::detail {
 
 // The options of either kind of stream.
 struct StreamSettings : StreamOptions {
-  std::optional<NoiseFamily> noise;
-  std::optional<Scale> scale;
   bool nonnegative = true;
   std::optional<OutlierGrid> outlier_grid;
   bool fades = false;            // earlier rows lose weight row by row, besides `forgetting`

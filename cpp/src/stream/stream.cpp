@@ -25,6 +25,7 @@ constexpr Index kFewestSuspects = 8, kFewestKept = 20;
 
 // Where rows fade, the number over which the weight of one falls by a factor e. With four for each
 // column, the loadings add at most an eighth to the squared error that the scores have anyway.
+// With 500, fewer spikes were found in real sensors.
 double rows_remembered(Index columns) { return std::max(1000.0, 4.0 * columns); }
 
 bool is_video(const StreamSettings& settings) {
@@ -118,32 +119,30 @@ class Stream {
     if (m_.nonnegative) m_.stand_ins = scaled(m_.stand_ins, std::sqrt(keep));
   }
 
-  // A young video holds its frames, and starts again from their median whenever they have grown by
-  // a fifth. In between, and afterwards, they are learned a few at a time.
+  // At its start, and at a new scene, a video holds its frames, and starts again from their median
+  // whenever they have grown by a fifth. In between, and afterwards, a few are learned at a time.
   void absorb_frames(const MatrixView& batch) {
     fade(options_.forgetting);
-    Index first = 0;
-    if (m_.rows_seen == m_.frames.rows() && m_.rows_seen < options_.warm_up) {
-      const Index young = std::min(shape_.rows, options_.warm_up - m_.rows_seen);
-      const Matrix fresh = dense_frames(slice(batch, {0, young}));
-      Matrix frames = m_.rows_seen > 0 ? stacked(m_.frames, fresh) : fresh;
-      m_.frames = frames.rows() < options_.warm_up ? frames : Matrix();
-      if (frames.rows() >= std::min(m_.suspects_needed, options_.warm_up)) {
-        bound_ =
-            begin_background(m_, frames, *options_.outlier_grid, options_) * young / frames.rows();
-        m_.suspects_needed = frames.rows() + frames.rows() / 5;
-        first = young;
-      }
-    } else {
-      m_.frames = {};
-    }
-    for (; first < shape_.rows; first += kFramesAtOnce) {
+    for (Index first = 0, count = 0; first < shape_.rows; first += count, m_.rows_seen += count) {
       if (poll_) poll_();
-      Matrix frames =
-          dense_frames(slice(batch, {first, std::min(shape_.rows, first + kFramesAtOnce)}));
-      bound_ += learn_background(m_, frames, options_.fades, options_);
+      const bool young = m_.rows_seen == 0 || !m_.frames.empty();
+      count = young ? std::max<Index>(options_.warm_up - m_.frames.rows(), 1) : kFramesAtOnce;
+      count = std::min(count, shape_.rows - first);
+      const MatrixView rows = slice(batch, {first, first + count});
+      Matrix frames = dense_frames(rows);
+      if (young) m_.frames = stacked(m_.frames, frames);
+      if (young && m_.frames.rows() >= std::min(m_.suspects_needed, options_.warm_up)) {
+        frames = m_.frames;
+        bound_ +=
+            begin_background(m_, frames, *options_.outlier_grid, options_) * count / frames.rows();
+      } else {
+        bound_ += learn_background(m_, frames, options_.fades, options_);
+        if (!m_.recent.empty()) continue;
+        m_.frames = dense_frames(rows);  // it has begun a new scene
+      }
+      m_.suspects_needed = frames.rows() + frames.rows() / 5;
+      if (m_.frames.rows() >= options_.warm_up) m_.frames = {};
     }
-    m_.rows_seen += shape_.rows;
   }
 
   void absorb_rows(const MatrixView& rows, bool young) {
