@@ -85,7 +85,8 @@ def test_a_lasting_change_joins_the_background(lines, wait):
 def test_a_clip_may_begin_with_black_frames():
     frames, _, masks = clip(200)
     frames[:60] = 0
-    assert np.mean((masks_of(IncrementalRobustMF(outlier_grid=SHAPE), frames) != masks)[110:]) < 0.03
+    wrong = masks_of(IncrementalRobustMF(outlier_grid=SHAPE), frames) != masks
+    assert wrong[110:].mean() < 0.03
 
 
 def test_a_saved_stream_holds_no_frames_and_goes_on(tmp_path):
