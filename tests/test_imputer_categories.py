@@ -177,3 +177,14 @@ def test_a_dask_frame_is_filled_lazily(model):
     expected = model.transform(FRAME)
     pd.testing.assert_frame_equal(filled.compute().astype(expected.dtypes), expected)
     assert model.level_probabilities(lazy, "kind").compute().shape == (400, 3)
+
+
+def test_text_that_only_one_row_has_is_saved_only_if_asked(tmp_path):
+    frame = pd.DataFrame({"kind": ["elm", "ash"] * 30, "height": np.sin(np.arange(60))})
+    frame.loc[7, "kind"] = "Quercus robur"
+    model = imputer().fit(frame)
+    for keep_data in True, False:
+        model.save(tmp_path / "model.npz", keep_data=keep_data)
+        loaded = bayesmf.load(tmp_path / "model.npz")
+        assert ("Quercus" in loaded._fitted.model["schema"]) == keep_data
+        assert len(loaded.level_probabilities(frame, "kind").columns) == 3

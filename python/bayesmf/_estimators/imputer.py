@@ -242,7 +242,8 @@ class BayesianImputer(Estimator):
 
     def _without_data(self, contents: Contents) -> Contents:
         model = contents.fitted.model
-        own = {key: model[key] for key in ("n_samples", "schema")}
+        schema = self._schema.without_unique_text().to_json()
+        own = {"n_samples": model["n_samples"], "schema": schema}
         model = without_small_components(core.imputer_without_data(model)) | own
         return replace(contents, fitted=replace(contents.fitted, model=model))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +38,7 @@ class Schema:
     levels: dict[int, list[Any]] = field(default_factory=dict)
     passed: dict[int, str] = field(default_factory=dict)  # with what each seems to hold
     time_step: tuple[str, int] | None = None  # see imputer_time.py
+    unique: dict[int, list[str]] = field(default_factory=dict)  # text that only one row has
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -45,11 +46,19 @@ class Schema:
     @classmethod
     def from_json(cls, text: str) -> Schema:
         parts = json.loads(text)
-        levels, passed = (
+        levels, passed, unique = (
             {int(place): value for place, value in parts.get(name, {}).items()}
-            for name in ("levels", "passed")
+            for name in ("levels", "passed", "unique")
         )
-        return cls(levels, passed, parts.get("time_step") and tuple(parts["time_step"]))
+        return cls(levels, passed, parts.get("time_step") and tuple(parts["time_step"]), unique)
+
+    def without_unique_text(self) -> Schema:
+        """Such a level is one row's cell, and may be a name. So it is given a number instead."""
+        levels = dict(self.levels)
+        for place, texts in self.unique.items():
+            names = {text: f"(rare level {number})" for number, text in enumerate(texts, 1)}
+            levels[place] = [names.get(level, level) for level in levels[place]]
+        return replace(self, levels=levels, unique={})
 
     @property
     def is_numeric(self) -> bool:
@@ -215,7 +224,11 @@ def schema_of(frame: pd.DataFrame, categorical: Any) -> Schema:
     for place, (label, column) in enumerate(frame.items()):
         kind = "category" if place in forced else kind_of(label, column)
         if kind == "category":
-            levels = [_key(value) for value in _factorized(column)[1]]
+            cells, values = _factorized(column)
+            levels = [_key(value) for value in values]
+            once = [levels[code] for code in np.flatnonzero(np.bincount(cells[cells >= 0]) == 1)]
+            if texts := [level for level in once if isinstance(level, str)]:
+                schema.unique[place] = texts
             if column.dtype.name != "category":
                 levels.sort(key=lambda level: (isinstance(level, str), level))
             if levels:
