@@ -213,6 +213,7 @@ def test_a_grid_finds_faint_cells_inside_a_patch(grid):
     X = with_holes(planted.X + patches * rng.normal(0, 2.5, patches.shape), 0.05)
     mistakes = [
         np.nansum(np.abs(model.outlier_probability(X).round() - patches))
-        for model in (fit(X, outlier_grid=grid), fit(X, noise="gaussian_mixture"))
+        # With the default noise, images in rows get a video's foreground, which is never faint.
+        for model in (fit(X, noise="gaussian_mixture", outlier_grid=own) for own in (grid, None))
     ]
     assert mistakes[0] < 0.75 * mistakes[1]

@@ -70,7 +70,8 @@ class StreamFactorization(Factorization):
                 kept = {"notes_": self.notes_} if hasattr(self, "notes_") else {}
                 self._learn(self._stream, self._new_rows(X), self._fitted, **kept)
             warn_of_data(self._fitted.model, whole=False)
-            if isinstance(self.warm_up, Integral) and seen < self.warm_up <= self.n_samples_seen_:
+            warm_up = int(self.warm_up) if isinstance(self.warm_up, Integral) else 0
+            if seen < warm_up <= self.n_samples_seen_:
                 self._warn_of_rank()
         return self
 

@@ -11,6 +11,8 @@ namespace {
 // Errors tie unless they differ by both this share and their standard error.
 constexpr double kTrifle = 0.01;
 
+constexpr double kChance = 0.015;  // about the standard error of a gain in held-out density
+
 // Over the root of the number of cells, the evidence that outweighs larger errors. In a table, a
 // robust fit's outliers are mostly structure that it has thrown away. Only a large matrix, such as
 // a video or a set of faces, can show that they are things apart: cars, or shadows. Their ELBO
@@ -56,11 +58,15 @@ double excess_error(const Candidate& a, const Candidate& b) {
 
 bool beats(const Candidate& challenger, const Candidate& incumbent, double needed, double cells) {
   const double density = challenger.log_density - incumbent.log_density;
-  if (!(density > 0)) return false;
   // The ELBO has seen all the cells, but exact ones inflate it without limit. So it only confirms
   // the density, and is not asked where both fits are robust.
   const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : density;
-  if (errs_more(challenger, incumbent)) {
+  const bool errs = errs_more(challenger, incumbent);
+  // Slight gains are below what the held-out cells can tell, so there the ELBO may speak first.
+  if (needed <= kSlight && incumbent.is_gaussian() && !errs && density > -kChance)
+    return density + std::min(bound, kMostFromBound) > needed;
+  if (!(density > 0)) return false;
+  if (errs) {
     return density + incumbent.is_gaussian() * std::min(bound, kMostFromBound) >
            kWorthLargerErrors / std::sqrt(cells);
   }
