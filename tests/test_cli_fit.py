@@ -77,7 +77,8 @@ def test_rank_zero_is_a_result(tmp_path, out, capsys, model):
     assert table(out / "scores.csv").shape == (40, 0)
     assert table(out / "components.csv").shape == (0, 12)
     assert run("apply", out / "model.npz", tmp_path / "noise.npy", "-o", tmp_path / "again") == 0
-    assert not table(tmp_path / "again" / "reconstruction.csv").to_numpy().any()
+    fitted = table(tmp_path / "again" / "reconstruction.csv").to_numpy()
+    assert np.all(fitted == (fitted[0] if model == "incremental-robust" else 0))  # it has levels
 
 
 def test_blocks_of_rows_change_nothing(data, tmp_path, monkeypatch):

@@ -234,7 +234,11 @@ def test_an_array_that_claims_to_be_huge_is_refused(key, shape, path):
 def test_arrays_that_are_absent_or_do_not_fit_together_are_refused(name, path):
     make(name).fit(X).save(path)
     header, arrays = contents(path)
-    any_length = {"model.lower_bounds", "model.likelihood.error_quantiles"}
+    any_length = {
+        "model.lower_bounds",
+        "model.likelihood.error_quantiles",
+        "stream.error_quantiles",
+    }
     accepted = []
     for key, array in arrays.items():
         rest = {other: value for other, value in arrays.items() if other != key}

@@ -22,6 +22,7 @@ from estimators import (
 from joblib import Parallel, cpu_count, delayed
 
 import bayesmf
+from bayesmf._estimators.base import Estimator
 
 pytestmark = no_stray_warnings
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and rlimits")
@@ -68,13 +69,15 @@ def test_batches_from_several_threads_are_learned_as_if_in_turn():
 @pytest.mark.parametrize("use", ["transform", "reconstruct", "save", "pickle"])
 def test_a_stream_that_moves_on_during_a_call_answers_as_it_was(use, tmp_path, monkeypatch):
     model, before = (make("stream").fit(planted(rank=1)[0]) for _ in range(2))
-    hook = "_matrix" if use in ("transform", "reconstruct") else "_stream_record"
-    original = getattr(type(model), hook)
+    hook = {"save": "_contents", "pickle": "__getstate__"}.get(use, "_matrix")
+    owner = Estimator if use == "pickle" else type(model)  # after which the stream is read
+    original = getattr(owner, hook)
 
     def after_another_batch(*arguments):
         monkeypatch.undo()
+        early = original(*arguments) if use == "pickle" else None
         model.partial_fit(planted(200)[0])
-        return original(*arguments)
+        return early or original(*arguments)
 
     def result(stream):
         if use == "save":
@@ -85,7 +88,7 @@ def test_a_stream_that_moves_on_during_a_call_answers_as_it_was(use, tmp_path, m
         return getattr(stream, use)(X)
 
     expected = result(before)
-    monkeypatch.setattr(type(model), hook, after_another_batch)
+    monkeypatch.setattr(owner, hook, after_another_batch)
     np.testing.assert_array_equal(result(model), expected)
     assert model.n_components_ > before.n_components_
 

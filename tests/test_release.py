@@ -20,7 +20,12 @@ each_saved_model = pytest.mark.parametrize(
     ids=lambda path: f"{path.parent.name}-{path.name}",
 )
 # Each has its upgrade step in docs/changelog.md.
-CHANGED_DEFAULTS = {("bayesmf.RobustMF", "scale"), ("bayesmf.Noise", "sample_scales")}
+CHANGED_DEFAULTS = {
+    ("bayesmf.RobustMF", "scale"),
+    ("bayesmf.Noise", "sample_scales"),
+    ("bayesmf.BayesianNMF", "noise"),
+    ("bayesmf.BayesianNMF", "scale"),
+}
 NEWLY_REQUIRED = {("bayesmf.Noise", "sample_scales")}
 
 

@@ -113,7 +113,8 @@ def test_the_largest_count_is_a_cell_too(path):
 
 def test_the_sums_over_one_unusual_row_of_a_stream_are_left_out(path):
     unusual = np.random.default_rng(0).uniform(5, 9, (1, 12))
-    model = IncrementalNMF(warm_up=N_ROWS, random_state=0).fit(X).partial_fit(unusual)
+    model = IncrementalNMF(warm_up=N_ROWS, noise="gaussian", scale="global", random_state=0)
+    model.fit(X).partial_fit(unusual)
     for keep_data in True, False:
         model.save(path, keep_data=keep_data)
         with np.load(path) as file:

@@ -87,8 +87,10 @@ class RowJudge {
     for (Index c = 0; c < count; ++c) {
       const auto& [fit, slack, is_zero] = row_[c];
       // The screen has left a cell out if, and only if, its residual is beyond the limit.
-      const bool kept = !model_.screens ||
-                        square(fit.mean) < square(kWildLimit * factor) * (square(widest_) + slack);
+      // Under a grid its weight came from its neighbours too, and is not known here.
+      const bool kept = !model_.likelihood->outlier_grid &&
+                        (!model_.screens || square(fit.mean) < square(kWildLimit * factor) *
+                                                                   (square(widest_) + slack));
       const double of_row =
           fit.of_row / std::max(1 - kept * tile.weights[c] * fit.of_row, kLeastRest);
       const double error = fit.mean + kept * of_row * tile.values[c];

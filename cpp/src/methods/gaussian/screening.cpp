@@ -1,5 +1,8 @@
 #include "methods/gaussian/screening.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "methods/gaussian/step.hpp"
 #include "model/rotation.hpp"
 #include "passes/screen.hpp"
@@ -34,8 +37,13 @@ void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
   // A cell that is moved onto the fit still counts in its row's covariance. That matters where a
   // cell has much leverage, and there the rows are short enough for exact weights to be cheap.
   constexpr double kMostLeverage = 0.25;
+  // Nor would a column's loadings ever move if many of its cells only repeated the fit.
+  constexpr double kMostOfColumn = 0.1;
+  const double most =
+      *std::max_element(found.n_left_out.data(), found.n_left_out.data() + data.shape.columns);
   if (likelihood.uniform() && !data.shape.implicit_zeros && sum(found.n_left_out) > 0 &&
-      state.order() > kMostLeverage * data.shape.columns)
+      (state.order() > kMostLeverage * data.shape.columns ||
+       most > kMostOfColumn * data.shape.rows))
     likelihood.weighting = Weighting::masked;
 }
 
