@@ -92,7 +92,7 @@ def planted_counts(rows=90, columns=30, rank=3, dispersion=0.0, level=10.0, seed
     return rng.poisson(rates).astype(float), means
 
 
-def with_holes(X, share=0.1, seed=1):
+def with_missing(X, share=0.1, seed=1):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from estimators import outputs, planted, planted_counts, with_holes
+from estimators import outputs, planted, planted_counts, with_missing
 
 import bayesmf
 from bayesmf import BayesianImputer, BayesianNMF, CountNMF, IncrementalNMF, RobustMF
@@ -104,8 +104,8 @@ def labelled(X):
 def fitted_models():
     """Yield (name, model, new rows, their side data). Each is fitted to 40 rows of 8 columns."""
     plain, truth = planted(46, 8, 2)
-    plain = with_holes(plain)
-    spiked = plain + 5 * np.isnan(with_holes(np.ones_like(plain), 0.04, seed=2))
+    plain = with_missing(plain)
+    spiked = plain + 5 * np.isnan(with_missing(np.ones_like(plain), 0.04, seed=2))
     mixed_units = spiked * np.logspace(-1, 1, 8)
     counts = planted_counts(46, 8, 2, dispersion=0.05, level=50.0)[0]
     curved = np.exp(np.sin(plain))

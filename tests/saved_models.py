@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from estimators import outputs, planted, with_holes
+from estimators import outputs, planted, with_missing
 
 from bayesmf import (
     BayesianImputer,
@@ -21,8 +21,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 def fitted_models():
     """Yield (name, model, new rows). Between them, the models have every key of the format."""
-    plain = with_holes(planted(70)[0])
-    spiked = plain + 5 * np.isnan(with_holes(np.ones_like(plain), 0.04, seed=2))
+    plain = with_missing(planted(70)[0])
+    spiked = plain + 5 * np.isnan(with_missing(np.ones_like(plain), 0.04, seed=2))
     frame = pd.DataFrame(spiked[:60], [f"row {i}" for i in range(60)], list("abcdefghijkl"))
     yield (
         "robust",
@@ -57,7 +57,7 @@ def fitted_models():
 def fitted_imputer():
     """Return (model, new rows). Its columns are skewed and curved, so each predictor has a part."""
     rng = np.random.default_rng(0)
-    X = with_holes(np.exp(np.sin(rng.normal(size=(130, 2)) @ rng.normal(size=(2, 4))) * 2))
+    X = with_missing(np.exp(np.sin(rng.normal(size=(130, 2)) @ rng.normal(size=(2, 4))) * 2))
     return BayesianImputer(random_state=0).fit(X[:120]), X[120:]
 
 

@@ -14,7 +14,7 @@ from estimators import (
     outputs,
     planted,
     rms,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse
 
@@ -137,7 +137,7 @@ def test_reordered_or_renamed_columns_are_an_error_that_names_them(name, labels)
 
 
 def test_a_row_that_is_an_image_is_scored_the_same_in_any_company():
-    rough = X + 5 * np.isnan(with_holes(X, 0.03, seed=5))
+    rough = X + 5 * np.isnan(with_missing(X, 0.03, seed=5))
     model = RobustMF(outlier_grid=(3, 4), random_state=0).fit(rough)
     for method in model.transform, model.outlier_probability:
         alone = np.vstack([method(row[None]) for row in rough])

@@ -10,7 +10,7 @@ from estimators import (
     outputs,
     planted_counts,
     relative_error,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse, stats
 from scipy.special import digamma, gammaln
@@ -30,7 +30,7 @@ def fit(X, *rank, **parameters):
 @pytest.mark.parametrize("rank", [1, 4, 10])
 def test_the_rank_the_dispersion_and_the_intervals_are_right(rank, dispersion):
     counts, means = planted_counts(250, 120, rank, dispersion)
-    train = with_holes(counts)
+    train = with_missing(counts)
     model, hidden = fit(train), np.isnan(train)
     assert model.n_components_ == rank
     assert model.dispersion_ == pytest.approx(dispersion, rel=0.12, abs=0.003)
@@ -70,7 +70,7 @@ def test_the_deviations_of_the_means_are_calibrated():
 
 def test_new_rows_and_their_bound_match_a_numpy_twin():
     model = fit(X, 3, dispersion=0)
-    record, rows = model._fitted.model, with_holes(X[:8])
+    record, rows = model._fitted.model, with_missing(X[:8])
     seen, counts = ~np.isnan(rows), np.nan_to_num(rows)
     H, V, a = record["counts.geometric"], model.components_.T, record["counts.prior_shape"]
     depths = (counts.sum(axis=1) + 0.5) / (
@@ -176,7 +176,7 @@ def test_an_automatic_rank_adds_only_what_the_known_components_lack(n_known):
 
 @pytest.mark.parametrize("dispersion", [0, 0.3])
 def test_sparse_forms_equal_the_dense_one(dispersion):
-    holed = with_holes(planted_counts(level=2, dispersion=dispersion)[0], 0.02)
+    holed = with_missing(planted_counts(level=2, dispersion=dispersion)[0], 0.02)
     expected, seen = outputs(fit(holed), holed), np.nonzero(~np.isnan(holed))
     assert_same(outputs(fit(sparse.csr_array(holed)), holed), expected, 1e-8)
     stored = sparse.csr_array((holed[seen], seen), holed.shape)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import run_rendered, summary, table
-from estimators import assert_same, no_stray_warnings, outputs, planted_counts, with_holes
+from estimators import assert_same, no_stray_warnings, outputs, planted_counts, with_missing
 from scipy import sparse
 
 import bayesmf
@@ -13,7 +13,7 @@ from bayesmf import CountNMF
 pytestmark = no_stray_warnings
 
 X = planted_counts(dispersion=0.1)[0]
-HOLED = with_holes(X, 0.02)
+INCOMPLETE = with_missing(X, 0.02)
 FRAME = pd.DataFrame(X.astype(int)).add_prefix("g").rename(index="s{}".format)
 
 
@@ -24,8 +24,10 @@ def model(*rank, **parameters):
 def test_blocks_on_disk_give_the_fit_in_memory(tmp_path):
     zarr = pytest.importorskip("zarr")
     stored = zarr.open(tmp_path / "x.zarr", mode="w", shape=X.shape, chunks=(25, 30), dtype=float)
-    stored[:] = HOLED
-    assert_same(outputs(model().fit(stored), HOLED), outputs(model().fit(HOLED), HOLED), 1e-6)
+    stored[:] = INCOMPLETE
+    assert_same(
+        outputs(model().fit(stored), INCOMPLETE), outputs(model().fit(INCOMPLETE), INCOMPLETE), 1e-6
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
@@ -53,10 +55,12 @@ def test_a_fit_goes_on_from_its_checkpoint_to_the_same_bits(tmp_path, stage, ite
 
     resumed = model(checkpoint=tmp_path / "fit")
     with pytest.raises(KeyboardInterrupt):
-        resumed.fit(HOLED, callback=interrupt)
-    assert_same(outputs(resumed.fit(HOLED), HOLED), outputs(model().fit(HOLED), HOLED))
+        resumed.fit(INCOMPLETE, callback=interrupt)
+    assert_same(
+        outputs(resumed.fit(INCOMPLETE), INCOMPLETE), outputs(model().fit(INCOMPLETE), INCOMPLETE)
+    )
     with pytest.raises(ValueError, match="other data"):
-        resumed.fit(HOLED + 1)
+        resumed.fit(INCOMPLETE + 1)
 
 
 def test_a_fit_that_is_stopped_at_once_has_the_rank_that_was_asked_for():

@@ -90,7 +90,7 @@ def test_rounding_and_capping_act_on_the_gaussian_problem():
     assert np.mean(capped == capped.max()) == pytest.approx(0.2, abs=0.001)
 
 
-def test_holes_change_no_other_cell():
+def test_missing_values_change_no_other_cell():
     full, holed = (low_rank("outliers", missing=share)[0] for share in (0, 0.3))
     observed = ~np.isnan(holed.X)
     assert observed.mean() == pytest.approx(0.7, abs=0.01)
@@ -141,7 +141,7 @@ def test_a_sparse_problem_can_be_far_too_large_to_be_dense(unstored):
     assert problem.X.nnz == pytest.approx(10_000, rel=0.05)
 
 
-def test_the_picture_is_spoiled_by_text_and_holes():
+def test_the_picture_is_spoiled_by_text_and_missing_values():
     problem = datasets.make_picture(random_state=0)
     assert 0 < problem.truth.min() < problem.truth.max() < 1
     assert 0.05 < problem.outliers.mean() < 0.2

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from estimators import assert_same, no_stray_warnings, outputs, rms, with_holes
+from estimators import assert_same, no_stray_warnings, outputs, rms, with_missing
 from matrices import NOISE, covered, fit, signal, with_outliers
 from scale import assert_same_fit, chunked
 from scipy import sparse
@@ -37,7 +37,7 @@ def case(name):
         for _ in range(2)
     )
     if name in ("holes", "sparse"):
-        X = with_holes(X, 0.15, seed=2)
+        X = with_missing(X, 0.15, seed=2)
     if name == "sparse":
         X = sparse.csr_array(np.nan_to_num(X))
     model = fit(X, **OPTIONS[name])

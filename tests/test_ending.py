@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from estimators import no_stray_warnings, planted, with_holes
+from estimators import no_stray_warnings, planted, with_missing
 from scale import at_iteration
 
 from bayesmf import BayesianNMF, IncrementalNMF, RobustMF, load
 
 pytestmark = no_stray_warnings
-X = with_holes(planted(60, 30)[0] + 0.1 * np.random.default_rng(1).standard_t(2, (60, 30)))
+X = with_missing(planted(60, 30)[0] + 0.1 * np.random.default_rng(1).standard_t(2, (60, 30)))
 each_model = pytest.mark.parametrize(
     ("estimator", "options"),
     [

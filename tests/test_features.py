@@ -8,7 +8,7 @@ from estimators import (
     make,
     no_stray_warnings,
     planted,
-    with_holes,
+    with_missing,
 )
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -27,7 +27,7 @@ def direct_r2(cells, fitted):
 @pytest.mark.parametrize("form", ["holes", "level", "huge", "zeros", "unstored holes"])
 def test_r2_is_that_of_the_reconstruction(name, form, monkeypatch):
     monkeypatch.setattr(residuals, "_BLOCK_CELLS", 100)
-    cells = {"level": 1e6 + X, "huge": 1e150 * X}.get(form, with_holes(X))
+    cells = {"level": 1e6 + X, "huge": 1e150 * X}.get(form, with_missing(X))
     given = cells
     if form in ("zeros", "unstored holes"):
         given = sparse.csr_array(np.where(X < 0.5, 0, cells))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import run_rendered, table
-from estimators import no_stray_warnings, rms, with_holes
+from estimators import no_stray_warnings, rms, with_missing
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment, nnls
 from scipy.spatial.distance import cdist
@@ -75,9 +75,9 @@ def test_a_far_brighter_row_keeps_its_fractions():
     assert rms(model.reconstruct(5 * X) - 5 * X) < 0.06
 
 
-def test_holes_outliers_and_known_deviations():
+def test_missing_values_outliers_and_known_deviations():
     rng = np.random.default_rng(1)
-    assert error(fit(with_holes(X, 0.4)), SPECTRA) < 0.015
+    assert error(fit(with_missing(X, 0.4)), SPECTRA) < 0.015
     spiked = X + 5 * (rng.random(X.shape) < 0.03)
     assert error(fit(spiked), SPECTRA) < 0.015 < error(fit(spiked, noise="gaussian"), SPECTRA)
     std = np.where(rng.random(X.shape) < 0.2, 2.0, 0.01)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from engine_trace import MOST_SWEEPS, State, Trace, assert_is_one_of, kept_steps, move_of, section
-from estimators import planted, with_holes
+from estimators import planted, with_missing
 from reference.iteration import Model
 from reference.noise import learned_asymmetry
 from scale import at_iteration
@@ -49,7 +49,7 @@ def case(request):
     X = planted(ROWS, COLUMNS, RANK)[0] + 0.1 * rng.exponential(size=(ROWS, COLUMNS))
     if noise != "gaussian":
         X += (rng.random(X.shape) < 0.1) * rng.uniform(-1, 3, X.shape)
-    X = with_holes(X, 0.2 if holes == "holes" else 0)
+    X = with_missing(X, 0.2 if holes == "holes" else 0)
 
     estimator = (RobustMF if factors == "gaussian" else BayesianNMF)(RANK, max_iter=8, tol=0)
     estimator.set_params(scale="global", **NOISES[noise])
@@ -142,7 +142,7 @@ def test_neither_the_factors_nor_the_rotation_lower_the_bound(case):
 )
 def test_over_a_whole_fit_a_plain_or_cautious_step_is_never_taken_back(estimator, noise, option):
     rng = np.random.default_rng(1)
-    X = with_holes(planted(60, 30)[0] + 0.1 * rng.standard_t(2, (60, 30)))
+    X = with_missing(planted(60, 30)[0] + 0.1 * rng.standard_t(2, (60, 30)))
     model = estimator(scale="global", **NOISES[noise])
     trace = Trace(model.set_params(**{k: v for k, v in option.items() if hasattr(model, k)}), X)
     # The engine drops its fallback when it returns to it. It has none to return to a second time,
@@ -167,7 +167,7 @@ def test_the_reported_bound_is_in_the_datas_units(case):
 @pytest.mark.parametrize("noise", ["gaussian", "gaussian_mixture"])
 def test_the_reported_bound_is_the_references_for_the_model_returned(estimator, noise):
     rng = np.random.default_rng(2)
-    X = with_holes(planted(ROWS, COLUMNS)[0] + 0.1 * rng.standard_t(3, (ROWS, COLUMNS)))
+    X = with_missing(planted(ROWS, COLUMNS)[0] + 0.1 * rng.standard_t(3, (ROWS, COLUMNS)))
     returned = estimator(noise=noise, scale="global", screen=False, random_state=0)
     trace = Trace(returned, X)
     unit = trace.units[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from engine_trace import MOST_SWEEPS, Trace, assert_is_one_of, kept_steps, section
-from estimators import NOISE, planted, with_holes
+from estimators import NOISE, planted, with_missing
 from reference.iteration import Model
 from reference.scales import ScalePrior
 
@@ -75,7 +75,7 @@ def case(request):
     truth = planted(ROWS, COLUMNS, RANK)[1]
     errors = rng.normal(size=truth.shape) if noise == "gaussian" else rng.standard_t(3, truth.shape)
     errors *= 2 * NOISE * rng.lognormal(0, 0.5, (ROWS, 1)) * rng.lognormal(0, 0.5, COLUMNS)
-    X = with_holes((truth + errors) * np.logspace(-1, 1, COLUMNS), 0.2 * (holes == "holes"))
+    X = with_missing((truth + errors) * np.logspace(-1, 1, COLUMNS), 0.2 * (holes == "holes"))
     estimator = RobustMF if factors == "gaussian" else BayesianNMF
     model = estimator(RANK, noise=noise, scale=scale, max_iter=10, tol=0)
     # The engine stops just short of the fixed point of a Laplace component's scale.

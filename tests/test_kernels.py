@@ -15,7 +15,7 @@ from estimators import (
     planted,
     rms,
     run_python,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse
 
@@ -31,7 +31,7 @@ def problem(name, form, shape, dtype="float64", rank=3):
     if name == "counts":
         X = np.abs(20 * X).round()
     if form != "complete":
-        X = with_holes(X)
+        X = with_missing(X)
     if form == "sparse zeros":
         X = sparse.csr_array(np.where(X < 0.05, 0, X))
     if form == "sparse holes":

@@ -16,7 +16,7 @@ from estimators import (
     rms,
     run_python,
     variants_but,
-    with_holes,
+    with_missing,
 )
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -27,15 +27,15 @@ from bayesmf.datasets import make_low_rank
 
 pytestmark = no_stray_warnings
 X, TRUTH = planted()
-HOLED = with_holes(X)
+INCOMPLETE = with_missing(X)
 each_batch_variant = variants_but("stream", "stream-posterior")
 
 
 @each_continuous_variant
 def test_attributes_describe_the_fit(name):
-    model = make(name).fit(HOLED)
+    model = make(name).fit(INCOMPLETE)
     assert (model.n_samples_seen_, model.n_features_in_) == X.shape
-    assert model.n_missing_ == np.isnan(HOLED).sum()
+    assert model.n_missing_ == np.isnan(INCOMPLETE).sum()
     assert model.components_.shape == model.components_std_.shape == (model.n_components_, 12)
     assert model.converged_ is True
     assert model.n_iter_ == len(model.lower_bounds_)
@@ -46,7 +46,7 @@ def test_attributes_describe_the_fit(name):
     assert 0.98 < shares.sum() < 1
     assert (model.components_.max(axis=1) == np.abs(model.components_).max(axis=1)).all()
     assert 0.6 * NOISE < model.noise_.std < 1.5 * NOISE
-    assert rms(model.reconstruct(HOLED) - TRUTH) < NOISE
+    assert rms(model.reconstruct(INCOMPLETE) - TRUTH) < NOISE
 
 
 def test_explained_variance_is_that_of_the_singular_values():
@@ -57,13 +57,13 @@ def test_explained_variance_is_that_of_the_singular_values():
 
 @variants_but("counts", "robust-centered", "nmf-fractions")
 def test_fit_transform_gives_scores_that_span_the_planted_ones(name):
-    scores = make(name).fit_transform(HOLED)
+    scores = make(name).fit_transform(INCOMPLETE)
     assert rms(scores @ np.linalg.lstsq(scores, TRUTH, rcond=None)[0] - TRUTH) < NOISE
 
 
 @variants_but("robust-centered", "nmf-fractions")
 def test_inverse_transform_of_the_scores_is_the_reconstruction(name):
-    model = make(name).fit(HOLED)
+    model = make(name).fit(INCOMPLETE)
     np.testing.assert_allclose(model.inverse_transform(model.transform(X)), model.reconstruct(X))
     with pytest.raises(ValueError, match="12 columns"):
         model.inverse_transform(X)
@@ -71,7 +71,7 @@ def test_inverse_transform_of_the_scores_is_the_reconstruction(name):
 
 @each_batch_variant
 def test_the_reconstruction_is_made_of_the_attributes(name):
-    model = make(name).fit(HOLED)
+    model = make(name).fit(INCOMPLETE)
     offsets = np.reshape(getattr(model, "sample_offsets_", 0), (-1, 1))
     cells = model.scores_ @ model.components_ + offsets + getattr(model, "feature_offsets_", 0)
     cells *= np.reshape(getattr(model, "brightness_", 1), (-1, 1))
@@ -79,7 +79,7 @@ def test_the_reconstruction_is_made_of_the_attributes(name):
 
 
 def test_the_deviation_of_a_cell_follows_from_those_of_independent_factors():
-    model = make("nmf").fit(HOLED)
+    model = make("nmf").fit(INCOMPLETE)
     rows, columns = model.scores_**2, model.components_**2
     # `components_std_` has the rotations too, which leave every cell as it is.
     record = model._fitted.model
@@ -91,7 +91,7 @@ def test_the_deviation_of_a_cell_follows_from_those_of_independent_factors():
 
 @each_batch_variant
 def test_predict_entries_picks_cells_of_the_reconstruction(name):
-    model = make(name).fit(HOLED)
+    model = make(name).fit(INCOMPLETE)
     mean, std = model.reconstruct(return_std=True)
     for cells in ([0, 39, -1, 0], [11, 0, -12, 11]), ([[1], [2]], [3, 4, 5]), (7, 2), ([], []):
         index = tuple(np.array(part, int) for part in cells)
@@ -119,7 +119,7 @@ def test_predict_entries_refuses_what_is_no_cell(name, rows, columns, message):
 
 @each_continuous_variant
 def test_intervals_are_nested(name):
-    model = make(name).fit(HOLED)
+    model = make(name).fit(INCOMPLETE)
     (low, high), (lower, higher) = (model.predict_interval(X, level) for level in (0.5, 0.99))
     assert ((lower < low) & (low < high) & (high < higher)).all()
 
@@ -134,7 +134,7 @@ def test_a_bad_level_is_an_error(name, level):
 @variants_but("counts", "robust-grid")
 def test_score_is_a_mean_over_observed_cells_and_prefers_the_models_own_rows(name):
     model = make(name).fit(X)
-    parts = X[:10], HOLED[10:]
+    parts = X[:10], INCOMPLETE[10:]
     counts = [np.isfinite(part).sum() for part in parts]
     mean = np.average([model.score(part) for part in parts], weights=counts)
     assert model.score(np.vstack(parts)) == pytest.approx(mean, abs=1e-5)
@@ -159,15 +159,15 @@ def test_the_noise_is_a_density_with_the_stated_moments(family):
 
 @each_estimator
 def test_results_do_not_depend_on_how_the_rows_are_cut_into_runs(name, monkeypatch):
-    model = make(name).fit(HOLED)
-    expected = outputs(model, HOLED)
+    model = make(name).fit(INCOMPLETE)
+    expected = outputs(model, INCOMPLETE)
     monkeypatch.setattr(memory, "_CELLS_AT_ONCE", 13 * 12)
-    assert_same(outputs(model, HOLED), expected, 1e-12)
+    assert_same(outputs(model, INCOMPLETE), expected, 1e-12)
 
 
 @each_estimator
 def test_changing_the_input_or_a_result_does_not_change_the_model(name):
-    given = HOLED.copy()
+    given = INCOMPLETE.copy()
     model = make(name).fit(given)
     expected = model.reconstruct(X)
     for array in [given, *outputs(model, given).values()]:
@@ -190,7 +190,7 @@ def test_an_unfitted_model_says_so(name, tmp_path):
 @pytest.mark.parametrize("max_iter", [1, 2])
 def test_running_out_of_iterations_warns(name, max_iter):
     with pytest.warns(ConvergenceWarning, match="max_iter") as caught:
-        model = make(name, max_iter=max_iter, tol=0).fit(HOLED)
+        model = make(name, max_iter=max_iter, tol=0).fit(INCOMPLETE)
     assert (model.n_iter_, model.converged_) == (max_iter, False)
     assert np.isfinite(model.lower_bound_)
     assert caught[0].filename == __file__
@@ -198,7 +198,9 @@ def test_running_out_of_iterations_warns(name, max_iter):
 
 @each_batch_estimator
 def test_more_starts_never_end_lower(name):
-    assert make(name, n_init=3).fit(HOLED).lower_bound_ >= make(name).fit(HOLED).lower_bound_
+    assert (
+        make(name, n_init=3).fit(INCOMPLETE).lower_bound_ >= make(name).fit(INCOMPLETE).lower_bound_
+    )
 
 
 def test_importing_the_package_loads_no_estimator():

@@ -19,13 +19,13 @@ from estimators import (
     planted,
     rms,
     variants_but,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse
 
 pytestmark = no_stray_warnings
 X, TRUTH = planted()
-INCOMPLETE = with_holes(X)
+INCOMPLETE = with_missing(X)
 MISSING = np.isnan(INCOMPLETE)
 
 
@@ -141,7 +141,7 @@ def untidy(matrix, index_type):
 @pytest.mark.parametrize("unstored", ["zero", "missing"])
 @pytest.mark.parametrize("stored_nan", [False, True])
 def test_a_sparse_matrix_gives_the_dense_fit(name, unstored, stored_nan):
-    cells = (with_holes(X, 0.05, seed=2) if stored_nan else X).copy()
+    cells = (with_missing(X, 0.05, seed=2) if stored_nan else X).copy()
     cells[0, 0] = 0
     keep = ~MISSING if unstored == "missing" else TRUTH > 0.4
     keep[0, 0] = True

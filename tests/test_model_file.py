@@ -16,14 +16,14 @@ from estimators import (
     no_stray_warnings,
     outputs,
     planted,
-    with_holes,
+    with_missing,
 )
 
 import bayesmf
 from bayesmf._storage import archive
 
 pytestmark = no_stray_warnings
-X = with_holes(planted()[0])
+X = with_missing(planted()[0])
 REFUSAL = "cut off, damaged or not a bayesmf model"
 
 

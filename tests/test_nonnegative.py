@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from estimators import FAMILIES, NOISE, no_stray_warnings, planted, relative_error, rms, with_holes
+from estimators import (
+    FAMILIES,
+    NOISE,
+    no_stray_warnings,
+    planted,
+    relative_error,
+    rms,
+    with_missing,
+)
 
 from bayesmf import BayesianNMF
 from bayesmf.datasets import make_nonnegative, make_sparse
@@ -32,7 +40,7 @@ def cosines(first, second):
 @pytest.mark.parametrize("rank", [1, 4, 10])
 def test_the_rank_and_the_truth_are_found(rank, missing):
     X, truth = planted(200, 100, rank)
-    X = with_holes(X, missing)
+    X = with_missing(X, missing)
     model = fit(X)
     assert model.n_components_ == rank
     assert min(model.components_.min(), model.scores_.min(), model.transform(X).min()) > 0
@@ -44,7 +52,7 @@ def test_the_rank_and_the_truth_are_found(rank, missing):
 @pytest.mark.parametrize("rank", ["auto", 4])
 def test_the_parts_themselves_are_found(rank, inference):
     X, _, components = parts_problem()
-    model = fit(with_holes(X), rank, inference=inference)
+    model = fit(with_missing(X), rank, inference=inference)
     assert model.n_components_ == 4
     assert cosines(components, model.components_).max(axis=1).min() > 0.995
 

@@ -17,7 +17,7 @@ from estimators import (
     outputs,
     planted,
     run_python,
-    with_holes,
+    with_missing,
 )
 from joblib import Parallel, cpu_count, delayed
 
@@ -26,7 +26,7 @@ from bayesmf._estimators.base import Estimator
 
 pytestmark = no_stray_warnings
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and rlimits")
-X = with_holes(planted()[0])
+X = with_missing(planted()[0])
 
 
 @each_estimator
@@ -42,7 +42,7 @@ def test_fits_in_several_python_threads_do_not_disturb_each_other(name):
 @each_estimator
 def test_the_gil_is_released(name):
     # With switches between threads put off, this one can only run while the other is in the core.
-    model, matrix = make(name, n_components=3), abs(with_holes(planted(3000, 200)[0]))
+    model, matrix = make(name, n_components=3), abs(with_missing(planted(3000, 200)[0]))
     worker, inside = threading.Thread(target=model.fit, args=[matrix]), set()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
@@ -99,7 +99,7 @@ def test_the_interpreter_exits_while_daemon_threads_are_in_every_part_of_the_cor
         from estimators import *
         from bayesmf import special
         warnings.simplefilter("ignore")
-        X = with_holes(planted(1500, 200)[0])
+        X = with_missing(planted(1500, 200)[0])
         fitted = make("nmf", n_components=3).fit(X)
         jobs = [
             lambda: make("robust", n_jobs=2).fit(X),
@@ -138,7 +138,7 @@ def test_a_forked_child_can_fit_after_its_parent():
     script = """
         import os, signal
         from estimators import *
-        X = with_holes(planted(1500, 200)[0])
+        X = with_missing(planted(1500, 200)[0])
         def fit():
             return [make(name, n_components=3, n_jobs=2).fit(X).lower_bound_ for name in DEFAULTS]
         expected = fit()
@@ -154,7 +154,7 @@ COUNTING_THREADS = """
     import os
     from threadpoolctl import threadpool_limits
     from estimators import *
-    small, large = planted()[0], with_holes(planted(1500, 200)[0])
+    small, large = planted()[0], with_missing(planted(1500, 200)[0])
     def report(X, **parameters):
         before = len(os.listdir("/proc/self/task"))
         for name in DEFAULTS:
@@ -203,7 +203,7 @@ def test_threads_run_on_the_places_that_openmp_is_given(first, n_places):
         import os, {first}
         from estimators import *
         before = set(os.listdir("/proc/self/task"))
-        make("robust-gaussian", n_components=3).fit(with_holes(planted(1500, 200)[0]))
+        make("robust-gaussian", n_components=3).fit(with_missing(planted(1500, 200)[0]))
         threads = [0, *map(int, set(os.listdir("/proc/self/task")) - before)]
         print(sorted({{tuple(os.sched_getaffinity(thread)) for thread in threads}}))
     """
@@ -219,7 +219,7 @@ def test_the_workers_of_a_python_thread_end_with_it():
         import os, threading, time
         from estimators import *
         count = lambda: len(os.listdir("/proc/self/task"))
-        before, X, during = count(), with_holes(planted(1500, 200)[0]), []
+        before, X, during = count(), with_missing(planted(1500, 200)[0]), []
         model = make("robust-gaussian", n_components=3, n_jobs=3)
         note = lambda progress: during.append(count())
         thread = threading.Thread(target=model.fit, args=(X, None, note))
@@ -240,7 +240,7 @@ def test_ctrl_c_ends_an_endless_fit_and_the_earlier_model_is_intact():
         import signal, time
         from estimators import *
         signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-        small, large = abs(planted(40, 400)[0]), abs(with_holes(planted(4000, 400, rank=20)[0]))
+        small, large = abs(planted(40, 400)[0]), abs(with_missing(planted(4000, 400, rank=20)[0]))
         for name in [*DEFAULTS, "counts"]:
             model = make(name).fit(small)
             expected = outputs(model, small)
@@ -271,7 +271,7 @@ LIMITING_MEMORY = """
 @linux_only
 def test_running_out_of_memory_at_any_point_is_an_exception():
     steps = """
-    wide = with_holes(planted(40, 2000, rank=8)[0])
+    wide = with_missing(planted(40, 2000, rank=8)[0])
     make("robust-gaussian", n_jobs=2).fit(wide)  # starts the threads, which need room of their own
     for name in DEFAULTS:
         model = make(name, n_components=8, max_iter=2, n_jobs=2)

@@ -12,11 +12,11 @@ from estimators import (
     outputs,
     planted,
     variants_but,
-    with_holes,
+    with_missing,
 )
 
 pytestmark = no_stray_warnings
-X = with_holes(planted()[0])
+X = with_missing(planted()[0])
 
 
 def reports_of(model):

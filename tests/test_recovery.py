@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from estimators import FAMILIES, no_stray_warnings, relative_error, rms, with_holes
+from estimators import FAMILIES, no_stray_warnings, relative_error, rms, with_missing
 
 from bayesmf import BayesMFWarning, RobustMF
 from bayesmf.datasets import make_low_rank, make_picture, make_ratings
@@ -134,7 +134,9 @@ def test_new_rows_are_cleaned_as_well_as_the_training_rows():
 
 @pytest.mark.parametrize("center", ["features", "both"])
 @pytest.mark.parametrize(("noise", "deviation"), [("gaussian", 0.25), ("spikes", 0.25)])
-def test_offsets_cost_no_factor_and_are_not_biased_by_holes_or_outliers(center, noise, deviation):
+def test_offsets_cost_no_factor_and_are_not_biased_by_missing_values_or_outliers(
+    center, noise, deviation
+):
     planted, rng = problem(noise, 0.3), np.random.default_rng(1)
     of_columns = rng.normal(50, 10, COLUMNS)
     of_rows = rng.normal(0, 3, (ROWS, 1)) * (center == "both")
@@ -210,7 +212,7 @@ def test_a_grid_finds_faint_cells_inside_a_patch(grid):
         top, left = (rng.integers(size - 8) for size in image.shape)
         image[top : top + 9, left : left + 9] = True
     patches = patches.reshape(80, 320)
-    X = with_holes(planted.X + patches * rng.normal(0, 2.5, patches.shape), 0.05)
+    X = with_missing(planted.X + patches * rng.normal(0, 2.5, patches.shape), 0.05)
     mistakes = [
         np.nansum(np.abs(model.outlier_probability(X).round() - patches))
         # With the default noise, images in rows get a video's foreground, which is never faint.

@@ -13,7 +13,7 @@ from estimators import (
     outputs,
     planted,
     rms,
-    with_holes,
+    with_missing,
 )
 
 import bayesmf
@@ -23,7 +23,7 @@ pytestmark = no_stray_warnings
 X, TRUTH = planted(1000, 30, 3)
 RANDOM = np.random.default_rng(5)
 WILD = RANDOM.random(X.shape) < 0.04
-ROUGH = with_holes(X + WILD * RANDOM.uniform(2, 10, X.shape), 0.2)
+ROUGH = with_missing(X + WILD * RANDOM.uniform(2, 10, X.shape), 0.2)
 
 each_stream = pytest.mark.parametrize("kind", [IncrementalRobustMF, IncrementalNMF])
 

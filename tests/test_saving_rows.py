@@ -118,11 +118,10 @@ def test_the_sums_over_one_unusual_row_of_a_stream_are_left_out(path):
     for keep_data in True, False:
         model.save(path, keep_data=keep_data)
         with np.load(path) as file:
-            squares = file["stream.of_held.energy"]
-        assert (
-            np.allclose(squares / squares.max(initial=1e-9), unusual**2 / unusual.max() ** 2)
-            == keep_data
-        )
+            assert any(key.startswith("stream.of_held.") for key in file) == keep_data
+            if keep_data:
+                squares = file["stream.of_held.energy"]
+                assert np.allclose(squares / squares.max(), unusual**2 / unusual.max() ** 2)
 
 
 def test_a_keyword_must_be_true_or_false(path):

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from estimators import assert_same, no_stray_warnings, outputs, rms, with_holes
+from estimators import assert_same, no_stray_warnings, outputs, rms, with_missing
 from matrices import NOISE, covered, fit, signal, with_outliers
 from scale import assert_same_fit, at_iteration, chunked
 
@@ -35,7 +35,7 @@ def sides_of(model):
 @each_side
 @pytest.mark.parametrize("outliers", [0, 0.05])
 def test_the_sides_that_differ_get_scales_whatever_the_seed(sides, outliers):
-    X = with_holes(with_outliers(uneven(sides)[0], np.random.default_rng(2), outliers))
+    X = with_missing(with_outliers(uneven(sides)[0], np.random.default_rng(2), outliers))
     models = [fit(X, random_state=seed) for seed in range(3)]
     assert [sides_of(model) for model in models] == [SIDES[sides]] * 3
     assert [model.n_components_ for model in models] == [RANK] * 3
@@ -63,7 +63,7 @@ def test_nmf_chooses_its_scales_except_for_point_estimates():
 @pytest.mark.parametrize("center", [None, "features", "both"])
 @pytest.mark.parametrize("n_components", ["auto", 7])
 def test_the_attributes_multiply_out_to_the_reconstruction(sides, center, n_components):
-    X = with_holes(uneven(sides, 80)[0] + 2)
+    X = with_missing(uneven(sides, 80)[0] + 2)
     if SIDES[sides][1]:
         X *= np.logspace(-1, 2, COLUMNS)
     model = fit(X, n_components, center=center, noise="gaussian")
@@ -78,7 +78,7 @@ def test_the_attributes_multiply_out_to_the_reconstruction(sides, center, n_comp
 def spoiled():
     """A model with both scales, its training rows, and (X, truth, deviations) of new rows."""
     X, truth, noise = uneven("both", 6 * ROWS)
-    training = with_holes(with_outliers(X[:ROWS], np.random.default_rng(2), 0.02, 30))
+    training = with_missing(with_outliers(X[:ROWS], np.random.default_rng(2), 0.02, 30))
     model = fit(training)
     assert sides_of(model) == (1, 1)
     return model, training, (X[ROWS:], truth[ROWS:], noise[ROWS:])
@@ -98,7 +98,7 @@ def test_a_new_rows_deviations_follow_its_own_noise(spoiled):
 
 def test_intervals_hold_in_quiet_and_in_loud_rows(spoiled):
     model, _, (X, _, noise) = spoiled
-    holed = with_holes(X, 0.3)
+    holed = with_missing(X, 0.3)
     inside = covered(model.predict_interval(holed, level=0.8), X)
     for rows in quiet_and_loud_rows(noise):
         # The scales' prior draws the quietest rows up, so their intervals err on the wide side.

@@ -11,7 +11,7 @@ from estimators import (
     no_stray_warnings,
     outputs,
     planted,
-    with_holes,
+    with_missing,
 )
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -23,7 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bayesmf import BayesianNMF, CountNMF, IncrementalNMF, RobustMF
 
 X, TRUTH = planted(90)
-HOLED = with_holes(X)
+INCOMPLETE = with_missing(X)
 
 
 @pytest.mark.filterwarnings(
@@ -36,17 +36,17 @@ def test_scikit_learns_own_checks(estimator, check):
 
 @no_stray_warnings
 @each_continuous_estimator
-def test_a_pipeline_classifies_rows_with_holes(name):
+def test_a_pipeline_classifies_rows_with_missing_values(name):
     classes = TRUTH[:, 0] > TRUTH[:, 1]
     pipeline = make_pipeline(make(name), LogisticRegression(C=100))
-    assert cross_val_score(pipeline, HOLED, classes, cv=3).mean() > 0.9
+    assert cross_val_score(pipeline, INCOMPLETE, classes, cv=3).mean() > 0.9
 
 
 @no_stray_warnings
 @each_estimator
 def test_a_grid_search_finds_the_rank_by_score(name):
     search = GridSearchCV(make(name), {"n_components": [1, 2, 3]}, cv=3, error_score="raise")
-    assert search.fit(HOLED).best_params_ == {"n_components": 3}
+    assert search.fit(INCOMPLETE).best_params_ == {"n_components": 3}
 
 
 @no_stray_warnings

@@ -11,7 +11,7 @@ from estimators import (
     make,
     no_stray_warnings,
     planted,
-    with_holes,
+    with_missing,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -125,7 +125,7 @@ def test_signed_factors_of_one_size_are_stable_though_their_axes_are_not():
 
 @each_batch_estimator
 def test_the_seed_alone_decides_and_the_model_is_untouched(name):
-    data = with_holes(X)
+    data = with_missing(X)
     model = make(name).fit(data)
     before = pickle.dumps(model)
     one, two = (stability(model, data, n_resamples=4, random_state=1, n_jobs=n) for n in (1, 2))
@@ -206,7 +206,7 @@ def test_the_bar_counts_the_resamples(capsys):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_comparing_ranks_finds_the_planted_one(name, form):
     model = make(name, noise="gaussian", scale="global")
-    table = compare_ranks(model, form(with_holes(X)), [4, 2, 3], n_resamples=4)
+    table = compare_ranks(model, form(with_missing(X)), [4, 2, 3], n_resamples=4)
     assert list(table.index) == [2, 3, 4]
     assert table.loc[2, "held_out_error"] > 3 * table.loc[3, "held_out_error"]
     assert table.loc[3, "held_out_error"] == pytest.approx(0.05, rel=0.3)

@@ -12,7 +12,7 @@ from estimators import (
     outputs,
     planted,
     rms,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse
 
@@ -66,7 +66,7 @@ def test_a_stream_can_begin_with_zeros(model, rank, zeros, unit):
 @pytest.mark.parametrize("size", [1, 50, 1200])
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_one_pass_comes_close_to_the_batch_fit(model, size, missing):
-    given = with_holes(X, missing)
+    given = with_missing(X, missing)
     feed(model, given, size)
     assert model.n_components_ == 4
     assert model.n_missing_ == np.isnan(given).sum()
@@ -122,7 +122,7 @@ def test_forgetting_does_not_wear_out_a_steady_stream(model, forgetting, size):
 
 
 def test_batches_may_differ_in_form(model):
-    forms = [np.float32, sparse.csr_array, with_holes, np.asarray]
+    forms = [np.float32, sparse.csr_array, with_missing, np.asarray]
     for step, batch in enumerate(np.split(X, 24)):
         model.partial_fit(forms[step % 4](batch))
     assert rms(model.reconstruct(X) - TRUTH) < 0.5 * NOISE
@@ -134,21 +134,23 @@ def test_the_warm_up_may_fall_on_empty_rows(model):
     assert rms(feed(model, X).reconstruct(X) - TRUTH) < NOISE
 
 
-def test_a_later_batch_of_holes_or_zeros_does_no_harm(model):
+def test_a_later_batch_of_missing_values_or_zeros_does_no_harm(model):
     feed(model, X[:300]).partial_fit(np.full((5, 40), np.nan)).partial_fit(np.zeros((5, 40)))
     assert model.n_samples_seen_ == 310
     assert rms(model.reconstruct(X) - TRUTH) < 0.5 * NOISE
 
 
 @pytest.mark.filterwarnings("error::bayesmf.BayesMFWarning")
-def test_the_holes_of_one_row_are_no_empty_columns(model):
-    assert feed(model, with_holes(X[:120]), 1).n_samples_seen_ == 120
+def test_the_missing_values_of_one_row_are_no_empty_columns(model):
+    assert feed(model, with_missing(X[:120]), 1).n_samples_seen_ == 120
 
 
 def test_memory_does_not_grow_with_the_stream(model):
     # Every tenth row is noise, which no factors fit and so the stream would like to keep.
     rng = np.random.default_rng(0)
-    given = with_holes(np.where(np.arange(1200)[:, None] % 10, X, X + rng.normal(0, 0.3, X.shape)))
+    given = with_missing(
+        np.where(np.arange(1200)[:, None] % 10, X, X + rng.normal(0, 0.3, X.shape))
+    )
     model.set_params(n_components=4)
     sizes = [len(pickle.dumps(feed(model, given, 200))) for _ in range(10)]
     assert max(sizes) < 2.5 * sizes[0] < given.nbytes
@@ -175,7 +177,7 @@ def test_a_bad_batch_changes_nothing_now_or_later(model, seen):
 @pytest.mark.parametrize("options", [{}, {"forgetting": 0.9, "random_state": None}], ids=str)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_saved_stream_goes_on_as_if_it_had_never_stopped(model, options, dtype, tmp_path):
-    rows = with_holes(np.vstack([group(0, 200)[0], group(1, 200)[0]])).astype(dtype)
+    rows = with_missing(np.vstack([group(0, 200)[0], group(1, 200)[0]])).astype(dtype)
     path = tmp_path / "stream.npz"
     model.set_params(**options).partial_fit(rows[:5]).save(
         path, {"source": "a sensor"}, keep_data=True
@@ -193,7 +195,7 @@ def test_counts_go_past_32_bits(model):
     state["_stream"]["rows_seen"] = many
     state["_fitted"].model.update({"data.n_samples": many, "data.n_missing": many})
     model.__setstate__(state)
-    batch = with_holes(X[200:300])
+    batch = with_missing(X[200:300])
     model.partial_fit(batch)
     assert model.n_samples_seen_ == 2**40 + 100
     assert model.n_missing_ == 2**40 + np.isnan(batch).sum()

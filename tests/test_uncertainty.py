@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from estimators import FAMILIES, make, no_stray_warnings, planted, with_holes
+from estimators import FAMILIES, make, no_stray_warnings, planted, with_missing
 
 from bayesmf import RobustMF
 from bayesmf.datasets import make_low_rank
@@ -22,7 +22,7 @@ def inside(cells, interval):
 def fitted(request):
     """Return the whole problem, its cells with 30% hidden, and a fit to the first 300 rows."""
     problem = make_low_rank(400, 90, 3, noise=request.param, random_state=0)
-    X = with_holes(problem.X, 0.3)
+    X = with_missing(problem.X, 0.3)
     return problem, X, RobustMF(random_state=0).fit(X[:300])
 
 
@@ -43,7 +43,7 @@ def test_intervals_cover_hidden_cells(fitted, level):
 @pytest.mark.parametrize("name", ["nmf", "nmf-gaussian_mixture", "stream", "stream-posterior"])
 def test_nonnegative_models_are_calibrated_too(name):
     whole, truth = planted(300, 60)
-    X = with_holes(whole, 0.3)
+    X = with_missing(whole, 0.3)
     model = make(name).fit(X)
     assert 0.9 < coverage(*model.reconstruct(X, return_std=True), truth) < 0.995
     assert 0.92 < inside(whole, model.predict_interval(X))[np.isnan(X)].mean() < 0.98
@@ -52,7 +52,7 @@ def test_nonnegative_models_are_calibrated_too(name):
 def test_intervals_follow_each_columns_units():
     units = np.logspace(-3, 3, 60)
     whole = planted(300, 60)[0] * units
-    X = with_holes(whole, 0.3)
+    X = with_missing(whole, 0.3)
     covered = inside(whole, make("robust-scaled").fit(X).predict_interval())
     for columns in np.s_[:, :20], np.s_[:, 40:]:
         assert 0.91 < covered[columns][np.isnan(X[columns])].mean() < 0.99

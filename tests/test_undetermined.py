@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from estimators import no_stray_warnings, rms, with_holes
+from estimators import no_stray_warnings, rms, with_missing
 from matrices import NOISE, covered, fit, signal, with_outliers
 from scipy import sparse
 
@@ -44,7 +44,7 @@ def test_groups_that_share_too_little_are_warned_of(observed, stored):
     ],
     ids=["random", "band", "staircase", "shared columns", "shared rows"],
 )
-def test_holes_that_leave_the_matrix_in_one_piece_are_filled_without_a_warning(observed):
+def test_missing_values_that_leave_the_matrix_in_one_piece_are_filled_without_a_warning(observed):
     X, truth, _ = signal(ROWS, COLUMNS, RANK)
     with warnings.catch_warnings():
         warnings.simplefilter("error", BayesMFWarning)
@@ -68,7 +68,7 @@ def test_an_empty_row_is_the_average_row_with_the_spread_of_all(center, scale):
 @pytest.mark.parametrize(("columns", "rank"), [(8, 5), (12, 9), (20, 17)])
 def test_intervals_hold_when_the_rank_nears_the_number_of_columns(columns, rank):
     X = signal(400, columns, rank, noise=0.3)[0]
-    holed = with_holes(X, 0.3)
+    holed = with_missing(X, 0.3)
     model, hidden = fit(holed), np.isnan(holed)
     assert 0.91 < covered(model.predict_interval(), X)[hidden].mean() < 0.985
     assert rms((model.reconstruct() - X)[hidden]) < 0.85 * X.std()
@@ -87,7 +87,7 @@ def test_new_rows_far_larger_than_any_seen(factor, noise):
 @pytest.mark.parametrize("seed", range(6))
 def test_transform_finds_the_outliers_that_the_fit_found(seed):
     X, truth, rng = signal(120, 24, 3, noise=0.05, seed=seed)
-    X = with_holes(X + 3 + 12 * (rng.random(X.shape) < 0.05), 0.15, seed + 100)
+    X = with_missing(X + 3 + 12 * (rng.random(X.shape) < 0.05), 0.15, seed + 100)
     model = fit(X)
     own, again = (np.abs(model.reconstruct(rows) - 3 - truth).max(axis=1) for rows in (None, X))
     assert np.mean(own < 0.5) > 0.95

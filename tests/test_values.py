@@ -16,7 +16,7 @@ from estimators import (
     planted,
     relative_error,
     rms,
-    with_holes,
+    with_missing,
 )
 from scipy import sparse
 
@@ -35,7 +35,7 @@ def replaced(where, value):
 
 DEGENERATE = {
     "no noise": TRUTH,
-    "no noise, holes": with_holes(TRUTH),
+    "no noise, holes": with_missing(TRUTH),
     "large offset": 1e6 + X,
     "wild cell": replaced((7, 5), 1e9),
     "full rank": planted(rank=12)[0],
@@ -90,8 +90,8 @@ def test_a_given_rank_is_kept_exactly(name, rank):
 
 
 @each_variant
-def test_restarts_with_a_given_rank_survive_a_matrix_of_zeros_and_holes(name):
-    zeros = with_holes(np.zeros((20, 66)), 0.9)
+def test_restarts_with_a_given_rank_survive_a_matrix_of_zeros_and_missing_values(name):
+    zeros = with_missing(np.zeros((20, 66)), 0.9)
     for rank in range(4, 12):
         model = make(name, n_components=rank, n_init=3, max_iter=5, random_state=rank)
         assert_finite(model.fit(zeros), zeros)
@@ -110,7 +110,7 @@ def test_pure_noise_has_rank_zero_and_every_method_works(name, tmp_path):
         model = make(name).fit(noise)
     assert model.n_components_ == 0
     assert len(model.get_feature_names_out()) == 0
-    assert_finite(model, with_holes(noise))
+    assert_finite(model, with_missing(noise))
     model.save(tmp_path / "model.npz")
     assert_same(outputs(bayesmf.load(tmp_path / "model.npz"), noise), outputs(model, noise))
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from command_line import run
-from estimators import assert_finite, no_stray_warnings, rms, with_holes
+from estimators import assert_finite, no_stray_warnings, rms, with_missing
 from PIL import Image
 
 import bayesmf
@@ -35,7 +35,7 @@ def masks_of(model, frames, size=10):
 @pytest.mark.parametrize(("size", "missing"), [(1, 0), (10, 0.2), (150, 0)])
 def test_a_stream_separates_a_moving_block(size, missing):
     frames, truth, masks = clip()
-    frames, model = with_holes(frames, missing), IncrementalRobustMF(outlier_grid=SHAPE)
+    frames, model = with_missing(frames, missing), IncrementalRobustMF(outlier_grid=SHAPE)
     assert np.mean((masks_of(model, frames, size) != (masks & ~np.isnan(frames)))[50:]) < 0.005
     assert rms(model.reconstruct(frames[-20:]) - truth[-20:]) < 1
     assert_finite(model, frames[:3])

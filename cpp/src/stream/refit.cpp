@@ -83,8 +83,15 @@ std::optional<Posterior> fit_kept_rows(const StreamMemory& m, bool young, bool s
     // The stand-ins are far larger than real rows, and would look wild. So the real rows are
     // screened on their own first.
     const OwnedMatrix real = rows();
-    if (const auto alone = fit_rows(real.view, options, settings, poll))
+    if (const auto alone = fit_rows(real.view, options, settings, poll)) {
       kept = without_outliers(real.view, *alone, settings.threads);
+      // Nor can the stand-ins tell whether columns differ in their noise.
+      const Matrix& scales = alone->noise.feature_scales;
+      const bool differ = std::any_of(scales.data(), scales.data() + scales.size(),
+                                      [](double scale) { return scale != 1; });
+      if (options.scale == Scale::automatic)
+        options.scale = differ || m.column_scales ? Scale::features : Scale::global;
+    }
     options.screen = Screen::off;
     if (*settings.noise == NoiseFamily::automatic && !settings.outlier_grid)
       options.noise = NoiseFamily::gaussian;
