@@ -42,13 +42,16 @@ State leading_subspace(const Problem& problem, Random& random) {
 
 State linear_fit(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                  Index attempt, Monitor& monitor) {
-  if (problem.fixed_rank && recipe.family == NoiseFamily::gaussian && problem.data.complete() &&
-      !problem.scaling.columns && !problem.scaling.rows && problem.coordinates.known.empty() &&
-      !problem.likelihood.screening.on) {
-    Random random(seed, 1000 + attempt);
-    return leading_subspace(problem, random);
+  const bool plain = problem.fixed_rank && recipe.family == NoiseFamily::gaussian &&
+                     problem.data.complete() && !problem.scaling.columns && !problem.scaling.rows &&
+                     problem.coordinates.known.empty();
+  if (!plain || problem.likelihood.screening.on) {
+    const State fit = converged_linear_fit(problem, recipe, seed, attempt, monitor);
+    // Without wild cells the SVD is the better start, as its axes are those that NNDSVD expects.
+    if (!plain || sum(fit.likelihood.screening.n_left_out) > 0) return fit;
   }
-  return converged_linear_fit(problem, recipe, seed, attempt, monitor);
+  Random random(seed, 1000 + attempt);
+  return leading_subspace(problem, random);
 }
 
 // The root mean square of the items that a prior expects.
