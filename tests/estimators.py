@@ -42,6 +42,8 @@ _VARIANTS = {
 # Of the shared tests, only test_contract.py runs these.
 CONTRACT_ONLY = {
     "online": (IncrementalRobustMF, {"warm_up": 30}),
+    "robust-sparse": (RobustMF, {"sparse": True}),
+    "robust-views": (RobustMF, {"views": [0, 1] * 12}),
     "robust-trimmed": (RobustMF, {"trim": 0.1}),
     "imputer": (BayesianImputer, {}),
 }

@@ -30,6 +30,8 @@ def fitted_models():
         spiked[60:],
     )
     yield "robust-scaled", RobustMF(scale="both", random_state=0).fit(spiked[:60]), spiked[60:]
+    both = RobustMF(views=list("aaaaaaabbbbb"), sparse=True, center="features", random_state=0)
+    yield "robust-views", both.fit(frame), spiked[60:]
     images = RobustMF(noise="asymmetric_laplace", outlier_grid=(3, 4), random_state=0)
     yield "robust-grid", images.fit(spiked[:60]), spiked[60:]
     guided = BayesianNMF(3, prior_precision=[1, 2, 3], random_state=0)

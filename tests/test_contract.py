@@ -82,8 +82,16 @@ def filled(model, X):
     return getattr(model, "impute", model.transform)(X)
 
 
+def fit_to(name, X, **parameters):
+    """Fit a table of any width. Views need a label for each of its columns."""
+    model = make(name, **parameters)
+    if getattr(model, "views", None):
+        model.set_params(views=np.resize(model.views, X.shape[1]))
+    return model.fit(X)
+
+
 def refilled(name, X, **parameters):
-    return filled(make(name, **parameters).fit(X), X)
+    return filled(fit_to(name, X, **parameters), X)
 
 
 def answers(model, X):
@@ -113,13 +121,13 @@ def everything(model, X):
 def test_the_unit_of_the_table_changes_nothing(name, dtype, extreme, tolerance):
     plain = planted()[0].astype(dtype)
     plain[::3, 4] = plain[1::5, 9] = np.nan
-    expected = make(name).fit(plain)
+    expected = fit_to(name, plain)
     wanted = filled(expected, plain), *expected.predict_interval(plain)
     # Its running sums are squares in the data's units, which lose digits near 1e-300.
     smallest = max(1 / extreme, 1e-130) if name == "online" else 1 / extreme
     for unit in extreme, smallest:
         X = (unit * plain.astype(float)).astype(dtype)
-        model = make(name).fit(X)
+        model = fit_to(name, X)
         found = filled(model, X), *model.predict_interval(X)
         assert rms(np.array(found, float) / unit - wanted) < tolerance * NOISE
         if hasattr(model, "components_"):

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "bayesmf/matrix.hpp"
 
@@ -78,6 +79,9 @@ struct RobustOptions : BatchOptions {
   std::optional<OutlierGrid> outlier_grid;
   // The largest share of the rows that may be foreign, below 0.5. Those do not shape the model.
   double trim = 0.0;
+  // Empty, or the view of each column, counted from 0. A component has its own strength in each.
+  std::vector<Index> views = {};
+  bool sparse = false;  // the loadings have a spike-and-slab prior
 };
 
 // A truncated Gaussian prior in the data's units. Each matrix is empty, 1 x 1, 1 x n_components,

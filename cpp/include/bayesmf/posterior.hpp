@@ -170,6 +170,9 @@ struct Posterior {
   Matrix row_quantiles;  // of the training rows' unusualness, which calibrate p-values; or empty
   Index n_known = 0;  // of the components: the first, which keep the order that they were given in
   Matrix covariate_effects = {}, covariate_effect_deviations = {};  // covariates x features
+  // Components x views, or empty: the share of the variance of the view's standardised columns.
+  Matrix explained_variance_by_view = {};
+  Matrix inclusion_probability = {};  // components x features, or empty: that a loading is not zero
   // A model of measurements has the first two, and one of counts the third.
   std::optional<ScorePrior> score_prior = {};
   std::optional<CellLikelihood> likelihood = {};

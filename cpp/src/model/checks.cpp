@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "likelihoods/cells.hpp"
 #include "support/linalg.hpp"
@@ -115,6 +116,12 @@ void check_limits(const DetectionLimits& limits, Index columns) {
 void check(const RobustOptions& options, const Shape& shape) {
   check_batch(options, shape, false);
   check_grid(options.outlier_grid, shape.columns);
+  const std::set<Index> views(options.views.begin(), options.views.end());
+  require(views.empty() ||
+              (static_cast<Index>(options.views.size()) == shape.columns && *views.begin() == 0 &&
+               *views.rbegin() + 1 == static_cast<Index>(views.size())),
+          "views must give each of the ", shape.columns,
+          " columns a number from 0 up, and skip none.");
   require(options.trim >= 0 && options.trim < 0.5, "trim is ", options.trim,
           ", but must be at least 0 and below 0.5. It is the largest share of foreign rows.");
   require(!options.outlier_grid || options.noise != NoiseFamily::gaussian,

@@ -30,7 +30,8 @@ void add_prior_terms(const State& state, std::vector<ScaleObjective>& objectives
 // loadings into the new unit. Returns the factors by which the weights changed.
 Matrix reweigh_by(State& state, const Matrix& n_observed, std::vector<ScaleObjective> objectives,
                   int threads) {
-  if (state.column_prior->symmetry() != Symmetry::none) add_prior_terms(state, objectives, threads);
+  if (state.column_prior->symmetry() >= Symmetry::scaling)
+    add_prior_terms(state, objectives, threads);
   const Matrix factors = reweigh_columns(state.likelihood.scales, objectives, n_observed);
   const FactorSums before = state.column_sums;
   double entropy = before.entropy;

@@ -53,13 +53,13 @@ SolvedColumns solve_columns(const ItemPrior& prior, const Matrix& start,
   const auto& [gram, rhs, precision, energy] = equations;
   const Index items = start.rows(), order = start.columns();
   const bool one_gram = gram.rows() == 1;
-  SolvedColumns solved{{start.clone(),
-                        Matrix::uninitialized(one_gram && prior.shares_covariance() ? 1 : items,
-                                              covariance_size(prior.form, order)),
-                        prior.form},
-                       {},
-                       energy.clone(),
-                       Matrix::uninitialized(prior.nonnegative ? items : 0, order)};
+  const bool shared = one_gram && prior.shares_covariance() && prior.precision.rows() == 1;
+  SolvedColumns solved{
+      {start.clone(), Matrix::uninitialized(shared ? 1 : items, covariance_size(prior.form, order)),
+       prior.form},
+      {},
+      energy.clone(),
+      Matrix::uninitialized(prior.nonnegative ? items : 0, order)};
   Matrix fits = Matrix::uninitialized(energy.size(), item_fit::size);
   Systems systems{gram.data(), one_gram ? 0 : gram.columns(), rhs.data(), rhs.columns(), precision};
   if (!energy.empty()) systems.fits = fits.data();
@@ -68,6 +68,19 @@ SolvedColumns solve_columns(const ItemPrior& prior, const Matrix& start,
   for (Index j = 0; j < energy.size(); ++j)
     solved.errors[j] += fits(j, item_fit::quadratic) - 2 * fits(j, item_fit::linear);
   return solved;
+}
+
+Matrix errors_of(const Factor& columns, const ColumnEquations& equations) {
+  const Index order = columns.mean.columns();
+  Matrix errors = equations.energy.clone();
+  for (Index j = 0; j < errors.size(); ++j) {
+    const double *v = columns.mean.row(j), *gram = row_or_shared(equations.gram, j);
+    for_each_marginal(columns, j, order, [&](Index k, double mean, double variance) {
+      errors[j] += variance * gram[packed(k, k)] - 2 * equations.rhs(j, k) * mean;
+      for (Index l = 0; l < order; ++l) errors[j] += mean * gram[packed(k, l)] * v[l];
+    });
+  }
+  return errors;
 }
 
 double log_normalizer(const ItemPrior& prior, Index items) {

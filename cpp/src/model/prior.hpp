@@ -14,8 +14,9 @@ namespace bayesmf::detail {
 
 struct State;
 
-// The changes of coordinates that a prior allows, each including those before it.
-enum class Symmetry { none, scaling, rotation };
+// The changes of coordinates that a prior allows, from the fewest to the most. With `own`, it
+// prefers some axes to others, and finds them itself.
+enum class Symmetry { none, own, scaling, rotation };
 
 // The items' range, and the form of their posteriors.
 struct ItemForm {
@@ -37,12 +38,16 @@ struct ColumnEquations {
 struct SolvedColumns {
   Factor columns;
   FactorSums sums;
-  Matrix errors;     // 1 x columns: the sum over cells of E[e^2]
-  Matrix locations;  // of non-negative items, before their truncation
+  Matrix errors;          // 1 x columns: the sum over cells of E[e^2]
+  Matrix locations;       // of non-negative items, before their truncation
+  Matrix inclusion = {};  // of sparse items: the chance that each element is not zero
 };
 
 SolvedColumns solve_columns(const ItemPrior& prior, const Matrix& start,
                             const ColumnEquations& equations, int threads);
+
+// The `errors` of these columns, whose coordinates are independent.
+Matrix errors_of(const Factor& columns, const ColumnEquations& equations);
 
 // Whatever a prior learns is at its best value for the state that it is shown.
 class Prior {
@@ -58,12 +63,17 @@ class Prior {
   // The best factor to move from the loadings to the scores, for a coordinate whose sum of squares
   // is `size` on both sides.
   virtual double balance(const State&, double /*size*/) const { return 1.0; }
+  // With Symmetry::own: a map of the loadings' free coordinates that raises the ELBO, or nothing.
+  virtual Matrix better_axes(const State&) const { return {}; }
   virtual SolvedColumns solve(const State& state, const ColumnEquations& equations,
                               const Effort& effort, int threads) const;
   // Whether `solve` leaves the means as they are.
   virtual bool holds_means() const { return false; }
   // Whether it was set for each component, so that they must keep their places.
   virtual bool fixes_order() const { return false; }
+  // Adds to a result what only this prior knows. `order` selects the components from the
+  // coordinates.
+  virtual void report(const State&, const Matrix& /*order*/, Posterior&) const {}
 
   virtual std::shared_ptr<Prior> clone() const = 0;
   virtual void save(RecordWriter& writer) = 0;

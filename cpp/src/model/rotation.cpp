@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "model/axes.hpp"
 #include "model/shear.hpp"
 #include "support/linalg.hpp"
 
@@ -52,6 +53,7 @@ void rescale(const State& state, Maps& maps) {
 // With sum E[u u'] = Lu Lu', sum E[v v'] = Lv Lv' and Lu' Lv = P S Q', the rows' map is
 // Lv Q S^(-1/2) and the columns' is Lu P S^(-1/2), which leaves both sums at S.
 void orthogonalize(const State& state, Maps& maps) {
+  if (state.symmetry() == Symmetry::own) return rescale(state, maps);
   const Index rank = state.rank;
   const FactorSums rows = mapped(state.row_sums, maps.rows);
   // Diagonal covariances need the axes in which the columns' Gram matrices are nearly diagonal.
@@ -105,6 +107,8 @@ void remap(State& state, const Matrix& row_map, const Matrix& column_map, int th
 void rotate(State& state, int threads) {
   const Symmetry symmetry = state.symmetry();
   if (state.rank == 0 || symmetry == Symmetry::none) return;
+  if (symmetry == Symmetry::own)
+    return turn(state, state.column_prior->better_axes(state), threads);
   Maps maps(state.order());
   if (symmetry == Symmetry::scaling) {
     rescale(state, maps);
@@ -119,10 +123,12 @@ void rotate(State& state, int threads) {
 }
 
 void center_fully(State& state, int threads) {
-  if (state.rank == 0 || state.coordinates.n_fixed() == 0 || state.symmetry() != Symmetry::rotation)
+  if (state.rank == 0 || state.coordinates.n_fixed() == 0 || state.row_prior->form.nonnegative)
     return;
   Maps maps(state.order());
-  for (const Side side : {Side::rows, Side::columns}) shear(state, side, true, maps);
+  shear(state, Side::rows, true, maps);
+  // This one would fill in the zeros of views and of sparse loadings.
+  if (state.symmetry() == Symmetry::rotation) shear(state, Side::columns, true, maps);
   orthogonalize(state, maps);
   remap(state, maps.rows, maps.columns, threads);
 }
@@ -144,6 +150,7 @@ void keep_factors(State& state, std::vector<Index> kept, int threads) {
   for (Index k = state.rank; k < state.order(); ++k) kept.push_back(k);
   const Matrix map = selection(state.order(), kept);
   remap(state, map, map, threads);
+  if (!state.inclusion.empty()) state.inclusion = product(state.inclusion, map);
   state.rank = rank;
   state.forget_bound();
 }

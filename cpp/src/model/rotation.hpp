@@ -15,6 +15,7 @@ void remap(State& state, const Matrix& row_map, const Matrix& column_map, int th
 
 // Leaves every u . v as it is, and raises the bound. Gaussian factors are centred (if there are
 // offsets), made orthogonal, ordered by size and balanced; non-negative ones are only balanced.
+// A prior with axes of its own gets those.
 void rotate(State& state, int threads);
 
 // Gives the offsets all of the factors' means, and the covariates all that they can explain, as

@@ -20,6 +20,7 @@ struct State {
   FactorSums row_sums;
   Factor columns;
   FactorSums column_sums;
+  Matrix inclusion;  // as in SolvedColumns
 
   Index order() const { return columns.mean.columns(); }
   Index items(Side side) const { return side == Side::rows ? n_rows : columns.mean.rows(); }
@@ -39,7 +40,7 @@ struct State {
   }
 };
 BAYESMF_RECORD(State, s.coordinates, s.row_prior, s.column_prior, s.likelihood, s.rank, s.n_rows,
-               s.rows, s.row_map, s.row_sums, s.columns, s.column_sums)
+               s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s.inclusion)
 
 // The row step under this model, for a fit, a stream or new rows alike.
 Sweep sweep_from(const State& state, const Effort& effort, bool single_precision, int threads);

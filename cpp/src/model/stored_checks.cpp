@@ -83,6 +83,10 @@ void check(const Posterior& model) {
   }
   if (!model.rotation_variances.empty())
     check_shape(model.rotation_variances, rank, rank, "rotation_variances");
+  if (const Matrix& shares = model.explained_variance_by_view; !shares.empty())
+    check_shape(shares, rank, shares.columns(), "explained_variance_by_view");
+  if (!model.inclusion_probability.empty())
+    check_shape(model.inclusion_probability, rank, features, "inclusion_probability");
   if (!model.row_quantiles.empty()) check_shape(model.row_quantiles, 1, 3, "row_quantiles");
   if (const Matrix& groups = model.components.groups; !groups.empty()) {
     for (const Matrix* row : {&model.marginals.means, &model.marginals.variances})

@@ -9,17 +9,13 @@
 namespace bayesmf::detail {
 namespace {
 
-// About twice the nats that a factor's learned precision costs. Without it the rank is right in 22
-// of 30 planted problems, and with it in 26.
-constexpr double kPrecisionCost = 10.0;
-
 // A mean-field ELBO overcharges a weak factor: in a square matrix it drops those up to 22% above
 // the largest eigenvalue of the noise, though they help predictions. Forgiving this share of the
 // cheaper side's cost makes that 13%, which noise alone still does not reach.
 constexpr double kForgivenShare = 0.2;
 
 bool is_shared(const State& state, Index k) {
-  return k < state.rank && state.symmetry() != Symmetry::none;
+  return k < state.rank && state.symmetry() >= Symmetry::scaling;
 }
 
 // Offsets have a prior mean of their own, and so may scores. Loadings have zero.
@@ -68,6 +64,11 @@ Gamma Ard::precision(const State& state, Side side, Index k) const {
   return {hyperprior.shape + items / 2, hyperprior.rate + energy / 2};
 }
 
+double Ard::log_evidence(Gamma q) const {
+  return hyperprior.shape * std::log(hyperprior.rate) - log_gamma(hyperprior.shape) -
+         q.shape * std::log(q.rate) + log_gamma(q.shape);
+}
+
 ItemPrior Ard::of_items(const State& state, Side side) const {
   ItemPrior prior = standard(state, side);
   for (Index k = 0; k < state.order(); ++k) {
@@ -84,9 +85,7 @@ double Ard::bound(const State& state, Side side) const {
   for (Index k = 0; k < state.order(); ++k) {
     // With its best posterior, a precision integrates out. A shared one is counted once.
     if (unit.is_fixed(k) || (side == Side::columns && is_shared(state, k))) continue;
-    const Gamma q = precision(state, side, k);
-    total += hyperprior.shape * std::log(hyperprior.rate) - log_gamma(hyperprior.shape) -
-             q.shape * std::log(q.rate) + log_gamma(q.shape);
+    total += log_evidence(precision(state, side, k));
   }
   return total;
 }

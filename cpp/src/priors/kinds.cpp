@@ -5,11 +5,12 @@
 #include "priors/given.hpp"
 #include "priors/ridge.hpp"
 #include "priors/simplex.hpp"
+#include "priors/spike_slab.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
-std::vector<AnyPrior> kinds() { return {Ard(), Ridge(), Given(), Simplex()}; }
+std::vector<AnyPrior> kinds() { return {Ard(), Ridge(), Given(), Simplex(), Views(), SpikeSlab()}; }
 
 }  // namespace
 

@@ -34,28 +34,21 @@ SolvedColumns Simplex::solve(const State& state, const ColumnEquations& equation
   const Index items = state.columns.mean.rows(), order = state.order();
   Factor columns{state.columns.mean, Matrix(items, form.point ? 0 : order),
                  form.point ? Covariance::none : Covariance::diagonal};
-  Matrix errors = energy.clone();
   double entropy = 0.0, penalty = 0.0;
   for (Index j = 0; j < items; ++j) {
     const double *v = columns.mean.row(j), *own = row_or_shared(gram, j);
     const double prior = component_precision / square(state.likelihood.scales.weight(j));
-    double error = 0.0;
-    for (Index k = 0; k < order; ++k) {
-      error -= 2 * rhs(j, k) * v[k];
-      for (Index l = 0; l < order; ++l) error += v[k] * own[packed(k, l)] * v[l];
-      if (k >= state.rank || form.point) continue;
+    for (Index k = 0; k < state.rank && !form.point; ++k) {
       const double variance = columns.covariance(j, k) =
           1 / (precision * own[packed(k, k)] + prior);
-      error += variance * own[packed(k, k)];
       entropy += (1 + kLogTwoPi + std::log(variance)) / 2;
       penalty += prior * (square(v[k]) + variance) / 2;
     }
-    if (!errors.empty()) errors[j] += error;
   }
   FactorSums sums = sums_of(columns, threads);
   sums.entropy = entropy;
   sums.penalty = penalty;
-  return {columns, sums, errors, {}};
+  return {columns, sums, errors_of(columns, equations), {}};
 }
 
 }  // namespace bayesmf::detail

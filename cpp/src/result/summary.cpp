@@ -50,7 +50,7 @@ Matrix arrangement(const State& state, std::vector<double>& shares) {
     std::sort(shares.begin(), shares.begin() + state.rank, std::greater());
   }
   Matrix map = selection(state.order(), order);
-  for (Index k = 0; k < state.rank && state.symmetry() == Symmetry::rotation; ++k) {
+  for (Index k = 0; k < state.rank && !state.row_prior->form.nonnegative; ++k) {
     double largest = 0.0;
     for (Index j = 0; j < state.columns.mean.rows(); ++j) {
       const double loading = state.columns.mean(j, order[k]) * state.likelihood.columns.units[j] /
@@ -192,6 +192,9 @@ Summary summarize(State state, Index rank, int threads, bool in_data_units) {
   posterior.variance_scale = likelihood.variance_scale;
   report_known(shown, map, posterior);
   report_effects(state, posterior);
+  Matrix order = columns_of(map, 0, posterior.n_components).clone();
+  for (Index c = 0; c < order.size(); ++c) order[c] = std::abs(order[c]);
+  shown.column_prior->report(shown, order, posterior);
 
   Matrix last = to_score_units(product(shown.row_map, map), *posterior.score_prior);
   uncenter_covariates(coordinates, posterior, last, threads);

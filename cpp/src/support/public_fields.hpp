@@ -27,7 +27,8 @@ BAYESMF_RECORD(DetectionLimits, s.low, s.high)
 BAYESMF_DERIVED_RECORD(BatchOptions, CommonOptions, s.noise, s.asymmetry, s.n_noise_components,
                        s.alpha, s.scale, s.detection_limits, s.missingness, s.known_components)
 BAYESMF_RECORD(OutlierGrid, s.whole_matrix, s.height, s.width)
-BAYESMF_DERIVED_RECORD(RobustOptions, BatchOptions, s.center, s.outlier_grid, s.trim)
+BAYESMF_DERIVED_RECORD(RobustOptions, BatchOptions, s.center, s.outlier_grid, s.trim, s.views,
+                       s.sparse)
 BAYESMF_RECORD(TruncatedPrior, s.mean, s.precision)
 BAYESMF_DERIVED_RECORD(NmfOptions, BatchOptions, s.inference, s.component_prior, s.score_prior,
                        s.fractions)
@@ -57,7 +58,8 @@ BAYESMF_RECORD(Posterior, s.n_components, s.scores, s.components, s.variance_sca
                s.explained_variance_ratio, s.noise, s.lower_bounds, s.converged, s.data,
                s.nonnegative, s.center, s.screens, s.mixing, s.marginals, s.rotation_variances,
                s.row_quantiles, s.n_known, s.covariate_effects, s.covariate_effect_deviations,
-               s.score_prior, s.likelihood, s.counts)
+               s.explained_variance_by_view, s.inclusion_probability, s.score_prior, s.likelihood,
+               s.counts)
 BAYESMF_RECORD(Scores, s.scores, s.empty_rows)
 
 }  // namespace bayesmf

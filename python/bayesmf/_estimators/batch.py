@@ -23,6 +23,7 @@ from bayesmf._native.records import Factor, rows_of, with_factor
 from bayesmf._results.factors import Fitted, score_deviations, score_means
 from bayesmf._sources.memory import Table
 from bayesmf._sources.protocol import Source, is_lazy, worker_thread_released
+from bayesmf._sources.views import views_of
 from bayesmf._storage.checkpoint import Checkpoint
 from bayesmf._storage.model_file import Contents
 
@@ -63,7 +64,8 @@ class BatchFactorization(Factorization):
         X : array-like, sparse matrix, AnnData or io.Matrix of shape (n_samples, n_features)
             NaN, None, ``pd.NA`` or a mask marks a missing cell. A memory map, or an array of Zarr,
             h5py or a backed AnnData, is read block by block. A Dask array is fitted on the current
-            scheduler, and `scores_` is then a Dask array too.
+            scheduler, and `scores_` is then a Dask array too. A mapping of tables is joined by the
+            labels of their rows, and its keys are RobustMF's views.
         y : ignored
         callback : callable, optional
             Called with a `Progress` after each iteration. Returning True ends the fit with what it
@@ -82,6 +84,9 @@ class BatchFactorization(Factorization):
         matrix, design = self._with_sides(self._matrix(X), None, std, censored, covariates)
         _, names = known_components(self.known_components, matrix.column_labels)
         settings = {**self._settings(matrix), "seed": draw_seed(self.random_state)}
+        views = views_of(self.views, X, matrix) if hasattr(self, "views") else None
+        if views:
+            settings["views"] = np.array([views.of_columns], np.float64)
         rows, columns = matrix.shape
         self._warn_of_cost(matrix)
         reporter = Reporter(callback, bool(self.verbose), settings["tol"] * rows * columns)
@@ -94,7 +99,9 @@ class BatchFactorization(Factorization):
         finally:
             reporter.close(finished=fitted is not None)
         marked = censored is not None and bool(fitted.model["data.n_censored"])
-        self._adopt(replace(fitted, known_names=names, design=design, had_censored=marked))
+        self._adopt(
+            replace(fitted, known_names=names, design=design, had_censored=marked, views=views)
+        )
         self._warn(reporter.stopped)
         return self
 

@@ -28,6 +28,12 @@ screen : "auto" or bool
 trim : float
     The largest share of rows that may be foreign, below 0.5. Those found do not shape the
     components or the noise, and still get scores. With 0, a group of unusual rows is structure.
+views : array-like of shape (n_features,) or None
+    A label for each column, such as its assay. Each component learns its own strength in each view,
+    so that it can belong to one, several or all. A mapping of tables as X needs no labels.
+sparse : bool
+    Whether each component's loadings have a learned spike-and-slab prior, which sets most of them
+    to zero if the data allow it, and so fixes the rotation. It is not about sparse matrices.
 outlier_grid : (height, width), (3, height, width), "matrix" or None
     For images, whose outliers come in patches: the shape of the image in each row, with any
     colours one plane after another. In a batch fit, "matrix" says that X is one image.

@@ -25,11 +25,21 @@ from bayesmf._results import features, rows
 from bayesmf._results.factors import Fitted
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
-from bayesmf._sources.frames import in_kind_of, named
+from bayesmf._sources.frames import in_kind_of
 from bayesmf._sources.labels import labelled
 from bayesmf._sources.memory import float_type
 from bayesmf._sources.protocol import Source, is_lazy
+from bayesmf._sources.views import is_joined, parts_of
 from bayesmf._storage.model_file import Contents
+
+_OF_SOME_FITS = {
+    "feature_names_in_",
+    "brightness_",
+    "notes_",
+    "explained_variance_by_view_",
+    "n_samples_by_view_",
+    "inclusion_probability_",
+}
 
 
 class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
@@ -168,7 +178,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         check_level(level)
         sides = {"std": std, "censored": censored, "covariates": covariates}
         found = np.concatenate(self._summaries(rows.diagnostics, X, **sides))
-        frame = pd.DataFrame(found, named(X).row_labels, list(rows.DIAGNOSTICS))
+        frame = pd.DataFrame(found, parts_of(X).row_labels, list(rows.DIAGNOSTICS))
         frame["is_outlier"] = frame["p_value"] < 1 - level
         return frame.astype({"n_observed": np.int64, "n_outliers": np.int64})
 
@@ -249,7 +259,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         return self._for_cells(X, rows.standardized_residuals, 1, True, **sides)[0]
 
     @on_one_fit
-    def top_features(self, n: int = 10, by: str = "weight") -> Any:
+    def top_features(self, n: int = 10, by: str = "weight", view: Any = None) -> Any:
         """Return a DataFrame of each component's leading features, with a row for each.
 
         Parameters
@@ -259,15 +269,18 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         by : {"weight", "specificity"}, default="weight"
             "weight" ranks by size, over any noise scale and typical `std` of the feature.
             "specificity" ranks what sets a component apart from the rest, as marker genes do.
+        view : optional
+            Rank only the features of this view.
 
         Returns
         -------
         DataFrame
             With `component` (its row of `components_`), `rank` (from 1), `feature` (its label, or
-            else its position), `weight`, `std` and `specificity` (from 0 to 1).
+            else its position), `weight`, `std` and `specificity` (from 0 to 1). A model with
+            views adds `view`, and a sparse one `inclusion_probability`.
         """
         check_is_fitted(self)
-        return features.top_features(self, n, by)
+        return features.top_features(self, n, by, view)
 
     @on_one_fit
     def feature_r2(self, X: ArrayLike, **side: Any) -> Any:
@@ -278,11 +291,13 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         The keywords are the side arrays of `fit`, such as `std`.
         """
         check_is_fitted(self)
-        r2, labels = features.feature_fit(self, X, **side).r2, named(X).column_labels
+        r2, labels = features.feature_fit(self, X, **side).r2, parts_of(X).column_labels
         if labels is None:
             return r2
         import pandas as pd
 
+        if is_joined(self._fitted.column_labels):  # X may lack views, or order them otherwise
+            labels = self._fitted.column_labels
         return pd.Series(r2, labels, name="r2")
 
     def __sklearn_tags__(self) -> Any:
@@ -319,7 +334,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         """Set all attributes in one update, so that another thread never sees two fits mixed."""
         attributes = self._attributes(fitted)
         self.__dict__.update(attributes, _fitted=fitted, **more)
-        for stale in {"feature_names_in_", "brightness_", "notes_"} - {*attributes, *more}:
+        for stale in _OF_SOME_FITS - {*attributes, *more}:
             self.__dict__.pop(stale, None)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

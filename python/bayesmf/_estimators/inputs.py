@@ -10,9 +10,11 @@ from bayesmf._estimators.base import Estimator
 from bayesmf._estimators.settings import word
 from bayesmf._sources.design import Design, covariate_frame
 from bayesmf._sources.dispatch import as_matrix
+from bayesmf._sources.frames import tables_in
 from bayesmf._sources.labels import check_same_columns
 from bayesmf._sources.protocol import Source
 from bayesmf._sources.sides import Sides, aligned
+from bayesmf._sources.views import joined
 
 
 class MatrixEstimator(Estimator):
@@ -80,6 +82,8 @@ class MatrixEstimator(Estimator):
 
     def _new_rows(self, X: Any, **sides: Any) -> Source:
         check_is_fitted(self)
+        if (tables := tables_in(X)) is not None:
+            X = joined(tables, self._fitted.column_labels)
         matrix = self._matrix(X, self._fitted.unstored_missing)
         check_same_columns(matrix.column_labels, self._fitted.column_labels)
         if matrix.shape[1] != self.n_features_in_:

@@ -1,15 +1,17 @@
 """Real-valued factors under any noise."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesmf._estimators.continuous import ContinuousFactorization
 from bayesmf._estimators.docstrings import documented
-from bayesmf._estimators.settings import Settings, grid_settings, number, word
+from bayesmf._estimators.settings import Settings, grid_settings, number, switch, word
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.protocol import Source
 from bayesmf._storage.archive import FilePath
+from bayesmf._storage.model_file import Contents
 
 
 @documented
@@ -29,6 +31,12 @@ class RobustMF(ContinuousFactorization):
         What a unit of each covariate adds to each feature. They have no rows without covariates.
     covariate_names_ : list of str
         Of those rows, such as "age" and "batch=b".
+    explained_variance_by_view_ : DataFrame of shape (n_components_, n_views)
+        With views: the share, from 0 to 1, of the variance of the view's standardised columns.
+    n_samples_by_view_ : Series
+        With views, of a dense X in memory: how many samples have a value in each.
+    inclusion_probability_ : ndarray of shape (n_components_, n_features)
+        With `sparse`: the chance that each loading is not zero.
 
     Examples
     --------
@@ -49,6 +57,9 @@ class RobustMF(ContinuousFactorization):
     covariate_effects_: np.ndarray
     covariate_effects_std_: np.ndarray
     covariate_names_: list[str]
+    explained_variance_by_view_: Any
+    n_samples_by_view_: Any
+    inclusion_probability_: np.ndarray
 
     def __init__(
         self,
@@ -61,6 +72,8 @@ class RobustMF(ContinuousFactorization):
         scale: str = "auto",
         screen: bool | str = "auto",
         trim: float = 0.0,
+        views: Any = None,
+        sparse: bool = False,
         outlier_grid: tuple[int, ...] | str | None = None,
         unstored: str = "zero",
         n_noise_components: int = 4,
@@ -88,6 +101,8 @@ class RobustMF(ContinuousFactorization):
         self.scale = scale
         self.screen = screen
         self.trim = trim
+        self.views = views
+        self.sparse = sparse
         self.outlier_grid = outlier_grid
         self.unstored = unstored
         self.n_noise_components = n_noise_components
@@ -113,6 +128,8 @@ class RobustMF(ContinuousFactorization):
             **super()._settings(matrix),
             "center": center,
             "trim": number(self, "trim"),
+            "views": np.empty((1, 0)),  # which `fit` fills in
+            "sparse": switch("sparse", self.sparse),
             **grid_settings(self.outlier_grid, matrix.shape[1]),
         }
 
@@ -125,16 +142,38 @@ class RobustMF(ContinuousFactorization):
         return self.center is not None
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        loadings = fitted.model["components.mean"]
+        attributes, loadings = super()._attributes(fitted), fitted.model["components.mean"]
         return {
-            **super()._attributes(fitted),
+            **attributes,
             "feature_offsets_": _offsets(fitted, loadings, 0),
             **fitted.covariate_attributes(),
+            **_prior_attributes(fitted, attributes["component_names_"]),
         }
+
+    def _contents(self, notes: dict[str, Any]) -> Contents:
+        contents, views = super()._contents(notes), self._fitted.views
+        labels = views.labels if views and self.views is not None else None
+        return replace(contents, parameters=contents.parameters | {"views": labels})
 
     def _row_attributes(self, fitted: Fitted) -> dict[str, Any]:
         offsets = _offsets(fitted, fitted.scores["mean"], 1)
         return {**super()._row_attributes(fitted), "sample_offsets_": offsets}
+
+
+def _prior_attributes(fitted: Fitted, names: list[str]) -> dict[str, Any]:
+    """Return what only a model with views or sparse loadings has."""
+    attributes = {}
+    inclusion = fitted.model["inclusion_probability"]
+    if inclusion.shape[1]:
+        attributes["inclusion_probability_"] = inclusion.astype(fitted.dtype)
+    if views := fitted.views:
+        import pandas as pd
+
+        shares = fitted.model["explained_variance_by_view"].reshape(len(names), len(views.names))
+        attributes["explained_variance_by_view_"] = pd.DataFrame(shares.copy(), names, views.names)
+        if views.n_samples:
+            attributes["n_samples_by_view_"] = pd.Series(views.n_samples, views.names)
+    return attributes
 
 
 def _offsets(fitted: Fitted, means: Any, place: int) -> Any:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesmf._sources.design import Design
+    from bayesmf._sources.views import Views
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Fitted:
     known_names: list[str] | None = None
     design: Design | None = None  # of the covariates
     had_censored: bool = False  # whether the argument `censored` of `fit` marked any cell
+    views: Views | None = None
 
     @property
     def scores(self) -> Factor:

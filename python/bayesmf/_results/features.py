@@ -11,6 +11,7 @@ from bayesmf._native.records import factor_of
 from bayesmf._results.factors import deviations
 from bayesmf._results.feature_fit import FeatureFit
 from bayesmf._results.residuals import blocks, has_std
+from bayesmf._sources.views import is_joined
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +92,7 @@ def specificity(model: Any) -> np.ndarray:
     return own / (own + np.where(others == first, second, first) + _NEGLIGIBLE_WEIGHT)
 
 
-def ranked_features(model: Any, n: int, by: str) -> np.ndarray:
+def ranked_features(model: Any, n: int, by: str, view: Any = None) -> np.ndarray:
     """The positions of the first `n` features, with a row for each component."""
     if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
         raise ValueError(f"The number of features is {n!r}, but must be an integer of at least 1.")
@@ -100,16 +101,24 @@ def ranked_features(model: Any, n: int, by: str) -> np.ndarray:
     keys = [-np.abs(weights_in_noise_units(model)[0])]
     if by == "specificity":
         keys.append(-specificity(model))
-    return np.lexsort(keys)[:, :n]
+    if view is None:
+        return np.lexsort(keys)[:, :n]
+    views = model._fitted.views
+    if not views or view not in views.names:
+        raise ValueError(f"view is {view!r}, but the model's views are {views and views.names}.")
+    own = np.flatnonzero(np.equal(views.of_columns, views.names.index(view)))
+    return own[np.lexsort([key[:, own] for key in keys])[:, :n]]
 
 
-def top_features(model: Any, n: int, by: str) -> pd.DataFrame:
+def top_features(model: Any, n: int, by: str, view: Any = None) -> pd.DataFrame:
     import pandas as pd
 
-    chosen, labels = ranked_features(model, n, by), model._fitted.column_labels
+    chosen, labels = ranked_features(model, n, by, view), model._fitted.column_labels
+    if labels is not None and is_joined(labels):
+        labels = labels.get_level_values("feature")
     components, places = (index.ravel() for index in np.indices(chosen.shape))
     features = chosen.ravel()
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "component": components,
             "rank": places + 1,
@@ -119,6 +128,11 @@ def top_features(model: Any, n: int, by: str) -> pd.DataFrame:
             "specificity": specificity(model)[components, features],
         }
     )
+    if views := model._fitted.views:
+        table.insert(2, "view", np.array(views.labels, dtype=object)[features])
+    if hasattr(model, "inclusion_probability_"):
+        table["inclusion_probability"] = model.inclusion_probability_[components, features]
+    return table
 
 
 def feature_fit(model: Any, X: Any, **side: Any) -> FeatureFit:

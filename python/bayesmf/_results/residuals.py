@@ -14,9 +14,9 @@ from bayesmf._native import core
 from bayesmf._native.records import Factor, rows_of
 from bayesmf._results.feature_fit import FeatureFit
 from bayesmf._results.rows import Query, diagnostics, filled, low_rank
-from bayesmf._sources.frames import named
 from bayesmf._sources.memory import Table, in_block
 from bayesmf._sources.sides import at_cells
+from bayesmf._sources.views import parts_of
 
 _BLOCK_CELLS = 2**20
 _MAP_SHAPE = (320, 640)
@@ -225,7 +225,7 @@ def _smallest(values: np.ndarray, count: int) -> np.ndarray:
 
 def summarize_residuals(model: Any, X: Any, **sides: Any) -> ResidualSummary:
     """Compare all of `X` with the model."""
-    result = ResidualSummary(np.shape(named(X).values))
+    result = ResidualSummary(np.shape(parts_of(X).values))
     for block in blocks(model, X, **sides):
         result.add(block)
     return result

@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from bayesmf._sources.disk import StoredMatrix, is_stored
-from bayesmf._sources.frames import named
 from bayesmf._sources.memory import as_table
 from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._sources.sides import Sides
+from bayesmf._sources.views import parts_of
 
 
 def as_matrix(X: Any, unstored: str, one_block: bool = False) -> Source:
     """Validate X, without reading more than a block of what is not in memory."""
-    parts = named(X)
+    parts = parts_of(X)
     values, unstored = parts.values, "missing" if parts.unstored_missing else unstored
     source: Any
     if is_lazy(values):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,13 @@ def _other_frame(X: Any) -> Any:
 
     frame = narwhals.from_native(X, eager_only=True, pass_through=True)
     return None if frame is X else frame
+
+
+def tables_in(X: Any) -> Mapping[Any, Any] | None:
+    """The views of X, if it is a mapping of tables or a MuData."""
+    if _library(X) == "mudata":
+        return X.mod
+    return X if isinstance(X, Mapping) and _library(X) != "scipy" else None
 
 
 def named(X: Any) -> Named:

@@ -12,7 +12,7 @@ from bayesmf._storage.imputer_migration import imputer_to_version_3
 # which it behaves as it did without them. These need not be today's defaults.
 _NO_KNOWLEDGE = {"known_components": None, "detection_limits": None, "missingness": "random"}
 LATER_PARAMETERS: dict[str, dict[str, Any]] = {
-    "RobustMF": {**_NO_KNOWLEDGE, "screen": False, "trim": 0.0},
+    "RobustMF": {**_NO_KNOWLEDGE, "screen": False, "trim": 0.0, "views": None, "sparse": False},
     "BayesianNMF": {**_NO_KNOWLEDGE, "fractions": False, "screen": False},
     "CountNMF": {"screen": False},
     "IncrementalNMF": {"noise": "gaussian", "scale": "global", "screen": False},
@@ -40,6 +40,8 @@ _ZERO_BEFORE_2 = (
 )
 _EMPTY_BEFORE_3 = (
     "components.groups",
+    "explained_variance_by_view",
+    "inclusion_probability",
     "likelihood.tie_slack",
     "marginals.means",
     "marginals.variances",

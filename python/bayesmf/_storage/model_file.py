@@ -12,12 +12,13 @@ import numpy as np
 from bayesmf._results.factors import Fitted
 from bayesmf._sources.design import Design
 from bayesmf._sources.labels import labelled
+from bayesmf._sources.views import Views
 from bayesmf._storage import archive, labels
 from bayesmf._storage.migration import VERSION, upgraded, with_later_parameters
 from bayesmf._version import __version__
 
 KIND = "bayesmf model"
-_PLAIN_LISTS = ("detection_limits", "categorical", "period")
+_PLAIN_LISTS = ("detection_limits", "categorical", "period", "views")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def write(path: archive.FilePath, contents: Contents) -> None:
         "column_labels": labels.encode(fitted.column_labels),
         "known_names": fitted.known_names,
         "covariates": fitted.design and asdict(fitted.design),
+        "views": fitted.views and asdict(fitted.views),
         "censored": fitted.had_censored,
         "notes": contents.notes,
     }
@@ -95,5 +97,6 @@ def read(reader: archive.Reader) -> Contents:
         known_names=names,
         design=design and Design(**design),
         had_censored=bool(header.get("censored")),
+        views=Views(**header["views"]) if header.get("views") else None,
     )
     return Contents(header["estimator"], parameters, fitted, stream, header["notes"])

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from .._results.feature_fit import FeatureFit
 from .._results.features import feature_fit
 from .._results.residuals import ResidualSummary, residual_unit, summarize_residuals
-from .._sources.frames import named
+from .._sources.views import parts_of
 from ._images import image
 from ._order import features_are_ordered
 from ._style import BLUE, GREY, MANY_POINTS, NO_COMPONENTS, ORANGE, along, plain, say, start
@@ -62,7 +62,7 @@ def feature_r2(
     out, and a negative share is drawn as 0. With `image_shape` it is an image. Other keywords are
     the side arrays of `fit`.
     """
-    ax, labels = start(model, ax), named(X).column_labels
+    ax, labels = start(model, ax), parts_of(X).column_labels
     fit = feature_fit(model, X, **side)
     return draw_r2(ax, fit, labels, features_are_ordered(model, labels), image_shape)
 
@@ -148,7 +148,7 @@ def outliers(model: Any, X: Any, *, ax: Axes | None = None, **sides: Any) -> Axe
     A matrix of more than 320 rows or 640 columns is shown as averages over neighbouring cells.
     The labels of a small DataFrame are put on the axes. `sides` are as for `noise`.
     """
-    parts = named(X)
+    parts = parts_of(X)
     labels = parts.row_labels, parts.column_labels
     return draw_outliers(start(model, ax), summarize_residuals(model, X, **sides), *labels)
 

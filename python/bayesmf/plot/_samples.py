@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from .._results.features import is_nonnegative, lengths, weights_in_noise_units
-from .._sources.frames import named
+from .._sources.views import parts_of
 from ._images import image
 from ._style import (
     BLUE,
@@ -211,7 +211,7 @@ def series(
         ax.figure.colorbar(ax.images[-1], ax=ax, label=quantity)
         return ax
     if sample_names is None and scores is None:
-        sample_names = model._fitted.row_labels if X is None else named(X).row_labels
+        sample_names = model._fitted.row_labels if X is None else parts_of(X).row_labels
     x = along(ax, sample_names, len(values), "sample")
     ax.plot(x, values, color=BLUE, linewidth=0.8, rasterized=len(x) > MANY_POINTS)
     ax.set_ylabel(quantity)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._results.unusual import LEVEL, Unusual, distance_limits
-from .._sources.frames import named
+from .._sources.views import parts_of
 from ._samples import name_extremes
 from ._style import BLUE, GREY, MANY_POINTS, ORANGE, plain, say, start
 
@@ -24,7 +24,7 @@ def outlier_map(
     this `level` are orange. `sides` are as for `noise`.
     """
     ax, found = start(model, ax), model.sample_diagnostics(X, level, **sides)
-    return draw_outlier_map(ax, model, found, named(X).row_labels, level)
+    return draw_outlier_map(ax, model, found, parts_of(X).row_labels, level)
 
 
 def draw_outlier_map(ax: Axes, model: Any, found: Any, labels: Any, level: float = LEVEL) -> Axes:

@@ -12,6 +12,7 @@
 #include "methods/gaussian/start/fractions.hpp"
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/start/nonnegative.hpp"
+#include "methods/gaussian/start/structured.hpp"
 #include "methods/gaussian/trim.hpp"
 #include "methods/gaussian/video.hpp"
 #include "model/checks.hpp"
@@ -42,6 +43,7 @@ void fold_offsets(const Problem& problem, State& state) {
   Matrix column_map = row_map.clone();
   std::copy_n(shares.data(), shares.size(), column_map.row(state.rank) + state.rank);
   remap(state, row_map, column_map, problem.threads);
+  if (!state.inclusion.empty()) state.inclusion = product(state.inclusion, row_map);
   state.coordinates.center = Center::none;
 }
 
@@ -163,9 +165,10 @@ Result fit_in_memory(const MatrixView& X, const SideData& sides, const Options& 
   return result;
 }
 
-Fitted fit_rows(Executor& executor, const RobustOptions& options,
-                const std::vector<Index>& trimmed_rows, Monitor& monitor,
-                const Checkpoints& checkpoints) {
+Fitted fit_rows(Executor& executor, RobustOptions options, const std::vector<Index>& trimmed_rows,
+                Monitor& monitor, const Checkpoints& checkpoints) {
+  // A sample of the cells would not show that a small view has a unit or a noise of its own.
+  if (!options.views.empty() && options.scale == Scale::automatic) options.scale = Scale::features;
   auto [problem, dropout] = batch_problem(executor, options, options.center, trimmed_rows);
   check_covariates(problem.data, problem.coordinates);
   problem.likelihood.grid = options.outlier_grid;
@@ -174,7 +177,8 @@ Fitted fit_rows(Executor& executor, const RobustOptions& options,
   problem.shares_level = !problem.learns_mean && options.center == Center::none;
   problem.set_data(problem.data);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
-    return linear_start(problem, recipe, options.seed, attempt, monitor);
+    const State first = linear_start(problem, recipe, options.seed, attempt, monitor);
+    return structured_start(problem, options, first, monitor);
   };
   return fit_problem(problem, dropout, options, {}, start, monitor, checkpoints);
 }
@@ -183,7 +187,8 @@ Fitted fit_rows(Executor& executor, const RobustOptions& options,
 
 Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
-  if (const auto video = checkpoints.save ? std::nullopt : video_fit(executor, options, callbacks))
+  const bool may_stream = !checkpoints.save && options.views.empty() && !options.sparse;
+  if (const auto video = may_stream ? video_fit(executor, options, callbacks) : std::nullopt)
     return *video;
   Monitor monitor(callbacks);
   if (options.trim == 0) return fit_rows(executor, options, {}, monitor, checkpoints);

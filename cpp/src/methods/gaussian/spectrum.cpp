@@ -62,12 +62,16 @@ Index Spectrum::up_to_gap(Index count) const {
                        [&](double own) { return own > kGap * sizes[count - 1]; });
 }
 
-Spectrum probe(const Problem& problem, const State& state, Index width, Random& random) {
+Spectrum probe(const Problem& problem, const State& state, Index width, Random& random,
+               const std::vector<Index>& only_columns) {
   const Shape& shape = problem.data.shape;
+  Matrix mask(only_columns.empty() ? 0 : 1, shape.columns);
+  for (const Index j : only_columns) mask[j] = 1.0;
   Probe request{sweep_from(problem, state), {}};
   // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
   // if they have offsets, is the residual in every direction that the other columns do not span.
-  const bool uniform = state.likelihood.uniform() && problem.coordinates.n_covariates() == 0;
+  const bool uniform =
+      state.likelihood.uniform() && problem.coordinates.n_covariates() == 0 && mask.empty();
   Matrix spanned(shape.columns, 0), means(shape.columns, 0);
   if (uniform) {
     const Matrix& columns = state.columns.mean;
@@ -84,7 +88,7 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   const auto deflated = [&](Matrix a) {
     if (!spanned.empty())
       add(a, product(spanned, inner_products(spanned, a, problem.threads), problem.threads), -1.0);
-    return a;
+    return scaled_rows(a, mask);
   };
 
   Matrix start = Matrix::uninitialized(shape.columns, std::min({width, shape.rows, shape.columns}));
@@ -105,12 +109,19 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   const double energy =
       uniform ? state.likelihood.noise.components[0].sums.square + pulled : cells.squared_score;
   const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
+  const double cells_share =
+      mask.empty() ? 1.0 : dot(mask, problem.data.n_observed) / problem.data.observed;
   Spectrum spectrum{basis.left, {}, {}, {}};
   for (const double value : basis.values) {
     spectrum.sizes.push_back(std::sqrt(value) / mean_weight);
-    spectrum.shares.push_back(value / energy);
+    spectrum.shares.push_back(value / (cells_share * energy));
   }
-  spectrum.heights = heights_of(shape, state.rank, spectrum.shares);
+  const auto columns = static_cast<Index>(only_columns.size());
+  spectrum.heights =
+      mask.empty()
+          ? heights_of(shape, state.rank, spectrum.shares)
+          : heights_of({std::lround(cells_share * problem.data.observed / columns), columns}, 0,
+                       spectrum.shares);
   return spectrum;
 }
 

@@ -21,7 +21,8 @@ struct Spectrum {
   // plateau after those does not count.
   Index up_to_gap(Index count) const;
 };
-Spectrum probe(const Problem& problem, const State& state, Index width, Random& random);
+Spectrum probe(const Problem& problem, const State& state, Index width, Random& random,
+               const std::vector<Index>& only_columns = {});
 
 // Adds the first `count` directions as factors, whose rows the next sweep finds.
 void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count);

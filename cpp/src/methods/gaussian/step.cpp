@@ -57,6 +57,7 @@ Matrix update_factors(const Problem& problem, const Sweep& sweep, const Answer<S
                                 problem.effort(Side::columns), problem.threads);
   state.columns = solved.columns;
   state.column_sums = solved.sums;
+  state.inclusion = solved.inclusion;
   return solved.errors;
 }
 

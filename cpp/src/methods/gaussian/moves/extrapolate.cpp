@@ -8,7 +8,7 @@
 namespace bayesmf::detail {
 
 std::optional<State> Extrapolate::propose(const Problem&, const State& old, const Occasion&) {
-  if (old.symmetry() == Symmetry::rotation || old.column_prior->holds_means() ||
+  if (!old.column_prior->form.nonnegative || old.column_prior->holds_means() ||
       old.likelihood.cellwise())
     return std::nullopt;
   const Matrix columns = old.columns.mean, before = std::exchange(last_columns, columns);

@@ -5,7 +5,7 @@
 namespace bayesmf::detail {
 
 bool drop_dead_factors(State& state, bool rank_is_given, int threads) {
-  const std::vector<double> relevance = state.row_prior->relevance(state, rank_is_given);
+  const std::vector<double> relevance = state.column_prior->relevance(state, rank_is_given);
   std::vector<Index> kept;
   for (Index k = 0; k < state.rank; ++k) {
     if (!(relevance[k] < 0)) kept.push_back(k);

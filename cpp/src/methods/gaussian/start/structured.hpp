@@ -1,0 +1,14 @@
+// The start of a fit with views or sparse loadings.
+#pragma once
+
+#include "fit/monitor.hpp"
+#include "methods/gaussian/problem.hpp"
+
+namespace bayesmf::detail {
+
+// Lets an ordinary start settle, and gives it the prior that the options ask for. Without views or
+// sparse loadings, it returns the start as it is.
+State structured_start(Problem problem, const RobustOptions& options, State state,
+                       Monitor& monitor);
+
+}  // namespace bayesmf::detail

@@ -1,0 +1,188 @@
+#include "priors/views.hpp"
+
+#include <cmath>
+
+#include "model/axes.hpp"
+#include "support/linalg.hpp"
+
+namespace bayesmf::detail {
+namespace {
+
+constexpr double kMutedPrecision = 1e6;  // loadings within a thousandth of a deviation of zero
+
+// Views x coordinates: the sums over each view of term(column, coordinate, mean, variance).
+template <class Term>
+Matrix sums_by_view(const Views& prior, const Factor& columns, const Term& term) {
+  Matrix sums(prior.n_views + 1, columns.mean.columns());
+  for (Index j = 0; j < columns.mean.rows(); ++j) {
+    for_each_marginal(columns, j, sums.columns(), [&](Index k, double mean, double variance) {
+      sums(prior.group_of(j), k) += term(j, k, mean, variance);
+    });
+  }
+  return sums;
+}
+
+// The posteriors of the precisions, as views x coordinates.
+struct Precisions {
+  Matrix shape, rate;
+};
+
+Precisions precisions_of(const Views& prior, const State& state) {
+  Precisions q{
+      sums_by_view(prior, state.columns, [](Index, Index, double, double) { return 0.5; }),
+      sums_by_view(prior, state.columns, [&](Index j, Index, double mean, double variance) {
+        return (square(mean) + variance) / (2 * square(state.likelihood.scales.weight(j)));
+      })};
+  for (Index c = 0; c < q.shape.size(); ++c)
+    q.shape[c] += prior.hyperprior.shape, q.rate[c] += prior.hyperprior.rate;
+  return q;
+}
+
+}  // namespace
+
+double entropy_of_weights(const State& state) {
+  const Matrix& weights = state.likelihood.scales.weights;
+  const auto fixed =
+      static_cast<Index>(state.coordinates.fixed_on(Side::columns, state.rank).size());
+  double logs = 0.0;
+  for (Index j = 0; j < weights.size(); ++j) logs += std::log(weights[j]);
+  return (state.order() - fixed) * logs;
+}
+
+std::vector<Index> Views::columns_in(Index view) const {
+  std::vector<Index> columns;
+  for (Index j = 0; j < static_cast<Index>(views.size()); ++j) {
+    if (group_of(j) == view) columns.push_back(j);
+  }
+  return columns;
+}
+
+ItemPrior Views::of_items(const State& state, Side side) const {
+  const Precisions q = precisions_of(*this, state);
+  ItemPrior prior = standard(state, side);
+  prior.precision = Matrix::uninitialized(state.items(side), state.order());
+  for (Index j = 0; j < state.items(side); ++j) {
+    for (Index k = 0; k < state.order(); ++k) {
+      prior.precision(j, k) = q.shape(group_of(j), k) /
+                              (q.rate(group_of(j), k) * square(state.likelihood.scales.weight(j)));
+    }
+  }
+  return prior;
+}
+
+double Views::bound(const State& state, Side side) const {
+  const ItemPrior unit = standard(state, side);
+  const Precisions q = precisions_of(*this, state);
+  double total = state.column_sums.entropy - entropy_of_weights(state) +
+                 log_normalizer(unit, state.items(side));
+  for (Index c = 0; c < q.shape.size(); ++c) {
+    if (!unit.is_fixed(c % state.order())) total += log_evidence({q.shape[c], q.rate[c]});
+  }
+  return total;
+}
+
+// As for Ard, but a view that a factor only costs is about to be switched off, and counts as zero.
+std::vector<double> Views::relevance(const State& state, bool rank_is_given) const {
+  if (rank_is_given) return Ard::relevance(state, true);
+  const Matrix precision = of_items(state, Side::columns).precision;
+  const Matrix of_views =
+      sums_by_view(*this, state.columns, [&](Index j, Index k, double mean, double variance) {
+        return k < state.rank ? square(mean) / variance + std::log(precision(j, k) * variance) : 0;
+      });
+  const Matrix scores = centered_scores(state, state.row_sums);
+  std::vector<double> gains(state.rank);
+  for (Index k = 0; k < state.rank; ++k) {
+    gains[k] =
+        -state.n_rows * std::log(scores(k, k) / state.row_sums.spread(k, k)) - kPrecisionCost;
+    for (Index view = 0; view < of_views.rows(); ++view)
+      gains[k] += std::max(of_views(view, k), 0.0);
+  }
+  return gains;
+}
+
+Matrix Views::better_axes(const State& state) const {
+  constexpr int kAxesSteps = 10;  // each iteration goes on from the last one's axes
+  const Index rank = state.rank;
+  const Factor standardised =
+      scaled_items(state.columns, inverses(state.likelihood.scales.weights));
+  std::vector<std::pair<Matrix, double>> groups;
+  for (Index view = 0; view <= n_views; ++view) {
+    const std::vector<Index> own = columns_in(view);
+    if (own.empty()) continue;
+    groups.emplace_back(top_left(sums_of(items_of(standardised, own), 1).second(), rank, rank),
+                        own.size());
+  }
+  const auto cost = [&](const Matrix& map) {
+    AxesCost total(rank);
+    for (const auto& [second, items] : groups)
+      total.add_group(congruence(map, second), items, hyperprior);
+    return total;
+  };
+  return best_axes(state, top_left(centered_scores(state, state.row_sums), rank, rank), hyperprior,
+                   cost, identity(rank), kAxesSteps);
+}
+
+// The plain update of a precision takes thousands of steps to switch a view off. So the columns are
+// solved twice, with a step of Fisher scoring between. That is the plain step, with the number of
+// columns replaced by the sum of the squared shares of the prior's variance that the cells remove.
+SolvedColumns Views::solve(const State& state, const ColumnEquations& equations,
+                           const Effort& effort, int threads) const {
+  constexpr double kMostShrinkage = 0.3;  // in one step, so that the axes can follow
+  ItemPrior prior = of_items(state, Side::columns);
+  prior.effort = effort;
+  Matrix& precision = prior.precision;
+  const Precisions q = precisions_of(*this, state);
+  const Factor first = solve_columns(prior, state.columns.mean, equations, threads).columns;
+  const Matrix excess =
+      sums_by_view(*this, first, [&](Index j, Index k, double mean, double variance) {
+        return precision(j, k) * (square(mean) + variance) - 1;
+      });
+  const Matrix information =
+      sums_by_view(*this, first, [&](Index j, Index k, double, double variance) {
+        return square(1 - precision(j, k) * variance);
+      });
+  Matrix factors(n_views + 1, state.rank);  // of the variances
+  for (Index view = 0; view <= n_views; ++view) {
+    for (Index k = 0; k < state.rank; ++k) {
+      const double pull = 2 * hyperprior.rate * q.shape(view, k) / q.rate(view, k);
+      const double step =
+          (excess(view, k) + pull - 2 * hyperprior.shape) / (information(view, k) + pull);
+      factors(view, k) = std::max(1 + step, kMostShrinkage);
+    }
+  }
+  for (Index j = 0; j < precision.rows(); ++j) {
+    for (Index k = 0; k < state.rank; ++k) {
+      precision(j, k) = muted[j] ? kMutedPrecision / square(state.likelihood.scales.weight(j))
+                                 : precision(j, k) / factors(views[j], k);
+    }
+  }
+  return solve_columns(prior, state.columns.mean, equations, threads);
+}
+
+// A column's variance is that of its low-rank part plus the bulk of its noise. A component's part
+// is its covariance with the whole low-rank part, so the parts of correlated components add up.
+Matrix Views::explained_variance(const State& state) const {
+  Matrix scores = state.row_sums.second();
+  add(scores, inner_products(state.row_sums.first, state.row_sums.first), -1.0 / state.n_rows);
+  const Likelihood& likelihood = state.likelihood;
+  const double noise =
+      state.n_rows * likelihood.bulk_variance() * square(likelihood.scales.typical_row_scale());
+  const Matrix &loadings = state.columns.mean, covariances = product(loadings, scores);
+  Matrix shares(n_views, state.order()), varying(1, n_views, 1e-100);
+  for (Index j = 0; j < loadings.rows(); ++j) {
+    if (likelihood.columns.constant[j]) continue;
+    const double total = noise + dot(loadings.slice(j, j + 1), covariances.slice(j, j + 1));
+    for (Index k = 0; k < state.order(); ++k)
+      shares(views[j], k) += loadings(j, k) * covariances(j, k) / total;
+    ++varying[views[j]];
+  }
+  shares = transposed(scaled_rows(shares, inverses(varying)));
+  for (Index c = 0; c < shares.size(); ++c) shares[c] = std::clamp(shares[c], 0.0, 1.0);
+  return shares;
+}
+
+void Views::report(const State& state, const Matrix& order, Posterior& posterior) const {
+  posterior.explained_variance_by_view = inner_products(order, explained_variance(state));
+}
+
+}  // namespace bayesmf::detail
