@@ -12,7 +12,6 @@ from .._results.residuals import has_std
 from .._sources.labels import positions_of
 from ..io._matrix import is_labelled
 from ..io._options import ReadOptions
-from ..io._read import read_with
 from ..io._wording import listed
 from .annotations import sample_colors
 from .console import Console
@@ -27,12 +26,15 @@ from .model_notes import inherited_options, notes_of
 from .preprocessing import Preprocessing
 from .reading import announce, model_input
 from .results import result_names, write_results
+from .views import read_files
 
 
 def _fill(
     model: Any, options: ReadOptions, folder: OutputFolder, arguments: Namespace, console: Console
 ) -> None:
     """Fill in the missing values of a file, and write what ``impute`` does."""
+    if arguments.more_files:
+        raise ValueError("The imputer fills one file at a time. Leave out the others.")
     if arguments.std is not None:
         raise ValueError("The imputer takes no --std. Leave it out.")
     arguments.time = (
@@ -62,7 +64,7 @@ def _score(
     model.set_params(verbose=0)
     design = model._fitted.design
     options = replace(options, covariates=tuple(design.columns) if design else ())
-    matrix = read_with(arguments.file, options)
+    matrix = read_files(arguments, options, console, model)
     if matrix.unstored == "missing":
         model.set_params(unstored="missing")
     matrix, covariates = split_covariates(matrix, options, console, design)

@@ -78,6 +78,11 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_more_files(parser: argparse.ArgumentParser) -> None:
+    text = "further tables of the same samples, such as other assays; each file is a view"
+    parser.add_argument("more_files", type=Path, nargs="*", default=[], metavar="FILE", help=text)
+
+
 def _add_writing(parser: argparse.ArgumentParser, of_factors: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="folder for the results")
@@ -171,10 +176,13 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--force", action="store_true", help="not needed to replace an earlier demo")
 
     fit = command(
-        "fit", "Fit a model to a file; write tables and a report.", "FILE -o DIR [options]"
+        "fit",
+        "Fit a model to a file; write tables and a report.",
+        "FILE [FILE ...] -o DIR [options]",
     )
     _add_writing(fit)
     _add_reading(fit)
+    _add_more_files(fit)
     add = fit.add_argument_group("preprocessing (saved with the model)").add_argument
     add("--floor", help="raise smaller values to this one", **NUMBER)
     add("--log", action="store_true", help="then fit log(1 + x), the natural logarithm")
@@ -247,12 +255,15 @@ def build_parser() -> argparse.ArgumentParser:
     for name in "detection_limits", "missingness", "n_jobs", "random_state":
         _add_model_flag(filling, name)
 
-    apply = command("apply", "Apply a saved model to new samples.", "MODEL FILE -o DIR [options]")
+    apply = command(
+        "apply", "Apply a saved model to new samples.", "MODEL FILE [FILE ...] -o DIR [options]"
+    )
     apply.add_argument(
         "model_file", type=model_file, metavar="MODEL", help="the model.npz of a fit"
     )
     _add_writing(apply)
     _add_reading(apply)
+    _add_more_files(apply)
     apply.add_argument(
         "--allow-absent", action="store_true", help="treat features that FILE lacks as missing"
     )

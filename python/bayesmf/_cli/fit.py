@@ -9,7 +9,7 @@ import bayesmf
 from ..io._matrix import Matrix, is_labelled, is_sparse
 from ..io._on_disk import OnDisk
 from ..io._options import ReadOptions
-from ..io._read import find_format, read_with
+from ..io._read import find_format
 from ..io._resources import require_memory
 from .annotations import sample_colors
 from .cluster import connected, spread
@@ -24,6 +24,7 @@ from .preprocessing import Preprocessing
 from .reading import announce, model_input, read_options
 from .results import result_names, write_results
 from .video import can_stream, fit_video
+from .views import read_files
 
 
 def _build_model(arguments: Namespace) -> Any:
@@ -105,15 +106,17 @@ def run(arguments: Namespace) -> None:
     options = read_options(arguments)
     model = _build_model(arguments)
     folder = OutputFolder.of(arguments)
-    if can_stream(arguments, options):
+    if not arguments.more_files and can_stream(arguments, options):
         return fit_video(model, arguments, options, console, folder)
 
     console.progress(f"Reading {arguments.file.name}")
-    matrix = read_with(arguments.file, options)
+    matrix = read_files(arguments, options, console)
     console.progress("")
     matrix, covariates = split_covariates(matrix, options, console)
     announce(matrix, model.unstored, console)
     _read_parameter_files(model, matrix, options)
+    if arguments.more_files and hasattr(model, "views"):
+        model.set_params(views=matrix.feature_annotations["view"])
     _require_room_to_fit(matrix, arguments.n_components)
     colors = sample_colors(matrix, arguments.color_by, options)
     check_values(matrix, model, arguments.floor, console)

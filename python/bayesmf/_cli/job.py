@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -31,6 +32,10 @@ class Job:
     def is_fit(self) -> bool:
         """Whether the model was fitted on this matrix."""
         return self.arguments.command == "fit"
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.arguments.file, *self.arguments.more_files]
 
     @property
     def component_names(self) -> list[str]:

@@ -22,6 +22,8 @@ _DESCRIPTIONS = {
     "covariate_effects": "what a unit of each covariate adds to each feature",
     "covariate_effects_std": "the standard deviation of each effect",
     "stability": "how often each component came back in refits",
+    "explained_variance_by_view": "the share of each view's variance that each component explains",
+    "inclusion_probability": "the chance that each weight is not zero",
     "components_low": "the lower end of each weight's 95% interval, from those refits",
     "components_high": "its upper end",
     "reconstruction": "the data as the model sees it: noise removed and missing values filled in",

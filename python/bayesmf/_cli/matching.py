@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._sources.labels import positions_of
+from .._sources.views import is_joined
 from ..io._matrix import Matrix, is_labelled, label_index, with_step
 from ..io._wording import counted, listed
 from .console import Console
@@ -33,6 +34,8 @@ def _select(values: Any, positions: np.ndarray, unstored: str) -> Any:
 
 def fitted_features(model: Any) -> list[str] | None:
     """The labels of the model's features. For a sparse file, only its notes have them."""
+    if is_joined(pairs := model._fitted.column_labels):
+        return [f"{view}:{name}" for view, name in pairs]
     names = getattr(model, "feature_names_in_", None)
     return notes_of(model).get("features") if names is None else list(names)
 

@@ -83,6 +83,11 @@ MODEL_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "largest share of samples, below 0.5, that may be foreign and so do not shape the fit",
         NUMBER,
     ),
+    "sparse": (
+        "--sparse",
+        "find components that each involve few features, by a spike-and-slab prior",
+        {"action": "store_const", "const": True},
+    ),
     "outlier_grid": (
         "--outlier-grid",
         "expect outliers to touch one another; 'image' takes the shape from the input, and is "

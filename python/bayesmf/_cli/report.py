@@ -30,6 +30,8 @@ from .page import render_page
 from .summary import is_r2_misleading, outlier_share
 
 _N_LISTED = 15  # features for each component, by weight and again by specificity
+_N_IN_VIEW = 6  # and in each view of which it explains at least this share:
+_LEAST_SHARE = 0.01
 
 
 def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, Any]]:
@@ -39,8 +41,19 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     shares = model.explained_variance_ratio_
     if is_of_counts(model):  # the components divide the variance as they do the counts
         shares = shares / (shares.sum() or 1)
+    views = model._fitted.views.names if model._fitted.views else []
+    by_view = {view: ranked_features(model, _N_IN_VIEW, "weight", view) for view in views}
     return [
         {
+            "views": [
+                (view, share, by_view[view][k])
+                for view in views
+                if (share := model.explained_variance_by_view_[view].iloc[k]) >= _LEAST_SHARE
+            ],
+            "weights": model.components_[k],
+            "inclusion": model.inclusion_probability_[k]
+            if getattr(model, "sparse", False)
+            else None,
             "title": component_title(model, k),
             "share": percent(shares[k]),
             "is_supported": supported,
@@ -87,6 +100,8 @@ def write_report(
         plots["samples"] = figures.of_samples(job, layout, scores)
         plots["variance"] = figure(partial(plot.variance_explained, model), (4.6, 2.8))
         plots["feature_fit"] = figures.of_feature_fit(job, layout, residuals.feature_fit)
+    if model.n_components_ and (views := model._fitted.views):
+        plots["views"] = figure(partial(plot.views, model), (9.4, 1.3 + 0.35 * len(views.names)))
     if model.n_components_ and job.stability:
         plots["stability"] = figure(partial(plot.stability, job.stability), (4.6, 2.8))
     if model.n_components_ > 1 and not (layout.feature_image or layout.ordered_features):

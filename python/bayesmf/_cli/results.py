@@ -44,6 +44,10 @@ def result_names(job: Job) -> list[str]:
         tables.append("reconstruction")
     if "covariates" in job.sides:
         tables += ["covariate_effects", "covariate_effects_std"]
+    if getattr(job.model, "sparse", False):
+        tables.append("inclusion_probability")
+    if job.is_fit and getattr(job.model, "views", None) is not None:
+        tables.append("explained_variance_by_view")
     if job.is_fit and arguments.stability:
         tables += ["stability", "components_low", "components_high"]
     names = [REPORT, SUMMARY, *(f"{table}.csv" for table in tables)]
@@ -65,7 +69,7 @@ def _tell_of_large_reconstruction(job: Job) -> None:
         return job.console.say(f"Writing reconstruction.csv, which takes {size}.")
     cure = "add --reconstruction always"
     if job.is_fit:
-        words = [str(arguments.output / MODEL), str(arguments.file), *unsaved_flags(job)]
+        words = [str(arguments.output / MODEL), *map(str, job.files), *unsaved_flags(job)]
         cure = f"run: bayesmf apply {shlex.join(words)} -o DIR --reconstruction always"
     job.console.note(f"reconstruction.csv is skipped, as it would take {size}. To get it, {cure}")
 
@@ -176,6 +180,12 @@ def _write_columns(job: Job, residuals: ResidualSummary, folder: Path) -> None:
         write_table(
             folder / "stability.csv", [("component", names)], found.table, found.table.to_numpy()
         )
+    if hasattr(model, "inclusion_probability_"):
+        tables["inclusion_probability"] = model.inclusion_probability_
+    if job.is_fit and model._fitted.views:
+        shares = model.explained_variance_by_view_
+        path = folder / "explained_variance_by_view.csv"
+        write_table(path, [("component", names)], shares.columns, shares.to_numpy())
     for file, values in tables.items():
         write_table(folder / f"{file}.csv", [("component", names)], matrix.features, values)
     if covariates := getattr(model, "covariate_names_", None):

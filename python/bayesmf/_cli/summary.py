@@ -79,6 +79,8 @@ def common_summary(job: Job, folder: Path) -> dict[str, Any]:
         name: f"array of shape {value.shape}" if getattr(value, "ndim", 0) else value
         for name, value in job.model.get_params().items()
     }
+    if parameters.get("views") is not None:  # features.csv has each feature's
+        parameters["views"] = job.model._fitted.views.names
     return {
         "version": bayesmf.__version__,
         "command": job.arguments.command_line,

@@ -1,6 +1,6 @@
 """Plots of a fitted model. Each takes matplotlib axes as `ax`, or makes them, and returns them."""
 
-from ._components import component, markers
+from ._components import component, markers, views
 from ._fit import convergence, feature_r2, noise, outliers, variance_explained
 from ._images import image
 from ._samples import by_group, scores, series, shares
@@ -23,4 +23,5 @@ __all__ = [
     "shares",
     "stability",
     "variance_explained",
+    "views",
 ]

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
 
 from .._results.features import (
     Z_95,
@@ -17,6 +18,7 @@ from .._results.features import (
     relative_weights,
     specificity,
 )
+from .._sources.views import is_joined
 from ._images import image, signed_shades
 from ._order import mutation_classes
 from ._style import (
@@ -27,6 +29,7 @@ from ._style import (
     NO_COMPONENTS,
     ORANGE,
     along,
+    axes,
     component_name,
     heatmap,
     plain,
@@ -68,6 +71,7 @@ def weight_name(model: Any) -> str:
 def _names(model: Any, given: Any) -> pd.Index:
     if given is None:
         given = model._fitted.column_labels
+        given = [f"{view}:{name}" for view, name in given] if is_joined(given) else given
     names = pd.RangeIndex(1, model.n_features_in_ + 1) if given is None else pd.Index(given)
     require_length("feature_names", names, model.n_features_in_, "features")
     return names
@@ -192,3 +196,21 @@ def markers(
     peaks = np.abs(weights).max(axis=1, keepdims=True)
     names = _names(model, feature_names)[chosen]
     return heatmap(ax, model, weights / np.where(peaks > 0, peaks, 1), names, "Relative weight")
+
+
+def views(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot `explained_variance_by_view_`, in percent. Shares below 1% are not written out."""
+    check_is_fitted(model)
+    if not model._fitted.views:
+        raise ValueError(
+            "The model has no views. Fit RobustMF with views, or on a mapping of tables."
+        )
+    ax, shares = axes(ax), 100 * model.explained_variance_by_view_.T
+    if not model.n_components_:
+        return say(ax, NO_COMPONENTS)
+    values = shares.to_numpy()
+    for row, column in np.argwhere(values >= 1):
+        color = "white" if values[row, column] > 0.6 * values.max() else INK
+        text = f"{values[row, column]:.0f}"
+        ax.text(column, row, text, ha="center", va="center", color=color, size="small")
+    return heatmap(ax, model, values, shares.index, "% of variance")
