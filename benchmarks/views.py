@@ -27,14 +27,16 @@ def ours(X: Matrix, study: dict[str, Any]) -> Any:
 
 
 def mofa(X: Matrix, study: dict[str, Any]) -> Matrix:
-    """The fills of mofapy2 with 15 factors, on standardised columns and Bernoulli 0/1 views."""
+    """The fills of mofapy2 with 15 factors, on standardised columns. Views of 0 and 1 are only
+    centred, and Gaussian too: its Bernoulli likelihood predicts them far worse.
+    """
     from mofapy2.run.entry_point import entry_point
 
     binary = study["view_kinds"][study["view"]] == "binary"
-    means = np.where(binary, 0, np.nanmean(X, axis=0))
+    means = np.nanmean(X, axis=0)
     units = np.where(binary | (np.nanstd(X, axis=0) == 0), 1, np.nanstd(X, axis=0))
     columns = [study["view"] == view for view in range(len(study["view_names"]))]
-    kinds = ["bernoulli" if binary[own][0] else "gaussian" for own in columns]
+    kinds = ["gaussian"] * len(columns)
     with contextlib.redirect_stdout(io.StringIO()):
         peer = entry_point()
         peer.set_data_options()
@@ -46,7 +48,7 @@ def mofa(X: Matrix, study: dict[str, Any]) -> Matrix:
     scores, fills = peer.model.nodes["Z"].getExpectation(), np.empty(X.shape)
     for own, loadings in zip(columns, peer.model.nodes["W"].getExpectation(), strict=True):
         fills[:, own] = scores @ loadings.T
-    return np.where(binary, 1 / (1 + np.exp(-fills)), fills * units + means)
+    return fills * units + means
 
 
 def hidden_cells(X: Matrix, view: Matrix, whole: bool, seed: int) -> Matrix:
@@ -61,16 +63,11 @@ def hidden_cells(X: Matrix, view: Matrix, whole: bool, seed: int) -> Matrix:
     return hidden & np.isfinite(X)
 
 
-def r2_by_view(X: Matrix, study: dict[str, Any], hidden: Matrix, fills: Matrix) -> Matrix:
-    """Against the training means. Columns are standardised, except those of 0 and 1."""
+def squared_errors(X: Matrix, study: dict[str, Any], hidden: Matrix, fills: Matrix) -> Matrix:
+    """The sum in each view. Columns are standardised, except those of 0 and 1."""
     spread = np.nanstd(X, axis=0)
     units = np.where((study["view_kinds"][study["view"]] == "binary") | (spread == 0), 1, spread)
-    means = np.nanmean(np.where(hidden, np.nan, X), axis=0)
-    errors, totals = (
-        np.bincount(study["view"], (np.where(hidden, (X - fit) / units, 0) ** 2).sum(axis=0))
-        for fit in (fills, means)
-    )
-    return 1 - errors / totals
+    return np.bincount(study["view"], (np.where(hidden, (X - fills) / units, 0) ** 2).sum(axis=0))
 
 
 @benchmark
@@ -91,24 +88,26 @@ def views_of_tumours(run: Run) -> Iterator[Row]:
 @benchmark
 def views_against_mofa(run: Run) -> Iterator[Row]:
     """R^2 in each view of `multi_acc` and `multi_cll`, with a tenth of the cells hidden, or one
-    view of a third of the samples: the mean of three masks, against mofapy2 with 15 factors.
+    view of a third of the samples, against mofapy2 with 15 factors. The errors of three masks are
+    pooled, and R^2 is against the training means.
     """
     require("mofapy2")
     for name in "multi_acc", "multi_cll":
         study = run.load(name)
         X, seconds = study["X"].astype(float), np.zeros(2)
         for whole, what in enumerate(["cells", "views"]):
-            scores = []
+            errors = []
             for seed in range(run.size(3, quick=1)):
                 hidden = hidden_cells(X, study["view"], bool(whole), seed)
                 train = np.where(hidden, np.nan, X)
                 model, own_time = cpu_timed(ours, train, study)
                 fills, peer_time = cpu_timed(mofa, train, study)
                 seconds += own_time, peer_time
-                scores.append(
-                    [r2_by_view(X, study, hidden, f) for f in (model.impute(train), fills)]
-                )
-            for view, own, peer in zip(study["view_names"], *np.mean(scores, axis=0), strict=True):
+                rivals = model.impute(train), fills, np.nanmean(train, axis=0)
+                errors.append([squared_errors(X, study, hidden, each) for each in rivals])
+            pooled = np.sum(errors, axis=0)
+            r2 = 1 - pooled[:2] / pooled[2]
+            for view, own, peer in zip(study["view_names"], *r2, strict=True):
                 yield Row(f"{name}, hidden {what}: {view}", own, at_least(peer))
         yield Row(f"{name}: mofapy2's time over ours", seconds[1] / seconds[0], at_least(10))
 

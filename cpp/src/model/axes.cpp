@@ -9,7 +9,7 @@
 namespace bayesmf::detail {
 namespace {
 
-constexpr int kMostHalvings = 6;
+constexpr int kMostSteps = 100, kMostHalvings = 6;
 constexpr double kLeastGain = 1e-4;  // nats for each row and column
 
 double log_determinant(const Matrix& map) {
@@ -58,8 +58,7 @@ void AxesCost::add_group(const Matrix& second, double items, Gamma hyperprior) {
 }
 
 Matrix best_axes(const State& state, const Matrix& scores, Gamma hyperprior,
-                 const std::function<AxesCost(const Matrix& map)>& of_loadings, Matrix map,
-                 int most_steps) {
+                 const std::function<AxesCost(const Matrix& map)>& of_loadings, Matrix map) {
   const double rows = 1.0 * state.n_rows, columns = 1.0 * state.items(Side::columns);
   // The cost of a map, with the change of both sides' entropy, and the step from there.
   const auto judged = [&](const Matrix& own) {
@@ -70,7 +69,7 @@ Matrix best_axes(const State& state, const Matrix& scores, Gamma hyperprior,
                      newton_step(loadings, of_scores, rows + columns));
   };
   auto [cost, step] = judged(map);
-  for (int steps = 0, halvings = 0; steps < most_steps && halvings < kMostHalvings; ++steps) {
+  for (int steps = 0, halvings = 0; steps < kMostSteps && halvings < kMostHalvings; ++steps) {
     Matrix next = map.clone();
     add(next, product(map, step), std::ldexp(1.0, -halvings));
     const auto [next_cost, next_step] = judged(next);
@@ -85,7 +84,7 @@ Matrix best_axes(const State& state, const Matrix& scores, Gamma hyperprior,
 Matrix varimax(const Matrix& loadings) {
   Matrix map = identity(loadings.columns());
   double criterion = 0.0;
-  for (int steps = 0; steps < kStepsToSettle; ++steps) {
+  for (int steps = 0; steps < kMostSteps; ++steps) {
     Matrix slopes = product(loadings, map);
     const Matrix squares = scaled(inner_products(slopes, slopes), 1.0 / slopes.rows());
     for (Index j = 0; j < slopes.rows(); ++j) {

@@ -21,13 +21,10 @@ struct AxesCost {
   Matrix slope, curvature;
 };
 
-inline constexpr int kStepsToSettle = 100;
-
 // Improves `map`, the loadings' map of the free coordinates. `scores` is the scores' C, and
 // `of_loadings` gives the loadings' cost under any map.
 Matrix best_axes(const State& state, const Matrix& scores, Gamma hyperprior,
-                 const std::function<AxesCost(const Matrix& map)>& of_loadings, Matrix map,
-                 int most_steps);
+                 const std::function<AxesCost(const Matrix& map)>& of_loadings, Matrix map);
 
 // The orthogonal map that maximises the variance of the squared loadings (Kaiser 1958).
 Matrix varimax(const Matrix& loadings);

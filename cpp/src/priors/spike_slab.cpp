@@ -155,7 +155,7 @@ Matrix SpikeSlab::first_axes(const State& state) const {
   // Views have already set most components apart, which varimax would undo.
   const Matrix first =
       n_views > 1 ? identity(rank) : product(root, varimax(product(standardised, root)));
-  return best_axes(state, scores, hyperprior, cost, first, kStepsToSettle);
+  return best_axes(state, scores, hyperprior, cost, first);
 }
 
 void SpikeSlab::report(const State& state, const Matrix& order, Posterior& posterior) const {

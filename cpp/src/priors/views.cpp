@@ -15,8 +15,9 @@ template <class Term>
 Matrix sums_by_view(const Views& prior, const Factor& columns, const Term& term) {
   Matrix sums(prior.n_views + 1, columns.mean.columns());
   for (Index j = 0; j < columns.mean.rows(); ++j) {
+    double* own = sums.row(prior.group_of(j));
     for_each_marginal(columns, j, sums.columns(), [&](Index k, double mean, double variance) {
-      sums(prior.group_of(j), k) += term(j, k, mean, variance);
+      own[k] += term(j, k, mean, variance);
     });
   }
   return sums;
@@ -62,10 +63,9 @@ ItemPrior Views::of_items(const State& state, Side side) const {
   ItemPrior prior = standard(state, side);
   prior.precision = Matrix::uninitialized(state.items(side), state.order());
   for (Index j = 0; j < state.items(side); ++j) {
-    for (Index k = 0; k < state.order(); ++k) {
-      prior.precision(j, k) = q.shape(group_of(j), k) /
-                              (q.rate(group_of(j), k) * square(state.likelihood.scales.weight(j)));
-    }
+    const double *shape = q.shape.row(group_of(j)), *rate = q.rate.row(group_of(j));
+    const double unit = square(state.likelihood.scales.weight(j));
+    for (Index k = 0; k < state.order(); ++k) prior.precision(j, k) = shape[k] / (rate[k] * unit);
   }
   return prior;
 }
@@ -101,16 +101,22 @@ std::vector<double> Views::relevance(const State& state, bool rank_is_given) con
 }
 
 Matrix Views::better_axes(const State& state) const {
-  constexpr int kAxesSteps = 10;  // each iteration goes on from the last one's axes
   const Index rank = state.rank;
-  const Factor standardised =
-      scaled_items(state.columns, inverses(state.likelihood.scales.weights));
+  const Factor& columns = state.columns;
+  const Matrix units = inverses(state.likelihood.scales.weights),
+               means = scaled_rows(columns.mean, units);
+  Matrix members(n_views + 1, means.rows());
+  for (Index j = 0; j < means.rows(); ++j)
+    members(group_of(j), j) = 1 / square(state.likelihood.scales.weight(j));
+  const Matrix spreads = product(members, columns.covariance);
   std::vector<std::pair<Matrix, double>> groups;
   for (Index view = 0; view <= n_views; ++view) {
     const std::vector<Index> own = columns_in(view);
     if (own.empty()) continue;
-    groups.emplace_back(top_left(sums_of(items_of(standardised, own), 1).second(), rank, rank),
-                        own.size());
+    const Matrix own_means = rows_of(means, own);
+    Matrix second = inner_products(own_means, own_means);
+    add(second, unpack_symmetric(spreads.row(view), state.order()));
+    groups.emplace_back(top_left(second, rank, rank), own.size());
   }
   const auto cost = [&](const Matrix& map) {
     AxesCost total(rank);
@@ -119,7 +125,7 @@ Matrix Views::better_axes(const State& state) const {
     return total;
   };
   return best_axes(state, top_left(centered_scores(state, state.row_sums), rank, rank), hyperprior,
-                   cost, identity(rank), kAxesSteps);
+                   cost, identity(rank));
 }
 
 // The plain update of a precision takes thousands of steps to switch a view off. So the columns are
@@ -127,7 +133,9 @@ Matrix Views::better_axes(const State& state) const {
 // columns replaced by the sum of the squared shares of the prior's variance that the cells remove.
 SolvedColumns Views::solve(const State& state, const ColumnEquations& equations,
                            const Effort& effort, int threads) const {
-  constexpr double kMostShrinkage = 0.3;  // in one step, so that the axes can follow
+  // Of a variance in one step, which would else turn negative. At 0.3, real studies took a third
+  // more iterations.
+  constexpr double kMostShrinkage = 0.02;
   ItemPrior prior = of_items(state, Side::columns);
   prior.effort = effort;
   Matrix& precision = prior.precision;

@@ -116,12 +116,15 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
     spectrum.sizes.push_back(std::sqrt(value) / mean_weight);
     spectrum.shares.push_back(value / (cells_share * energy));
   }
+  if (mask.empty()) {
+    spectrum.heights = heights_of(shape, state.rank, spectrum.shares);
+    return spectrum;
+  }
+  // Every factor takes a direction from the rows that have these columns. It need take none from
+  // the columns, as it may not be in them.
   const auto columns = static_cast<Index>(only_columns.size());
-  spectrum.heights =
-      mask.empty()
-          ? heights_of(shape, state.rank, spectrum.shares)
-          : heights_of({std::lround(cells_share * problem.data.observed / columns), columns}, 0,
-                       spectrum.shares);
+  const Index rows = std::lround(cells_share * problem.data.observed / columns);
+  spectrum.heights = heights_of({rows - state.rank, columns}, 0, spectrum.shares);
   return spectrum;
 }
 

@@ -1,4 +1,4 @@
-// Factors that cannot be rotated creep, so push the columns further along their last step.
+// Factors that cannot be rotated freely creep, so push the columns further along their last step.
 // The push grows while it succeeds.
 #include <algorithm>
 #include <utility>
@@ -8,16 +8,17 @@
 namespace bayesmf::detail {
 
 std::optional<State> Extrapolate::propose(const Problem&, const State& old, const Occasion&) {
-  if (!old.column_prior->form.nonnegative || old.column_prior->holds_means() ||
+  if (old.symmetry() == Symmetry::rotation || old.column_prior->holds_means() ||
       old.likelihood.cellwise())
     return std::nullopt;
   const Matrix columns = old.columns.mean, before = std::exchange(last_columns, columns);
   if (before.empty() || before.columns() != columns.columns()) return std::nullopt;
+  const double least = old.column_prior->form.nonnegative ? 0.0 : -kInfinity;
   State state = old;
   Matrix& pushed = state.columns.mean = columns.clone();
   for (Index j = 0; j < columns.rows(); ++j) {
     for (Index k = 0; k < state.rank; ++k)
-      pushed(j, k) = std::max(columns(j, k) + momentum * (columns(j, k) - before(j, k)), 0.0);
+      pushed(j, k) = std::max(columns(j, k) + momentum * (columns(j, k) - before(j, k)), least);
   }
   momentum = std::min(momentum * 1.1, 0.95);
   return state;

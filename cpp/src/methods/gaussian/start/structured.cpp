@@ -17,7 +17,6 @@ constexpr Index kDirections = 8;  // that are probed in a view at once
 // which took several times as long and predicted little better.
 constexpr double kMargin = 1.5;
 constexpr double kRoughTolerance = 1e-3;  // the last stage settles fully
-constexpr int kFirstRotations = 5;        // before any view is switched off, which holds the axes
 
 // A factor can fit a column with one or two carriers, such as a rare mutation, by giving those rows
 // huge scores. That predicts nothing, and throws their fills in the other views far out of range.
@@ -26,18 +25,20 @@ bool is_rare(const Profile& data, Index column) {
 }
 
 // A small view's own factors are lost in the noise of a large one, so each view's residuals are
-// probed alone. Returns whether that found any.
+// probed alone, and failing that, all together. Returns whether that found any.
 bool add_factors_of_views(const Problem& problem, const Views& prior, State& state,
                           Random& random) {
   const Shape& shape = problem.data.shape;
   const Index full = std::min(shape.rows, shape.columns) - problem.coordinates.n_fixed() - 1;
   const State before = state;
-  for (Index view = 0; view < prior.n_views; ++view) {
-    const std::vector<Index> columns = prior.columns_in(view);
-    if (columns.empty()) continue;
+  const auto add_from = [&](const std::vector<Index>& columns) {
     const Spectrum spectrum = probe(problem, before, kDirections, random, columns);
     grow(problem, state, spectrum, std::min(spectrum.clear_by(kMargin), full - state.rank));
+  };
+  for (Index view = 0; view < prior.n_views; ++view) {
+    if (const auto columns = prior.columns_in(view); !columns.empty()) add_from(columns);
   }
+  if (state.rank == before.rank) add_from({});
   if (state.rank == before.rank) return false;
   offer_left_out_cells(problem, state);
   return true;
@@ -65,7 +66,12 @@ State structured_start(Problem problem, const RobustOptions& options, State stat
   const auto settle = [&] {
     state = converged(problem, state, options.max_iter, options.seed, monitor);
   };
+  const Index most_rank = problem.most_rank;
+  const bool has_views =
+      std::any_of(options.views.begin(), options.views.end(), [](Index view) { return view > 0; });
+  if (has_views) problem.most_rank = state.rank;  // it grows below, view by view
   settle();
+  problem.most_rank = most_rank;
   // Both priors need full covariances.
   state.row_prior.own().form.descends = state.column_prior.own().form.descends = false;
   if (state.columns.form != Covariance::full) {
@@ -81,10 +87,10 @@ State structured_start(Problem problem, const RobustOptions& options, State stat
   views.views.resize(problem.data.shape.columns);
   views.n_views = 1 + *std::max_element(views.views.begin(), views.views.end());
   for (Index j = 0; j < problem.data.shape.columns; ++j)
-    views.muted.push_back(views.n_views > 1 && is_rare(problem.data, j));
-  if (views.n_views > 1) {
+    views.muted.push_back(has_views && is_rare(problem.data, j));
+  if (has_views) {
     state.column_prior = Views(views);
-    for (int round = 0; round < kFirstRotations; ++round) rotate(state, problem.threads);
+    rotate(state, problem.threads);  // before any view is switched off, which holds the axes
     Random random(options.seed, 2000);
     for (Index rank = -1; state.rank > rank && rank < problem.most_rank;) {
       rank = state.rank;
