@@ -69,13 +69,13 @@ def here():
 
 
 @pytest.mark.parametrize(
-    "build", [name for name in _native.usable_instruction_sets() if name != _native.instruction_set]
+    "build", sorted(set(_native.core.usable_instruction_sets()) - {_native.instruction_set})
 )
 def test_every_instruction_set_agrees(build, here, tmp_path):
     script = """
         import pathlib, pickle, sys, test_kernels
         pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(test_kernels.summaries()))
-        print(test_kernels._native.core.__name__)
+        print(test_kernels._native.instruction_set)
     """
     assert build in run_python(script, tmp_path / "fits", BAYESMF_INSTRUCTION_SET=build)
     there = pickle.loads((tmp_path / "fits").read_bytes())

@@ -1,5 +1,4 @@
-// The extension module. It is compiled once, for the baseline processor, and linked to each build
-// of the core. Structs cross as dicts: see convert.hpp.
+// The extension module. Structs cross as dicts: see convert.hpp.
 #include <pybind11/stl.h>
 
 #include "apply/answers.hpp"
@@ -9,7 +8,6 @@
 #include "model/checks.hpp"
 #include "result/ambiguity.hpp"
 #include "stream/memory.hpp"
-#include "support/parallel.hpp"
 
 namespace bayesmf::bindings {
 
@@ -20,19 +18,6 @@ void bind_special(py::module_& module);
 namespace {
 
 using Indices = py::array_t<Index, py::array::c_style | py::array::forcecast>;
-
-// The best of our builds that this processor, and its operating system, can run.
-std::string best_instruction_set() {
-#if defined(__x86_64__) && defined(__GNUC__)
-#define BAYESMF_HAS(feature) (__builtin_cpu_supports(feature) != 0)
-  if (BAYESMF_HAS("avx2") && BAYESMF_HAS("fma") && BAYESMF_HAS("bmi") && BAYESMF_HAS("bmi2")) {
-    const bool wide = BAYESMF_HAS("avx512f") && BAYESMF_HAS("avx512vl") &&
-                      BAYESMF_HAS("avx512dq") && BAYESMF_HAS("avx512bw") && BAYESMF_HAS("avx512cd");
-    return wide ? "avx512" : "avx2";
-  }
-#endif
-  return "baseline";
-}
 
 struct Stream {
   StreamPosterior posterior;
@@ -176,8 +161,10 @@ void bind_stream(py::module_& module) {
 
 PYBIND11_MODULE(_core, module) {
   using namespace bayesmf::bindings;
-  module.def("best_instruction_set", best_instruction_set);
-  module.def("default_threads", [] { return bayesmf::detail::available_threads(0); });
+  module.def("usable_instruction_sets", bayesmf::usable_instruction_sets);
+  module.def("instruction_set", bayesmf::instruction_set);
+  module.def("vector_bits", bayesmf::vector_bits);
+  module.def("default_threads", bayesmf::default_threads);
   module.def("noise_families", [] { return names(bayesmf::NoiseFamily{}); });
   bind_models(module);
   bind_stream(module);

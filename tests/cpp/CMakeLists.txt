@@ -2,8 +2,8 @@ find_package(doctest 2.4.9 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS test_*.cpp)
 add_executable(bayesmf_tests main.cpp ${sources})
-# The library's own flags, since the width of a pack must be the same on both sides.
-bayesmf_configure(bayesmf_tests ${library_flags})
+# The tests of single kernels see those of the narrowest set.
+bayesmf_configure_kernels(bayesmf_tests ${narrowest_set})
 target_link_libraries(bayesmf_tests PRIVATE bayesmf::bayesmf doctest::doctest)
 
 foreach(source IN LISTS sources)

@@ -24,8 +24,8 @@ TEST_CASE("each component conditions as the formulas for a Student t do") {
   }
   const double row[kOrder] = {0.3, kNaN, -0.2, kNaN, 1.1};
   const std::vector<Index> seen = {0, 2, 4}, missing = {1, 3};
-  imputer::Conditional conditional{imputer::PreparedMixture(mixture)};
-  auto posteriors = conditional.given(row, nullptr);
+  const auto conditional = imputer::prepare(mixture)->workspace();
+  auto posteriors = conditional->given(row, nullptr);
   REQUIRE(posteriors.size() == kComponents);
   std::sort(posteriors.begin(), posteriors.end(),
             [](const auto& a, const auto& b) { return a.component < b.component; });

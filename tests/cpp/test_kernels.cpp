@@ -13,6 +13,7 @@
 
 using namespace bayesmf;
 using namespace bayesmf::detail;
+using namespace bayesmf::detail::BAYESMF_SET;
 
 namespace {
 

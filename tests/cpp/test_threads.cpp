@@ -1,8 +1,11 @@
 // Teams of threads meet at their barriers, pass on errors, and can be started from anywhere.
 #include <atomic>
+#include <chrono>
+#include <memory>
 #include <thread>
 #include <vector>
 
+#include "bayesmf/machine.hpp"
 #include "check.hpp"
 #include "support/parallel.hpp"
 
@@ -44,6 +47,26 @@ TEST_CASE("an error in any member reaches the caller, and the next team works") 
   CHECK_REFUSED(run_team(3, fail_in_last), "the last");
   CHECK(stale_reads(3) == 0);
 }
+
+TEST_CASE("a team has the threads that it asks for") {
+  std::atomic<int> ranks{0};
+  run_team(3, [&](const Team& team) { ranks += 1 << team.rank; });
+  CHECK(ranks == 7);
+  CHECK(bayesmf::default_threads() >= 1);
+}
+
+#ifndef __MINGW32__  // where a thread_local with a destructor is not safe
+TEST_CASE("a pool ends with its caller") {
+  const auto token = std::make_shared<int>();
+  std::thread([&] {
+    run_team(3, [&](const Team&) { thread_local const std::shared_ptr<int> held = token; });
+    CHECK(token.use_count() == 4);
+  }).join();
+  for (int wait = 0; wait < 1000 && token.use_count() > 1; ++wait)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  CHECK(token.use_count() == 1);
+}
+#endif
 
 TEST_CASE("a team inside a team has one thread") {
   std::atomic<int> outer{0}, inner{0};

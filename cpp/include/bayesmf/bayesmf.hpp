@@ -4,5 +4,6 @@
 #include "bayesmf/counts.hpp"
 #include "bayesmf/fit.hpp"
 #include "bayesmf/imputer.hpp"
+#include "bayesmf/machine.hpp"
 #include "bayesmf/special.hpp"
 #include "bayesmf/stream.hpp"

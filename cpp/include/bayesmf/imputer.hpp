@@ -15,7 +15,7 @@
 namespace bayesmf {
 
 struct ImputerOptions {
-  int threads = 0;  // 0: OpenMP's default
+  int threads = 0;  // 0: default_threads()
   std::uint32_t seed = 0;
   DetectionLimits detection_limits = {};
   Missingness missingness = Missingness::random;

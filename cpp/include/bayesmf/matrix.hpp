@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <variant>
 
@@ -57,13 +58,25 @@ class Matrix {
   std::shared_ptr<double> cells_;
 };
 
-// The caller's contiguous row-major cells. NaN marks a missing cell.
+// The caller's cells, which are contiguous and row-major unless strides are given. Strides count
+// cells, not bytes: those of a column-major matrix are 1 and `rows`. NaN marks a missing cell.
 template <class T>
 struct DenseView {
   const T* values = nullptr;
   Index rows = 0;
   Index columns = 0;
+  Index row_stride = columns;
+  Index column_stride = 1;
+
+  const T* row(Index i) const { return values + i * row_stride; }
+  T operator()(Index i, Index j) const { return row(i)[j * column_stride]; }
 };
+
+// A view of an Eigen matrix, map or block of either storage order, which must outlive the view.
+template <class Dense>
+auto view_of(const Dense& X) -> DenseView<std::decay_t<decltype(X.rowStride(), *X.data())>> {
+  return {X.data(), X.rows(), X.cols(), X.rowStride(), X.colStride()};
+}
 
 // What a cell that a sparse matrix does not store is.
 enum class Unstored { zero, missing };

@@ -40,7 +40,7 @@ struct CommonOptions {
   Index n_init = 1;
   Index max_iter = 500;
   double tol = 1e-5;  // on the bound's gain for each observed cell
-  int threads = 0;    // 0: OpenMP's default
+  int threads = 0;    // 0: default_threads()
   std::uint32_t seed = 0;
   // Whether wild cells are left out, in the fit and for new rows. Automatic is on, unless the noise
   // is named as Gaussian.

@@ -4,6 +4,7 @@
 
 #include "apply/answers.hpp"
 #include "factors/factor.hpp"
+#include "factors/features.hpp"
 #include "model/checks.hpp"
 #include "result/connectivity.hpp"
 #include "support/linalg.hpp"

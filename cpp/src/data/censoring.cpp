@@ -27,10 +27,20 @@ Index stored_size(const View& X) {
   }
 }
 
-// The values of a side array, or null if it is absent.
+// The cell at a place that for_each_stored gives.
 template <class View>
-auto values_beside(const View& X, const std::optional<MatrixView>& side, const char* name) {
-  if (!side) return decltype(X.values){};
+auto stored_at(const View& X, Index i, Index j, Index c) {
+  if constexpr (kIsSparse<View>) {
+    return X.values[c];
+  } else {
+    return X(i, j);
+  }
+}
+
+template <class View>
+std::optional<View> values_beside(const View& X, const std::optional<MatrixView>& side,
+                                  const char* name) {
+  if (!side) return std::nullopt;
   const View* view = std::get_if<View>(&*side);
   bool alike = view && view->rows == X.rows && view->columns == X.columns && view->values;
   if constexpr (kIsSparse<View>) {
@@ -41,37 +51,42 @@ auto values_beside(const View& X, const std::optional<MatrixView>& side, const c
   }
   require(alike, name, " must have the type and the shape of X. If X is sparse, it must store the ",
           "same cells, and the others must be missing.");
-  return view->values;
+  return *view;
 }
 
 // Returns whether any observed cell has an infinite deviation.
 template <class View>
 bool check_sides(const View& X, const Observations& given, Index first_row) {
-  const auto* deviations = values_beside(X, given.sides[side_array::deviation], "std");
-  const auto* censored = values_beside(X, given.sides[side_array::censored], "censored");
+  const auto deviations = values_beside(X, given.sides[side_array::deviation], "std");
+  const auto censored = values_beside(X, given.sides[side_array::censored], "censored");
   bool infinite = false;
   for_each_stored(X, [&](Index i, Index j, Index c) {
-    if (std::isnan(X.values[c])) return;
-    if (deviations && !(deviations[c] > 0)) {
-      require(false, "std is ", deviations[c], " at row ", first_row + i, ", column ", j,
+    if (std::isnan(stored_at(X, i, j, c))) return;
+    const double deviation = deviations ? stored_at(*deviations, i, j, c) : 1.0;
+    const double side = censored ? stored_at(*censored, i, j, c) : 0.0;
+    if (!(deviation > 0)) {
+      require(false, "std is ", deviation, " at row ", first_row + i, ", column ", j,
               ", where X has a value. Give a positive deviation, or infinity to leave it out.");
     }
-    infinite |= deviations && std::isinf(deviations[c]);
-    if (censored && censored[c] != 0 && std::abs(censored[c]) != 1) {
-      require(false, "censored is ", censored[c], " at row ", first_row + i, ", column ", j,
+    infinite |= std::isinf(deviation);
+    if (side != 0 && std::abs(side) != 1) {
+      require(false, "censored is ", side, " at row ", first_row + i, ", column ", j,
               ". Give -1 if the true value is below X, 1 if it is above, and 0 if X is exact.");
     }
   });
   return infinite;
 }
 
-// A new array with the layout of X, kept by `owner`: a copy of `from`, or zeros.
-template <class View, class T>
-T* array_like(View X, const T* from, Observations& owner, MatrixView& view) {
-  const auto cells = from ? std::make_shared<std::vector<T>>(from, from + stored_size(X))
-                          : std::make_shared<std::vector<T>>(stored_size(X));
+// A new array for the cells that X stores, kept by `owner`: a copy of `from`, or zeros.
+template <class View>
+auto* array_like(View X, const std::optional<View>& from, Observations& owner, MatrixView& view) {
+  const auto cells =
+      std::make_shared<std::vector<std::decay_t<decltype(*X.values)>>>(stored_size(X));
+  if (from)
+    for_each_stored(X, [&](Index i, Index j, Index c) { (*cells)[c] = stored_at(*from, i, j, c); });
   owner.storage.push_back(cells);
   X.values = cells->data();
+  if constexpr (!kIsSparse<View>) X.row_stride = X.columns, X.column_stride = 1;
   view = X;
   return cells->data();
 }
@@ -83,13 +98,13 @@ Observations censored_copy(const View& X, Observations result, const Censoring& 
   const DetectionLimits& limits = censoring.limits;
   const MissingCurve& curve = censoring.curve;
   auto& sides = result.sides;
-  const T* marks = values_beside(X, sides[side_array::censored], "censored");
-  const T* deviations = values_beside(X, sides[side_array::deviation], "std");
-  T *values = array_like(X, X.values, result, result.values), *censored = nullptr, *blur = nullptr;
+  const auto marks = values_beside(X, sides[side_array::censored], "censored");
+  const auto deviations = values_beside(X, sides[side_array::deviation], "std");
+  T *values = array_like(X, {X}, result, result.values), *censored = nullptr, *blur = nullptr;
   if (censoring.any())
     censored = array_like(X, marks, result, sides[side_array::censored].emplace());
   if (!censoring.curve.thresholds.empty())
-    blur = array_like<View, T>(X, nullptr, result, sides[side_array::blur].emplace());
+    blur = array_like(X, {}, result, sides[side_array::blur].emplace());
   T* assumed = nullptr;
   if (blur && deviations)
     assumed = array_like(X, deviations, result, *sides[side_array::deviation]);
@@ -100,7 +115,7 @@ Observations censored_copy(const View& X, Observations result, const Censoring& 
   for_each_stored(X, [&](Index i, Index j, Index c) {
     const T x = values[c], low = of_column(limits.low, j), high = of_column(limits.high, j);
     const std::vector<Index>& trimmed = censoring.trimmed_rows;
-    if ((deviations && std::isinf(deviations[c])) ||
+    if ((deviations && std::isinf(stored_at(*deviations, i, j, c))) ||
         std::binary_search(trimmed.begin(), trimmed.end(), first_row + i)) {
       values[c] = static_cast<T>(kNaN);
     } else if (std::isnan(x)) {

@@ -60,27 +60,27 @@ void check_storage(const SparseView<T>& X) {
 }
 
 template <class T>
-Index missing_among(const T* first, const T* last) {
+Index missing_among(const T* values, Index size, Index step = 1) {
   Index missing = 0;
-  for (; first < last; ++first) missing += *first != *first;
+  for (Index c = 0; c < size; ++c) missing += values[c * step] != values[c * step];
   return missing;
 }
 
 template <class T>
 Index observed_in(const DenseView<T>& X, Index row) {
-  return X.columns - missing_among(X.values + row * X.columns, X.values + (row + 1) * X.columns);
+  return X.columns - missing_among(X.row(row), X.columns, X.column_stride);
 }
 
 template <class T>
 Index observed_in(const SparseView<T>& X, Index row) {
   const Index first = X.offsets[row], last = X.offsets[row + 1];
   return (X.unstored == Unstored::zero ? X.columns : last - first) -
-         missing_among(X.values + first, X.values + last);
+         missing_among(X.values + first, last - first);
 }
 
 template <class T>
 double value_in(const DenseView<T>& X, Index row, Index column) {
-  return X.values[row * X.columns + column];
+  return X(row, column);
 }
 
 template <class T>
@@ -107,7 +107,7 @@ OwnedMatrix filled_in(const SparseView<T>& X, double missing) {
 
 template <class T>
 MatrixView sliced(const DenseView<T>& X, Range rows) {
-  return DenseView<T>{X.values + rows.begin * X.columns, rows.size(), X.columns};
+  return DenseView<T>{X.row(rows.begin), rows.size(), X.columns, X.row_stride, X.column_stride};
 }
 
 template <class T>
@@ -118,10 +118,10 @@ MatrixView sliced(const SparseView<T>& X, Range rows) {
 
 template <class T>
 OwnedMatrix selected(const DenseView<T>& X, const std::vector<Index>& rows) {
-  auto values = std::make_shared<std::vector<T>>();
-  values->reserve(rows.size() * X.columns);
+  auto values = std::make_shared<std::vector<T>>(rows.size() * X.columns);
+  T* to = values->data();
   for (const Index i : rows) {
-    values->insert(values->end(), X.values + i * X.columns, X.values + (i + 1) * X.columns);
+    for (Index j = 0; j < X.columns; ++j) *to++ = X(i, j);
   }
   return {DenseView<T>{values->data(), static_cast<Index>(rows.size()), X.columns}, values};
 }

@@ -26,47 +26,54 @@ inline constexpr bool kIsSparse<SparseView<T>> = true;
 
 // Calls visit(column, value) for each cell of a row that is not missing, in order.
 template <class T, class Visit>
-void for_each_observed(const DenseView<T>& X, Index row, Visit&& visit) {
-  const T* values = X.values + row * X.columns;
-  for (Index j = 0; j < X.columns; ++j) {
-    if (values[j] == values[j]) visit(j, static_cast<double>(values[j]));
+BAYESMF_INLINE void for_each_observed(const DenseView<T>& X, Index row, Visit&& visit) {
+  const T* values = X.row(row);
+  for (Index j = 0, step = X.column_stride; j < X.columns; ++j) {
+    const T x = values[j * step];
+    if (x == x) visit(j, static_cast<double>(x));
   }
 }
 
 template <class T, class Visit>
-void for_each_observed(const SparseView<T>& X, Index row, Visit&& visit) {
+BAYESMF_INLINE void for_each_observed(const SparseView<T>& X, Index row, Visit&& visit) {
+  const bool zeros = X.unstored == Unstored::zero;
   Index next = 0;
-  const auto zeros_until = [&](Index end) {
-    for (; X.unstored == Unstored::zero && next < end; ++next) visit(next, 0.0);
-  };
   for (Index c = X.offsets[row]; c < X.offsets[row + 1]; ++c, ++next) {
-    zeros_until(X.indices[c]);
+    for (; zeros && next < X.indices[c]; ++next) visit(next, 0.0);
     if (X.values[c] == X.values[c]) visit(Index{X.indices[c]}, static_cast<double>(X.values[c]));
   }
-  zeros_until(X.columns);
+  for (; zeros && next < X.columns; ++next) visit(next, 0.0);
 }
 
+// Without std::visit, into which a kernel's `visit` could not be inlined: see support/kernel.hpp.
 template <class Visit>
-void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
-  std::visit([&](const auto& view) { for_each_observed(view, row, visit); }, X);
+BAYESMF_INLINE void for_each_observed(const MatrixView& X, Index row, Visit&& visit) {
+  if (const auto* view = std::get_if<0>(&X)) return for_each_observed(*view, row, visit);
+  if (const auto* view = std::get_if<1>(&X)) return for_each_observed(*view, row, visit);
+  if (const auto* view = std::get_if<2>(&X)) return for_each_observed(*view, row, visit);
+  for_each_observed(std::get<3>(X), row, visit);
 }
 
 // Calls visit(column, value) for the cells that are stored, whatever they hold. Returns the value
 // of the others.
+template <class T, class Visit>
+BAYESMF_INLINE double for_each_stored(const DenseView<T>& X, Index row, const Visit& visit) {
+  for (Index j = 0; j < X.columns; ++j) visit(j, X(row, j));
+  return 0.0;
+}
+
+template <class T, class Visit>
+BAYESMF_INLINE double for_each_stored(const SparseView<T>& X, Index row, const Visit& visit) {
+  for (Index c = X.offsets[row]; c < X.offsets[row + 1]; ++c) visit(X.indices[c], X.values[c]);
+  return X.unstored == Unstored::zero ? 0.0 : kNaN;
+}
+
 template <class Visit>
-double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
-  return std::visit(
-      [&](const auto& view) {
-        if constexpr (!kIsSparse<std::decay_t<decltype(view)>>) {
-          for (Index j = 0; j < view.columns; ++j) visit(j, view.values[row * view.columns + j]);
-          return 0.0;
-        } else {
-          for (Index c = view.offsets[row]; c < view.offsets[row + 1]; ++c)
-            visit(view.indices[c], view.values[c]);
-          return view.unstored == Unstored::zero ? 0.0 : kNaN;
-        }
-      },
-      X);
+BAYESMF_INLINE double for_each_stored(const MatrixView& X, Index row, const Visit& visit) {
+  if (const auto* view = std::get_if<0>(&X)) return for_each_stored(*view, row, visit);
+  if (const auto* view = std::get_if<1>(&X)) return for_each_stored(*view, row, visit);
+  if (const auto* view = std::get_if<2>(&X)) return for_each_stored(*view, row, visit);
+  return for_each_stored(std::get<3>(X), row, visit);
 }
 
 bool is_sparse(const MatrixView& X);

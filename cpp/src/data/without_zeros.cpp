@@ -14,7 +14,7 @@ OwnedMatrix sparse_copy(const DenseView<T>& X, Index stored) {
   copy->values.resize(stored + 1), copy->indices.resize(stored + 1), copy->offsets = {0};
   for (Index i = 0, next = 0; i < X.rows; ++i) {
     for (Index j = 0; j < X.columns; ++j) {
-      const T x = X.values[i * X.columns + j];
+      const T x = X(i, j);
       copy->values[next] = static_cast<Value>(x);
       copy->indices[next] = static_cast<std::int32_t>(j);
       next += x != 0;
@@ -29,9 +29,11 @@ OwnedMatrix sparse_copy(const DenseView<T>& X, Index stored) {
 template <class T>
 OwnedMatrix compacted(const DenseView<T>& X) {
   Index stored = 0, inexact = 0;
-  for (Index c = 0; c < X.rows * X.columns; ++c) {
-    stored += X.values[c] != 0;
-    inexact += static_cast<float>(X.values[c]) != X.values[c];
+  for (Index i = 0; i < X.rows; ++i) {
+    for (Index j = 0; j < X.columns; ++j) {
+      stored += X(i, j) != 0;
+      inexact += static_cast<float>(X(i, j)) != X(i, j);
+    }
   }
   if (2 * stored > X.rows * X.columns) return {X, nullptr};
   return inexact > 0 ? sparse_copy<T>(X, stored) : sparse_copy<float>(X, stored);

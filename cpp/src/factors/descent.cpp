@@ -6,6 +6,7 @@
 #include "kernels/simd.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // Leaves out zeros, which are the variances of fixed coordinates.
@@ -29,8 +30,10 @@ double sum_of_logs(const Matrix& values) {
 
 }  // namespace
 
-LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Factor& factor,
-                            Index item, double* direction) {
+BAYESMF_KERNEL(LineSearch, choose_direction,
+               (const ItemPrior& prior, const GradientSums& sums, Factor& factor, Index item,
+                double* direction),
+               (prior, sums, factor, item, direction)) {
   const Index order = factor.mean.columns();
   const double *mean = factor.mean.row(item), *center = prior.mean.data(),
                *precisions = row_or_shared(prior.precision, item);
@@ -56,7 +59,9 @@ LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Fa
   return line;
 }
 
-FactorSums diagonal_sums(const ItemPrior& prior, const Factor& factor, int threads) {
+BAYESMF_KERNEL(FactorSums, diagonal_sums,
+               (const ItemPrior& prior, const Factor& factor, int threads),
+               (prior, factor, threads)) {
   FactorSums sums = sums_of(factor, threads);
   const double items = 1.0 * factor.mean.rows();
   for (Index k = 0; k < factor.mean.columns(); ++k) {
@@ -70,4 +75,5 @@ FactorSums diagonal_sums(const ItemPrior& prior, const Factor& factor, int threa
   return sums;
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -33,15 +33,4 @@ LineSearch choose_direction(const ItemPrior& prior, const GradientSums& sums, Fa
 // The sums of a factor with diagonal covariances, or none, under a prior that all items share.
 FactorSums diagonal_sums(const ItemPrior& prior, const Factor& factor, int threads);
 
-// weight^2 E[v]^2, and after them weight^2 Var[v].
-template <class T>
-void square_features(const Factor& factor, Index item, double weight, T* features) {
-  const Index order = factor.mean.columns();
-  const double *mean = factor.mean.row(item), scale = weight * weight;
-  for (Index k = 0; k < order; ++k) features[k] = static_cast<T>(scale * mean[k] * mean[k]);
-  if (factor.form == Covariance::none) return;
-  const double* variance = factor.covariance.row(item);
-  for (Index k = 0; k < order; ++k) features[order + k] = static_cast<T>(scale * variance[k]);
-}
-
 }  // namespace bayesmf::detail

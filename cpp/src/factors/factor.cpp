@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/aligned_matrix.hpp"
-#include "kernels/tile_product.hpp"
+#include "factors/covariances.hpp"
 #include "support/linalg.hpp"
-#include "support/parallel.hpp"
 
 namespace bayesmf {
 
@@ -17,38 +15,6 @@ double Factor::variance(Index item, Index coordinate) const {
 
 namespace detail {
 namespace {
-
-// map' S map for each row S of `from`, a pack of items at a time.
-void map_covariances(const Matrix& from, const Matrix& map, Range items, Matrix& to) {
-  constexpr Index kLanes = simd::kLanes<double>;
-  const Index before = map.rows(), after = map.columns();
-  AlignedMatrix<double> whole(before, before * kLanes), half(after, before * kLanes);
-  AlignedMatrix<double> result(packed_size(after), kLanes);
-  whole.clear();
-  for (Index first = items.begin; first < items.end; first += kLanes) {
-    const Index count = std::min(kLanes, items.end - first);
-    for (Index i = 0; i < before; ++i) {
-      for (Index j = 0; j <= i; ++j) {
-        double* cell = whole.row(i) + j * kLanes;
-        for (Index lane = 0; lane < count; ++lane) cell[lane] = from(first + lane, packed(i, j));
-      }
-    }
-    for (Index i = 0; i < before; ++i) {
-      for (Index j = 0; j < i; ++j) {
-        simd::store(whole.row(j) + i * kLanes, simd::load(whole.row(i) + j * kLanes));
-      }
-    }
-    multiply<double>({after, whole.stride(), before, map.data(), 1, after, whole.row(0),
-                      whole.stride(), half.row(0), half.stride(), false});
-    for (Index i = 0; i < after; ++i) {
-      multiply<double>({i + 1, kLanes, before, map.data(), 1, after, half.row(i), kLanes,
-                        result.row(packed(i, 0)), kLanes, false});
-    }
-    for (Index lane = 0; lane < count; ++lane) {
-      for (Index p = 0; p < to.columns(); ++p) to(first + lane, p) = result.row(p)[lane];
-    }
-  }
-}
 
 Matrix squared_cells(const Matrix& a) {
   Matrix result = a.clone();
@@ -107,12 +73,7 @@ Factor mapped(const Factor& factor, const Matrix& map, int threads) {
   if (factor.form == Covariance::diagonal) {
     result.covariance = product(factor.covariance, squared_cells(map), threads);
   } else if (factor.form == Covariance::full) {
-    const Index items = factor.covariance.rows();
-    result.covariance = Matrix::uninitialized(items, packed_size(map.columns()));
-    run_team(threads_for(threads, 8.0 * items * map.size() * map.rows()), [&](const Team& team) {
-      map_covariances(factor.covariance, map, team.share(items, simd::kLanes<double>),
-                      result.covariance);
-    });
+    result.covariance = mapped_covariances(factor.covariance, map, threads);
   }
   return result;
 }
@@ -188,67 +149,6 @@ Moments product_moments(const Factor& rows, Index row, const Factor& columns, In
   }
   return {result.mean, std::max(result.of_row, 0.0), std::max(result.of_column, 0.0)};
 }
-
-template <class T>
-void row_variance_features(const Factor& rows, Index row, double weight, T* features) {
-  const Index order = rows.mean.columns(), size = covariance_size(rows.form, order);
-  if (size == 0) return;
-  const double *a = rows.mean.row(row), *covariance = row_or_shared(rows.covariance, row);
-  for (Index p = 0; p < size; ++p) features[p] = static_cast<T>(weight * weight * covariance[p]);
-  T* outer = features + size;
-  if (rows.form == Covariance::diagonal) {
-    for (Index k = 0; k < order; ++k) outer[k] = static_cast<T>(square(weight * a[k]));
-    return;
-  }
-  for (Index i = 0; i < order; outer += ++i) {
-    for (Index j = 0; j <= i; ++j) outer[j] = static_cast<T>(weight * weight * a[i] * a[j]);
-  }
-}
-
-template <class T>
-void column_variance_features(const Factor& columns, Index column, T* features, Index stride) {
-  const Index order = columns.mean.columns(), size = covariance_size(columns.form, order);
-  if (size == 0) return;
-  const double* b = columns.mean.row(column);
-  const double* covariance = row_or_shared(columns.covariance, column);
-  const auto put = [&](Index p, double times, double product) {
-    features[p * stride] = static_cast<T>(times * (product + covariance[p]));
-    features[(size + p) * stride] = static_cast<T>(times * covariance[p]);
-  };
-  if (columns.form == Covariance::diagonal) {
-    for (Index k = 0; k < order; ++k) put(k, 1, b[k] * b[k]);
-    return;
-  }
-  for (Index i = 0, p = 0; i < order; ++i) {
-    for (Index j = 0; j <= i; ++j) put(p++, j < i ? 2 : 1, b[i] * b[j]);
-  }
-}
-
-template <class T>
-void second_moment_features(const Factor& factor, Index item, double weight, T* features) {
-  const Index order = factor.mean.columns();
-  const double *b = factor.mean.row(item), scale = weight * weight;
-  if (factor.form == Covariance::full) {
-    const double* covariance = row_or_shared(factor.covariance, item);
-    for (Index i = 0, p = 0; i < order; p += ++i) {
-      for (Index j = 0; j <= i; ++j) {
-        features[p + j] = static_cast<T>(scale * (b[i] * b[j] + covariance[p + j]));
-      }
-    }
-    return;
-  }
-  for (Index i = 0, p = 0; i < order; p += ++i) {
-    for (Index j = 0; j < i; ++j) features[p + j] = static_cast<T>(scale * b[i] * b[j]);
-    features[p + i] = static_cast<T>(scale * (b[i] * b[i] + factor.variance(item, i)));
-  }
-}
-
-template void row_variance_features(const Factor&, Index, double, float*);
-template void row_variance_features(const Factor&, Index, double, double*);
-template void column_variance_features(const Factor&, Index, float*, Index);
-template void column_variance_features(const Factor&, Index, double*, Index);
-template void second_moment_features(const Factor&, Index, double, float*);
-template void second_moment_features(const Factor&, Index, double, double*);
 
 }  // namespace detail
 }  // namespace bayesmf

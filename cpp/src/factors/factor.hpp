@@ -46,7 +46,8 @@ inline Factor means_of(const Factor& factor) {
 
 // Calls visit(k, mean, variance) for an item's first `count` coordinates.
 template <class Visit>
-void for_each_marginal(const Factor& factor, Index item, Index count, const Visit& visit) {
+BAYESMF_INLINE void for_each_marginal(const Factor& factor, Index item, Index count,
+                                      const Visit& visit) {
   const double *mean = factor.mean.row(item), *covariance = row_or_shared(factor.covariance, item);
   if (factor.form == Covariance::diagonal) {
     for (Index k = 0; k < count; ++k) visit(k, mean[k], covariance[k]);
@@ -88,16 +89,5 @@ struct Moments {
   double variance() const { return of_row + of_column; }
 };
 Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column);
-
-// The variance of u . v is <S_u, E[v v']> + <a a', S_v>: the inner product of two vectors, each
-// twice as long as a covariance. This form has no cancellation, however small the noise.
-template <class T>
-void row_variance_features(const Factor& rows, Index row, double weight, T* features);
-template <class T>
-void column_variance_features(const Factor& columns, Index column, T* features, Index stride);
-
-// weight^2 E[v v'], packed.
-template <class T>
-void second_moment_features(const Factor& factor, Index item, double weight, T* features);
 
 }  // namespace bayesmf::detail

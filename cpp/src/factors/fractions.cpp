@@ -10,6 +10,7 @@
 #include <numeric>
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // The tails let a row be far brighter than any before it, and keep its fractions.
@@ -109,4 +110,5 @@ void FractionKernel::solve(ItemPack& pack) {
                  (kDegreesOfFreedom + 1) / 2 * simd::log<double>(1.0 + distance);
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -5,6 +5,7 @@
 #include "support/nonnegative_solver.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // The kernel of a prior that has a `brightness`. Allocates only when constructed.
 class FractionKernel {
@@ -24,4 +25,5 @@ class FractionKernel {
   std::vector<double> gram_, rhs_, mode_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

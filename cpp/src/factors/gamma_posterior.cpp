@@ -3,6 +3,7 @@
 #include "kernels/simd.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using Doubles = simd::Pack<double>;
@@ -38,8 +39,10 @@ Terms terms_of(Doubles mean, Doubles variance) {
 
 }  // namespace
 
-void gamma_terms(const double* means, const double* variances, Index n, double* geometric,
-                 double* logarithm, double* entropy) {
+BAYESMF_KERNEL(void, gamma_terms,
+               (const double* means, const double* variances, Index n, double* geometric,
+                double* logarithm, double* entropy),
+               (means, variances, n, geometric, logarithm, entropy)) {
   for (Index first = 0; first < n; first += kLanes) {
     const Index count = std::min(kLanes, n - first);
     const auto read = [&](const double* from) {
@@ -61,4 +64,5 @@ void gamma_terms(const double* means, const double* variances, Index n, double* 
   }
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

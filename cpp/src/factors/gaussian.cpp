@@ -2,6 +2,7 @@
 #include "factors/item_pack.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // Leaves L in pack.triangle, with the inverses of its diagonal. A fixed coordinate gets a zero
@@ -71,4 +72,5 @@ void solve_gaussian(const ItemPrior& prior, ItemPack& pack) {
   for (const Index k : prior.fixed) mean[k] = held[k];
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -1,16 +1,15 @@
 // One pack of items, with an item in each lane: what the solver's kernels work on.
 #pragma once
 
-#include <vector>
-
 #include "factors/item_prior.hpp"
 #include "kernels/simd.hpp"
 #include "support/numbers.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 using Lanes = simd::Pack<double>;
-using Packs = std::vector<Lanes>;
+using Packs = simd::PackVector<double>;
 inline constexpr Index kItemsInPack = simd::kLanes<double>;
 
 struct ItemPack {
@@ -28,6 +27,7 @@ struct ItemPack {
         first_vector(n),
         second_vector(n),
         third_vector(n) {}
+  ItemPack(ItemPack&&) = default;
 
   Index order;
   // The likelihood's precision is gram_weight * gram, and its linear term rhs_weight * rhs.
@@ -60,4 +60,5 @@ BAYESMF_INLINE Lanes dot(const Lanes* a, const Lanes* b, Index n) {
   return (s0 + s1) + (s2 + s3);
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -5,6 +5,7 @@
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 double* lanes_of(Lanes* packs) { return reinterpret_cast<double*>(packs); }
@@ -153,7 +154,9 @@ FactorSums Solver::sums() const {
   return sums;
 }
 
-FactorSums solve_all(const ItemPrior& prior, const Systems& systems, Factor& factor, int threads) {
+BAYESMF_KERNEL(FactorSums, solve_all,
+               (const ItemPrior& prior, const Systems& systems, Factor& factor, int threads),
+               (prior, systems, factor, threads)) {
   const Index items = factor.mean.rows(), order = factor.mean.columns();
   const double depth = systems.gram_stride == 0 && !prior.nonnegative ? 16.0 : 64.0 + order;
   threads = threads_for(threads, depth * items * order * order);
@@ -174,4 +177,5 @@ FactorSums solve_all(const ItemPrior& prior, const Systems& systems, Factor& fac
   return parts[0];
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -7,11 +7,13 @@
 #include "factors/systems.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // Allocates only when constructed, so that threads can use it between barriers.
 class Solver {
  public:
   Solver(const ItemPrior& prior, Index order);
+  Solver(Solver&&) = default;
 
   // Replaces these items of `factor`, whose means are where non-negative items start.
   // Item i has row i + prior_offset of a prior with a row for each item.
@@ -35,4 +37,5 @@ class Solver {
   Lanes entropy_{}, penalty_{};
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

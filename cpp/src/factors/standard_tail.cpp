@@ -5,6 +5,7 @@
 #include "bayesmf/special.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 const StandardTail& StandardTail::instance() {
   static const StandardTail tail;
@@ -31,4 +32,5 @@ StandardTail::StandardTail() {
   }
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -6,6 +6,7 @@
 #include "factors/item_pack.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // For x = |t|, write the mean at location -x as g = 1 / (x + k). Its variance is then g (k - g),
 // free of cancellation, and Mills' ratio is 1 / (x + g). The smooth function k (x + c) is a
@@ -57,4 +58,5 @@ class StandardTail {
   std::array<double, kTerms> coefficients_{};
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

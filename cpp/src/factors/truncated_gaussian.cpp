@@ -6,6 +6,7 @@
 #include "factors/standard_tail.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 void solve_truncated_gaussian(const ItemPrior& prior, ItemPack& pack) {
   const Index n = pack.order;
@@ -65,4 +66,5 @@ void solve_truncated_gaussian(const ItemPrior& prior, ItemPack& pack) {
   }
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -7,6 +7,7 @@
 #include "kernels/simd.hpp"
 
 namespace bayesmf::detail::imputer {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using Floats = simd::Pack<float>;
@@ -94,49 +95,22 @@ void sort_into_blocks(const Matrix& means, Index* first, Index* last) {
   sort_into_blocks(means, middle, last);
 }
 
-}  // namespace
+struct Packs : PackedMixture, std::enable_shared_from_this<Packs> {
+  double precision(Index component, Index i, Index j) const override {
+    const Index first = component / kLanes * packed_size(order);
+    return lanes_of(precisions[first + packed(i, j)])[component % kLanes];
+  }
+  std::unique_ptr<Conditional> workspace() const override;
 
-struct PreparedMixture::Packs {
   Index order, components, batches;
   float degrees_of_freedom;
-  std::vector<Index> sorted;              // the component in each lane
-  std::vector<Floats> means, precisions;  // batch after batch
-  std::vector<Floats> constants;          // log weight - log det(covariance) / 2
+  std::vector<Index> sorted;                  // the component in each lane
+  simd::PackVector<float> means, precisions;  // batch after batch
+  simd::PackVector<float> constants;          // log weight - log det(covariance) / 2
 };
 
-PreparedMixture::PreparedMixture(const LocalMixture& mixture) {
-  const auto p = std::make_shared<Packs>();
-  const Index order = p->order = mixture.means.columns(), size = packed_size(order);
-  p->components = mixture.means.rows();
-  p->batches = divide_up(p->components, kLanes);
-  p->degrees_of_freedom = static_cast<float>(mixture.degrees_of_freedom);
-  p->means.resize(p->batches * order);
-  p->precisions.resize(p->batches * size);
-  p->constants.resize(p->batches);
-  p->sorted = indices({0, p->components});
-  sort_into_blocks(mixture.means, p->sorted.data(), p->sorted.data() + p->components);
-  for (Index b = 0; b < p->batches; ++b) {
-    Floats *means = &p->means[b * order], *matrix = &p->precisions[b * size];
-    for (Index lane = 0; lane < kLanes; ++lane) {
-      const Index wanted = b * kLanes + lane, k = p->sorted[std::min(wanted, p->components - 1)];
-      for (Index j = 0; j < order; ++j) lanes_of(means[j])[lane] = mixture.means(k, j);
-      for (Index e = 0; e < size; ++e) lanes_of(matrix[e])[lane] = mixture.covariances(k, e);
-      lanes_of(p->constants[b])[lane] =
-          wanted < p->components ? std::log(mixture.weights[k]) : kImpossible;
-    }
-    p->constants[b] -= 0.5f * invert_factor(matrix, order);
-    finish_inverse(matrix, order);
-  }
-  packs_ = p;
-}
-
-double PreparedMixture::precision(Index component, Index i, Index j) const {
-  const Index first = component / kLanes * packed_size(packs_->order);
-  return lanes_of(packs_->precisions[first + packed(i, j)])[component % kLanes];
-}
-
-struct Conditional::Work {
-  explicit Work(std::shared_ptr<const PreparedMixture::Packs> packs)
+struct Work : Conditional {
+  explicit Work(std::shared_ptr<const Packs> packs)
       : mixture(std::move(packs)),
         residuals(mixture->order),
         pulls(mixture->order),
@@ -144,6 +118,9 @@ struct Conditional::Work {
         matrices(mixture->precisions.size()),
         densities(mixture->batches),
         distances(mixture->batches) {}
+
+  const std::vector<ComponentPosterior>& given(const double* row, const Bound* bounds,
+                                               double least_responsibility) override;
 
   Floats* means_of(Index batch) { return &means[batch * mixture->order]; }
   Floats* matrix_of(Index batch) { return &matrices[batch * packed_size(mixture->order)]; }
@@ -268,75 +245,101 @@ struct Conditional::Work {
     for (const Index b : visited) densities[b] *= inverse;
   }
 
-  std::shared_ptr<const PreparedMixture::Packs> mixture;
+  std::shared_ptr<const Packs> mixture;
   std::vector<Index> observed,
       starts;                  // the columns, and where their rows of a packed matrix begin
   std::vector<Index> visited;  // batches
   std::vector<float> values, blocks, nearest_blocks;  // the last two are squared distances
-  std::vector<Floats> residuals, pulls, means, matrices, densities, distances;
+  simd::PackVector<float> residuals, pulls, means, matrices, densities, distances;
+  std::vector<ComponentPosterior> posteriors;
 };
 
-Conditional::Conditional(const PreparedMixture& mixture)
-    : work_(std::make_unique<Work>(mixture.packs_)) {}
-Conditional::~Conditional() = default;
-
-const std::vector<ComponentPosterior>& Conditional::given(const double* row, const Bound* bounds,
-                                                          double least_responsibility) {
-  Work& work = *work_;
-  const auto& mixture = *work.mixture;
-  for (auto* list : {&missing_, &work.observed, &work.starts}) list->clear();
-  work.values.clear();
+const std::vector<ComponentPosterior>& Work::given(const double* row, const Bound* bounds,
+                                                   double least_responsibility) {
+  for (auto* list : {&missing_, &observed, &starts}) list->clear();
+  values.clear();
   bool censored = false;
-  for (Index j = 0; j < mixture.order; ++j) {
+  for (Index j = 0; j < mixture->order; ++j) {
     if (is_missing(row[j])) {
       missing_.push_back(j);
       censored = censored || (bounds && bounds[j].side != 0);
     } else {
-      work.observed.push_back(j);
-      work.starts.push_back(packed_size(j));
-      work.values.push_back(static_cast<float>(row[j]));
+      observed.push_back(j);
+      starts.push_back(packed_size(j));
+      values.push_back(static_cast<float>(row[j]));
     }
   }
   const Index m = missing_.size();
-  work.choose_batches();
-  for (const Index b : work.visited) {
-    work.weigh(b, missing_);
+  choose_batches();
+  for (const Index b : visited) {
+    weigh(b, missing_);
     if (!censored) continue;
-    work.solve(b, missing_);
+    solve(b, missing_);
     for (Index a = 0; a < m; ++a) {
-      if (bounds[missing_[a]].side != 0) work.censor(b, m, a, bounds[missing_[a]]);
+      if (bounds[missing_[a]].side != 0) censor(b, m, a, bounds[missing_[a]]);
     }
   }
-  work.normalize();
+  normalize();
 
-  posteriors_.clear();
-  for (const Index b : work.visited) {
-    const std::size_t before = posteriors_.size();
-    const Floats scales = work.scales_of(b);
-    for (Index lane = 0; lane < std::min(kLanes, mixture.components - b * kLanes); ++lane) {
-      const float responsibility = lanes_of(work.densities[b])[lane];
+  posteriors.clear();
+  for (const Index b : visited) {
+    const std::size_t before = posteriors.size();
+    const Floats scales = scales_of(b);
+    for (Index lane = 0; lane < std::min(kLanes, mixture->components - b * kLanes); ++lane) {
+      const float responsibility = lanes_of(densities[b])[lane];
       if (responsibility < least_responsibility) continue;
-      posteriors_.push_back({mixture.sorted[b * kLanes + lane], responsibility,
-                             lanes_of(scales)[lane], lanes_of(*work.means_of(b)) + lane,
-                             lanes_of(*work.matrix_of(b)) + lane, kLanes});
+      posteriors.push_back({mixture->sorted[b * kLanes + lane], responsibility,
+                            lanes_of(scales)[lane], lanes_of(*means_of(b)) + lane,
+                            lanes_of(*matrix_of(b)) + lane, kLanes});
     }
-    if (!censored && posteriors_.size() > before) work.solve(b, missing_);
+    if (!censored && posteriors.size() > before) solve(b, missing_);
   }
-  return posteriors_;
+  return posteriors;
 }
 
-Scatter::Scatter(Index order)
-    : order_(order), stride_(padded(order)), products_((order + 1) * stride_) {}
+std::unique_ptr<Conditional> Packs::workspace() const {
+  return std::make_unique<Work>(shared_from_this());
+}
 
-void Scatter::add(const float* residuals, float weight) {
-  const Index order = order_, stride = stride_;
+}  // namespace
+
+BAYESMF_KERNEL(PreparedMixture, prepare, (const LocalMixture& mixture), (mixture)) {
+  const auto p = std::make_shared<Packs>();
+  const Index order = p->order = mixture.means.columns(), size = packed_size(order);
+  p->components = mixture.means.rows();
+  p->batches = divide_up(p->components, kLanes);
+  p->degrees_of_freedom = static_cast<float>(mixture.degrees_of_freedom);
+  p->means.resize(p->batches * order);
+  p->precisions.resize(p->batches * size);
+  p->constants.resize(p->batches);
+  p->sorted = indices({0, p->components});
+  sort_into_blocks(mixture.means, p->sorted.data(), p->sorted.data() + p->components);
+  for (Index b = 0; b < p->batches; ++b) {
+    Floats *means = &p->means[b * order], *matrix = &p->precisions[b * size];
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      const Index wanted = b * kLanes + lane, k = p->sorted[std::min(wanted, p->components - 1)];
+      for (Index j = 0; j < order; ++j) lanes_of(means[j])[lane] = mixture.means(k, j);
+      for (Index e = 0; e < size; ++e) lanes_of(matrix[e])[lane] = mixture.covariances(k, e);
+      lanes_of(p->constants[b])[lane] =
+          wanted < p->components ? std::log(mixture.weights[k]) : kImpossible;
+    }
+    p->constants[b] -= 0.5f * invert_factor(matrix, order);
+    finish_inverse(matrix, order);
+  }
+  return p;
+}
+
+BAYESMF_KERNEL(void, add_products,
+               (const float* residuals, float weight, Index order, Index stride, float* products),
+               (residuals, weight, order, stride, products)) {
   for (Index j = 0; j < order; j += kLanes) {
     const Floats weighted = weight * simd::load(residuals + j);
-    float* at = products_.data() + j * stride + j;
+    float* at = products + j * stride + j;
     for (Index i = j; i < order; ++i, at += stride)
       simd::store(at, simd::load(at) + residuals[i] * weighted);
     simd::store(at, simd::load(at) + weighted);
   }
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail::imputer

@@ -12,18 +12,6 @@
 
 namespace bayesmf::detail::imputer {
 
-// A mixture in the form that conditioning needs. Threads may share one.
-class PreparedMixture {
- public:
-  explicit PreparedMixture(const LocalMixture& mixture);
-  double precision(Index component, Index i, Index j) const;
-
- private:
-  friend class Conditional;
-  struct Packs;
-  std::shared_ptr<const Packs> packs_;
-};
-
 // One component's account of a row. It holds until the next row is conditioned.
 struct ComponentPosterior {
   Index component;
@@ -40,26 +28,40 @@ struct ComponentPosterior {
 // One thread's workspace for a mixture.
 class Conditional {
  public:
-  explicit Conditional(const PreparedMixture& mixture);
-  ~Conditional();
+  virtual ~Conditional() = default;
 
   // The components with at least this responsibility. `bounds` is null, or has one for each cell.
-  const std::vector<ComponentPosterior>& given(const double* row, const Bound* bounds,
-                                               double least_responsibility = 0.0);
+  virtual const std::vector<ComponentPosterior>& given(const double* row, const Bound* bounds,
+                                                       double least_responsibility = 0.0) = 0;
   const std::vector<Index>& missing() const { return missing_; }
 
- private:
-  struct Work;
-  std::unique_ptr<Work> work_;
+ protected:
   std::vector<Index> missing_;
-  std::vector<ComponentPosterior> posteriors_;
 };
+
+// A mixture in the form that conditioning needs, which depends on the width of a pack. Threads may
+// share one.
+class PackedMixture {
+ public:
+  virtual ~PackedMixture() = default;
+  virtual double precision(Index component, Index i, Index j) const = 0;
+  virtual std::unique_ptr<Conditional> workspace() const = 0;  // which keeps the mixture alive
+};
+using PreparedMixture = std::shared_ptr<const PackedMixture>;
+PreparedMixture prepare(const LocalMixture& mixture);
+
+// The work of Scatter::add.
+void add_products(const float* residuals, float weight, Index order, Index stride, float* products);
 
 // Weighted sums of one component's residuals and of their products.
 class Scatter {
  public:
-  explicit Scatter(Index order);
-  void add(const float* residuals, float weight);  // reads padded(order) of them
+  explicit Scatter(Index order)
+      : order_(order), stride_(padded(order)), products_((order + 1) * stride_) {}
+  // Reads padded(order) of them.
+  void add(const float* residuals, float weight) {
+    add_products(residuals, weight, order_, stride_, products_.data());
+  }
   float& product(Index i, Index j) { return products_[i * stride_ + j]; }  // j <= i
   float sum(Index i) const { return products_[order_ * stride_ + i]; }
   static Index padded(Index order) { return round_up(order, 16); }

@@ -204,11 +204,11 @@ class Draw {
       const std::vector<Index>& group = model_.groups[g].columns;
       const View view = sources_[g].view;
       const Cells seen = in_view(model_.columns, view, fills_.screened, group);
-      Conditional conditional{PreparedMixture(*sources_[g].mixture)};
+      const auto conditional = prepare(*sources_[g].mixture)->workspace();
       for (Index i = 0; i < seen.rows(); ++i) {
         if (std::none_of(seen.values.row(i), seen.values.row(i + 1), is_missing)) continue;
-        const auto& posteriors = conditional.given(seen.values.row(i), seen.bounds_of(i));
-        const std::vector<Index>& missing = conditional.missing();
+        const auto& posteriors = conditional->given(seen.values.row(i), seen.bounds_of(i));
+        const std::vector<Index>& missing = conditional->missing();
         missing_moments(model_.columns, view, group, missing, posteriors, means, variances);
         const Matrix y = drawn_from(posteriors, missing.size(), randoms_[i]);
         for (std::size_t a = 0; a < missing.size(); ++a) {

@@ -92,12 +92,12 @@ class Sums {
 LocalMixture expected_sums(const LocalMixture& mixture, const PreparedMixture& prepared,
                            const Cells& cells) {
   Sums sums(mixture.means);
-  Conditional conditional(prepared);
+  const auto conditional = prepared->workspace();
   for (Index i = 0; i < cells.rows(); ++i) {
     const double* row = cells.values.row(i);
     if (cells.bounds.empty() && std::all_of(row, row + cells.columns(), is_missing)) continue;
-    for (const auto& posterior : conditional.given(row, cells.bounds_of(i), kLeastResponsibility))
-      sums.add_expected(posterior, row, conditional.missing());
+    for (const auto& posterior : conditional->given(row, cells.bounds_of(i), kLeastResponsibility))
+      sums.add_expected(posterior, row, conditional->missing());
   }
   return sums.unnormalized(mixture.degrees_of_freedom);
 }
@@ -223,12 +223,13 @@ Index global_iterations(const Cells& cells) {
 }
 
 LocalMixture improved_global(const LocalMixture& global, const Cells& cells) {
-  const PreparedMixture prepared(global);
+  const PreparedMixture prepared = prepare(global);
   LocalMixture sums = expected_sums(global, prepared, cells);
   // The prior's variances are those that the other columns leave unexplained. So it hardly blurs a
   // relation that is nearly exact.
   Matrix prior(1, global.covariances.size());
-  for (Index j = 0; j < cells.columns(); ++j) prior[packed(j, j)] = 1 / prepared.precision(0, j, j);
+  for (Index j = 0; j < cells.columns(); ++j)
+    prior[packed(j, j)] = 1 / prepared->precision(0, j, j);
   // It also weakens every slope, so it gives way where the rows are enough without it.
   const double rows = (cells.values.size() - count_missing(cells.values) + 1.0) / cells.columns();
   const double prior_rows = cells.columns() * std::min(1.0, kEnoughRows * cells.columns() / rows);
@@ -238,13 +239,13 @@ LocalMixture improved_global(const LocalMixture& global, const Cells& cells) {
 
 Forecast completed(const LocalMixture& global, const Cells& cells) {
   Forecast rows{cells.values.clone(), Matrix(cells.rows(), cells.columns())};
-  Conditional conditional{PreparedMixture(global)};
+  const auto conditional = prepare(global)->workspace();
   for (Index i = 0; i < cells.rows(); ++i) {
     const ComponentPosterior& posterior =
-        conditional.given(cells.values.row(i), cells.bounds_of(i)).front();
-    for (std::size_t a = 0; a < conditional.missing().size(); ++a) {
-      rows.mean(i, conditional.missing()[a]) = posterior.mean(a);
-      rows.variance(i, conditional.missing()[a]) = posterior.scale * posterior.covariance(a, a);
+        conditional->given(cells.values.row(i), cells.bounds_of(i)).front();
+    for (std::size_t a = 0; a < conditional->missing().size(); ++a) {
+      rows.mean(i, conditional->missing()[a]) = posterior.mean(a);
+      rows.variance(i, conditional->missing()[a]) = posterior.scale * posterior.covariance(a, a);
     }
   }
   return rows;
@@ -305,8 +306,7 @@ LocalMixture clustered(const Forecast& completed, Index components, const LocalM
 
 LocalMixture improved_local(const LocalMixture& mixture, const Cells& cells,
                             const LocalMixture& global, double least_rows) {
-  return shrunk_together(expected_sums(mixture, PreparedMixture(mixture), cells), global,
-                         least_rows);
+  return shrunk_together(expected_sums(mixture, prepare(mixture), cells), global, least_rows);
 }
 
 }  // namespace bayesmf::detail::imputer

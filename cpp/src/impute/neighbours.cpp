@@ -2,14 +2,10 @@
 
 #include <algorithm>
 
-#include "kernels/simd.hpp"
+#include "impute/distances.hpp"
 
 namespace bayesmf::detail::imputer {
 namespace {
-
-using Floats = simd::Pack<float>;
-constexpr Index kLanes = simd::kLanes<float>;
-constexpr Index kPacksAtOnce = 4, kTile = kPacksAtOnce * kLanes;
 
 constexpr Index kNeighbours = 32;
 // In a distance, a donor's filled cell counts this much beside an observed one.
@@ -45,29 +41,17 @@ bool Neighbours::is_same(const double* row, Index donor) const {
 }
 
 std::vector<Neighbours::Near> Neighbours::nearest(const double* row) const {
-  std::vector<std::pair<Index, float>> observed;
+  ObservedCells observed;
   for (Index j = 0; j < donors_.values.columns(); ++j) {
-    if (!is_missing(row[j])) observed.emplace_back(j * kTile, static_cast<float>(row[j]));
+    if (!is_missing(row[j])) observed.emplace_back(j, static_cast<float>(row[j]));
   }
   std::vector<Near> near;
   if (observed.empty()) return near;
   float furthest = std::numeric_limits<float>::infinity();
   for (Index first = 0; first < donors_.values.rows(); first += kTile) {
-    const float* values = values_.data() + first / kTile * stride_;
-    const float* weights = weights_.data() + first / kTile * stride_;
-    Floats squares[kPacksAtOnce] = {}, totals[kPacksAtOnce] = {};
-    for (const auto& [at, value] : observed) {
-#pragma GCC unroll 4
-      for (Index p = 0; p < kPacksAtOnce; ++p) {
-        const Floats gap = simd::load(values + at + p * kLanes) - value;
-        const Floats weight = simd::load(weights + at + p * kLanes);
-        squares[p] += weight * gap * gap;
-        totals[p] += weight;
-      }
-    }
+    const Index at = first / kTile * stride_;
     float distances[kTile];
-    for (Index p = 0; p < kPacksAtOnce; ++p)
-      simd::store(distances + p * kLanes, squares[p] / totals[p]);
+    tile_distances(observed, values_.data() + at, weights_.data() + at, distances);
     for (Index t = 0; t < std::min(kTile, donors_.values.rows() - first); ++t) {
       if (distances[t] >= furthest) continue;
       if (distances[t] < 4 * square(kRounding) && is_same(row, first + t)) continue;

@@ -1,28 +1,10 @@
 // A cycle shows as a dip in the variogram: the mean squared difference between rows, by their lag.
 #include "impute/periods.hpp"
 
+#include "impute/distances.hpp"
+
 namespace bayesmf::detail::imputer {
 namespace {
-
-// The mean of the columns' variograms, up to this lag.
-std::vector<double> variogram(const Matrix& series, Index longest) {
-  std::vector<double> squares(longest + 1), counts(longest + 1), values, present;
-  for (Index j = 0; j < series.columns(); ++j) {
-    values.assign(series.rows() + longest, 0.0);
-    present = values;
-    for (Index i = 0; i < series.rows(); ++i) {
-      if (!is_missing(series(i, j))) values[i] = series(i, j), present[i] = 1.0;
-    }
-    for (Index i = 0; i < series.rows(); ++i) {
-      for (Index lag = 1; lag <= longest && present[i] != 0; ++lag) {
-        squares[lag] += present[i + lag] * square(values[i + lag] - values[i]);
-        counts[lag] += present[i + lag];
-      }
-    }
-  }
-  for (Index lag = 1; lag <= longest; ++lag) squares[lag] /= counts[lag];
-  return squares;
-}
 
 // The shortest lag whose dip is nearly the deepest, or 0. A dip is measured against the lags half a
 // period to either side, and must come again after a second period.

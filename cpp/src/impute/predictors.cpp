@@ -96,12 +96,13 @@ Forecast softmax_features(const Imputer& model, const Cells& cells) {
 Predictors::Predictors(const Imputer& model, Needs needs) : model_(model), needs_(needs) {
   // A view whose mixtures had no weight has only its global model left.
   const auto prepared = [](const Ensemble& ensemble) {
-    std::vector<PreparedMixture> all(ensemble.local.begin(), ensemble.local.end());
-    if (all.empty()) all.emplace_back(ensemble.global);
+    std::vector<PreparedMixture> all;
+    for (const LocalMixture& mixture : ensemble.local) all.push_back(prepare(mixture));
+    if (all.empty()) all.push_back(prepare(ensemble.global));
     return all;
   };
   for (const ColumnGroup& group : model.groups) {
-    global_.push_back({PreparedMixture(group.plain.global)});
+    global_.push_back({prepare(group.plain.global)});
     plain_.push_back(prepared(group.plain));
     logarithmic_.push_back(prepared(group.logarithmic));
   }
@@ -117,15 +118,15 @@ Forecast Predictors::averaged(const Mixtures& mixtures, View view, const Cells& 
     const Cells seen = in_view(model_.columns, view, cells, group);
     const double share = 1.0 / mixtures[g].size();
     for (const PreparedMixture& mixture : mixtures[g]) {
-      Conditional conditional(mixture);
+      const auto conditional = mixture->workspace();
       for (Index i = 0; i < seen.rows(); ++i) {
         const double* row = seen.values.row(i);
         if (std::none_of(row, row + seen.columns(), is_missing)) continue;
-        const auto& posteriors = conditional.given(row, seen.bounds_of(i), kLeastResponsibility);
-        missing_moments(model_.columns, view, group, conditional.missing(), posteriors, means,
+        const auto& posteriors = conditional->given(row, seen.bounds_of(i), kLeastResponsibility);
+        missing_moments(model_.columns, view, group, conditional->missing(), posteriors, means,
                         variances);
         for (std::size_t a = 0; a < means.size(); ++a) {
-          const Index j = group[conditional.missing()[a]];
+          const Index j = group[conditional->missing()[a]];
           forecast.mean(i, j) += share * means[a];
           forecast.variance(i, j) += share * (variances[a] + square(means[a]));
         }

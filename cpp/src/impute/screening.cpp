@@ -18,7 +18,7 @@ class LeaveOneOut {
     for (Index j = 0; j < order_; ++j) {
       diagonal_[j] = precision(j, j);
       residuals_.push_back(is_missing(row[j]) ? 0.0 : row[j] - global.means[j]);
-      add_multiple(precision.row(j), residuals_[j], pulls_.data());
+      add_multiple(precision.row(j), residuals_[j], order_, pulls_.data());
     }
     for (Index j = 0; j < order_; ++j) {
       if (is_missing(row[j])) leave_out(j);
@@ -38,18 +38,14 @@ class LeaveOneOut {
     steps_.insert(steps_.end(), precision_.row(j), precision_.row(j + 1));
     double* step = &steps_[steps_.size() - order_];
     for (const double* earlier = steps_.data(); earlier < step; earlier += order_)
-      add_multiple(earlier, -earlier[j], step);
+      add_multiple(earlier, -earlier[j], order_, step);
     const double scale = 1 / std::sqrt(step[j]), pull = pulls_[j] * scale;
     for (Index k = 0; k < order_; ++k) diagonal_[k] -= square(step[k] *= scale);
-    add_multiple(step, -pull, pulls_.data());
+    add_multiple(step, -pull, order_, pulls_.data());
     diagonal_[j] = residuals_[j] = 0.0;
   }
 
  private:
-  void add_multiple(const double* from, double factor, double* to) const {
-    for (Index k = 0; k < order_; ++k) to[k] += factor * from[k];
-  }
-
   const Matrix& precision_;
   Index order_;
   std::vector<double> residuals_, pulls_, diagonal_, steps_;

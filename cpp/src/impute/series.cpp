@@ -203,8 +203,7 @@ void Gaps::factorize() {
     for (Index a = 0; a < n; ++a) row[a] *= scale;
     means_[h] *= scale;
     for (Index a = 1; a < n; ++a) {
-      double* below = &band_[starts_[h + a]];
-      for (Index b = a; b < n; ++b) below[b - a] -= row[a] * row[b];
+      add_multiple(row + a, -row[a], n - a, &band_[starts_[h + a]]);
       means_[h + a] -= row[a] * means_[h];
     }
   }

@@ -9,6 +9,7 @@
 #include "support/numbers.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // The cells start uninitialised, so that the thread that uses them is the first to touch them.
 template <class T>
@@ -33,4 +34,5 @@ class AlignedMatrix {
   std::shared_ptr<T> cells_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -8,6 +8,7 @@
 #include "kernels/aligned_matrix.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 #if defined(BAYESMF_SIMD) && defined(__has_builtin)
 #if __has_builtin(__builtin_shufflevector)
@@ -187,4 +188,5 @@ struct CountKernel {
   }
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -10,6 +10,7 @@
 #include "kernels/tile_product.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // Larger cells, after scaling, are clipped: their squares must stay finite when weighted.
 template <class T, class Value>
@@ -75,13 +76,23 @@ class DensePanel {
             T padding) {
     for (Index i = 0; i < rows.size(); ++i) {
       const T row_gain = row_gains[i];
-      const Stored* from = X.values + (rows.begin + i) * X.columns;
+      const Stored* from = X.row(rows.begin + i);
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Range span = columns(tile);
         T* to = values(tile) + i * layout_.width;
-        for (Index j = span.begin; j < span.end; ++j)
+        for (Index j = span.begin, end = X.column_stride == 1 ? span.end : 0; j < end; ++j)
           to[j - span.begin] = clipped<T>(static_cast<T>(from[j]) * gains[j] * row_gain);
         std::fill(to + span.size(), to + layout_.width, padding);
+      }
+    }
+    // Other matrices are mostly column-major, so they are read down the columns.
+    for (Index tile = tiles.begin; tile < tiles.end && X.column_stride != 1; ++tile) {
+      const Range span = columns(tile);
+      for (Index j = span.begin; j < span.end; ++j) {
+        T* to = values(tile) + (j - span.begin);
+        for (Index i = 0; i < rows.size(); ++i)
+          to[i * layout_.width] =
+              clipped<T>(static_cast<T>(X(rows.begin + i, j)) * gains[j] * row_gains[i]);
       }
     }
   }
@@ -155,4 +166,5 @@ class DensePanel {
   AlignedMatrix<T> values_, weights_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -5,21 +5,20 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <new>
 #include <type_traits>
+#include <vector>
 
-#include "bayesmf/matrix.hpp"
+#include "support/kernel.hpp"
+#include "support/numbers.hpp"
 
-#if defined(__GNUC__) && !defined(BAYESMF_NO_SIMD)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(BAYESMF_NO_SIMD)
 #define BAYESMF_SIMD 1
-#define BAYESMF_INLINE inline __attribute__((always_inline))
-#if defined(__SSE2__)
-#include <immintrin.h>
-#endif
-#else
-#define BAYESMF_INLINE inline
 #endif
 
-namespace bayesmf::detail::simd {
+namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
+namespace simd {
 
 #if defined(__AVX512F__)
 inline constexpr int kBytes = 64, kRegisters = 32;
@@ -34,7 +33,8 @@ inline constexpr int kBytes = 16, kRegisters = 16;
 template <class T>
 struct PackOf {
 #ifdef BAYESMF_SIMD
-  typedef T type __attribute__((vector_size(kBytes)));
+  // Unless it is spelled out, GCC tells the standard library of the baseline's alignment.
+  typedef T type __attribute__((vector_size(kBytes), aligned(kBytes)));
 #else
   using type = T;
 #endif
@@ -43,6 +43,26 @@ template <class T>
 using Pack = typename PackOf<T>::type;
 template <class T>
 inline constexpr Index kLanes = sizeof(Pack<T>) / sizeof(T);
+
+template <class P>
+struct AlignedAllocator {
+  using value_type = P;
+  AlignedAllocator() = default;
+  template <class Other>
+  AlignedAllocator(const AlignedAllocator<Other>&) {}
+  P* allocate(std::size_t n) {
+    return static_cast<P*>(operator new(n * sizeof(P), std::align_val_t{kBytes}));
+  }
+  void deallocate(P* packs, std::size_t) { operator delete(packs, std::align_val_t{kBytes}); }
+  bool operator==(const AlignedAllocator&) const { return true; }
+  bool operator!=(const AlignedAllocator&) const { return false; }
+};
+// Use this for std::vector<Pack<T>>, which would lose the alignment, as GCC warns.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+template <class T>
+using PackVector = std::vector<Pack<T>, AlignedAllocator<Pack<T>>>;
+#pragma GCC diagnostic pop
 
 template <class To, class From>
 BAYESMF_INLINE To bit_cast(From from) {
@@ -145,4 +165,9 @@ BAYESMF_INLINE Pack<T> log(Pack<T> x) {
   return k * T(kLogTwo) + z * series;
 }
 
-}  // namespace bayesmf::detail::simd
+}  // namespace simd
+BAYESMF_END_KERNELS
+
+namespace simd = BAYESMF_SET::simd;
+
+}  // namespace bayesmf::detail

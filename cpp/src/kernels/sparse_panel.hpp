@@ -7,6 +7,7 @@
 #include "kernels/dense_panel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 template <class T>
 class SparsePanel {
@@ -135,4 +136,5 @@ class SparsePanel {
   AlignedMatrix<T> arrays_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -8,6 +8,7 @@
 #include "support/numbers.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using simd::kLanes;
@@ -113,4 +114,5 @@ void multiply(const TileProduct<T>& product, Upcoming<T> first, Upcoming<T> seco
 template void multiply(const TileProduct<float>&, Upcoming<float>, Upcoming<float>);
 template void multiply(const TileProduct<double>&, Upcoming<double>, Upcoming<double>);
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "bayesmf/matrix.hpp"
+#include "support/kernel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // Memory that the caller needs next, to be brought into cache during a product. The tiles of a wide
 // matrix do not all fit there, and products read them in an order that the processor cannot
@@ -32,4 +34,5 @@ struct TileProduct {
 template <class T>
 void multiply(const TileProduct<T>& product, Upcoming<T> first = {}, Upcoming<T> second = {});
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -5,6 +5,7 @@
 #include "kernels/simd.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using simd::kLanes;
@@ -117,10 +118,8 @@ auto kernel_for(Index components) {
   return kKernels[components <= 4 ? components : 0];
 }
 
-}  // namespace
-
 template <class T>
-void weigh_cells(const Matrix& terms, double floor, const Tile<T>& cells, CellSums& sums) {
+void weigh_any(const Matrix& terms, double floor, const Tile<T>& cells, CellSums& sums) {
   bool laplace = false;
   for (Index k = 0; k < terms.rows(); ++k) laplace |= terms(k, term::absolute) != 0.0;
   const Index fixed = cells.votes ? 0 : terms.rows();
@@ -129,7 +128,7 @@ void weigh_cells(const Matrix& terms, double floor, const Tile<T>& cells, CellSu
 }
 
 template <class T>
-void mask_cells(Index size, T* values, T* weights) {
+void mask(Index size, T* values, T* weights) {
   for (Index i = 0; i < size; i += kLanes<T>) {
     const Pack<T> x = load(values + i);
     store(values + i, x == x ? x : Pack<T>{});
@@ -137,9 +136,29 @@ void mask_cells(Index size, T* values, T* weights) {
   }
 }
 
-template void weigh_cells(const Matrix&, double, const Tile<float>&, CellSums&);
-template void weigh_cells(const Matrix&, double, const Tile<double>&, CellSums&);
-template void mask_cells(Index, float*, float*);
-template void mask_cells(Index, double*, double*);
+}  // namespace
 
+BAYESMF_KERNEL(void, weigh_cells,
+               (const Matrix& terms, double floor, const Tile<double>& cells, CellSums& sums),
+               (terms, floor, cells, sums)) {
+  weigh_any(terms, floor, cells, sums);
+}
+
+BAYESMF_KERNEL(void, weigh_cells,
+               (const Matrix& terms, double floor, const Tile<float>& cells, CellSums& sums),
+               (terms, floor, cells, sums)) {
+  weigh_any(terms, floor, cells, sums);
+}
+
+BAYESMF_KERNEL(void, mask_cells, (Index size, double* values, double* weights),
+               (size, values, weights)) {
+  mask(size, values, weights);
+}
+
+BAYESMF_KERNEL(void, mask_cells, (Index size, float* values, float* weights),
+               (size, values, weights)) {
+  mask(size, values, weights);
+}
+
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -45,11 +45,11 @@ struct Tile {
 };
 
 // `floor` is added to every s.
-template <class T>
-void weigh_cells(const Matrix& terms, double floor, const Tile<T>& cells, CellSums& sums);
+void weigh_cells(const Matrix& terms, double floor, const Tile<double>& cells, CellSums& sums);
+void weigh_cells(const Matrix& terms, double floor, const Tile<float>& cells, CellSums& sums);
 
 // Constant weights: 1 where observed, and both arrays 0 where missing.
-template <class T>
-void mask_cells(Index size, T* values, T* weights);
+void mask_cells(Index size, double* values, double* weights);
+void mask_cells(Index size, float* values, float* weights);
 
 }  // namespace bayesmf::detail

@@ -11,6 +11,7 @@
 #include "kernels/dense_panel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using simd::load;
@@ -269,4 +270,5 @@ template void weigh_with_sides(const CellModel&, const Tile<float>&, const CellS
 template void weigh_with_sides(const CellModel&, const Tile<double>&, const CellSides<double>&,
                                bool, CensoredCells&, CellSums&);
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

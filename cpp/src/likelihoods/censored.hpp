@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "likelihoods/cell_model.hpp"
+#include "support/kernel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // Arrays beside those of a Tile. Each may be null.
 template <class T>
@@ -29,4 +31,5 @@ template <class T>
 void weigh_with_sides(const CellModel& model, const Tile<T>& cells, const CellSides<T>& sides,
                       bool probe, CensoredCells& scratch, CellSums& sums);
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

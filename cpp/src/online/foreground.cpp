@@ -11,6 +11,7 @@
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 constexpr Index kReach = 2, kWindow = (2 * kReach + 1) * (2 * kReach + 1);
@@ -231,7 +232,9 @@ constexpr double kWorkForCell = 500;  // multiply-adds
 
 }  // namespace
 
-Separated separate(const State& state, const MatrixView& frames, bool with_cells, int threads) {
+BAYESMF_KERNEL(Separated, separate,
+               (const State& state, const MatrixView& frames, bool with_cells, int threads),
+               (state, frames, with_cells, threads)) {
   const Shape shape = shape_of(frames);
   const Index order = state.order(), kept = with_cells ? shape.rows : 0;
   const Basis basis(state);
@@ -258,7 +261,8 @@ Separated separate(const State& state, const MatrixView& frames, bool with_cells
   return found;
 }
 
-Matrix judge_frames(const Likelihood& likelihood, Matrix& residuals, int threads) {
+BAYESMF_KERNEL(Matrix, judge_frames, (const Likelihood& likelihood, Matrix& residuals, int threads),
+               (likelihood, residuals, threads)) {
   const Index columns = residuals.columns();
   Matrix probability = Matrix::uninitialized(residuals.rows(), columns);
   run_team(threads_for(threads, kWorkForCell * residuals.size()), [&](const Team& team) {
@@ -278,7 +282,9 @@ Matrix judge_frames(const Likelihood& likelihood, Matrix& residuals, int threads
   return probability;
 }
 
-Factor background_scores(const Posterior& model, const MatrixView& frames, int threads) {
+BAYESMF_KERNEL(Factor, background_scores,
+               (const Posterior& model, const MatrixView& frames, int threads),
+               (model, frames, threads)) {
   Posterior means = model;
   means.components = means_of(model.components);
   const Factor full = mapped(separate(held_state(means, threads), frames, false, threads).scores,
@@ -286,7 +292,7 @@ Factor background_scores(const Posterior& model, const MatrixView& frames, int t
   return model.components.form == Covariance::full ? full : with_variances_only(full);
 }
 
-Factor with_variances_only(const Factor& full) {
+BAYESMF_KERNEL(Factor, with_variances_only, (const Factor& full), (full)) {
   Matrix variances(full.covariance.rows(), full.mean.columns());
   for (Index i = 0; i < variances.rows(); ++i) {
     for (Index k = 0; k < variances.columns(); ++k) variances(i, k) = full.variance(i, k);
@@ -294,4 +300,5 @@ Factor with_variances_only(const Factor& full) {
   return {full.mean, variances, Covariance::diagonal};
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "factors/descent.hpp"
+#include "factors/features.hpp"
 #include "kernels/aligned_matrix.hpp"
 #include "passes/requests.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // The steps that a pass takes, and the length of each kind of vector in its products.
 struct Plan {
@@ -57,8 +59,9 @@ struct Plan {
 // The features of an item that go with the cells' weights.
 template <class T>
 void second_features(const Plan& plan, const Factor& factor, Index item, double weight, T* to) {
-  if (plan.second > 0)
-    (plan.descends ? square_features<T> : second_moment_features<T>)(factor, item, weight, to);
+  if (plan.second == 0) return;
+  plan.descends ? square_features(factor, item, weight, to)
+                : second_moment_features(factor, item, weight, to);
 }
 
 template <class T, class Layout>
@@ -110,4 +113,5 @@ struct ColumnFeatures {
   }
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

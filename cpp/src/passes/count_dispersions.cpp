@@ -7,6 +7,7 @@
 #include "support/random.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using Doubles = simd::Pack<double>;
@@ -91,11 +92,13 @@ class DispersionProfiler {
 
 }  // namespace
 
-void add(DispersionCurves& total, const DispersionCurves& later) {
+BAYESMF_KERNEL(void, add, (DispersionCurves & total, const DispersionCurves& later),
+               (total, later)) {
   add(total.curves, later.curves);
 }
 
-DispersionCurves answer(const RowBlock& block, const ProfileDispersions& request) {
+BAYESMF_KERNEL(DispersionCurves, answer, (const RowBlock& block, const ProfileDispersions& request),
+               (block, request)) {
   DispersionCurves found{Matrix(request.columns.rows(), kDispersionGrid)};
   for (const RowGroup& group : groups_of(block)) {
     std::vector<Index> drawn;
@@ -110,4 +113,5 @@ DispersionCurves answer(const RowBlock& block, const ProfileDispersions& request
   return found;
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -13,11 +13,12 @@
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // Asks for memory early, so that it arrives while other work is done.
 template <class T>
 void prefetch([[maybe_unused]] const T* first, [[maybe_unused]] const T* end) {
-#ifdef __GNUC__
+#ifdef BAYESMF_SIMD
   constexpr Index kCacheLine = 64 / sizeof(T);
   for (Index c = 0; c < end - first; c += kCacheLine) __builtin_prefetch(first + c, 0, 2);
 #endif
@@ -198,7 +199,7 @@ class CountRow {
   // These list a row as if it stored no NaN. They return false if they know of a missing value.
   template <class Value>
   bool list_complete(const DenseView<Value>& X, Index row) {
-    list(X.values + row * X.columns, X.columns, [](Index c) { return c; });
+    list(X.row(row), X.column_stride, X.columns, [](Index c) { return c; });
     return true;
   }
 
@@ -211,7 +212,7 @@ class CountRow {
       prefetch(X.indices + first + size, X.indices + X.offsets[row + 2]);
     }
     if (columns_.weighted) {
-      list(X.values + first, size, [at = X.indices + first](Index c) { return at[c]; });
+      list(X.values + first, 1, size, [at = X.indices + first](Index c) { return at[c]; });
       return true;
     }
     cellwise_.size = 0, others_.size = size;
@@ -222,7 +223,7 @@ class CountRow {
   }
 
   template <class Value, class Column>
-  void list(const Value* values, Index size, const Column& column) {
+  void list(const Value* values, Index step, Index size, const Column& column) {
     const Index marked = cellwise_.size = static_cast<Index>(columns_.cellwise.size());
     std::copy_n(columns_.cellwise.data(), marked, cellwise_.columns.data());
     std::copy_n(columns_.dispersions.data(), marked, cellwise_.dispersions.data());
@@ -237,7 +238,7 @@ class CountRow {
     Index listed = 0;
     for (Index c = 0; c < size; ++c) {
       const auto j = static_cast<std::int32_t>(column(c));
-      const auto x = static_cast<T>(values[c]);
+      const auto x = static_cast<T>(values[c * step]);
       const Index place = places[j];
 
       marked_counts[place < 0 ? marked : place] = x;
@@ -268,4 +269,5 @@ class CountRow {
   AlignedMatrix<T> scratch_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

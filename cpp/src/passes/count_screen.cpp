@@ -10,6 +10,7 @@
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 constexpr double kLeastMean = 1e-12;  // keeps a cell that no component has out of a division
@@ -282,7 +283,8 @@ void CountScreen::measure(double* distances) const {
   distances[distance::leverage] = leverage / std::max<Index>(observed_, 1) / 2;
 }
 
-Answer<ScreenSums> answer(const RowBlock& block, const ScreenCounts& request) {
+BAYESMF_KERNEL(Answer<ScreenSums>, answer, (const RowBlock& block, const ScreenCounts& request),
+               (block, request)) {
   const auto to = std::make_shared<RowState>();
   to->plain_means = to->factor.mean = Matrix(block.rows(), request.columns.columns());
   std::vector<Matrix> lists(block.rows());
@@ -299,10 +301,12 @@ Answer<ScreenSums> answer(const RowBlock& block, const ScreenCounts& request) {
   return {sums, to};
 }
 
-Listed answer(const RowBlock& block, const MeasureCounts& request) {
+BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureCounts& request),
+               (block, request)) {
   Matrix table(block.rows(), distance::size);
   visit_rows(block, request, 0.0, table, nullptr);
   return {table, {}};
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -6,6 +6,7 @@
 #include "passes/row_screen.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 // The entries that one row has in a list of left-out cells.
 Matrix left_out_in(const Matrix& list, Index row);
@@ -60,4 +61,5 @@ class CountScreen {
   Index observed_ = 0;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

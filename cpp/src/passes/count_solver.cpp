@@ -6,6 +6,7 @@
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // As in a fit, point estimates come first: variational updates drop a small score for good.
@@ -177,7 +178,8 @@ class RowSolver {
 
 }  // namespace
 
-SolvedCounts solve_counts(const RowBlock& block, const ScreenCounts& fit) {
+BAYESMF_KERNEL(SolvedCounts, solve_counts, (const RowBlock& block, const ScreenCounts& fit),
+               (block, fit)) {
   CountColumnsFit bound = fit;
   bound.model.weight_dispersions = fit.model.dispersions;
   CountColumnsFit observed = bound;
@@ -204,4 +206,5 @@ SolvedCounts solve_counts(const RowBlock& block, const ScreenCounts& fit) {
   return result;
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -10,6 +10,7 @@
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // One thread's part of a sweep or an inspection.
@@ -217,7 +218,7 @@ Answer<CountSums> sweep(const RowBlock& block, const SweepCounts& request,
 
 }  // namespace
 
-void add(CountSums& total, const CountSums& later) {
+BAYESMF_KERNEL(void, add, (CountSums & total, const CountSums& later), (total, later)) {
   for (const auto part : {&CountSums::before, &CountSums::after, &CountSums::column_counts,
                           &CountSums::column_exposure, &CountSums::level_counts,
                           &CountSums::level_means, &CountSums::score_totals, &CountSums::gram})
@@ -226,12 +227,15 @@ void add(CountSums& total, const CountSums& later) {
   total.parameters += later.parameters;
 }
 
-Answer<CountSums> answer(const RowBlock& block, const SweepCounts& request) {
+BAYESMF_KERNEL(Answer<CountSums>, answer, (const RowBlock& block, const SweepCounts& request),
+               (block, request)) {
   return sweep(block, request, nullptr);
 }
 
-Answer<CountSums> answer(const RowBlock& block, const InspectCounts& request) {
+BAYESMF_KERNEL(Answer<CountSums>, answer, (const RowBlock& block, const InspectCounts& request),
+               (block, request)) {
   return sweep(block, request, &request);
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/kernel.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 struct ColumnSummer {
@@ -19,8 +21,8 @@ struct ColumnSummer {
 
   // Adds `size` values of one row, the c-th of which is in column(c). Returns how many are NaN.
   template <class T, class Column>
-  Index add_row(Index row, const T* values, Index size, const Column& column, double observed_count,
-                double missing_count) {
+  Index add_row(Index row, const T* values, Index step, Index size, const Column& column,
+                double observed_count, double missing_count) {
     double* count = found.sums.row(column_sum::count);
     double* nonzero = found.sums.row(column_sum::nonzero);
     double* magnitude = found.sums.row(column_sum::magnitude);
@@ -33,7 +35,8 @@ struct ColumnSummer {
 #pragma GCC ivdep
     for (Index c = 0; c < size; ++c) {
       const Index j = column(c);
-      const double raw = values[c] * gain[j], x = raw == raw ? raw : 0.0, size_of_x = std::abs(x);
+      const double raw = values[c * step] * gain[j], x = raw == raw ? raw : 0.0,
+                   size_of_x = std::abs(x);
       count[j] += raw == raw ? observed_count : missing_count;
       nonzero[j] += x != 0 ? 1.0 : 0.0;
       magnitude[j] += size_of_x;
@@ -44,7 +47,7 @@ struct ColumnSummer {
       notable += (size_of_x > largest) | (size_of_x == kInfinity);
     }
     for (Index c = 0; c < size && notable > 0; ++c) {
-      const double size_of_x = std::abs(values[c] * gain[column(c)]);
+      const double size_of_x = std::abs(values[c * step] * gain[column(c)]);
       found.infinite_cells += size_of_x == kInfinity;
       if (!(size_of_x > found.largest[cell::value])) continue;
       found.largest[cell::row] = static_cast<double>(row);
@@ -58,7 +61,8 @@ struct ColumnSummer {
   void add_rows(const DenseView<T>& X, Range rows, Index first_row) {
     for (Index i = rows.begin; i < rows.end; ++i) {
       const auto same = [](Index c) { return c; };
-      const Index missing = add_row(first_row + i, X.values + i * X.columns, X.columns, same, 1, 0);
+      const Index missing =
+          add_row(first_row + i, X.row(i), X.column_stride, X.columns, same, 1, 0);
       found.empty_rows += missing == X.columns;
     }
   }
@@ -71,7 +75,8 @@ struct ColumnSummer {
     for (Index i = rows.begin; i < rows.end; ++i) {
       const Index first = X.offsets[i], size = X.offsets[i + 1] - first;
       const auto column = [&](Index c) { return Index{X.indices[first + c]}; };
-      const Index missing = add_row(first_row + i, X.values + first, size, column, !zeros, -zeros);
+      const Index missing =
+          add_row(first_row + i, X.values + first, 1, size, column, !zeros, -zeros);
       found.empty_rows += missing == (zeros ? X.columns : size);
     }
   }
@@ -108,7 +113,7 @@ void for_spaced_cells(const View& X, bool complete, Index row, double start, dou
                       const Visit& visit) {
   if constexpr (!kIsSparse<View>) {
     for (; complete && start < static_cast<double>(X.columns); start += spacing) {
-      visit(static_cast<Index>(start), X.values[row * X.columns + static_cast<Index>(start)]);
+      visit(static_cast<Index>(start), X(row, static_cast<Index>(start)));
     }
   }
   if (start >= static_cast<double>(X.columns)) return;
@@ -123,7 +128,8 @@ void for_spaced_cells(const View& X, bool complete, Index row, double start, dou
 
 }  // namespace
 
-ColumnTotals answer(const RowBlock& block, const SumColumns& request) {
+BAYESMF_KERNEL(ColumnTotals, answer, (const RowBlock& block, const SumColumns& request),
+               (block, request)) {
   const Shape shape = shape_of(block.cells.values);
   const int threads = threads_for(block.threads, 16.0 * shape.rows * shape.columns);
   std::vector<ColumnTotals> parts(threads);
@@ -141,7 +147,7 @@ ColumnTotals answer(const RowBlock& block, const SumColumns& request) {
   return parts[0];
 }
 
-Listed answer(const RowBlock& block, const Gather& request) {
+BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const Gather& request), (block, request)) {
   const Shape shape = shape_of(block.cells.values);
   std::vector<double> place(shape.columns, -1.0);
   for (std::size_t c = 0; c < request.columns.size(); ++c) place[request.columns[c]] = 1.0 * c;
@@ -163,7 +169,8 @@ Listed answer(const RowBlock& block, const Gather& request) {
   return {cells.take(), rows_of(X.covariates, own_rows)};
 }
 
-Listed answer(const RowBlock& block, const SampleResiduals& request) {
+BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const SampleResiduals& request),
+               (block, request)) {
   const Factor rows = incoming_rows(block, request.rows, true);
   const Matrix& gains = request.cells.gains;
   const Matrix& wild = row_state(request.rows.stored).left_out;
@@ -200,7 +207,8 @@ Listed answer(const RowBlock& block, const SampleResiduals& request) {
   return {cells.take(), {}};
 }
 
-Listed answer(const RowBlock& block, const MeasureRows& request) {
+BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureRows& request),
+               (block, request)) {
   const Factor rows = incoming_rows(block, request.rows, false);
   const Observations& X = block.cells;
   const Matrix &loadings = request.columns.mean, &units = request.cells.deviation_units;
@@ -246,4 +254,5 @@ Listed answer(const RowBlock& block, const MeasureRows& request) {
   return {table, {}};
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -13,6 +13,7 @@
 #include "passes/left_out.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 template <class T, class Panel>
 class PanelStep {
@@ -326,4 +327,5 @@ class PanelStep {
   std::vector<Member> members_;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -8,6 +8,7 @@
 #include "likelihoods/density.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 using simd::load;
@@ -222,4 +223,5 @@ void RowScreen::run(bool judges_cells, Index n_unlisted, const double* unlisted)
   }
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -16,6 +16,7 @@
 #include "kernels/aligned_matrix.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 
 class RowScreen {
  public:
@@ -85,4 +86,5 @@ class RowScreen {
   double limit_ = 0.0;
 };
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

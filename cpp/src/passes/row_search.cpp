@@ -62,9 +62,10 @@ double log_evidence(const RowBlock& block, const Sweep& sweep, Index row, const 
   const Index size = round_up(residuals_of(block, sweep, row, rows, i, cells), kWidestPack);
   std::fill(cells.row(2), cells.row(4), 0.0);
   CellSums sums{Matrix(sweep.cells.terms.rows(), statistic::size)};
-  weigh_cells<double>(
-      sweep.cells.terms, sweep.cells.floor,
-      {size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true, nullptr, nullptr}, sums);
+  weigh_cells(sweep.cells.terms, sweep.cells.floor,
+              Tile<double>{size, cells.row(0), cells.row(1), cells.row(2), cells.row(3), true,
+                           nullptr, nullptr},
+              sums);
   const ItemPrior& prior = sweep.prior;
   const Matrix root = cholesky(covariance_of(rows, i));
   for (Index k = 0; k < root.rows(); ++k) {

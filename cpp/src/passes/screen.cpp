@@ -11,6 +11,7 @@
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 // The covariance is updated cell by cell, which loses digits as it shrinks. So no cell is taken to
@@ -217,7 +218,9 @@ class Screener {
 
 }  // namespace
 
-Screened screen_rows(const RowBlock& block, const ScreenCells& request, Matrix& means) {
+BAYESMF_KERNEL(Screened, screen_rows,
+               (const RowBlock& block, const ScreenCells& request, Matrix& means),
+               (block, request, means)) {
   const Shared shared(block, request);
   const double work = 8 * (stored_in_row(block.cells.values) + shared.order) * (shared.order + 16);
   Screened found;
@@ -240,7 +243,8 @@ Screened screen_rows(const RowBlock& block, const ScreenCells& request, Matrix& 
   return found;
 }
 
-Answer<ScreenSums> answer(const RowBlock& block, const ScreenCells& request) {
+BAYESMF_KERNEL(Answer<ScreenSums>, answer, (const RowBlock& block, const ScreenCells& request),
+               (block, request)) {
   const auto rows = std::make_shared<RowState>();
   rows->factor = incoming_rows(block, request.rows, true);
   if (request.rows.stored) rows->grid_labels = row_state(request.rows.stored).grid_labels;
@@ -249,7 +253,9 @@ Answer<ScreenSums> answer(const RowBlock& block, const ScreenCells& request) {
   return {found, rows};
 }
 
-double left_out_bound(const Matrix& n_left_out, double deviation, const Matrix& weights) {
+BAYESMF_KERNEL(double, left_out_bound,
+               (const Matrix& n_left_out, double deviation, const Matrix& weights),
+               (n_left_out, deviation, weights)) {
   double total = -sum(n_left_out) * (std::log(deviation) + (kLogTwoPi + square(kWildLimit)) / 2);
   for (Index j = 0; j < weights.size(); ++j) {
     if (n_left_out[j] > 0) total += n_left_out[j] * std::log(weights[j]);
@@ -257,4 +263,5 @@ double left_out_bound(const Matrix& n_left_out, double deviation, const Matrix& 
   return total;
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -9,6 +9,7 @@
 #include "passes/panel_step.hpp"
 
 namespace bayesmf::detail {
+BAYESMF_BEGIN_KERNELS
 namespace {
 
 constexpr double kWorkBetweenPolls = 2e9;        // multiply-adds of one thread
@@ -157,7 +158,8 @@ SweepSums run(const RowBlock& block, const Plan& plan, RowState& rows) {
 
 }  // namespace
 
-Answer<SweepSums> answer(const RowBlock& block, const Sweep& request) {
+BAYESMF_KERNEL(Answer<SweepSums>, answer, (const RowBlock& block, const Sweep& request),
+               (block, request)) {
   const auto rows = std::make_shared<RowState>(first_rows(block, request));
   Factor& factor = rows->factor;
   if (request.row_scale_prior && factor.noise_scales.empty())
@@ -178,14 +180,16 @@ Answer<SweepSums> answer(const RowBlock& block, const Sweep& request) {
   return {found, rows};
 }
 
-SweepSums answer(const RowBlock& block, const Probe& request) {
+BAYESMF_KERNEL(SweepSums, answer, (const RowBlock& block, const Probe& request), (block, request)) {
   RowState rows = first_rows(block, request);
   return run(block, Plan(request), rows);
 }
 
-SweepSums answer(const RowBlock& block, const Curvature& request) {
+BAYESMF_KERNEL(SweepSums, answer, (const RowBlock& block, const Curvature& request),
+               (block, request)) {
   RowState rows = first_rows(block, request);
   return run(block, Plan(request), rows);
 }
 
+BAYESMF_END_KERNELS
 }  // namespace bayesmf::detail

@@ -1,5 +1,4 @@
-// Dense linear algebra. Its source file is the only one that includes Eigen, which is slow to
-// compile.
+// Dense linear algebra.
 #pragma once
 
 #include <vector>
@@ -17,6 +16,7 @@ Matrix congruence(const Matrix& map, const Matrix& a);                         /
 
 // a += factor * b, where a 0 x 0 `a` counts as zero.
 void add(Matrix& a, const Matrix& b, double factor = 1.0);
+void add_multiple(const double* from, double factor, Index size, double* to);
 Matrix scaled(const Matrix& a, double factor);
 // Row i times factors[i]; `a` itself if `factors` is empty.
 Matrix scaled_rows(const Matrix& a, const Matrix& factors);

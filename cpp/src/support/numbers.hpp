@@ -7,6 +7,12 @@
 
 #include "bayesmf/matrix.hpp"
 
+#if defined(__GNUC__) || defined(__clang__)
+#define BAYESMF_INLINE inline __attribute__((always_inline))
+#else
+#define BAYESMF_INLINE inline
+#endif
+
 namespace bayesmf::detail {
 
 inline constexpr double kLogTwoPi = 1.8378770664093454836;

@@ -1,28 +1,35 @@
-// OpenMP makes the threads, and says how many there are and where they run. But we implement the
-// waiting ourselves. OpenMP's runtimes spin for milliseconds at barriers and between parallel
-// regions, which takes the core from the very thread that is waited for when processes share cores,
-// and a library cannot turn that off. So the workers stay in one long region, where they yield and
-// then sleep.
+// Where the compiler has OpenMP, that makes the threads, and says how many there are and where they
+// run. Elsewhere they are std::threads. Either way we implement the waiting ourselves. OpenMP's
+// runtimes spin for milliseconds at barriers and between parallel regions, which takes the core
+// from the very thread that is waited for when processes share cores, and a library cannot turn
+// that off. So the workers stay in one long region, where they yield and then sleep.
 #include "support/parallel.hpp"
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "bayesmf/machine.hpp"
+
 #ifdef _OPENMP
 #include <omp.h>
-#ifndef _WIN32
+#endif
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <pthread.h>
 #endif
-#endif
-#ifdef __SSE2__
+#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define BAYESMF_X86
 #include <xmmintrin.h>
 #endif
 
@@ -63,7 +70,7 @@ class alignas(64) Signal {
 // Factors and noise components that are vanishing pass through the subnormal numbers, which are
 // slow on x86.
 struct FlushSubnormals {
-#ifdef __SSE2__
+#ifdef BAYESMF_X86
   FlushSubnormals() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
   ~FlushSubnormals() { _mm_setcsr(saved); }
   const unsigned saved = _mm_getcsr();
@@ -92,23 +99,42 @@ class Barrier {
   Signal opened_;
 };
 
-#ifdef _OPENMP
 namespace {
 
-// The workers of one calling thread. The caller is rank 0 of each team. A sleeping host thread
-// takes its place as rank 0 of the OpenMP region, so that the caller is free between teams.
-class Pool {
- public:
-  explicit Pool(int threads) : starts_(threads), host_([this] { host(); }) { ready_.wait_past(0); }
+thread_local bool in_team = false;
 
-  ~Pool() {
-    body_ = nullptr;
+// The workers of one calling thread. The caller is rank 0 of each team.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  explicit Pool(int threads) : starts_(threads) {}
+
+#ifdef _OPENMP
+  // A sleeping host thread takes the caller's place as rank 0 of the OpenMP region, so that the
+  // caller is free between teams.
+  void start() {
+    threads_.emplace_back([this, alive = shared_from_this()] { host(); });
+    ready_.wait_past(0);
+  }
+#else
+  void start() try {
+    for (; granted_ < requested(); ++granted_)
+      threads_.emplace_back([pool = shared_from_this(), rank = granted_] { pool->serve(rank); });
+  } catch (const std::system_error&) {
+    // The system grants no more threads, and those that it did will do.
+  }
+#endif
+
+  void stop() {
     for (Signal& start : starts_) start.raise();
-    host_.join();
+#ifdef _WIN32
+    // A thread that is ending would deadlock if it waited for another's end.
+    for (std::thread& thread : threads_) thread.detach();
+#else
+    for (std::thread& thread : threads_) thread.join();
+#endif
   }
 
   int requested() const { return static_cast<int>(starts_.size()); }
-  bool busy() const { return body_ != nullptr; }
 
   void run(int threads, const Body& body) {
     body_ = &body;
@@ -120,6 +146,7 @@ class Pool {
   }
 
  private:
+#ifdef _OPENMP
   void host() {
 #pragma omp parallel num_threads(requested())
     {
@@ -128,18 +155,26 @@ class Pool {
         granted_ = omp_get_num_threads();
         ready_.raise();
       }
-      for (unsigned seen = 0; starts_[rank].wait_past(seen), body_; ++seen) take_part(rank);
+      serve(rank);
     }
+  }
+  Signal ready_;
+#endif
+
+  void serve(int rank) {
+    for (unsigned seen = 0; starts_[rank].wait_past(seen), body_; ++seen) take_part(rank);
   }
 
   void take_part(int rank) {
     const Team team{rank, size_, &barrier_};
+    in_team = true;
     try {
       run_member(team, *body_);
     } catch (...) {
       const std::lock_guard<std::mutex> lock(mutex_);
       if (!failure_) failure_ = std::current_exception();
     }
+    in_team = false;
     team.barrier();
   }
 
@@ -148,23 +183,44 @@ class Pool {
   std::exception_ptr failure_;
   std::mutex mutex_;
   Barrier barrier_;
-  Signal ready_;
   std::vector<Signal> starts_;
-  std::thread host_;
+  std::vector<std::thread> threads_;
+};
+
+// A calling thread's hold on its pool, which ends with it.
+struct Owner {
+  ~Owner() {
+    if (pool) pool->stop();
+  }
+  std::shared_ptr<Pool> pool;
 };
 
 #ifdef _WIN32
-// Windows would deadlock on joining a thread while another ends, so a pool is never destroyed.
-thread_local std::unique_ptr<Pool>& pool = *new std::unique_ptr<Pool>;
+// Not thread_local, whose storage MinGW frees before it runs the destructor.
+Owner& owner() {
+  static const DWORD slot = FlsAlloc([](void* own) { delete static_cast<Owner*>(own); });
+  if (!FlsGetValue(slot)) FlsSetValue(slot, new Owner);
+  return *static_cast<Owner*>(FlsGetValue(slot));
+}
 #else
-thread_local std::unique_ptr<Pool> pool;
-// A forked child inherits the pool but not its threads, so it abandons it and makes another.
-[[maybe_unused]] const int kAtFork =
-    pthread_atfork(nullptr, nullptr, [] { static_cast<void>(pool.release()); });
+Owner& owner() {
+  thread_local Owner own;
+  return own;
+}
+// A forked child inherits the pool but not its threads, so it makes another. Their shares in the
+// old one keep it from being destroyed.
+[[maybe_unused]] const int kAtFork = pthread_atfork(nullptr, nullptr, [] { owner().pool.reset(); });
 #endif
 
-}  // namespace
+// Inside a team, ours or the calling program's, the cores are taken already.
+bool cores_are_taken() {
+#ifdef _OPENMP
+  if (omp_in_parallel()) return true;
 #endif
+  return in_team;
+}
+
+}  // namespace
 
 void Team::barrier() const {
   if (size > 1) meeting->wait(size);
@@ -176,27 +232,19 @@ Range Team::share(Index n, Index grain) const {
           std::min(n, pieces * (rank + 1) / size * grain)};
 }
 
-void run_team([[maybe_unused]] int threads, const Body& body) {
-#ifdef _OPENMP
-  // Inside a team, ours or the calling program's, the cores are taken already.
-  if (threads > 1 && !omp_in_parallel() && !(pool && pool->busy())) {
-    if (!pool || pool->requested() < threads) {
-      pool.reset();
-      pool = std::make_unique<Pool>(threads);
-    }
-    return pool->run(threads, body);
+void run_team(int threads, const Body& body) {
+  if (threads <= 1 || cores_are_taken()) return run_member({}, body);
+  std::shared_ptr<Pool>& pool = owner().pool;
+  if (!pool || pool->requested() < threads) {
+    if (pool) std::exchange(pool, nullptr)->stop();
+    const auto larger = std::make_shared<Pool>(threads);
+    larger->start();
+    pool = larger;
   }
-#endif
-  run_member({}, body);
+  pool->run(threads, body);
 }
 
-int available_threads([[maybe_unused]] int requested) {
-#ifdef _OPENMP
-  return requested > 0 ? requested : omp_get_max_threads();
-#else
-  return 1;
-#endif
-}
+int available_threads(int requested) { return requested > 0 ? requested : default_threads(); }
 
 int threads_for(int threads, double work) {
   constexpr double kWorkForOneThread = 8e6;
@@ -204,3 +252,14 @@ int threads_for(int threads, double work) {
 }
 
 }  // namespace bayesmf::detail
+
+int bayesmf::default_threads() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  // Tools that start a process for each core, such as joblib and Dask, set this in each.
+  const char* limit = std::getenv("OMP_NUM_THREADS");
+  const int asked = limit ? std::atoi(limit) : 0;
+  return asked > 0 ? asked : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+#endif
+}

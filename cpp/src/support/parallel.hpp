@@ -1,4 +1,4 @@
-// All use of OpenMP.
+// All use of threads.
 #pragma once
 
 #include <functional>
@@ -24,7 +24,7 @@ struct Team {
 // that waits at a barrier must not throw, so it allocates nothing.
 void run_team(int threads, const std::function<void(const Team&)>& body);
 
-// `requested`, or OpenMP's default for 0.
+// `requested`, or default_threads() for 0.
 int available_threads(int requested);
 
 // How many of `threads` are worth waking for this many multiply-adds.
