@@ -154,7 +154,6 @@ def test_columns_may_have_units_of_their_own(name):
     counts_="Counts have a true zero.",
     nmf_="Non-negative factors have no offsets.",
     stream_="Non-negative factors have no offsets.",
-    online="Its sums of squares cannot hold a noise below 1e-7 of a column's level.",
 )
 def test_an_offset_in_one_column_hides_neither_the_factors_nor_a_spike(name):
     table, expected = fitted(name)
@@ -180,11 +179,7 @@ def change_from_shuffling(name, axis):
     return table.distance(found, filled(model, table.X))
 
 
-@every(
-    **dict.fromkeys(
-        STREAMS, "A stream learns from the rows in their order, and its first rows count most."
-    )
-)
+@every()
 def test_the_order_of_the_rows_does_not_matter(name):
     assert change_from_shuffling(name, 0) < 0.3
 
@@ -300,10 +295,8 @@ def wild_table(name, value, dtype):
     return Table(name).with_wild_cell(value).astype(dtype)
 
 
-def assert_wild_cell_is_harmless(name, model, X, refitted=False):
+def assert_wild_cell_is_harmless(name, model, X):
     table, clean = fitted(name, **screening(name))
-    if refitted and X.dtype != table.X.dtype:  # rounding alone can change when a stream refits
-        clean = make(name, **screening(name)).fit(table.X.astype(X.dtype))
     change = np.abs(filled(model, X) - filled(clean, table.X)) / table.noise
     assert rms(change[table.missing]) < 0.3
     assert change[WILD[0]][table.missing[WILD[0]]].max() < 1
@@ -319,7 +312,7 @@ def assert_wild_cell_is_harmless(name, model, X, refitted=False):
 @pytest.mark.parametrize(("value", "dtype"), WILD_VALUES[1:])
 def test_a_wild_cell_in_the_fit_is_flagged_and_moves_nothing(name, value, dtype):
     X = wild_table(name, value, dtype)
-    assert_wild_cell_is_harmless(name, make(name, **screening(name)).fit(X), X, refitted=True)
+    assert_wild_cell_is_harmless(name, make(name, **screening(name)).fit(X), X)
 
 
 @every()

@@ -82,6 +82,35 @@ def test_a_lasting_change_is_flagged_and_then_learned(kind, change):
     assert np.mean(model.outlier_probability(given[850:])[:, 3] > 0.5) < 0.1
 
 
+@pytest.mark.parametrize("rows", [slice(200, 500), slice(100), slice(50, None)], ids=str)
+@pytest.mark.parametrize("fault", ["dead", "shifted", "noisy"])
+def test_a_sensor_is_watched_closely_again_after_a_long_fault(rows, fault):
+    given = X + 10
+    column = given[rows, 3]
+    if rows.stop is None and fault != "shifted":
+        column = column[:300]
+    column += {"dead": -column, "shifted": 5, "noisy": RANDOM.normal(0, 3, len(column))}[fault]
+    model = feed(stream(), given)
+    assert model.n_components_ == 3
+    assert rms(model.reconstruct(given[-100:])[:, 3] - given[-100:, 3]) < 1.3 * NOISE
+    given[:, 3] += 10 * NOISE
+    assert np.median(model.standardized_residuals(given[-100:])[:, 3]) > 7
+
+
+def test_a_sensor_that_falls_quiet_keeps_its_noise():
+    loudness = np.where(np.arange(1000) < 500, 1.0, 0.05)
+    given = np.column_stack([X, loudness * np.random.default_rng(3).normal(size=1000)])
+    noise = feed(stream(), given).noise_
+    assert noise.std * noise.feature_scales[-1] > 0.5
+
+
+def test_a_level_may_jump_far_beyond_the_digits_of_its_noise():
+    given = X.copy()
+    given[200:, 3] += 1.7e12
+    model = feed(stream(), given)
+    assert rms(model.reconstruct(given[-100:]) - given[-100:]) < NOISE
+
+
 def test_the_rank_grows_and_shrinks():
     rng = np.random.default_rng(2)
     more = rng.normal(size=(300, 2)) @ rng.normal(0, 0.5, (2, 30))
@@ -115,6 +144,17 @@ def test_it_goes_on_from_a_file_without_its_rows(kind, seen, tmp_path):
     model = feed(bayesmf.load(tmp_path / "stream.npz"), ROUGH[seen:])
     assert model.n_components_ == 3
     assert rms(model.reconstruct(ROUGH) - TRUTH) < 0.6 * NOISE
+
+
+@each_stream
+def test_it_may_be_saved_without_its_rows_after_every_batch(kind, tmp_path):
+    model, path = stream(kind, warm_up=300), tmp_path / "stream.npz"
+    for batch in np.split(ROUGH, 20):
+        model.partial_fit(batch).save(path)
+        model = bayesmf.load(path)
+    unbroken = feed(stream(kind, warm_up=300), ROUGH, 100)
+    assert model.n_components_ == 3
+    assert rms(model.reconstruct(ROUGH) - TRUTH) < 1.1 * rms(unbroken.reconstruct(ROUGH) - TRUTH)
 
 
 def test_the_published_rule_keeps_gaussian_noise_and_every_cell():

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "online/changes.hpp"
 #include "online/foreground.hpp"
 #include "support/linalg.hpp"
 #include "support/statistics.hpp"
@@ -18,10 +19,6 @@ constexpr double kMemory = 300;  // frames, over which the weight of one falls b
 // objects do. So every pixel is allowed this share of the background's contrast, the deviation of
 // its levels, as a further deviation. At 0.1, the masks' F-measure on those clips is 0.1 lower.
 constexpr double kSlack = 0.15;
-
-MatrixView view_of(const Matrix& frames) {
-  return DenseView<double>{frames.data(), frames.rows(), frames.columns()};
-}
 
 void set_slack(RunningModel& m) {
   // In the first column's unit, so that no square overflows.
@@ -147,7 +144,7 @@ Scored score_frames(RunningModel& m, const Matrix& frames, Matrix& cleaned,
     for (Index j = 0; j < columns; ++j, ++c) {
       double& residual = found.residuals[c];
       const bool observed = residual == residual, wild = observed && found.foreground[c];
-      if (wild) scored.wild.push_back({j, residual}), cleaned[c] = values[c] * m.units[j];
+      if (wild) scored.wild.push_back({i, j, residual}), cleaned[c] = values[c] * m.units[j];
       if (wild || !observed) residual = 0.0;
       scored.observed[j] += observed, e.cells[j] += observed && !wild;
       e.energy[j] += square(values[c] += residual);
@@ -216,7 +213,7 @@ double learn_background(RunningModel& m, Matrix& frames, bool fades, const Strea
   add_rows(m, scored, options);
   update_columns(m, options, rounding_of(false), true);
   // A change of most of the picture is no object, but a light or a cut, and need not wait so long.
-  follow_changes(m, scored, 2 * scored.wild.size() > sum(scored.observed) ? 4 : 1);
+  follow_wild_columns(m, scored, options, 2 * scored.wild.size() > sum(scored.observed) ? 4 : 1);
   set_slack(m);
   return scored.bound;
 }

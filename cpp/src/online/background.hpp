@@ -15,6 +15,10 @@ inline constexpr Index kFramesAtOnce = 10;
 // The frames as doubles, with NaN where a cell is missing.
 Matrix dense_frames(const MatrixView& X);
 
+inline MatrixView view_of(const Matrix& frames) {
+  return DenseView<double>{frames.data(), frames.rows(), frames.columns()};
+}
+
 // Both of these leave `frames` with their foreground replaced by the background, and return the
 // frames' part of the ELBO. The first starts from their median.
 double begin_background(RunningModel& model, Matrix& frames, const OutlierGrid& grid,

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "model/checks.hpp"
 #include "model/rotation.hpp"
+#include "online/changes.hpp"
 #include "priors/ard.hpp"
 #include "priors/given.hpp"
 #include "result/stored.hpp"
@@ -39,33 +41,6 @@ Matrix times(const Matrix& row, const Matrix& factors) {
   return result;
 }
 
-template <class Change>
-void for_each_evidence(RunningModel& m, const Change& change) {
-  change(m.total);
-  if (m.of_held) change(*m.of_held);
-}
-
-// The rows of RunningModel::recent: the share of a column's recent cells that were wild, and the
-// centre and the mean absolute deviation of their residuals.
-enum : Index { kWildShare, kDrift, kScatter, kRecent };
-
-// Multiplies column j's cells by factors[j], which is a change of its unit.
-void rescale(RunningModel& m, const Matrix& factors) {
-  m.units = times(m.units, inverses(factors));
-  m.floors = times(times(m.floors, factors), factors);
-  m.slack = times(m.slack, factors);
-  m.recent = m.recent.clone();
-  for (Index c = m.columns(); c < m.recent.size(); ++c) m.recent[c] *= factors[c % m.columns()];
-  if (m.components.covariance.rows() == m.columns()) {
-    m.components = scaled_items(m.components, factors);
-  } else {
-    m.components.mean = scaled_rows(m.components.mean, factors);
-  }
-  m.location = scaled_rows(m.location, factors);
-  m.precision = scaled_rows(m.precision, inverses(times(factors, factors)));
-  for_each_evidence(m, [&](Evidence& e) { e = rescaled(e, factors); });
-}
-
 // The factors that give every column the same noise. Its present scale is the prior.
 Matrix best_factors(const RunningModel& m, const Matrix& errors) {
   const Matrix& cells = m.total.cells;
@@ -98,36 +73,26 @@ void learn_mixture(Mixture& mixture, double keep, const Matrix& more,
   mixture = updated(mixture, all, {{options.a0, options.b0}});
 }
 
-// Centres the scores and makes the factors orthogonal, as each step of a batch fit does.
+// Centres real-valued scores and makes the factors orthogonal, as each step of a batch fit does.
 void tidy_axes(RunningModel& m, const StreamOptions& options, bool prunes) {
-  if (m.nonnegative || m.rank() == 0) return;
+  if (m.rank() == 0 || (m.nonnegative && !prunes)) return;
   State state = state_of(m, options);
-  center_fully(state, options.threads);
-  if (prunes) {
-    const std::vector<double> worth = state.row_prior->relevance(state, false);
-    const auto least = std::min_element(worth.begin(), worth.end());
-    std::vector<Index> kept = all_of(state.rank);
-    kept.erase(kept.begin() + (least - worth.begin()));
-    // Only a refit brings a table's factor back, so it must also have all but vanished. On real
-    // sensors the rank would otherwise fall from 16 to 11.
-    const bool vanished =
-        m.has_foreground() || state.row_sums.certainty(least - worth.begin()) < 0.2;
-    if (*least < 0 && vanished) keep_factors(state, kept, options.threads);
+  if (!m.nonnegative) {
+    center_fully(state, options.threads);
+    m.components = state.columns;
+    m.for_each_evidence([&](Evidence& e) { e = mapped(e, state.row_map); });
   }
-  m.components = state.columns;
-  for_each_evidence(m, [&](Evidence& e) { e = mapped(e, state.row_map); });
-}
-
-// As if every cell of column j had been `shift` higher, with `variance` more noise.
-void shift_past(const RunningModel& m, Index j, double shift, double variance, Evidence& e) {
-  const double *gram = row_or_shared(e.gram, j), share = e.cells[j] / std::max(e.rows, 1e-300);
-  const double cells = m.nonnegative ? e.cells[j] : gram[packed(m.rank(), m.rank())];
-  e.energy[j] += cells * (square(shift) + variance);
-  for (Index k = 0; k < m.order(); ++k) {
-    const double scores = m.nonnegative ? share * e.scores.first[k] : gram[packed(m.rank(), k)];
-    e.energy[j] += 2 * shift * scores * m.components.mean(j, k);
-    e.rhs(j, k) += shift * scores;
-  }
+  if (!prunes) return;
+  const std::vector<double> worth = state.row_prior->relevance(state, false);
+  const Index least = std::min_element(worth.begin(), worth.end()) - worth.begin();
+  // Only rows that fit badly bring a table's factor back, so it must also have all but vanished. On
+  // real sensors the rank would otherwise fall from 16 to 11.
+  const bool vanished =
+      m.nonnegative || m.has_foreground() || state.row_sums.certainty(least) < 0.2;
+  if (worth[least] >= 0 || !vanished) return;
+  std::vector<Index> kept = all_of(m.rank());
+  kept.erase(kept.begin() + least);
+  keep_factors(m, kept);
 }
 
 bool has_shape(const Matrix& m, Index rows, Index columns) {
@@ -162,6 +127,18 @@ Evidence rescaled(Evidence evidence, const Matrix& factors) {
   evidence.rhs = scaled_rows(evidence.rhs, factors);
   evidence.energy = times(times(evidence.energy, factors), factors);
   return evidence;
+}
+
+Matrix column_errors(const Evidence& evidence, const Matrix& loadings) {
+  Matrix errors = evidence.energy.clone();
+  for (Index j = 0; j < loadings.rows(); ++j) {
+    const double *v = loadings.row(j), *gram = row_or_shared(evidence.gram, j);
+    for (Index k = 0; k < loadings.columns(); ++k) {
+      const double cross = std::inner_product(v, v + k, gram + packed(k, 0), 0.0);
+      errors[j] += v[k] * (2 * cross + gram[packed(k, k)] * v[k] - 2 * evidence.rhs(j, k));
+    }
+  }
+  return errors;
 }
 
 double RunningModel::noise_variance() const {
@@ -211,8 +188,8 @@ void adopt(RunningModel& m, const Posterior& fitted, double cells, const StreamO
   m.row_scale_prior = likelihood.sample_scale_prior;
   m.column_scales = std::any_of(m.units.data(), m.units.data() + m.units.size(),
                                 [&](double unit) { return unit != m.units[0]; });
-  m.recent = m.location = m.precision = {};
-  m.of_held.reset();
+  m.origins = m.recent = m.location = m.precision = {};
+  m.of_held = m.of_latest = std::nullopt;
 
   // A rank that was given is made up with real-valued factors of zeros, which cannot learn.
   std::vector<Index> alive;
@@ -232,6 +209,12 @@ void adopt(RunningModel& m, const Posterior& fitted, double cells, const StreamO
   const std::vector<NoiseComponent> noise = working_noise(fitted);
   m.squared_error = cells * bulk_variance(noise);
   m.mixture.reset();
+  for (Index j = 0; j < m.columns() && !m.nonnegative; ++j) {
+    double& offset = m.components.mean(j, m.rank());
+    const double near = std::clamp(offset, -m.farthest_offset(), m.farthest_offset());
+    if (near != offset) move_origin(m, j, offset - near);
+    offset = near;
+  }
   if (fitted.noise.family == NoiseFamily::gaussian) return;
   // The sums that so many cells of this noise would have.
   m.mixture = mixture_of(noise);
@@ -243,6 +226,36 @@ void adopt(RunningModel& m, const Posterior& fitted, double cells, const StreamO
               c.sums.count * c.deviation * std::hypot(c.asymmetry, 1 - c.asymmetry)};
   }
   learn_mixture(*m.mixture, cells, {}, options);
+}
+
+void rescale(RunningModel& m, const Matrix& factors) {
+  m.units = times(m.units, inverses(factors));
+  m.floors = times(times(m.floors, factors), factors);
+  m.slack = times(m.slack, factors);
+  m.recent = m.recent.clone();
+  for (Index c = m.columns(); c < m.recent.size(); ++c) m.recent[c] *= factors[c % m.columns()];
+  if (m.components.covariance.rows() == m.columns()) {
+    m.components = scaled_items(m.components, factors);
+  } else {
+    m.components.mean = scaled_rows(m.components.mean, factors);
+  }
+  m.location = scaled_rows(m.location, factors);
+  m.precision = scaled_rows(m.precision, inverses(times(factors, factors)));
+  m.for_each_evidence([&](Evidence& e) { e = rescaled(e, factors); });
+}
+
+void move_origin(RunningModel& m, Index column, double distance) {
+  if (m.origins.empty()) m.origins = Matrix(1, m.columns());
+  m.origins = m.origins.clone();
+  m.origins[column] += distance * m.units[column];
+}
+
+void keep_factors(RunningModel& m, std::vector<Index> kept) {
+  if (!m.nonnegative) kept.push_back(m.rank());
+  const Matrix map = selection(m.order(), kept);
+  m.components = mapped(m.components, map, 1);
+  if (m.nonnegative) m.location = product(m.location, map), m.precision = product(m.precision, map);
+  m.for_each_evidence([&](Evidence& e) { e = mapped(e, map); });
 }
 
 void forget(RunningModel& m, double keep, const StreamOptions& options) {
@@ -261,7 +274,7 @@ void forget(RunningModel& m, double keep, const StreamOptions& options) {
     }
   }
   const double before = std::max(sum(m.total.cells), 1.0);
-  for_each_evidence(m, [&](Evidence& e) { e = combined(keep, e, 0, e); });
+  m.for_each_evidence([&](Evidence& e) { e = combined(keep, e, 0, e); });
   m.squared_error *= std::max(sum(m.total.cells), 1.0) / before;
   if (m.mixture) learn_mixture(*m.mixture, keep, {}, options);
 }
@@ -309,61 +322,23 @@ void update_columns(RunningModel& m, const StreamOptions& options, double roundi
   tidy_axes(m, options, prunes);
 }
 
-void follow_changes(RunningModel& m, const Scored& scored, double pace) {
-  // A column has changed once three quarters of its recent cells were wild, which takes 166 rows in
-  // a row. With a window of 70, people who stood still in a video joined its background.
-  constexpr double kWindow = 120, kLasting = 0.75;
-  m.recent = m.recent.empty() ? Matrix(kRecent, m.columns()) : m.recent.clone();
-  double *share = m.recent.row(kWildShare), *drift = m.recent.row(kDrift),
-         *scatter = m.recent.row(kScatter);
-  const double deviation = std::sqrt(m.noise_variance());
-  Matrix wild(1, m.columns());
-  for (const auto& [j, residual] : scored.wild) {
-    // Running means over about five cells, on which one huge cell has a bounded pull.
-    const double reach = 3 * scatter[j] + kWildLimit * deviation;
-    const double gap = std::clamp(residual - drift[j], -reach, reach);
-    drift[j] += gap / 5, scatter[j] += (std::abs(gap) - scatter[j]) / 5;
-    ++wild[j];
-  }
-  std::vector<Index> changed;
-  for (Index j = 0; j < m.columns(); ++j) {
-    const double cells = scored.observed[j];
-    if (cells > 0) share[j] -= std::expm1(-pace * cells / kWindow) * (wild[j] / cells - share[j]);
-    if (share[j] > kLasting) changed.push_back(j);
-  }
-  if (changed.empty()) return;
-
-  for_each_evidence(m, [](Evidence& e) { e.rhs = e.rhs.clone(), e.energy = e.energy.clone(); });
-  m.components.mean = m.components.mean.clone();
-  Matrix factors(1, m.columns(), 1.0);
-  for (const Index j : changed) {
-    // Wild cells that scatter widely mean more noise. In a video they are passing objects.
-    const bool noisier = m.column_scales && !m.grid && 2 * scatter[j] > kWildLimit * deviation;
-    if (noisier) factors[j] = deviation / scatter[j];
-    for_each_evidence(
-        m, [&](Evidence& e) { shift_past(m, j, drift[j], noisier * square(scatter[j]), e); });
-    if (!m.nonnegative) m.components.mean(j, m.rank()) += drift[j];
-    share[j] = drift[j] = scatter[j] = 0.0;
-  }
-  rescale(m, factors);
-}
-
 void check(const RunningModel& m) {
   const Index columns = m.columns(), order = m.order(), located = m.nonnegative ? columns : 0;
   check(m.components, columns, order, "components");
   check_grid(m.grid, columns);
   const auto is_row = [&](const Matrix& row) { return row.empty() || has_shape(row, 1, columns); };
   const std::size_t kinds = m.mixture ? m.mixture->components.size() : 1;
-  require(m.components.form == (m.nonnegative ? Covariance::diagonal : Covariance::full) &&
-              m.rank() >= 0 && fits(m.total, columns, order) &&
-              (!m.of_held || fits(*m.of_held, columns, order)) && has_shape(m.units, 1, columns) &&
-              is_row(m.floors) && is_row(m.slack) && !(m.has_foreground() && m.slack.empty()) &&
-              m.location.size() == located * order && m.location.rows() == located &&
-              has_shape(m.precision, located, m.location.columns()) &&
-              (m.recent.empty() || has_shape(m.recent, kRecent, columns)) && kinds >= 1 &&
-              kinds <= kMostNoiseComponents &&
-              (!m.mixture || m.mixture->log_weights.size() == kinds),
-          "The stream's arrays do not fit together.");
+  require(
+      m.components.form == (m.nonnegative ? Covariance::diagonal : Covariance::full) &&
+          m.rank() >= 0 && fits(m.total, columns, order) &&
+          (!m.of_held || fits(*m.of_held, columns, order)) &&
+          (!m.of_latest || fits(*m.of_latest, columns, order)) && is_row(m.origins) &&
+          has_shape(m.units, 1, columns) && is_row(m.floors) && is_row(m.slack) &&
+          !(m.has_foreground() && m.slack.empty()) && m.location.size() == located * order &&
+          m.location.rows() == located && has_shape(m.precision, located, m.location.columns()) &&
+          (m.recent.empty() || has_shape(m.recent, recent::size, columns)) && kinds >= 1 &&
+          kinds <= kMostNoiseComponents && (!m.mixture || m.mixture->log_weights.size() == kinds),
+      "The stream's arrays do not fit together.");
 }
 
 }  // namespace bayesmf::detail

@@ -2,6 +2,8 @@
 // on sums that may fade. The names in both records are part of the model file's format.
 #pragma once
 
+#include <cmath>
+
 #include "model/state.hpp"
 
 namespace bayesmf::detail {
@@ -24,9 +26,12 @@ Evidence mapped(const Evidence& evidence, const Matrix& map);
 // The same rows, were column j multiplied by factors[j].
 Evidence rescaled(Evidence evidence, const Matrix& factors);
 
+// Each column's sum of E[e^2] over those rows, were its loadings certain.
+Matrix column_errors(const Evidence& evidence, const Matrix& loadings);
+
 // A cell that is far from the fit, with its residual in working units.
 struct WildCell {
-  Index column;
+  Index row, column;
   double residual;
 };
 
@@ -49,6 +54,8 @@ struct RunningModel {
 
   double score_unit = 1.0;
   Matrix units;  // 1 x columns
+  // 1 x columns, or empty for zeros: in the data's units, what is taken off each cell beforehand.
+  Matrix origins;
   double variance_floor = 0.0;
   Matrix floors, slack;  // 1 x columns, or empty: as in Scales, and ColumnUnits::tie_slack
   Factor components;
@@ -56,20 +63,31 @@ struct RunningModel {
   double squared_error = 0.0;      // of all the cells in `total`, under Gaussian noise
   std::optional<Mixture> mixture;  // any other noise
   std::optional<ScalePrior> row_scale_prior;
-  Matrix recent;  // 3 x columns, or empty: see follow_changes
+  Matrix recent;  // 3 x columns, or empty: see changes.hpp
 
-  Evidence total;                   // of every row so far
-  std::optional<Evidence> of_held;  // the part of it that is from rows that will be scored again
+  Evidence total;                     // of every row so far
+  std::optional<Evidence> of_held;    // the part of it that is from rows that will be scored again
+  std::optional<Evidence> of_latest;  // and the part from the latest rows
 
   Index columns() const { return components.mean.rows(); }
   Index order() const { return components.mean.columns(); }
   Index rank() const { return order() - !nonnegative; }
   bool has_foreground() const { return grid && !mixture; }
   double noise_variance() const;  // of the noise's bulk
+  // Beside the square of an offset above this, sums would not have the digits for the noise.
+  double farthest_offset() const { return 1e5 * std::sqrt(noise_variance()); }
+
+  template <class Change>
+  void for_each_evidence(const Change& change) {
+    change(total);
+    if (of_held) change(*of_held);
+    if (of_latest) change(*of_latest);
+  }
 };
 BAYESMF_RECORD(RunningModel, s.nonnegative, s.screens, s.column_scales, s.grid, s.score_unit,
-               s.units, s.variance_floor, s.floors, s.slack, s.components, s.location, s.precision,
-               s.squared_error, s.mixture, s.row_scale_prior, s.recent, s.total, s.of_held)
+               s.units, s.origins, s.variance_floor, s.floors, s.slack, s.components, s.location,
+               s.precision, s.squared_error, s.mixture, s.row_scale_prior, s.recent, s.total,
+               s.of_held, s.of_latest)
 
 // The model as the passes need it. Only the priors and the threads of `options` are used below.
 State state_of(const RunningModel& model, const StreamOptions& options);
@@ -78,20 +96,24 @@ State state_of(const RunningModel& model, const StreamOptions& options);
 void adopt(RunningModel& model, const Posterior& fitted, double cells,
            const StreamOptions& options);
 
+// Multiplies column j's cells by factors[j], which is a change of its unit.
+void rescale(RunningModel& model, const Matrix& factors);
+
+// Raises a column's level by so many working units, and leaves the sums as they are.
+void move_origin(RunningModel& model, Index column, double distance);
+
+// Keeps these factors, in this order, where -1 adds one of zeros.
+void keep_factors(RunningModel& model, std::vector<Index> kept);
+
 // Multiplies the weight of all rows so far by `keep`.
 void forget(RunningModel& model, double keep, const StreamOptions& options);
 
 void add_rows(RunningModel& model, const Scored& scored, const StreamOptions& options);
 
 // Solves the columns and their noise from all the evidence; or, given a batch's, with the last
-// posterior as the prior. With `prunes`, a real-valued factor that is no longer worth its cost
-// goes.
+// posterior as the prior. With `prunes`, a factor that is no longer worth its cost goes.
 void update_columns(RunningModel& model, const StreamOptions& options, double rounding, bool prunes,
                     const Evidence* batch = nullptr);
-
-// A column whose cells have been wild for long has changed for good, and its past is moved to its
-// new level. Each row counts `pace` times.
-void follow_changes(RunningModel& model, const Scored& scored, double pace = 1.0);
 
 // Throws std::invalid_argument unless its arrays fit together.
 void check(const RunningModel& model);

@@ -20,14 +20,6 @@ Matrix kept_row(const MatrixView& X, Index row) {
   return pairs;
 }
 
-void keep_all(const Matrix& rows, KeptRows& kept) {
-  for (Index i = 0; i < rows.rows(); ++i) {
-    Matrix& pairs = kept.rows.emplace_back(1 + rows.columns(), 2);
-    for (Index j = -1; j < rows.columns(); ++j) pairs(1 + j, 0) = static_cast<double>(j);
-    for (Index j = 0; j < rows.columns(); ++j) pairs(1 + j, 1) = rows(i, j);
-  }
-}
-
 OwnedMatrix matrix_of(const KeptRows& kept, Index columns, bool single_precision) {
   const bool zeros = std::all_of(kept.rows.begin(), kept.rows.end(),
                                  [](const Matrix& row) { return row(0, 1) == 0; });

@@ -1,4 +1,4 @@
-// Rows that a stream keeps for its refits.
+// Rows that a stream holds, to fit them again.
 #pragma once
 
 #include <vector>
@@ -16,7 +16,6 @@ struct KeptRows {
 };
 
 Matrix kept_row(const MatrixView& X, Index row);
-void keep_all(const Matrix& rows, KeptRows& kept);
 OwnedMatrix matrix_of(const KeptRows& kept, Index columns, bool single_precision);
 
 // In a record, the rows are joined into one array.

@@ -14,6 +14,12 @@ struct StreamSettings : StreamOptions {
   std::optional<OutlierGrid> outlier_grid;
   bool fades = false;            // earlier rows lose weight row by row, besides `forgetting`
   bool warm_up_by_size = false;  // and not by `warm_up`
+
+  // Whether the priors tell the factors apart, so that none may be replaced or mixed with another.
+  bool names_components() const {
+    return std::max({component_prior.mean.size(), component_prior.precision.size(),
+                     score_prior.mean.size(), score_prior.precision.size()}) > 1;
+  }
 };
 BAYESMF_DERIVED_RECORD(StreamSettings, StreamOptions, s.noise, s.scale, s.nonnegative,
                        s.outlier_grid, s.fades, s.warm_up_by_size)
@@ -22,32 +28,25 @@ StreamPosterior learn_batch(const StreamPosterior& model, const MatrixView& batc
                             StreamSettings settings, const Callbacks& callbacks);
 
 struct StreamMemory : RunningModel {
-  // Rows that the next refit will score again: all of them while the stream is young, and later
-  // those that fit badly.
+  // Rows that will be scored again: all of them during the warm-up, and later a few that may show
+  // a new factor. A stream that is saved without its rows has lost them, and keeps their sums.
   KeptRows held;
-  KeptRows sample;  // a uniform sample of the stream, which speaks for the past in a refit
-  Matrix frames;    // a video has no refits, and holds only these, while it is young
-  // A stream that was saved without its kept rows has these in their place: a row for each
-  // component that it had then, and its typical noise at that time, both in the data's units.
-  Matrix stand_ins;
-  double stand_in_noise = 0.0;
+  Matrix frames;  // a video holds only these, during its warm-up
 
-  // From the latest refit.
+  // From the warm-up's latest fit.
   bool converged = true;
   Matrix row_quantiles, error_quantiles;
   double usual_error = 1.0;  // of a cell, over the variance of the noise's bulk
 
   Index rows_seen = 0;
-  Index suspects = 0;         // rows held since the last refit, whether or not there was room
-  Index suspects_needed = 1;  // for the next
+  Index warm_rows = 0;        // those that the warm-up has had
+  Index suspects = 0;         // rows that have been held toward the next fit of the held rows
+  Index suspects_needed = 1;  // for that fit
+  bool watchful = false;      // after a change, rows are held even if they fit well
 };
-BAYESMF_DERIVED_RECORD(StreamMemory, RunningModel, s.held, s.sample, s.frames, s.stand_ins,
-                       s.stand_in_noise, s.converged, s.row_quantiles, s.error_quantiles,
-                       s.usual_error, s.rows_seen, s.suspects, s.suspects_needed)
-
-// Rows that tell a refit what `total` knows of the components, and nothing of any real row.
-// Together they count for at most `most_rows` rows.
-Matrix stand_ins_for(const StreamMemory& memory, Index most_rows);
+BAYESMF_DERIVED_RECORD(StreamMemory, RunningModel, s.held, s.frames, s.converged, s.row_quantiles,
+                       s.error_quantiles, s.usual_error, s.rows_seen, s.warm_rows, s.suspects,
+                       s.suspects_needed, s.watchful)
 
 // Throws std::invalid_argument unless its arrays fit together.
 void check(const StreamMemory& memory);

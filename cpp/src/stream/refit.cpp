@@ -2,33 +2,37 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "bayesmf/fit.hpp"
 #include "methods/gaussian/fit.hpp"
+#include "online/background.hpp"
 #include "support/linalg.hpp"
 #include "support/nonnegative_solver.hpp"
+#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
-// After the warm-up a batch waits for the refit, and later batches refine its components anyway.
-// So it has few iterations, and at most so many cells each of the held rows and of the sample.
-constexpr Index kMostIterations = 100, kMostCells = 1'000'000;
+// These bound the time of a search for new factors. Later batches refine what it finds, and later
+// searches find the rest.
+constexpr Index kMostCells = 30'000, kFewestRows = 16, kMostIterations = 20;
 
-// Adds evenly spaced rows of `from` to `to`: as many as those cells allow, or `fewest`.
-void add_some(const KeptRows& from, Index fewest, KeptRows& to) {
-  Index cells = 1;
-  for (const Matrix& row : from.rows) cells += row.rows() - 1;
-  const Index count = std::min(from.size(), std::max(fewest, from.size() * kMostCells / cells));
-  for (Index c = 0; c < count; ++c) to.rows.push_back(from.rows[c * from.size() / count]);
+template <class Options>
+Posterior fit_rows(const MatrixView& X, const Options& options, const StreamCall& call) {
+  LocalExecutor executor(X, options.threads, call.poll);
+  const Fitted fitted = fit_batch(executor, options, {nullptr, call.poll});
+  Posterior posterior = fitted.posterior;
+  posterior.scores = row_state(fitted.scores).factor;
+  return posterior;
 }
 
-std::optional<Posterior> fit_rows(const MatrixView& X, const BatchOptions& common,
-                                  const StreamSettings& settings,
-                                  const std::function<void()>& poll) {
-  LocalExecutor executor(X, settings.threads, poll);
-  if (profile_in_units(executor, Matrix(1, shape_of(X).columns, 1.0)).observed == 0)
-    return std::nullopt;
+Posterior first_fit(const MatrixView& X, bool screens, const StreamCall& call) {
+  const StreamSettings& settings = call.options;
+  BatchOptions common;
+  static_cast<CommonOptions&>(common) = settings;
+  common.noise = *settings.noise;
+  common.scale = *settings.scale;
+  common.screen = screens ? Screen::on : Screen::off;
   NmfOptions nonnegative;
   RobustOptions real;
   static_cast<BatchOptions&>(nonnegative) = static_cast<BatchOptions&>(real) = common;
@@ -36,103 +40,209 @@ std::optional<Posterior> fit_rows(const MatrixView& X, const BatchOptions& commo
   nonnegative.score_prior = settings.score_prior;
   real.center = Center::features;
   real.outlier_grid = settings.outlier_grid;
-  const Fitted fitted = settings.nonnegative ? fit_batch(executor, nonnegative, {nullptr, poll})
-                                             : fit_batch(executor, real, {nullptr, poll});
-  Posterior posterior = fitted.posterior;
-  posterior.scores = row_state(fitted.scores).factor;
-  return posterior;
+  return settings.nonnegative ? fit_rows(X, nonnegative, call) : fit_rows(X, real, call);
 }
 
-// The rows, with their probable outliers under a fit of them alone made missing.
-KeptRows without_outliers(const MatrixView& X, const Posterior& fitted, int threads) {
-  const Matrix probability = outlier_probability(fitted, fitted.scores, X, threads);
-  RowList wild(cell::size);
-  for (Index i = 0; i < probability.rows(); ++i) {
-    for (Index j = 0; j < probability.columns(); ++j) {
-      if (probability(i, j) > 0.5) wild.push({1.0 * i, 1.0 * j, 0.0});
-    }
+// Outliers make it more than 1.
+double usual_error(const Scored& scored, double noise_variance) {
+  std::vector<double> errors;
+  for (std::size_t i = 0; i < scored.errors.size(); ++i)
+    errors.push_back(scored.errors[i] / scored.cells[i]);
+  return std::max(median(errors) / noise_variance, 1.0);
+}
+
+// The factors that stay as they are. A non-negative factor from a few rows is too narrow to hold
+// the next ones. So one that only the held rows have is found anew, and so is one that has died.
+std::vector<Index> settled_factors(const RunningModel& m, const StreamOptions& options) {
+  if (!m.nonnegative) return all_of(m.rank());
+  const State state = state_of(m, options);
+  const std::vector<double> worth = state.row_prior->relevance(state, false);
+  std::vector<Index> settled;
+  for (Index k = 0; k < m.rank(); ++k) {
+    if (worth[k] >= 0 && m.of_held->scores.means(k, k) < (1 - 1e-6) * m.total.scores.means(k, k))
+      settled.push_back(k);
   }
-  const OwnedMatrix rest = with_missing(X, wild.take());
-  KeptRows kept;
-  for (Index i = 0; i < probability.rows(); ++i) kept.rows.push_back(kept_row(rest.view, i));
-  return kept;
+  return settled;
+}
+
+// Evenly spaced ones, with a bounded number of cells.
+Matrix some_held_rows(const StreamMemory& m) {
+  const Index count = std::min(m.held.size(), std::max(kFewestRows, kMostCells / m.columns()));
+  KeptRows some;
+  for (Index c = 0; c < count; ++c) some.rows.push_back(m.held.rows[c * m.held.size() / count]);
+  return working_rows(m, matrix_of(some, m.columns(), false).view);
+}
+
+// Factors of some rows, with a row of `scores` and of `loadings` for each.
+struct NewFactors {
+  Matrix scores, loadings;
+  Index count() const { return loadings.rows(); }
+};
+
+// So many non-negative factors, which with the known ones make up these complete and clean rows.
+// Each begins as the row that is fitted worst, so that they end no wider than they must.
+NewFactors nonnegative_factors(const Matrix& rows, const Matrix& known, Index count) {
+  Matrix fresh(0, rows.columns()), own, rest;
+  for (Index step = 0; step < count + kMostIterations; ++step) {
+    const Matrix all = stacked(known, fresh);
+    const Matrix scores = nonnegative_least_squares(pack_symmetric(product_transposed(all, all)),
+                                                    product_transposed(rows, all));
+    own = columns_of(scores, known.rows(), fresh.rows());
+    rest = rows.clone();
+    if (step >= count) {
+      add(rest, product(columns_of(scores, 0, known.rows()), known), -1.0);
+      fresh = transposed(nonnegative_least_squares(pack_symmetric(inner_products(own, own)),
+                                                   inner_products(rest, own)));
+      continue;
+    }
+    add(rest, product(scores, all), -1.0);
+    const Matrix errors = product_transposed(rest, rest);
+    Index worst = 0;
+    for (Index i = 1; i < rows.rows(); ++i) worst = errors(i, i) > errors(worst, worst) ? i : worst;
+    fresh = stacked(fresh, rows.slice(worst, worst + 1));
+    for (Index c = 0; c < fresh.size(); ++c) fresh[c] = std::max(fresh[c], 0.0);
+  }
+  return {transposed(own), fresh};
+}
+
+// For each column, 1 less its leverage among these factors' loadings.
+std::vector<double> unexplained_shares(const Matrix& loadings) {
+  std::vector<double> shares(loadings.columns(), 1.0);
+  if (loadings.empty()) return shares;
+  const Matrix solved = solve_positive(product_transposed(loadings, loadings), loadings);
+  for (Index c = 0; c < solved.size(); ++c) shares[c % shares.size()] -= solved[c] * loadings[c];
+  return shares;
+}
+
+// The directions that stand out of the noise even without the column that they lean on most. If
+// that column has changed on its own, a factor would hide its faults for good.
+NewFactors shared_factors(const NewFactors& found, const Matrix& known, double edge) {
+  if (found.count() == 0) return found;
+  const std::vector<double> before = unexplained_shares(known),
+                            after = unexplained_shares(stacked(known, found.loadings));
+  std::size_t freest = 0;
+  for (std::size_t j = 1; j < after.size(); ++j)
+    freest = after[j] * before[freest] < after[freest] * before[j] ? j : freest;
+  Matrix old = known.clone(), fresh = found.loadings.clone();
+  for (Matrix* loadings : {&old, &fresh}) {
+    for (Index k = 0; k < loadings->rows(); ++k) (*loadings)(k, Index(freest)) = 0.0;
+  }
+  if (!old.empty()) {
+    const Matrix shares =
+        solve_positive(product_transposed(old, old), product_transposed(old, fresh));
+    add(fresh, inner_products(shares, old), -1.0);
+  }
+  const Matrix gram = product_transposed(found.scores, found.scores), sizes = cholesky(gram);
+  const Decomposition axes =
+      symmetric_eigenvalues(congruence(sizes, product_transposed(fresh, fresh)));
+  const Index count = std::count_if(axes.values.begin(), axes.values.end(),
+                                    [&](double value) { return value > edge; });
+  if (count == found.count()) return found;
+  if (count == 0) return {};
+  const Matrix map = product(sizes, columns_of(axes.left, 0, count));
+  return shared_factors({inner_products(solve_positive(gram, map), found.scores),
+                         inner_products(map, found.loadings)},
+                        known, edge);
+}
+
+// The largest eigenvalue of noise in so many rows.
+double noise_edge(const RunningModel& m, Index rows) {
+  return m.noise_variance() * square(std::sqrt(rows) + std::sqrt(m.columns()));
+}
+
+// A real-valued fit beside the known components tells how many more there are, and cleans the rows.
+NewFactors further_factors(const StreamMemory& m, const Matrix& known, Index most,
+                           const StreamCall& call) {
+  const Matrix rows = some_held_rows(m);
+  RobustOptions options;
+  options.threads = call.options.threads;
+  options.seed = call.options.seed;
+  options.max_components = std::min(most, rows.rows() / 2);
+  options.max_iter = kMostIterations;
+  options.noise = NoiseFamily::gaussian;
+  options.scale = Scale::global;
+  options.screen = m.screens ? Screen::on : Screen::off;
+  options.known_components = known.empty() ? Matrix() : known;
+  const Posterior fit = fit_rows(view_of(rows), options, call);
+  const Index count = fit.n_components - known.rows();
+  if (count == 0) return {};
+  const Matrix &scores = fit.scores.mean, &loadings = fit.components.mean;
+  const NewFactors found = shared_factors({transposed(columns_of(scores, known.rows(), count)),
+                                           transposed(columns_of(loadings, known.rows(), count))},
+                                          known, noise_edge(m, rows.rows()));
+  if (!m.nonnegative || found.count() == 0) return found;
+  return nonnegative_factors(product_transposed(scores, loadings), known, found.count());
+}
+
+double total_error(const Scored& scored) {
+  return std::accumulate(scored.errors.begin(), scored.errors.end(), 0.0);
 }
 
 }  // namespace
 
-std::optional<Posterior> fit_kept_rows(const StreamMemory& m, bool young, bool single_precision,
-                                       const StreamSettings& settings,
-                                       const std::function<void()>& poll) {
-  BatchOptions options;
-  static_cast<CommonOptions&>(options) = settings;
-  options.noise = *settings.noise;
-  options.scale = *settings.scale;
-  options.screen = m.screens ? Screen::on : Screen::off;
-  KeptRows kept = young ? m.held : KeptRows();
-  if (!young) {
-    for (const KeptRows* rows : {&m.held, &m.sample}) add_some(*rows, 20 + 2 * m.order(), kept);
-    options.max_iter = std::min(options.max_iter, kMostIterations);
-    options.noise = m.mixture ? m.mixture->family : NoiseFamily::gaussian;
-    if (options.scale == Scale::automatic) {
-      options.scale = m.row_scale_prior ? (m.column_scales ? Scale::both : Scale::samples)
-                                        : (m.column_scales ? Scale::features : Scale::global);
-    }
-  }
-  const auto rows = [&] { return matrix_of(kept, m.units.size(), single_precision); };
-  if (!m.stand_ins.empty() && m.screens) {
-    // The stand-ins are far larger than real rows, and would look wild. So the real rows are
-    // screened on their own first.
-    const OwnedMatrix real = rows();
-    if (const auto alone = fit_rows(real.view, options, settings, poll)) {
-      kept = without_outliers(real.view, *alone, settings.threads);
-      // Nor can the stand-ins tell whether columns differ in their noise.
-      const Matrix& scales = alone->noise.feature_scales;
-      const bool differ = std::any_of(scales.data(), scales.data() + scales.size(),
-                                      [](double scale) { return scale != 1; });
-      if (options.scale == Scale::automatic)
-        options.scale = differ || m.column_scales ? Scale::features : Scale::global;
-    }
-    options.screen = Screen::off;
-    if (*settings.noise == NoiseFamily::automatic && !settings.outlier_grid)
-      options.noise = NoiseFamily::gaussian;
-  }
-  keep_all(m.stand_ins, kept);
-  return fit_rows(rows().view, options, settings, poll);
+void refit(StreamMemory& m, const StreamCall& call) {
+  const OwnedMatrix held = matrix_of(m.held, m.units.size(), call.single_precision);
+  const Posterior fitted = first_fit(held.view, m.screens, call);
+  const double rows = 1.0 * m.held.size(), weight = m.of_held ? m.of_held->rows / rows : 1.0;
+  const double cells = rows * m.units.size() - fitted.data.n_missing;
+  adopt(m, fitted, cells, call.options);
+  m.converged = fitted.converged;
+  m.row_quantiles = fitted.row_quantiles;
+  m.error_quantiles = fitted.likelihood->error_quantiles;
+  // The fit's own scores and noise set the priors under which the rows are scored.
+  const Scored scored = score_rows(m, held.view, call);
+  m.usual_error = usual_error(scored, m.noise_variance());
+  m.of_held = m.total = combined(weight, scored.evidence, 0, scored.evidence);
+  m.squared_error *= std::max(sum(m.total.cells), 1.0) / cells;
+  update_columns(m, call.options, call.rounding(), false);
 }
 
-// Each old factor is taken to be the combination of the new ones that comes closest to it. A column
-// counts by how much of the past it was observed in.
-Evidence translated(const Evidence& past, const RunningModel& before, const RunningModel& now) {
-  const Index columns = now.columns();
-  Matrix factors(1, columns), weights(1, columns);
-  for (Index j = 0; j < columns; ++j) {
-    factors[j] = before.units[j] / now.units[j];
-    for (Index k = 0; k < before.order(); ++k)
-      weights[j] += row_or_shared(past.gram, j)[packed(k, k)];
-  }
-  Matrix old = scaled_rows(before.components.mean, factors).clone();
-  for (Index j = 0; j < columns && !now.nonnegative; ++j)
-    old(j, before.rank()) -= now.components.mean(j, now.rank());
-  const Matrix fresh = columns_of(now.components.mean, 0, now.rank());
-  const Matrix weighted =
-      scaled_rows(fresh, scaled(weights, columns / std::max(sum(weights), 1e-300)));
-  const Matrix gram = inner_products(weighted, fresh), rhs = inner_products(old, weighted);
-  if (now.nonnegative)
-    return mapped(rescaled(past, factors), nonnegative_least_squares(pack_symmetric(gram), rhs));
-  Matrix map(before.order(), now.order());
-  if (now.rank() > 0) {
-    map = product(transposed(solve_positive(gram, transposed(rhs))),
-                  top_left(identity(now.order()), now.rank(), now.order()));
-  }
-  map(before.rank(), now.rank()) = 1.0;
-  return mapped(rescaled(past, factors), map);
-}
+bool add_factors(StreamMemory& memory, const StreamCall& call) {
+  const StreamSettings& options = call.options;
+  if (options.names_components()) return false;
+  std::vector<Index> kept = settled_factors(memory, options);
+  const auto rank = static_cast<Index>(kept.size());
+  const Index most =
+      std::min(options.n_components.value_or(options.max_components.value_or(kDefaultMostRank)),
+               memory.columns() - 1);
+  if (rank >= most) return false;
+  const Matrix known = transposed(product(memory.components.mean, selection(memory.order(), kept)));
+  const NewFactors found = further_factors(memory, known, most - rank, call);
+  if (found.count() == 0) return false;
 
-double typical_noise(const Likelihood& likelihood) {
-  const Matrix& units = likelihood.columns.units;
-  double logs = 0.0;
-  for (Index j = 0; j < units.size(); ++j) logs += std::log(units[j]);
-  return std::sqrt(likelihood.bulk_variance()) * std::exp(logs / units.size());
+  const OwnedMatrix held = matrix_of(memory.held, memory.columns(), call.single_precision);
+  RunningModel m = memory;
+  m.of_latest.reset();
+  keep_factors(m, kept);
+  const double error_before = total_error(score_rows(m, held.view, call));
+  kept = all_of(rank);
+  kept.resize(m.nonnegative && options.n_components ? *options.n_components : rank + found.count(),
+              -1);
+  keep_factors(m, kept);
+  // For now the priors are as if all rows had the new factors, with scores as large as loadings.
+  RunningModel trial = m;
+  trial.total.scores.means = m.total.scores.means.clone();
+  for (Index k = 0; k < found.count(); ++k) {
+    const Matrix u = found.scores.slice(k, k + 1), v = found.loadings.slice(k, k + 1);
+    const double of_scores = dot(u, u) / u.size(), of_loadings = dot(v, v) / v.size();
+    if (!(of_scores * of_loadings > 0)) return false;
+    const double balance = std::pow(of_scores / of_loadings, 0.25);
+    trial.total.scores.means(rank + k, rank + k) = m.total.rows * of_scores / square(balance);
+    for (Index j = 0; j < m.columns(); ++j) trial.components.mean(j, rank + k) = v[j] * balance;
+  }
+  const Scored scored = score_rows(trial, held.view, call);
+  if (error_before - total_error(scored) < found.count() * noise_edge(m, memory.held.size()))
+    return false;
+
+  const double cells = std::max(sum(m.total.cells), 1.0);
+  const Evidence past = combined(1, m.total, -1, *m.of_held);
+  m.components = trial.components;
+  m.of_held = combined(m.of_held->rows / memory.held.size(), scored.evidence, 0, scored.evidence);
+  m.total = combined(1, past, 1, *m.of_held);
+  m.squared_error *= std::max(sum(m.total.cells), 1.0) / cells;
+  update_columns(m, options, call.rounding(), false);
+  static_cast<RunningModel&>(memory) = m;
+  return true;
 }
 
 }  // namespace bayesmf::detail

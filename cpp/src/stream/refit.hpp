@@ -1,20 +1,15 @@
-// A batch fit of the rows that a stream keeps, and the way from its old factors to the new ones.
+// The two fits of the rows that a stream holds.
 #pragma once
 
-#include "stream/memory.hpp"
+#include "stream/scoring.hpp"
 
 namespace bayesmf::detail {
 
-// The noise is chosen while the stream is young, and kept afterwards. Nothing is returned if no
-// cell is observed.
-std::optional<Posterior> fit_kept_rows(const StreamMemory& memory, bool young,
-                                       bool single_precision, const StreamSettings& settings,
-                                       const std::function<void()>& poll);
+// Starts the model afresh from a batch fit of them, which also chooses the noise.
+void refit(StreamMemory& memory, const StreamCall& call);
 
-// The evidence of earlier rows under the model `before`, in the units and factors of `now`.
-Evidence translated(const Evidence& past, const RunningModel& before, const RunningModel& now);
-
-// The deviation of the noise's bulk in a typical column, in the data's units.
-double typical_noise(const Likelihood& likelihood);
+// Adds the factors that they have beyond the model's, and scores them again. If there are none, it
+// returns false and changes nothing. It fits few cells, so it takes about as long as a few batches.
+bool add_factors(StreamMemory& memory, const StreamCall& call);
 
 }  // namespace bayesmf::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "online/background.hpp"
 #include "passes/screen.hpp"
 #include "result/stored.hpp"
 #include "support/linalg.hpp"
@@ -49,7 +50,7 @@ void add_gaussian_errors(const Sweep& sweep, const SweepSums& found, const Matri
     const auto i = Index(left_out(c, cell::row)), j = Index(left_out(c, cell::column));
     const double gain = sweep.cells.gains[j], fit = gain * left_out(c, left_out::fit);
     scored.errors[i] += square(kWildLimit) * variance + (sweep.cells.uniform() ? square(fit) : 0.0);
-    scored.wild.push_back({j, gain * left_out(c, cell::value) - fit});
+    scored.wild.push_back({i, j, gain * left_out(c, cell::value) - fit});
   }
   if (!found.stand_in_energy.empty()) add(scored.evidence.energy, found.stand_in_energy);
   const double error = std::accumulate(scored.errors.begin(), scored.errors.end(), 0.0);
@@ -74,7 +75,7 @@ void add_cellwise_errors(const State& state, const MatrixView& rows, const Answe
       const double slack = units.tie_slack.empty() ? 0.0 : units.tie_slack[j];
       scored.errors[i] += std::min(square(residual), square(kWildLimit) * variance);
       if (square(residual / kWildLimit) > variance + square(slack))
-        scored.wild.push_back({j, residual});
+        scored.wild.push_back({i, j, residual});
     });
   }
   Evidence& e = scored.evidence;
@@ -99,11 +100,8 @@ void add_cellwise_errors(const State& state, const MatrixView& rows, const Answe
                                 state.likelihood.screen_limits().deviation);
 }
 
-}  // namespace
-
-Scored score_rows(State state, const MatrixView& rows, bool single_precision, int threads,
-                  const std::function<void()>& poll) {
-  LocalExecutor executor(rows, threads, poll);
+Scored score_under(State state, const MatrixView& rows, const StreamCall& call) {
+  LocalExecutor executor(rows, call.options.threads, call.poll);
   const Shape shape = executor.shape();
   const Likelihood& likelihood = state.likelihood;
   // A cell that is moved onto the fit still counts in its row's covariance, which matters in a row
@@ -114,7 +112,7 @@ Scored score_rows(State state, const MatrixView& rows, bool single_precision, in
     uniform = count_observed(rows, i) == shape.columns;
   choose_weighting(state, uniform ? Weighting::uniform : Weighting::masked);
 
-  const Settle settle = settle_from(state, 0.0, single_precision, threads);
+  const Settle settle = settle_from(state, 0.0, call.uses_floats(), call.options.threads);
   Sweep sweep = settle;
   if (likelihood.cellwise()) {
     sweep.rows = {executor.run(settle).rows};
@@ -141,6 +139,40 @@ Scored score_rows(State state, const MatrixView& rows, bool single_precision, in
       found.row_sums.entropy - found.row_sums.penalty + log_normalizer(sweep.prior, shape.rows);
   for (Index j = 0; j < shape.columns; ++j)
     scored.bound += scored.observed[j] * std::log(sweep.cells.gains[j]);
+  return scored;
+}
+
+}  // namespace
+
+Matrix working_rows(const RunningModel& m, const MatrixView& given) {
+  Matrix rows = dense_frames(given);
+  for (Index i = 0; i < rows.rows(); ++i) {
+    for (Index j = 0; j < m.columns(); ++j) {
+      rows(i, j) = (rows(i, j) - (m.origins.empty() ? 0.0 : m.origins[j])) / m.units[j];
+      if (!m.nonnegative) rows(i, j) -= m.components.mean(j, m.rank());
+    }
+  }
+  return rows;
+}
+
+Scored score_rows(const RunningModel& model, const MatrixView& given, const StreamCall& call) {
+  Matrix moved = model.origins.empty() ? Matrix() : dense_frames(given);
+  for (Index c = 0; c < moved.size(); ++c) moved[c] -= model.origins[c % moved.columns()];
+  const MatrixView rows = moved.empty() ? given : view_of(moved);
+
+  // A column that has too few cells for its loadings gets next to no say in the scores.
+  const Matrix& cells = model.total.cells;
+  const double too_few = std::min(1.0 * model.order(), sum(cells) / (4 * model.columns()));
+  Matrix say(1, model.columns(), 1.0);
+  for (Index j = 0; j < say.size(); ++j) say[j] = cells[j] < too_few ? 1e-3 : 1.0;
+  if (sum(say) == say.size()) return score_under(state_of(model, call.options), rows, call);
+  State state = state_of(model, call.options);
+  ColumnUnits& columns = state.likelihood.columns;
+  columns.gains = transposed(scaled_rows(transposed(columns.gains), say));
+  state.columns = scaled_items(state.columns, say);
+  Scored scored = score_under(state, rows, call);
+  scored.evidence = rescaled(scored.evidence, inverses(say));
+  for (WildCell& cell : scored.wild) cell.residual /= say[cell.column];
   return scored;
 }
 

@@ -1,27 +1,30 @@
-// Each batch gets the screen and the row step, and its sums update the columns. A refit on the kept
-// rows finds the factors at first, and again when many rows fit badly. A video needs no refits.
+// Each batch gets the screen and the row step, and its sums update the columns. Batch fits of the
+// first rows find the factors, and rows that fit badly add to them later. A video has its own
+// steps.
 #include "bayesmf/stream.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "model/checks.hpp"
 #include "online/background.hpp"
+#include "online/changes.hpp"
 #include "online/foreground.hpp"
 #include "result/stored.hpp"
 #include "result/summary.hpp"
+#include "stream/cone.hpp"
 #include "stream/refit.hpp"
 #include "stream/scoring.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
-#include "support/statistics.hpp"
 
 namespace bayesmf::detail {
 namespace {
 
 constexpr Index kRowsAtOnce = 1000;
-constexpr Index kFewestSuspects = 8, kFewestKept = 20;
+constexpr Index kShortestWarmUp = 20;
+// New factors are sought when so many rows are held, and again whenever those have doubled.
+constexpr Index kFewestSuspects = 8, kMostSuspects = 64;
 
 // Where rows fade, the number over which the weight of one falls by a factor e. With four for each
 // column, the loadings add at most an eighth to the squared error that the scores have anyway.
@@ -33,17 +36,20 @@ bool is_video(const StreamSettings& settings) {
                               settings.screen);
 }
 
-double total_of(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0);
+// At most `most` of these, evenly spread.
+std::vector<Index> some_of(const std::vector<Index>& all, Index most, Random random) {
+  const auto size = static_cast<Index>(all.size());
+  std::vector<Index> some = stratified(size, std::clamp<Index>(most, 0, size), random);
+  for (Index& place : some) place = all[place];
+  return some;
 }
 
-Index first_observed_row(const MatrixView& X) {
-  for (Index i = 0; i < shape_of(X).rows; ++i) {
-    bool observed = false;
-    for_each_observed(X, i, [&](Index, double) { observed = true; });
-    if (observed) return i;
+std::vector<Index> all_but(const std::vector<Index>& sorted, Range range) {
+  std::vector<Index> rest;
+  for (Index i = range.begin; i < range.end; ++i) {
+    if (!std::binary_search(sorted.begin(), sorted.end(), i)) rest.push_back(i);
   }
-  return 0;
+  return rest;
 }
 
 class Stream {
@@ -53,10 +59,8 @@ class Stream {
       : m_(std::move(memory)),
         options_(options),
         shape_(shape),
-        // Floats cannot hold the sums of columns whose level is far above their noise.
-        floats_(shape.single_precision && options.nonnegative),
-        poll_(callbacks.poll),
-        capacity_(std::max({options.warm_up, options.n_components.value_or(0), kFewestKept})) {
+        call_{options, shape.single_precision, callbacks.poll},
+        warm_up_(std::max({options.warm_up, options.n_components.value_or(0), kShortestWarmUp})) {
     m_.nonnegative = options.nonnegative;
     m_.screens = screens(options.screen, *options.noise);
     m_.grid = options.outlier_grid;
@@ -65,35 +69,36 @@ class Stream {
 
   void absorb(const MatrixView& batch) {
     if (is_video(options_)) return absorb_frames(batch);
-    if (m_.rows_seen > 0 && m_.sample.size() == 0) {  // it was saved without its kept rows
-      m_.stand_ins = stand_ins_for(m_, capacity_);
-      m_.stand_in_noise = typical_noise(state().likelihood);
-    }
     fade(options_.forgetting);
-    // A stream is young, and holds every row, until its sample is full. So it is young again after
-    // a save without its rows. Of a large batch it takes them from all over.
-    const Index young = std::clamp<Index>(capacity_ - m_.sample.size(), 0, shape_.rows);
-    Random random(options_.seed, m_.rows_seen);
-    std::vector<Index> early = stratified(shape_.rows, young, random);
-    if (m_.rows_seen == 0) include(early, first_observed_row(batch));
-    if (young > 0) absorb_rows(select_rows(batch, early).view, true);
-    for (Index first = 0; first < shape_.rows && young < shape_.rows; first += kRowsAtOnce) {
-      const Range range{first, std::min(shape_.rows, first + kRowsAtOnce)};
-      std::vector<Index> rest;
-      for (Index i = range.begin; i < range.end; ++i) {
-        if (!std::binary_search(early.begin(), early.end(), i)) rest.push_back(i);
-      }
-      if (!rest.empty())
-        absorb_rows(young > 0 ? select_rows(batch, rest).view : slice(batch, range), false);
+    // Rows of zeros have told nothing, not even a unit.
+    if (m_.rows_seen > 0 && sum(m_.total.energy) == 0) release_held(1), m_.warm_rows = 0;
+    // Of a large batch the warm-up takes its rows from all over.
+    std::vector<Index> early;
+    for (Index i = 0; i < shape_.rows && is_young(); ++i) {
+      if (count_observed(batch, i) > 0) early.push_back(i);
     }
+    require(m_.rows_seen > 0 || !early.empty(),
+            "Every cell of X is missing, so there is nothing to fit.");
+    early = some_of(early, warm_up_ - m_.warm_rows, random());
+    if (!early.empty()) warm_up(select_rows(batch, early).view);
+    for (Index first = 0; first < shape_.rows; first += kRowsAtOnce) {
+      const Range range{first, std::min(shape_.rows, first + kRowsAtOnce)};
+      const std::vector<Index> rest = all_but(early, range);
+      if (rest.empty()) continue;
+      if (options_.fades) fade(std::exp(-1.0 * rest.size() / rows_remembered(shape_.columns)));
+      absorb_rows(early.empty() ? slice(batch, range) : select_rows(batch, rest).view);
+    }
+    m_.rows_seen += shape_.rows;
   }
 
   StreamPosterior result() && {
-    State now = state();
+    State now = state_of(m_, options_);
     // The factors are orthogonal, so this loses little, and spares rank^2 numbers for each pixel.
     if (m_.has_foreground()) now.columns = with_variances_only(now.columns);
     const Index rank = options_.n_components.value_or(now.rank);
     StreamPosterior posterior{summarize(now, rank, options_.threads).posterior, nullptr};
+    for (Index j = 0; j < m_.origins.size(); ++j)
+      posterior.components.mean(j, rank) += m_.origins[j];
     posterior.lower_bounds = {bound_};
     posterior.converged = m_.converged;
     posterior.row_quantiles = m_.row_quantiles;
@@ -103,20 +108,18 @@ class Stream {
   }
 
  private:
-  State state() const { return state_of(m_, options_); }
+  Random random() const { return Random(options_.seed, m_.rows_seen); }
+  bool is_young() const { return m_.warm_rows < warm_up_; }
+  Scored score(const MatrixView& rows) const { return score_rows(m_, rows, call_); }
 
-  Scored score(const MatrixView& rows) const {
-    return score_rows(state(), rows, floats_, options_.threads, poll_);
-  }
-
-  void update(bool prunes, const Evidence* batch = nullptr) {
-    update_columns(m_, options_, rounding_of(floats_), prunes && !options_.n_components, batch);
+  // For rows that the model has not seen.
+  Scored score_anew(const MatrixView& rows) {
+    const Scored scored = score(rows);
+    return widen_cone(m_, rows, scored, options_) ? score(rows) : scored;
   }
 
   void fade(double keep) {
-    if (keep == 1 || m_.rows_seen == 0) return;
-    forget(m_, keep, options_);
-    if (m_.nonnegative) m_.stand_ins = scaled(m_.stand_ins, std::sqrt(keep));
+    if (keep != 1 && m_.rows_seen > 0) forget(m_, keep, options_);
   }
 
   // At its start, and at a new scene, a video holds its frames, and starts again from their median
@@ -124,7 +127,7 @@ class Stream {
   void absorb_frames(const MatrixView& batch) {
     fade(options_.forgetting);
     for (Index first = 0, count = 0; first < shape_.rows; first += count, m_.rows_seen += count) {
-      if (poll_) poll_();
+      if (call_.poll) call_.poll();
       const bool young = m_.rows_seen == 0 || !m_.frames.empty();
       count = young ? std::max<Index>(options_.warm_up - m_.frames.rows(), 1) : kFramesAtOnce;
       count = std::min(count, shape_.rows - first);
@@ -145,151 +148,113 @@ class Stream {
     }
   }
 
-  void absorb_rows(const MatrixView& rows, bool young) {
-    const Index count = shape_of(rows).rows;
-    if (options_.fades && !young) fade(std::exp(-count / rows_remembered(shape_.columns)));
-    std::vector<Index> suspects = all_of(count);
+  // The rows are all held, and fitted afresh whenever they have grown by a tenth. If more than a
+  // few were lost by a save, their sums must stay, and so the model can only grow.
+  void warm_up(const MatrixView& rows) {
+    const Index count = shape_of(rows).rows, lost = m_.warm_rows - m_.held.size();
     std::optional<Scored> scored;
-    if (m_.rows_seen > 0) {
-      scored = score(rows);
-      std::vector<Index> bad = badly_fitted(*scored);
-      // Do not wait for the next refit of the warm-up, as the stream may be saved before it.
-      if (young && static_cast<Index>(bad.size()) >= kFewestSuspects) m_.suspects_needed = 1;
-      if (!young) suspects = std::move(bad);
-    }
-    keep_sample(rows);
-    m_.suspects += static_cast<Index>(suspects.size());
-    // Among too few real rows, a refit would take the stand-ins for noise.
-    const bool enough_rows = m_.sample.size() >= std::min(kFewestKept, (m_.rows_seen + 1) / 2);
-    const bool due =
-        !suspects.empty() && enough_rows &&
-        (m_.suspects >= m_.suspects_needed || (young && m_.sample.size() == capacity_));
-    if (scored) {
-      if (m_.held.size() >= capacity_) release_held();
-      if (!suspects.empty()) {
-        const bool all = static_cast<Index>(suspects.size()) == count;
-        const Evidence more =
-            all ? scored->evidence : score(select_rows(rows, suspects).view).evidence;
-        m_.of_held = m_.of_held ? combined(1, *m_.of_held, 1, more) : more;
-      }
+    if (m_.total.rows > 0) {
+      scored = score_anew(rows);
+      // Do not wait for the next fit, as the stream may be saved before it.
+      if (static_cast<Index>(badly_fitted(*scored).size()) >= kFewestSuspects)
+        m_.suspects_needed = 1;
       add_rows(m_, *scored, options_);
+      add_to_held(scored->evidence);
     }
-    for (const Index i : suspects) m_.held.rows.push_back(kept_row(rows, i));
-    if (due) {
-      refit(young);
-    } else {
-      if (m_.screens || m_.mixture) follow_changes(m_, *scored);
-      update(!young, options_.update == StreamUpdate::posterior ? &scored->evidence : nullptr);
+    for (Index i = 0; i < count; ++i) m_.held.rows.push_back(kept_row(rows, i));
+    m_.warm_rows += count, m_.suspects += count;
+    const bool afresh = lost < kShortestWarmUp && m_.held.size() >= 2 * lost;
+    const bool due = (m_.suspects >= m_.suspects_needed || !is_young()) &&
+                     (afresh || m_.held.size() >= kFewestSuspects);
+    if (due && afresh) {
+      refit(m_, call_);
+      m_.warm_rows = m_.held.size();
+    } else if (!due || !add_factors(m_, call_)) {
+      learn(*scored);
     }
     bound_ += scored ? scored->bound : score(rows).bound;
+    if (due) m_.suspects = 0, m_.suspects_needed = 1 + m_.warm_rows / 10;
+    if (!is_young()) release_held(kFewestSuspects);
+  }
+
+  void absorb_rows(const MatrixView& rows) {
+    const Index count = shape_of(rows).rows;
+    const Scored scored = score_anew(rows);
+    const std::vector<Index> suspects =
+        some_of(badly_fitted(scored), kMostSuspects - m_.held.size(), random());
+    if (!suspects.empty()) {
+      const bool all = static_cast<Index>(suspects.size()) == count;
+      const Scored own = all ? scored : score(select_rows(rows, suspects).view);
+      add_to_held(own.evidence);
+      for (const Index i : suspects) m_.held.rows.push_back(kept_row(rows, i));
+      m_.suspects += static_cast<Index>(suspects.size());
+      if (grows(own)) {
+        bound_ += own.bound;
+        if (!all) absorb_rows(select_rows(rows, all_but(suspects, {0, count})).view);
+        return;
+      }
+    }
+    add_rows(m_, scored, options_);
+    learn(scored);
+    bound_ += scored.bound;
+  }
+
+  // Seeks new factors if that is due. With any, the held rows are learned, `newest` among them.
+  bool grows(const Scored& newest) {
+    if (m_.suspects < m_.suspects_needed || m_.held.size() < kFewestSuspects) return false;
+    StreamMemory grown = m_;
+    add_rows(grown, newest, options_);
+    const bool found = add_factors(grown, call_);
+    if (found) m_ = std::move(grown), m_.watchful = true;
+    m_.suspects_needed = std::min(2 * m_.suspects, kMostSuspects);
+    // Some rows fit badly under any factors. After a search in vain, wait longer.
+    if (!m_.watchful || m_.suspects >= kMostSuspects)
+      release_held(m_.watchful ? kFewestSuspects : kMostSuspects);
+    return found;
+  }
+
+  // Updates the columns, once these rows have been added to the sums.
+  void learn(const Scored& scored) {
+    bool changed = (m_.screens || m_.mixture) && follow_wild_columns(m_, scored, options_);
+    // While every row is held, the next fit would undo this.
+    const bool holds_all = is_young() && m_.held.size() == m_.warm_rows;
+    const bool published = options_.update == StreamUpdate::posterior;
+    changed |= !changed && !holds_all && !published && renew_stale_columns(m_, scored, options_);
+    // The wider noise of a changed column may hide a factor.
+    if (changed && !holds_all) release_held(kMostSuspects), m_.watchful = true;
+    update_columns(m_, options_, call_.rounding(), !is_young() && !options_.n_components,
+                   published ? &scored.evidence : nullptr);
   }
 
   // Rows whose error is half as large again as is usual, beyond chance. Without any non-negative
-  // factors the noise may have swallowed the signal, so then any row that is not all zeros.
+  // factors the noise may have swallowed the signal, so then every row may show one.
   std::vector<Index> badly_fitted(const Scored& scored) const {
-    const bool blank = m_.order() == 0 || sum(m_.total.energy) == 0;
     const double usual = m_.usual_error * m_.noise_variance();
     std::vector<Index> rows;
     for (std::size_t i = 0; i < scored.errors.size(); ++i) {
       const double expected = 1.5 * scored.cells[i] + 4 * std::sqrt(2 * scored.cells[i]);
-      if ((blank && scored.energies[i] > 0) ||
-          (scored.errors[i] > expected * usual && scored.cells[i] > 0))
+      if (scored.cells[i] > 0 &&
+          (m_.watchful || m_.order() == 0 || scored.errors[i] > expected * usual))
         rows.push_back(static_cast<Index>(i));
     }
     return rows;
   }
 
-  // Reservoir sampling, among the rows that have not been forgotten.
-  void keep_sample(const MatrixView& rows) {
-    for (Index i = 0; i < shape_of(rows).rows; ++i, ++m_.rows_seen) {
-      if (m_.sample.size() < capacity_) {
-        m_.sample.rows.push_back(kept_row(rows, i));
-        continue;
-      }
-      const Index remembered = std::max<Index>(capacity_, std::llround(m_.total.rows) + i + 1);
-      const Index place = Random(options_.seed + 1, m_.rows_seen).below(remembered);
-      if (place < capacity_) m_.sample.rows[place] = kept_row(rows, i);
-    }
+  void add_to_held(const Evidence& more) {
+    m_.of_held = m_.of_held ? combined(1, *m_.of_held, 1, more) : more;
   }
 
-  void release_held() {
+  void release_held(Index suspects_needed) {
     m_.held = {};
     m_.of_held.reset();
-  }
-
-  void refit(bool young) {
-    const std::optional<Posterior> fitted =
-        fit_kept_rows(m_, young, shape_.single_precision, options_, poll_);
-    require(fitted || m_.total.rows > 0, "Every cell of X is missing, so there is nothing to fit.");
-    if (!fitted) return update(false);
-    const double held_rows = m_.of_held ? m_.of_held->rows : 0.0;
-    // Rows from before a save cannot be scored again. If they were fitted with too few factors,
-    // which shows as more noise, their sums would bias the components: drop them once outnumbered.
-    if (young && !m_.stand_ins.empty() && 2 * held_rows >= m_.total.rows &&
-        square(m_.stand_in_noise / typical_noise(held_likelihood(*fitted))) > 1.5) {
-      m_.stand_ins = {};
-      return refit(young);
-    }
-    const OwnedMatrix held = matrix_of(m_.held, shape_.columns, shape_.single_precision);
-    // Errors are compared in the data's units, as the working ones change.
-    const auto misfit = [&](const Scored& scored) {
-      return std::sqrt(std::max(total_of(scored.errors), 0.0) / m_.noise_variance()) *
-             typical_noise(state().likelihood);
-    };
-    const double misfit_before = young ? 0.0 : misfit(score(held.view));
-    const RunningModel before = m_;
-    std::optional<Evidence> past;
-    if (!young || !m_.stand_ins.empty()) {
-      past = m_.of_held ? combined(1, m_.total, -1, *m_.of_held) : m_.total;
-      // Rows of zeros say nothing of any factor.
-      if (sum(past->energy) <= 1e-12 * sum(m_.total.energy)) past.reset();
-    }
-
-    const double rows = 1.0 * fitted->scores.mean.rows();
-    const double cells =
-        std::max(sum(m_.total.cells), rows * shape_.columns - fitted->data.n_missing);
-    adopt(m_, *fitted, cells, options_);
-    m_.converged = fitted->converged;
-    m_.row_quantiles = fitted->row_quantiles;
-    if (m_.stand_ins.empty()) m_.error_quantiles = fitted->likelihood->error_quantiles;
-    // The refit's own scores and noise set the priors under which the held rows are scored.
-    const Scored scored = score(held.view);
-    const bool helped = young || square(misfit(scored) / misfit_before) < 0.7;
-    if (young) m_.usual_error = usual_error(scored);
-    const double weight = young && held_rows > 0 ? held_rows / m_.held.size() : 1.0;
-    m_.of_held = combined(weight, scored.evidence, 0, scored.evidence);
-    m_.total = past ? combined(1, translated(*past, before, m_), 1, *m_.of_held) : *m_.of_held;
-    m_.squared_error *= std::max(sum(m_.total.cells), 1.0) / cells;
-    update(false);
-    // Only the shares of wild cells are free of the old units.
-    if (!young && !before.recent.empty())
-      m_.recent = stacked(before.recent.slice(0, 1), Matrix(2, shape_.columns));
-
-    m_.suspects = 0;
-    if (young && m_.sample.size() < capacity_) {
-      m_.suspects_needed = 1 + m_.rows_seen / 10;
-      return;
-    }
-    // Some rows fit badly under any factors. After a refit that did not help, wait much longer.
-    m_.suspects_needed = helped ? kFewestSuspects : 8 * m_.suspects_needed;
-    release_held();
-  }
-
-  // Outliers make it more than 1.
-  double usual_error(const Scored& scored) const {
-    std::vector<double> errors;
-    for (std::size_t i = 0; i < scored.errors.size(); ++i) {
-      if (scored.cells[i] > 0) errors.push_back(scored.errors[i] / scored.cells[i]);
-    }
-    return std::max(median(errors) / m_.noise_variance(), 1.0);
+    m_.suspects = 0, m_.suspects_needed = suspects_needed, m_.watchful = false;
   }
 
   StreamMemory m_;
   const StreamSettings& options_;
   const Shape shape_;
-  const bool floats_;
-  const std::function<void()> poll_;
-  const Index capacity_;
+  const StreamCall call_;
+  const Index warm_up_;
   double bound_ = 0.0;
 };
 
@@ -301,7 +266,7 @@ void complete(StreamSettings& settings, const StreamPosterior& model, const Shap
   if (!settings.scale) settings.scale = published ? Scale::global : Scale::automatic;
   settings.threads = available_threads(settings.threads);
   if (settings.warm_up_by_size) {
-    // A million cells keep the refits short.
+    // A million cells keep the warm-up's fits short.
     settings.warm_up = is_video(settings) ? first_frames(shape.columns)
                                           : std::clamp<Index>(1'000'000 / shape.columns, 50, 1000);
   }
@@ -326,6 +291,14 @@ void complete(StreamSettings& settings, const StreamPosterior& model, const Shap
 }
 
 }  // namespace
+
+void check(const StreamMemory& m) {
+  check(static_cast<const RunningModel&>(m));
+  require(m.frames.columns() == (m.frames.rows() == 0 ? 0 : m.columns()) && m.rows_seen >= 0 &&
+              m.warm_rows >= 0 && (m.row_quantiles.empty() || m.row_quantiles.size() == 3),
+          "The stream's arrays do not fit together.");
+  check(m.held, m.columns());
+}
 
 StreamPosterior learn_batch(const StreamPosterior& model, const MatrixView& batch,
                             StreamSettings settings, const Callbacks& callbacks) {

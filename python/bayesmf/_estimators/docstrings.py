@@ -53,9 +53,8 @@ forgetting : float
     The weight that earlier rows keep at each batch. 1.0 forgets nothing. With "auto", which
     only IncrementalRobustMF has, rows fade over about 1000 rows, or 300 frames of a video.
 warm_up : int
-    How many rows are held, and refitted as they come, before the stream takes over. As many are
-    kept afterwards as a sample of the past, for when new factors appear. IncrementalRobustMF's
-    "auto" is 1000 rows or fewer long ones, and 50 frames of a video.
+    How many rows are held, and refitted as they come, before the stream takes over.
+    IncrementalRobustMF's "auto" is 1000 rows or fewer long ones, and 50 frames of a video.
 prior_mean : float or array-like of shape (n_components,) or (n_components, n_features)
     The location of the components' prior, in the units of `components_`.
 prior_precision : "auto", float or array-like of those shapes

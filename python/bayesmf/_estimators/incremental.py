@@ -35,6 +35,7 @@ from bayesmf._storage.model_file import Contents
 # Each estimator's lock for learning, which as an attribute could be neither copied nor pickled.
 _LOCKS: WeakKeyDictionary[StreamFactorization, RLock] = WeakKeyDictionary()
 
+_FEWEST_ROWS_IN_SUMS = 20  # as in the shortest warm-up
 
 _Stream = TypeVar("_Stream", bound="StreamFactorization")
 
@@ -115,11 +116,11 @@ class StreamFactorization(Factorization):
         return replace(super()._contents(notes), stream=self._stream.memory())
 
     def _without_data(self, contents: Contents) -> Contents:
-        """The sums over the held rows go too, as they may be sums over a single row."""
-        memory = {k: value for k, value in contents.stream.items() if not k.startswith("of_held.")}
-        memory["frames"] = np.empty((0, 0))
-        for kept_rows in "held.pairs", "sample.pairs":
-            memory[kept_rows] = memory[kept_rows][:0]
+        """The sums over the held rows go too, and any others that are over only a few."""
+        few = contents.stream.get("of_latest.rows", 0) < _FEWEST_ROWS_IN_SUMS
+        private = ("of_held.", "of_latest.") if few else "of_held."
+        memory = {k: value for k, value in contents.stream.items() if not k.startswith(private)}
+        memory |= {"frames": np.empty((0, 0)), "held.pairs": np.empty((0, 2))}
         return replace(contents, stream=memory)
 
     def _restore(self, contents: Contents) -> None:

@@ -90,13 +90,20 @@ def _name_in_parts(key: str) -> str:
 def _stream_to_version_3(old: Record) -> Record:
     """Version 2 had non-negative factors, Gaussian noise, one unit, and always its kept rows."""
     ones = np.ones((1, len(old["components.mean"])))
-    empty = "components.groups floors slack recent frames stand_ins row_quantiles error_quantiles"
+    empty = "components.groups origins floors slack recent frames row_quantiles error_quantiles"
+    gone = ["unit", "sample.pairs"]
+    # A sample of the rows was as long as the warm-up had been. After that, fewer rows are held now.
+    warm_rows = float(np.sum(old["sample.pairs"][:, 0] == -1))
+    if warm_rows < old["rows_seen"]:
+        gone += [key for key in old if key.startswith("of_held.")]
+        old = {**old, "held.pairs": np.empty((0, 2)), "suspects": 0.0, "suspects_needed": 1.0}
+    cells = {key: ones * old[key] / ones.size for key in ("total.cells", "of_held.cells")}
     return {
-        **{key: value for key, value in old.items() if key != "unit"},
+        **{key: value for key, value in {**old, **cells}.items() if key not in gone},
         **dict.fromkeys(empty.split(), np.empty((0, 0))),
-        **dict.fromkeys(("screens", "column_scales", "stand_in_noise"), 0.0),
+        **dict.fromkeys(("screens", "column_scales", "watchful"), 0.0),
         **dict.fromkeys(("nonnegative", "usual_error"), 1.0),
-        **{key: ones * old[key] / ones.size for key in ("total.cells", "of_held.cells")},
+        "warm_rows": warm_rows,
         "units": ones * old["unit"],
         "score_unit": float(np.sqrt(old["unit"])),
     }

@@ -22,10 +22,6 @@ Matrix read_frames(Executor& executor, Range range) {
       matrix_of(executor.run(Gather{rows, all_of(shape.columns)}).cells, shape).view);
 }
 
-MatrixView view_of(const Matrix& frames) {
-  return DenseView<double>{frames.data(), frames.rows(), frames.columns()};
-}
-
 // The chosen frames without their foreground. `stream` ends as the model that found it.
 Matrix cleaned_frames(Executor& executor, const std::vector<Index>& chosen,
                       const RobustOptions& options, RunningModel& stream) {
