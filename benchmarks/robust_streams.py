@@ -81,14 +81,19 @@ def sensor_spikes(run: Run) -> Iterator[Row]:
 
 @benchmark
 def planted_streams(run: Run) -> Iterator[Row]:
-    """One pass in batches of 100 over 4000 x 60 of rank 5, with outliers and 20% missing values."""
-    shape = run.size((4000, 60), quick=(400, 30))
-    planted = make_low_rank(*shape, 5, noise="outliers", missing=0.2, random_state=0)
-    model = stream(IncrementalRobustMF(random_state=0), planted.X)
-    estimate, std = model.reconstruct(planted.X, return_std=True)
-    batch = RobustMF(random_state=0).fit(planted.X).reconstruct()
-    errors = [relative_error(found, planted.truth) for found in (estimate, batch)]
-    yield Row("Error over the batch fit's", errors[0] / errors[1], at_most(1.15))
-    yield Row("Rank", model.n_components_)
-    covered = float(np.mean(abs(estimate - planted.truth) < 1.96 * std))
-    yield Row("Coverage of 95% intervals", covered, at_least(0.92))
+    """One pass in batches of 100 over 4000 x 60 of rank 5, with outliers and 20% missing values.
+    Each figure is the worst of three draws.
+    """
+    shape, ratios, ranks, covered = run.size((4000, 60), quick=(400, 30)), [], [], []
+    for seed in range(run.size(3, quick=1)):
+        planted = make_low_rank(*shape, 5, noise="outliers", missing=0.2, random_state=seed)
+        model = IncrementalRobustMF(random_state=0)
+        estimate, std = stream(model, planted.X).reconstruct(planted.X, return_std=True)
+        batch = RobustMF(random_state=0).fit(planted.X).reconstruct()
+        errors = [relative_error(found, planted.truth) for found in (estimate, batch)]
+        ratios.append(errors[0] / errors[1])
+        ranks.append(model.n_components_)
+        covered.append(float(np.mean(abs(estimate - planted.truth) < 1.96 * std)))
+    yield Row("Error over the batch fit's", max(ratios), at_most(1.15))
+    yield Row("Rank", max(ranks, key=lambda rank: abs(rank - 5)))
+    yield Row("Coverage of 95% intervals", min(covered), at_least(0.92))

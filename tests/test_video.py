@@ -50,6 +50,14 @@ def test_a_batch_fit_keeps_a_slow_object_out_of_the_background():
     assert rms(model.reconstruct() - truth) < 1
 
 
+@pytest.mark.parametrize(("size", "ranks"), [(1, [10]), (20, [14, 15])])
+def test_a_batch_fit_takes_over_ten_factors_only_if_they_matter_to_the_mask(size, ranks):
+    rng = np.random.default_rng(0)
+    varying = size * rng.normal(size=(80, 14)) @ rng.normal(0, 0.3, (14, 192))
+    frames = 100 + 80 * rng.random(192) + varying + rng.normal(0, 0.1, varying.shape)
+    assert RobustMF(outlier_grid=(12, 16), random_state=0).fit(frames).n_components_ in ranks
+
+
 def test_thin_lines_survive_and_faint_specks_do_not():
     frames, truth, _ = clip()
     frame = truth[-1].reshape(SHAPE).copy()
@@ -59,6 +67,20 @@ def test_thin_lines_survive_and_faint_specks_do_not():
     mask = model.outlier_probability(frame.reshape(1, -1)).reshape(SHAPE) > 0.5
     assert mask[5, 4:28].all()
     assert mask.sum() == 24
+
+
+def test_neighbours_count_for_less_where_outliers_are_scattered():
+    frames, truth, _ = clip()
+    model = IncrementalRobustMF(outlier_grid=SHAPE).fit(frames)
+    lone = 4 * SHAPE[1] + 4
+    block, scattered = np.zeros((2, *SHAPE), bool)
+    block[10:, 10:] = True
+    scattered[10:, 10:] = np.random.default_rng(1).random((14, 22)) < 0.4
+    given = truth[-1] + 100 * np.array([block.ravel(), scattered.ravel()])
+    given[:, lone] += 25
+    probability = model.outlier_probability(given)
+    assert probability[0, lone] < 0.5 < probability[1, lone]
+    assert (probability[1, scattered.ravel()] > 0.5).all()
 
 
 def test_the_colours_of_a_pixel_share_one_label():
@@ -111,6 +133,7 @@ def test_the_command_writes_each_frames_background_and_mask(planes, tmp_path):
     for flags in [("--outlier-grid", "none", "--noise", "gaussian"), ("--force",)]:
         assert run(*command, "-o", out, *flags) == 0
     assert json.loads((out / "summary.json").read_text())["n_samples"] == 65
+    assert (out / "report.html").read_text(encoding="utf-8").count("<img") == 4
     mask, background = (
         np.array(Image.open(out / f / "65.png")) for f in ("outliers", "reconstruction")
     )

@@ -11,8 +11,6 @@
 namespace bayesmf::detail {
 namespace {
 
-// On three labelled clips the masks are as good with 5 factors, and each one costs time.
-constexpr Index kDefaultRank = 10;
 constexpr double kMemory = 300;  // frames, over which the weight of one falls by a factor e
 
 // Exposure, clouds and soft shadows change whole regions by more than their noise, but by less than
@@ -76,7 +74,7 @@ RunningModel median_frame(const Matrix& frames, const OutlierGrid& grid) {
 void grow(RunningModel& m, const Matrix& residuals, Factor& scores, const StreamOptions& options) {
   const Index rows = residuals.rows(), rank = m.rank();
   const Index room =
-      options.n_components.value_or(options.max_components.value_or(kDefaultRank)) - rank;
+      options.n_components.value_or(options.max_components.value_or(kBackgroundRank)) - rank;
   if (room <= 0) return;
   const Decomposition found =
       symmetric_eigenvalues(product_transposed(residuals, residuals, options.threads));

@@ -12,6 +12,10 @@ Index first_frames(Index columns);
 
 inline constexpr Index kFramesAtOnce = 10;
 
+// The most factors by default. On three labelled clips the masks are as good with 5 and no better
+// with 50, and each one costs time.
+inline constexpr Index kBackgroundRank = 10;
+
 // The frames as doubles, with NaN where a cell is missing.
 Matrix dense_frames(const MatrixView& X);
 

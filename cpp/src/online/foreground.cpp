@@ -1,10 +1,10 @@
 #include "online/foreground.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "kernels/aligned_matrix.hpp"
+#include "online/neighbours.hpp"
 #include "result/stored.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -14,10 +14,6 @@ namespace bayesmf::detail {
 BAYESMF_BEGIN_KERNELS
 namespace {
 
-constexpr Index kReach = 2, kWindow = (2 * kReach + 1) * (2 * kReach + 1);
-// In nats. On three labelled clips, the masks' F-measure is the same at 4.
-constexpr double kFullVote = 6.0;
-constexpr int kVoteRounds = 3;
 constexpr double kLargest = 1e12;  // of a residual, so that floats can hold its square
 
 // The median size of the values that are not NaN, from about 500 of them.
@@ -34,20 +30,14 @@ class Mask {
  public:
   explicit Mask(const Likelihood& likelihood)
       : z(likelihood.columns.units.size()),
-        labels(likelihood.grid->height * likelihood.grid->width),
-        height_(likelihood.grid->height),
-        width_(likelihood.grid->width),
-        pixels_(height_ * width_),
+        neighbours_(likelihood.grid->height, likelihood.grid->width),
+        pixels_(likelihood.grid->height * likelihood.grid->width),
         gains_(z.size()),
-        evidence_(pixels_),
-        votes_(pixels_),
-        line_(width_ + 2 * kReach) {
+        evidence_(pixels_) {
     const Matrix& slack = likelihood.columns.tie_slack;
     const double variance = likelihood.bulk_variance();
     for (std::size_t j = 0; j < z.size(); ++j)
       gains_[j] = float(1 / std::sqrt(variance + (slack.empty() ? 0.0 : square(slack[j]))));
-    for (Index n = 0; n <= kWindow; ++n)
-      limits_[n] = float(8 * std::exp(kFullVote * (1 - 2.0 * n / kWindow) / 2.5));
   }
 
   // A missing cell, which is NaN, is evidence for neither side.
@@ -57,57 +47,26 @@ class Mask {
     // A frame that fits badly all over, as when the camera shakes, gets wider limits. As in the
     // screen of any row, that has a cap.
     const double factor = std::clamp(2 * median_size(z.data(), cells), 1.0, 3.0);
-    const float share = float(pixels_) / float(cells), weight = float(1 / square(factor));
+    const float share = float(pixels_) / float(cells) / 8, weight = float(1 / square(factor));
     float* evidence = evidence_.data();
-    std::fill_n(evidence, pixels_, 4.0f);
+    std::fill_n(evidence, pixels_, 0.5f);
     for (const float* plane = z.data(); plane < z.data() + cells; plane += pixels_) {
       for (Index p = 0; p < pixels_; ++p)
         evidence[p] += share * (plane[p] == plane[p] ? weight * plane[p] * plane[p] : 3.99f);
     }
-    std::uint8_t *to = labels.data(), *votes = votes_.data();
-    const Index pixels = pixels_;
-    for (Index p = 0; p < pixels; ++p) to[p] = evidence[p] > 8;
-    for (int round = 0; round < kVoteRounds; ++round) {
-      count_votes();
-      for (Index p = 0; p < pixels; ++p) to[p] = evidence[p] > limits_[votes[p]];
-    }
+    neighbours_.label(evidence);
   }
 
-  double probability(Index pixel) const {
-    const double ratio = limits_[votes_[pixel]] / evidence_[pixel];
-    return 1 / (1 + square(ratio) * std::sqrt(ratio));
-  }
-
+  double probability(Index pixel) const { return neighbours_.probability(pixel, evidence_[pixel]); }
+  const std::vector<std::uint8_t>& labels() const { return neighbours_.labels; }
   Index pixels() const { return pixels_; }
 
   std::vector<float> z;
-  std::vector<std::uint8_t> labels;
 
  private:
-  // Beyond the frame's edge, the pixels on it are repeated.
-  void count_votes() {
-    const Index width = width_;
-    std::uint8_t* sums = line_.data() + kReach;
-    for (Index y = 0; y < height_; ++y) {
-      std::uint8_t* votes = votes_.data() + y * width;
-      std::fill_n(sums, width, 0);
-      std::fill_n(votes, width, 0);
-      for (Index d = -kReach; d <= kReach; ++d) {
-        const std::uint8_t* line = labels.data() + std::clamp<Index>(y + d, 0, height_ - 1) * width;
-        for (Index x = 0; x < width; ++x) sums[x] += line[x];
-      }
-      std::fill_n(sums - kReach, kReach, sums[0]);
-      std::fill_n(sums + width, kReach, sums[width - 1]);
-      for (Index d = -kReach; d <= kReach; ++d) {
-        for (Index x = 0; x < width; ++x) votes[x] += sums[x + d];
-      }
-    }
-  }
-
-  const Index height_, width_, pixels_;
-  std::vector<float> gains_, evidence_;  // the evidence is 4 + z^2
-  std::vector<std::uint8_t> votes_, line_;
-  std::array<float, kWindow + 1> limits_;  // the evidence at even odds, for each number of votes
+  Neighbours neighbours_;
+  const Index pixels_;
+  std::vector<float> gains_, evidence_;  // the evidence is (4 + z^2) / 8
 };
 
 // What all frames share. The scores that are solved for are the free ones, less their prior mean.
@@ -154,13 +113,18 @@ class Separator {
 
   void run(const MatrixView& frames, Index row) {
     float* r = residuals();
+    const double *gains = gains_.data(), *predicted = basis_.predicted.data();
     std::fill_n(r, columns_, NAN);
-    for_each_observed(frames, row, [&](Index j, double x) {
-      r[j] = float(std::clamp(x * gains_[j] - basis_.predicted[j], -kLargest, kLargest));
-    });
-    std::fill(mask.labels.begin(), mask.labels.end(), 0);
+    const auto load = [=](Index j, double x) {
+      r[j] = float(std::clamp(x * gains[j] - predicted[j], -kLargest, kLargest));
+    };
+    // A dense frame's missing cells stay NaN, so it needs no test of each.
+    is_sparse(frames) ? for_each_observed(frames, row, load)
+                      : void(for_each_stored(frames, row, load));
+    missing_.resize(columns_);
+    std::transform(r, r + columns_, missing_.begin(), [](float x) { return x != x; });
     scores = Matrix(1, basis_.order());
-    choose_cells();
+    choose_cells({});
     // Three steps under Huber's loss, of which the first only guards against huge cells.
     for (const double limit : {100.0, 2.0, 2.0}) {
       step(limit * std::max(1 / std::sqrt(basis_.precision),
@@ -168,7 +132,7 @@ class Separator {
     }
     for (int round = 0; round < 2; ++round) {
       mask.label(r);
-      choose_cells();
+      choose_cells(mask.labels());
       step(kLargest);
     }
   }
@@ -180,15 +144,15 @@ class Separator {
 
  private:
   // The scores' covariance, given the cells that are neither missing nor foreground.
-  void choose_cells() {
+  void choose_cells(const std::vector<std::uint8_t>& foreground) {
     const Index order = basis_.order();
-    const float* r = residuals();
     unused_.clear();
-    for (Index first = 0; first < columns_; first += mask.pixels()) {
-      for (Index p = 0; p < mask.pixels(); ++p) {
-        if (mask.labels[p] || r[first + p] != r[first + p]) unused_.push_back(first + p);
+    for_each_nonzero(missing_, [&](Index j) { unused_.push_back(j); });
+    for_each_nonzero(foreground, [&](Index pixel) {
+      for (Index j = pixel; j < columns_; j += mask.pixels()) {
+        if (!missing_[j]) unused_.push_back(j);
       }
-    }
+    });
     Matrix total = scaled(basis_.gram, basis_.precision);
     const Matrix lost = rows_of(basis_.loadings, unused_);
     if (!lost.empty()) add(total, inner_products(lost, lost), -basis_.precision);
@@ -205,19 +169,29 @@ class Separator {
     const auto most = float(limit);
     for (Index j = 0; j < size; ++j) pull[j] = std::min(std::max(r[j], -most), most);
     for (const Index j : unused_) pull[j] = 0;
+    // Block by block, which keeps the cells in the cache while all the planes pass over them.
+    constexpr Index kBlock = 16 * kLanes;
     Matrix gradient(1, order);
-    for (Index k = 0; k < order; ++k) {
-      const float* plane = basis_.planes.row(k);
-      simd::Pack<float> total{};
-      for (Index j = 0; j < size; j += kLanes) total += load(plane + j) * load(pull + j);
-      gradient[k] =
-          basis_.precision * simd::sum<float>(total) - basis_.prior_precision[k] * scores[k];
+    AlignedMatrix<float> totals(order, kLanes);
+    totals.clear();
+    for (Index first = 0; first < size; first += kBlock) {
+      for (Index k = 0, end = std::min(first + kBlock, size); k < order; ++k) {
+        const float* plane = basis_.planes.row(k);
+        simd::Pack<float> total{};
+        for (Index j = first; j < end; j += kLanes) total += load(plane + j) * load(pull + j);
+        simd::store(totals.row(k), load(totals.row(k)) + total);
+      }
     }
+    for (Index k = 0; k < order; ++k)
+      gradient[k] = basis_.precision * simd::sum<float>(load(totals.row(k))) -
+                    basis_.prior_precision[k] * scores[k];
     const Matrix change = product(gradient, covariance);
-    for (Index k = 0; k < order; ++k) {
-      const float *plane = basis_.planes.row(k), length = float(change[k]);
-      for (Index j = 0; j < size; ++j) r[j] -= length * plane[j];
-      scores[k] += change[k];
+    add(scores, change);
+    const std::vector<float> lengths(change.data(), change.data() + order);
+    for (Index j = 0; j < size; j += kLanes) {
+      simd::Pack<float> rest = load(r + j);
+      for (Index k = 0; k < order; ++k) rest -= lengths[k] * load(basis_.planes.row(k) + j);
+      simd::store(r + j, rest);
     }
   }
 
@@ -225,6 +199,7 @@ class Separator {
   const Matrix gains_;
   const Index columns_;
   AlignedMatrix<float> cells_;  // the residuals, and their pull on the scores
+  std::vector<std::uint8_t> missing_;
   std::vector<Index> unused_;
 };
 
@@ -254,7 +229,7 @@ BAYESMF_KERNEL(Separated, separate,
       if (!with_cells) continue;
       std::copy_n(own.residuals(), shape.columns, found.residuals.row(i));
       for (Index first = 0; first < shape.columns; first += own.mask.pixels())
-        std::copy_n(own.mask.labels.data(), own.mask.pixels(),
+        std::copy_n(own.mask.labels().data(), own.mask.pixels(),
                     &found.foreground[i * shape.columns + first]);
     }
   });

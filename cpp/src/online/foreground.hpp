@@ -2,9 +2,8 @@
 //
 // A pixel's residual z is measured in deviations of its noise and its slack together, and its
 // colours share the mean of their z^2. Its log odds of being foreground set a flat density against
-// Student's t with 4 degrees of freedom, 2.5 log((4 + z^2) / 8). A Markov random field adds from -6
-// to 6, as none or all of the 5 x 5 pixels about it are foreground. So a lone pixel needs z = 8, a
-// thin line 5.5, and the inside of an object next to nothing.
+// Student's t with 4 degrees of freedom, 2.5 log((4 + z^2) / 8). Its neighbours' labels add to
+// that: see neighbours.hpp.
 #pragma once
 
 #include <cstdint>

@@ -148,7 +148,7 @@ class Stream {
     }
   }
 
-  // The rows are all held, and fitted afresh whenever they have grown by a tenth. If more than a
+  // The rows are all held, and fitted afresh whenever they have grown by a quarter. If more than a
   // few were lost by a save, their sums must stay, and so the model can only grow.
   void warm_up(const MatrixView& rows) {
     const Index count = shape_of(rows).rows, lost = m_.warm_rows - m_.held.size();
@@ -173,7 +173,7 @@ class Stream {
       learn(*scored);
     }
     bound_ += scored ? scored->bound : score(rows).bound;
-    if (due) m_.suspects = 0, m_.suspects_needed = 1 + m_.warm_rows / 10;
+    if (due) m_.suspects = 0, m_.suspects_needed = 1 + m_.warm_rows / 4;
     if (!is_young()) release_held(kFewestSuspects);
   }
 

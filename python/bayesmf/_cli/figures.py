@@ -210,14 +210,21 @@ def of_worst_image(job: Job, layout: Layout, samples: Margin) -> list[tuple[str,
     fitted = np.vstack([block.reconstruction() for block in blocks(job.model, X, **sides)])
     pictures = [job.preprocessing.undo(values) for values in (observed, fitted)]
     limits = (0, 255) if image.white == 255 else tuple(np.nanquantile(pictures[1], [0, 1]))
+    titles = plain(
+        [f"Sample {job.matrix.samples[row]}" if image.per_row else "Input", "Reconstruction"], 36
+    )
+    return of_images(dict(zip(titles, pictures, strict=True)), image, limits)
+
+
+def of_images(
+    pictures: dict[str, np.ndarray], image: ImageLayout, limits: Any
+) -> list[tuple[str, str]]:
+    """A figure of each picture, with its title."""
 
     def draw(title: str, values: np.ndarray, ax: Axes) -> None:
         planes = np.hsplit(values, image.n_planes)
         plot.image(np.array(planes), image.shape, limits=limits, ax=ax).set_title(title, loc="left")
 
-    titles = plain(
-        [f"Sample {job.matrix.samples[row]}" if image.per_row else "Input", "Reconstruction"], 36
-    )
     size = _HALF, 0.4 + min(4.4 * image.shape[0] / image.shape[1], 3.2)
-    pairs = zip(titles, pictures, strict=True)
+    pairs = pictures.items()
     return [(title, figure(partial(draw, title, picture), size)) for title, picture in pairs]

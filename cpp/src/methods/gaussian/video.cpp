@@ -72,12 +72,21 @@ std::optional<Fitted> video_fit(Executor& executor, const RobustOptions& options
   plain.scale = Scale::features;
   plain.screen = Screen::on;
   LocalExecutor local(view_of(cleaned), threads, callbacks.poll);
+  // A real scene has weak factors without end. More are fitted only if these few leave a noise
+  // above the slack, and so would blur the mask.
+  const double slack = stream.slack[0] * stream.units[0];
+  const bool open_rank = !options.n_components && !options.max_components;
+  if (open_rank) plain.max_components = kBackgroundRank;
   Posterior model = fit_batch(local, plain, callbacks).posterior;
+  if (open_rank && model.n_components == kBackgroundRank &&
+      model.noise.components[0].deviation > slack) {
+    plain.max_components.reset();
+    model = fit_batch(local, plain, callbacks).posterior;
+  }
   model.data = data.summary;
   model.noise.sample_scales = Matrix(1, shape.rows, 1.0);
   model.likelihood->outlier_grid = options.outlier_grid;
-  model.likelihood->tie_slack =
-      scaled(inverses(model.likelihood->feature_units), stream.slack[0] * stream.units[0]);
+  model.likelihood->tie_slack = scaled(inverses(model.likelihood->feature_units), slack);
 
   RowSource scores;
   for (Index first = 0, size = first_frames(shape.columns); first < shape.rows; first += size) {
