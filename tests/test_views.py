@@ -96,6 +96,44 @@ def test_rare_binary_columns_do_not_spoil_the_other_fills():
     assert rms((both - truth)[hidden]) < 1.05 * rms((alone - truth)[hidden])
 
 
+def test_a_sample_that_lacks_a_view_does_not_take_over_a_component():
+    rng = np.random.default_rng(1)
+    scores = rng.normal(size=(80, 3))
+    full, partial = scores[:, :2] @ rng.normal(size=(2, 200)), scores @ rng.normal(size=(3, 100))
+    full[0] += 2 * rng.normal(size=200)  # a pattern of its own, and no values in the other view
+    X = np.hstack([full, partial]) + rng.normal(size=(80, 300))
+    X[:10, 200:] = np.nan
+    model = fitted(X, views=np.repeat([0, 1], [200, 100]), n_components=3, noise="gaussian")
+    assert rms(model.reconstruct()[0, 200:]) < rms(partial)
+
+
+def test_intervals_cover_a_view_that_is_missing():
+    X = planted(rows=300)[0]
+    hidden = (np.random.default_rng(1).random((len(X), 3)) < 0.2)[:, VIEW]
+    train = np.where(hidden, np.nan, X)
+    lower, upper = fitted(train, views=LABELS).predict_interval(train, level=0.9)
+    assert 0.85 < ((lower < X) & (upper > X))[hidden].mean() < 0.95  # it rests on few rows
+
+
+@pytest.mark.parametrize("last_call", range(1, 30, 4))
+def test_a_fit_can_be_stopped_in_its_start(last_call):
+    X, calls = planted()[0], iter(range(1, 1000))
+    model = RobustMF(center="features", views=LABELS, sparse=True, noise="gaussian", random_state=0)
+    model.fit(X, callback=lambda _: next(calls) >= last_call)
+    assert model.n_components_ <= 24  # as many as any start takes
+    assert np.isfinite(model.transform(X)).all()
+
+
+def test_deviations_can_be_a_mapping_too():
+    X = planted()[0]
+    std = np.random.default_rng(0).uniform(0.3, 0.8, X.shape)
+    given = {name: frame.iloc[::-1] for name, frame in reversed(tables(std).items())}
+    model = RobustMF(center="features", noise="gaussian", random_state=0)
+    found = model.fit(tables(X), std=given).components_
+    expected = model.set_params(views=LABELS).fit(X, std=std).components_
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_tables_are_joined_by_label():
     import anndata
 

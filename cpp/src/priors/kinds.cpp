@@ -10,7 +10,9 @@
 namespace bayesmf::detail {
 namespace {
 
-std::vector<AnyPrior> kinds() { return {Ard(), Ridge(), Given(), Simplex(), Views(), SpikeSlab()}; }
+std::vector<AnyPrior> kinds() {
+  return {Ard(), Ridge(), Given(), Simplex(), Views(), ViewScores(), SpikeSlab()};
+}
 
 }  // namespace
 

@@ -90,6 +90,7 @@ SolvedColumns SpikeSlab::solve(const State& state, const ColumnEquations& equati
   const ItemPrior unit = standard(state, Side::columns);
   Factor columns{state.columns.mean.clone(), Matrix(items, packed_size(order)), Covariance::full};
   Matrix inclusion = state.inclusion.empty() ? Matrix(items, order, 0.5) : state.inclusion.clone();
+  const Matrix claims = claim_precisions(state);
   double entropy = entropy_of_weights(state);
   for (Index view = 0; view <= n_views; ++view) {
     const std::vector<Index> own = columns_in(view);
@@ -105,6 +106,7 @@ SolvedColumns SpikeSlab::solve(const State& state, const ColumnEquations& equati
       double included = 0.0, energy = 0.0;
       for (const Index j : own) {
         cells.push_back(evidence_of(equations, columns.mean, j, k, scales.weight(j)));
+        cells.back().precision += claims[k];
         included += inclusion(j, k);
         energy +=
             (square(columns.mean(j, k)) + state.columns.variance(j, k)) / square(scales.weight(j));

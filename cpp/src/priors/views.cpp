@@ -10,6 +10,13 @@ namespace {
 
 constexpr double kMutedPrecision = 1e6;  // loadings within a thousandth of a deviation of zero
 
+// Twice the nats that ViewScores charges for one standardised column's worth of variance. It
+// shrinks the fit by about this cost times the noise's variance over the rows, so it is less with
+// few rows. On five assays of 92 tumours, R^2 of hidden views rose from as low as -1.4 at a cost of
+// 0, by way of -0.4 at 2, to -0.1 at 6 and 0.0 at 15. At a twelfth of the rows, planted errors rose
+// by under 2%.
+double claim_cost(double rows) { return std::min(rows / 10, 10.0); }
+
 // Views x coordinates: the sums over each view of term(column, coordinate, mean, variance).
 template <class Term>
 Matrix sums_by_view(const Views& prior, const Factor& columns, const Term& term) {
@@ -39,7 +46,58 @@ Precisions precisions_of(const Views& prior, const State& state) {
   return q;
 }
 
+// 1 x components: the sum of the standardised loadings' second moments.
+Matrix loading_energies(const State& state) {
+  Matrix sums(1, state.rank);
+  for (Index j = 0; j < state.items(Side::columns); ++j) {
+    const double unit = 1 / square(state.likelihood.scales.weight(j));
+    for_each_marginal(state.columns, j, state.rank, [&](Index k, double mean, double variance) {
+      sums[k] += unit * (square(mean) + variance);
+    });
+  }
+  return sums;
+}
+
+// The charge of ViewScores, from the sums of second moments under some map of the axes.
+void add_claims(const Matrix& scores, const Matrix& loadings, double rows, AxesCost& total) {
+  const double cost = claim_cost(rows) / rows;
+  for (Index k = 0; k < scores.rows(); ++k) {
+    total.value += cost * scores(k, k) * loadings(k, k) / 2;
+    for (Index l = 0; l < scores.rows(); ++l) {
+      total.slope(l, k) += cost * (scores(k, k) * loadings(l, k) - loadings(l, l) * scores(l, k));
+      total.curvature(l, k) += 2 * cost * scores(k, k) * loadings(l, l);
+    }
+  }
+}
+
 }  // namespace
+
+bool is_charged(const State& state) {
+  return dynamic_cast<const ViewScores*>(&*state.row_prior) != nullptr;
+}
+
+ItemPrior ViewScores::of_items(const State& state, Side side) const {
+  ItemPrior prior = Ard::of_items(state, side);
+  const Matrix energies = loading_energies(state);
+  for (Index k = 0; k < state.rank; ++k)
+    prior.precision[k] += claim_cost(state.n_rows) * energies[k] / state.n_rows;
+  return prior;
+}
+
+double ViewScores::bound(const State& state, Side side) const {
+  const Matrix scores = centered_scores(state, state.row_sums), energies = loading_energies(state);
+  double claimed = 0.0;
+  for (Index k = 0; k < state.rank; ++k) claimed += energies[k] * scores(k, k) / state.n_rows;
+  return Ard::bound(state, side) - claim_cost(state.n_rows) * claimed / 2;
+}
+
+Matrix Views::claim_precisions(const State& state) const {
+  const Matrix scores = centered_scores(state, state.row_sums);
+  Matrix precisions(1, state.order());
+  for (Index k = 0; k < state.rank && is_charged(state); ++k)
+    precisions[k] = claim_cost(state.n_rows) * scores(k, k) / state.n_rows;
+  return precisions;
+}
 
 double entropy_of_weights(const State& state) {
   const Matrix& weights = state.likelihood.scales.weights;
@@ -118,14 +176,20 @@ Matrix Views::better_axes(const State& state) const {
     add(second, unpack_symmetric(spreads.row(view), state.order()));
     groups.emplace_back(top_left(second, rank, rank), own.size());
   }
+  const Matrix scores = top_left(centered_scores(state, state.row_sums), rank, rank);
   const auto cost = [&](const Matrix& map) {
     AxesCost total(rank);
-    for (const auto& [second, items] : groups)
-      total.add_group(congruence(map, second), items, hyperprior);
+    Matrix of_all(rank, rank);
+    for (const auto& [second, items] : groups) {
+      const Matrix own = congruence(map, second);
+      total.add_group(own, items, hyperprior);
+      add(of_all, own);
+    }
+    if (is_charged(state))
+      add_claims(congruence(transposed(inverse_of(map)), scores), of_all, state.n_rows, total);
     return total;
   };
-  return best_axes(state, top_left(centered_scores(state, state.row_sums), rank, rank), hyperprior,
-                   cost, identity(rank));
+  return best_axes(state, scores, hyperprior, cost, identity(rank));
 }
 
 // The plain update of a precision takes thousands of steps to switch a view off. So the columns are
@@ -140,7 +204,17 @@ SolvedColumns Views::solve(const State& state, const ColumnEquations& equations,
   prior.effort = effort;
   Matrix& precision = prior.precision;
   const Precisions q = precisions_of(*this, state);
-  const Factor first = solve_columns(prior, state.columns.mean, equations, threads).columns;
+  const Matrix claims = claim_precisions(state);
+  const auto solved = [&] {
+    ItemPrior charged = prior;
+    charged.precision = precision.clone();
+    for (Index j = 0; j < precision.rows(); ++j) {
+      const double unit = 1 / square(state.likelihood.scales.weight(j));
+      for (Index k = 0; k < state.rank; ++k) charged.precision(j, k) += unit * claims[k];
+    }
+    return solve_columns(charged, state.columns.mean, equations, threads);
+  };
+  const Factor first = solved().columns;
   const Matrix excess =
       sums_by_view(*this, first, [&](Index j, Index k, double mean, double variance) {
         return precision(j, k) * (square(mean) + variance) - 1;
@@ -164,7 +238,7 @@ SolvedColumns Views::solve(const State& state, const ColumnEquations& equations,
                                  : precision(j, k) / factors(views[j], k);
     }
   }
-  return solve_columns(prior, state.columns.mean, equations, threads);
+  return solved();
 }
 
 // A column's variance is that of its low-rank part plus the bulk of its noise. A component's part

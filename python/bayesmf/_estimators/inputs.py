@@ -14,7 +14,7 @@ from bayesmf._sources.frames import tables_in
 from bayesmf._sources.labels import check_same_columns
 from bayesmf._sources.protocol import Source
 from bayesmf._sources.sides import Sides, aligned
-from bayesmf._sources.views import joined
+from bayesmf._sources.views import joined, parts_of
 
 
 class MatrixEstimator(Estimator):
@@ -64,6 +64,7 @@ class MatrixEstimator(Estimator):
     ) -> tuple[Source, Design | None]:
         """Join side data to the matrix. Without a `design`, the covariates get a new one."""
         self._check_takes(std=std, censored=censored, covariates=covariates)
+        std, censored = (parts_of(side) if tables_in(side) else side for side in (std, censored))
         where = matrix.shape, matrix.row_labels, matrix.column_labels
         if covariates is not None:
             frame = covariate_frame(covariates, matrix.shape[0], matrix.row_labels)

@@ -58,7 +58,7 @@ double misfit_of_known(const Problem& problem, const State& state) {
 
 Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSelection& selection,
                  const Dropout& dropout) {
-  State state = run.best.state;
+  State state = with_uncharged_scores(problem, run.best.state);
   if (state.coordinates.n_known() > 0 && state.rank == 0)
     state.likelihood.variance_scale *= misfit_of_known(problem, state);
   if (problem.shares_level) fold_offsets(problem, state);

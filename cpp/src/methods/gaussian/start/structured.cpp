@@ -89,10 +89,13 @@ State structured_start(Problem problem, const RobustOptions& options, State stat
   for (Index j = 0; j < problem.data.shape.columns; ++j)
     views.muted.push_back(has_views && is_rare(problem.data, j));
   if (has_views) {
+    ViewScores scores;
+    scores.form = state.row_prior->form, scores.hyperprior = problem.factor_prior;
+    state.row_prior = scores;
     state.column_prior = Views(views);
     rotate(state, problem.threads);  // before any view is switched off, which holds the axes
     Random random(options.seed, 2000);
-    for (Index rank = -1; state.rank > rank && rank < problem.most_rank;) {
+    for (Index rank = -1; state.rank > rank && rank < most_rank && !monitor.stopped();) {
       rank = state.rank;
       if (add_factors_of_views(problem, views, state, random)) settle();
     }
@@ -101,6 +104,15 @@ State structured_start(Problem problem, const RobustOptions& options, State stat
   state.column_prior = options.sparse ? AnyPrior(sparse) : Views(views);
   if (options.sparse && state.rank > 0) turn(state, sparse.first_axes(state), problem.threads);
   return take_step(problem, state).next;
+}
+
+State with_uncharged_scores(const Problem& problem, State state) {
+  if (!is_charged(state)) return state;
+  state.row_prior = Ard(state.row_prior->form, problem.factor_prior);
+  // Each step leaves only the missing share of the gap in the scores' learned variance.
+  constexpr int kSteps = 3;
+  for (int step = 0; step < kSteps; ++step) state = take_step(problem, state).cautious;
+  return state;
 }
 
 }  // namespace bayesmf::detail

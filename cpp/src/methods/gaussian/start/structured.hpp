@@ -11,4 +11,8 @@ namespace bayesmf::detail {
 State structured_start(Problem problem, const RobustOptions& options, State state,
                        Monitor& monitor);
 
+// The charge in ViewScores is no belief about the scores, and would make their intervals far too
+// narrow. This takes it off a finished fit. Any other state stays as it is.
+State with_uncharged_scores(const Problem& problem, State state);
+
 }  // namespace bayesmf::detail
