@@ -33,7 +33,9 @@ def test_files_are_joined_as_tables_are(study):
     np.testing.assert_allclose(inclusion, model.inclusion_probability_, atol=1e-3)
     assert inclusion.columns[60] == "protein:f60"
     assert any("40 features, and 100 of the 120 samples" in n for n in summary(out)["notes"])
-    assert "Variance by view" in (out / "report.html").read_text(encoding="utf-8")
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "Variance by view" in page
+    assert page.count("Top features and signs") == model.n_components_
     assert [t.get_text() for t in plot.views(model).get_yticklabels()] == list(views)
 
 

@@ -62,7 +62,9 @@ class Layout:
         return cls(
             feature_image,
             sample_image,
-            feature_image is None and order.features_are_ordered(model, matrix.features),
+            feature_image is None
+            and not model._fitted.views
+            and order.features_are_ordered(model, matrix.features),
             sample_image is None and order.samples_are_ordered(scores, matrix.samples, groups),
             groups,
         )
@@ -142,6 +144,9 @@ def of_samples(job: Job, layout: Layout, scores: np.ndarray) -> dict[str, Any]:
 def of_component(job: Job, layout: Layout, scores: np.ndarray, index: int) -> dict[str, str]:
     """A component's weights, and its scores if the samples have an order."""
     names = job.matrix.features
+    if views := job.model._fitted.views:  # the view goes last, where a long name is cut short
+        pairs = zip(map(str, names), views.labels, strict=True)
+        names = pd.Index([f"{name.removeprefix(f'{view}:')} ({view})" for name, view in pairs])
     draw = partial(plot.component, job.model, index, feature_names=names, stability=job.stability)
     has_scores = layout.ordered_samples or layout.sample_image is not None
     if layout.feature_image:

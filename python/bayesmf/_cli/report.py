@@ -30,8 +30,24 @@ from .page import render_page
 from .summary import is_r2_misleading, outlier_share
 
 _N_LISTED = 15  # features for each component, by weight and again by specificity
-_N_IN_VIEW = 6  # and in each view of which it explains at least this share:
-_LEAST_SHARE = 0.01
+_N_IN_VIEW = 6  # and in each view that it is in
+# For that, it explains this share of the view, or moves one feature by so many of its noise scales.
+_LEAST_SHARE, _LEAST_EFFECT = 0.01, 0.5
+
+
+def _features_by_view(model: Any, scores: np.ndarray) -> list[list[tuple[Any, float, np.ndarray]]]:
+    """For each component, the views that it is in, each with its share and its top features."""
+    found: list[list[Any]] = [[] for _ in range(model.n_components_)]
+    if not model._fitted.views:
+        return found
+    effects = np.abs(model.components_) * scores.std(axis=0)[:, None]
+    is_clear = effects > _LEAST_EFFECT * model.noise_.std * model.noise_.feature_scales
+    for view, shares in model.explained_variance_by_view_.items():
+        for k, top in enumerate(ranked_features(model, _N_IN_VIEW, "weight", view)):
+            listed = top if shares.iloc[k] >= _LEAST_SHARE else top[is_clear[k, top]]
+            if len(listed):
+                found[k].append((view, shares.iloc[k], listed))
+    return found
 
 
 def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, Any]]:
@@ -41,15 +57,10 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     shares = model.explained_variance_ratio_
     if is_of_counts(model):  # the components divide the variance as they do the counts
         shares = shares / (shares.sum() or 1)
-    views = model._fitted.views.names if model._fitted.views else []
-    by_view = {view: ranked_features(model, _N_IN_VIEW, "weight", view) for view in views}
+    by_view = _features_by_view(model, scores)
     return [
         {
-            "views": [
-                (view, share, by_view[view][k])
-                for view in views
-                if (share := model.explained_variance_by_view_[view].iloc[k]) >= _LEAST_SHARE
-            ],
+            "views": by_view[k],
             "weights": model.components_[k],
             "inclusion": model.inclusion_probability_[k]
             if getattr(model, "sparse", False)
