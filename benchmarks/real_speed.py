@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -124,10 +125,19 @@ def real_nmf_speed(run: Run) -> Iterator[Row]:
 
 @benchmark
 def wide_stream(run: Run) -> Iterator[Row]:
-    """`IncrementalNMF(warm_up=20)` on `highway` at 60 x 80, in batches of 6 frames."""
+    """`IncrementalNMF(warm_up=20)` on `highway` at 60 x 80, in batches of 6 frames, by processor
+    time. The first four calls are its warm-up.
+    """
     data = run.load("highway")
     X, _ = shrink(data["X"][: run.size(411, quick=30)], data["shape"], run.size(2, quick=10))
     model = incremental_nmf(warm_up=20)
-    seconds = [timed(partial(model.partial_fit, X[i : i + 6])).median for i in range(0, len(X), 6)]
+    clock = [process_time()]
+    for first in range(0, len(X), 6):
+        model.partial_fit(X[first : first + 6])
+        clock.append(process_time())
+    seconds = np.diff(clock).tolist()
     note = f"{sum(seconds):.1f} s in all; rank {model.n_components_}"
     yield Row("Longest call, seconds", max(seconds), at_most(2), note)
+    yield Row(
+        "The same after the warm-up", max(seconds[4:]), note=f"median {np.median(seconds):.3f}"
+    )

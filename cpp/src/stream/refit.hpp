@@ -9,7 +9,7 @@ namespace bayesmf::detail {
 void refit(StreamMemory& memory, const StreamCall& call);
 
 // Adds the factors that they have beyond the model's, and scores them again. If there are none, it
-// returns false and changes nothing. It fits few cells, so it takes about as long as a few batches.
+// returns false and changes nothing. It fits only a few of the rows, which bounds its time.
 bool add_factors(StreamMemory& memory, const StreamCall& call);
 
 }  // namespace bayesmf::detail
