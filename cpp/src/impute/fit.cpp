@@ -307,6 +307,11 @@ Imputer without_data(Imputer model) {
     static_cast<imputer_parts::Blend&>(model) = *model.blend_without_donors;
   model.blend_without_donors.reset();
   model.donors = {};
+  for (imputer_parts::ColumnGroup& group : model.groups) {
+    for (auto* ensemble : {&group.plain, &group.logarithmic}) {
+      for (auto& mixture : ensemble->local) detail::imputer::drop_small_components(mixture);
+    }
+  }
   return model;
 }
 

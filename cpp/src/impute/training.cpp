@@ -10,9 +10,6 @@ namespace {
 // iterations without the held-out cells, and as many again with them.
 constexpr Index kIterations = 2;
 constexpr Index kLongTable = 20000;  // rows, from which one mixture of many components is best
-// The mean and the covariance of fewer distinct rows would give those rows away. Dropping such
-// components costs no accuracy.
-constexpr double kLeastRowsInComponent = 2.5;
 
 // The mixtures' numbers of components. A table of many groups has fewer, since most of what it
 // knows is linear. In a long table, coarse mixtures only blur what a fine one has learned.
@@ -129,6 +126,17 @@ void refine_mixtures(Imputer& model, const Cells& cells, double copies, const Wo
   const std::vector<Part> parts = parts_of(model, cells);
   update_globals(parts, kIterations, workers, improved_global);
   iterate_locals(parts, copies, workers);
+}
+
+void drop_small_components(LocalMixture& mixture) {
+  const double* rows = mixture.weights.data();
+  const double most = *std::max_element(rows, rows + mixture.weights.size());
+  std::vector<Index> kept;
+  for (Index k = 0; k < mixture.weights.size(); ++k) {
+    if (rows[k] >= std::min(kLeastRowsInComponent, most)) kept.push_back(k);
+  }
+  for (Matrix* part : {&mixture.weights, &mixture.means, &mixture.covariances})
+    *part = rows_of(*part, kept);
 }
 
 }  // namespace bayesmf::detail::imputer

@@ -25,7 +25,7 @@ from bayesmf._results.factors import Fitted
 from bayesmf._sources.frames import in_kind_of, named
 from bayesmf._sources.labels import check_same_columns, labelled
 from bayesmf._sources.memory import in_block, row_runs
-from bayesmf._storage.imputer_migration import PREDICTORS_2, without_small_components
+from bayesmf._storage.imputer_migration import PREDICTORS_2
 from bayesmf._storage.model_file import Contents
 
 _PREDICTORS = ("linear", "global", "mixtures", "log_mixtures", "duplicates", "kriging")
@@ -244,7 +244,7 @@ class BayesianImputer(Estimator):
         model = contents.fitted.model
         schema = self._schema.without_unique_text().to_json()
         own = {"n_samples": model["n_samples"], "schema": schema}
-        model = without_small_components(core.imputer_without_data(model)) | own
+        model = core.imputer_without_data(model) | own
         return replace(contents, fitted=replace(contents.fitted, model=model))
 
     def _restore(self, contents: Contents) -> None:

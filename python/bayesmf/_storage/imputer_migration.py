@@ -5,7 +5,6 @@ import numpy as np
 from bayesmf._native.records import Record
 
 _EXTREMES = ("columns.lowest", "columns.highest", "columns.fence")
-_LEAST_ROWS_IN_COMPONENT = 2.5  # as in cpp/src/impute/training.cpp
 PREDICTORS_2 = ("linear", "mixtures", "log_mixtures", "duplicates", "kriging", "smooth_kriging")
 
 
@@ -45,14 +44,3 @@ def imputer_to_version_3(model: Record) -> Record:
     mixtures = plain + of_rows / 2, logarithmic + of_rows / 2
     blend["weights"] = np.column_stack([linear, none, *mixtures, none, none])
     return upgraded | {f"blend_without_donors.{key}": value for key, value in blend.items()}
-
-
-def without_small_components(model: Record) -> Record:
-    """Drop the mixture components that sit on single rows, which version 2 allowed."""
-    model = dict(model)
-    for key in [key for key in model if ".local." in key and key.endswith(".weights")]:
-        rows = model[key][:, 0]
-        kept = rows >= min(_LEAST_ROWS_IN_COMPONENT, rows.max())
-        for name in (key.replace("weights", part) for part in ("weights", "means", "covariances")):
-            model[name] = model[name][kept]
-    return model
