@@ -1,15 +1,27 @@
 """What the commands print."""
 
+import errno
+import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 from .._estimators.warnings import CostWarning
 from .model_flags import in_flags
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """A closed pipe must not cost the result, nor fail the flush at the program's end."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word for it
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Console:
@@ -24,8 +36,7 @@ class Console:
 
     def say(self, text: str) -> None:
         if not self.quiet:
-            with suppress(BrokenPipeError):  # a closed pipe must not cost the result
-                print(text, flush=True)
+            _print(text, sys.stdout)
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -40,7 +51,7 @@ class Console:
         """Print the warnings that have not been printed yet."""
         for text in self.warnings:
             if text not in self._printed:
-                print(f"Warning: {text}", file=sys.stderr)
+                _print(f"Warning: {text}", sys.stderr)
         self._printed.update(self.warnings)
 
     @contextmanager
