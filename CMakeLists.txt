@@ -1,17 +1,30 @@
 cmake_minimum_required(VERSION 3.20...4.0)
 project(bayesmf VERSION 0.3.0 LANGUAGES CXX)
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_top_level)
+if(is_top_level AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+set(is_wheel OFF)
+if(is_top_level AND SKBUILD)
+  set(is_wheel ON)
+endif()
+
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+if(BUILD_SHARED_LIBS AND NOT is_wheel)
+  set(library_type SHARED)
+  set(CMAKE_CXX_VISIBILITY_PRESET default)  # bayesmf::model_file uses the inside of the core
+else()
+  set(library_type STATIC)
+  set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+endif()
 
 include(cpp/cmake/Eigen.cmake)
+include(cpp/cmake/Unity.cmake)
 include(cpp/cmake/Core.cmake)
 
-if(SKBUILD)
+if(is_wheel)
   include(cpp/cmake/Python.cmake)
 else()
   include(cpp/cmake/Library.cmake)

@@ -75,6 +75,12 @@ string(REPLACE ";" " " flags "SHELL:${BAYESMF_ARCH_FLAGS}")
 # Neither changes a result: they let loops with a square root or a condition be vectorised.
 set(vectorising -fno-math-errno -fno-trapping-math)
 if(NOT MSVC)
+  if(NOT is_top_level)  # a project's own flags must neither lose us NaN nor leave us unoptimised
+    list(APPEND flags -fno-fast-math $<$<CONFIG:>:-O3> $<$<CONFIG:>:-DNDEBUG>)
+  endif()
+  if(library_type STREQUAL SHARED AND NOT APPLE AND NOT WIN32)
+    list(APPEND flags -fno-semantic-interposition)  # so that exported functions can be inlined
+  endif()
   list(APPEND flags ${vectorising})
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   list(TRANSFORM vectorising PREPEND /clang:)
@@ -93,8 +99,6 @@ if(BAYESMF_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   list(APPEND flags ${sanitizers} -Og -g1 -fno-omit-frame-pointer -UNDEBUG -D_GLIBCXX_ASSERTIONS)
   list(APPEND definitions BAYESMF_CHECK_BOUNDS)
-  # Optimising checked code takes long, and pays only in the kernels.
-  set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
 # The settings of any target that sees the inside of the core.
@@ -105,7 +109,7 @@ function(bayesmf_configure target)
   target_compile_features(${target} PUBLIC cxx_std_17)
   target_compile_definitions(${target} PRIVATE ${definitions})
   target_compile_options(${target} PRIVATE ${flags})
-  # Most sources are short, and these would take a third of their time.
+  bayesmf_group_sources(${target})
   target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory>
     <numeric> <optional> <sstream> <string> <variant> <vector>)
 endfunction()
@@ -117,12 +121,12 @@ function(bayesmf_configure_kernels target set)
   target_compile_definitions(${target} PRIVATE BAYESMF_SET=${set} BAYESMF_SET_${set}
     Eigen=bayesmf_eigen_${set})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen)
-  if(BAYESMF_HAS_WIDE_KERNELS)
+  if(BAYESMF_HAS_WIDE_KERNELS AND NOT MSVC)
     target_precompile_headers(${target} PRIVATE <immintrin.h>)
   endif()
 endfunction()
 
-add_library(bayesmf STATIC ${common_sources})
+add_library(bayesmf ${library_type} ${common_sources})
 add_library(bayesmf::bayesmf ALIAS bayesmf)
 bayesmf_configure(bayesmf)
 target_link_libraries(bayesmf PRIVATE Threads::Threads)
@@ -137,6 +141,9 @@ endif()
 foreach(name IN LISTS instruction_sets)
   add_library(bayesmf_${name} OBJECT ${kernel_sources})
   bayesmf_configure_kernels(bayesmf_${name} ${name})
+  if(BAYESMF_SANITIZE)  # optimising checked code takes long, and pays only in the kernels
+    target_compile_options(bayesmf_${name} PRIVATE -O1)
+  endif()
   target_sources(bayesmf PRIVATE $<TARGET_OBJECTS:bayesmf_${name}>)
 endforeach()
 list(GET instruction_sets 0 narrowest_set)

@@ -1,10 +1,18 @@
 # The extension module.
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+if(CMAKE_CROSSCOMPILING AND NOT Python_EXECUTABLE)
+  find_package(Python REQUIRED COMPONENTS Development.Module)
+else()
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+set(PYBIND11_NOPYTHON ON)  # we take only its headers
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/bindings/*.cpp)
 python_add_library(_core MODULE WITH_SOABI ${binding_sources})
 bayesmf_configure(_core)
+if(NOT MSVC)  # the bindings do no arithmetic, and are slow to optimise
+  target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O1>)
+endif()
 target_link_libraries(_core PRIVATE bayesmf pybind11::headers)
 install(TARGETS _core LIBRARY DESTINATION bayesmf/_native)
 

@@ -1,50 +1,19 @@
 // Usage: factorize MATRIX FOLDER [SEED]
 //
 // Fits the three models to a matrix, and writes each one's low-rank part into an existing folder.
-// Matrices are text, as numpy.savetxt writes it: a line for each row, and "nan" for a missing cell.
 #include <algorithm>
 #include <bayesmf/bayesmf.hpp>
-#include <fstream>
 #include <iostream>
-#include <sstream>
-#include <stdexcept>
-#include <string>
-#include <vector>
+
+#include "text_matrix.hpp"
 
 namespace {
 
 using bayesmf::Index;
 
-bayesmf::Matrix read_matrix(const std::string& path) {
-  std::ifstream file(path);
-  std::vector<double> cells;
-  std::size_t rows = 0, columns = 0;
-  for (std::string line; std::getline(file, line);) {
-    std::istringstream words(line);
-    for (std::string word; words >> word;) cells.push_back(std::stod(word));
-    if (++rows == 1) columns = cells.size();
-    if (cells.size() != rows * columns) throw std::runtime_error(path + " has unequal rows.");
-  }
-  if (cells.empty()) throw std::runtime_error("No numbers could be read from " + path + ".");
-  bayesmf::Matrix X(rows, columns);
-  std::copy(cells.begin(), cells.end(), X.data());
-  return X;
-}
-
-bayesmf::DenseView<double> view(const bayesmf::Matrix& X) {
-  return {X.data(), X.rows(), X.columns()};
-}
-
 void report(const std::string& path, const bayesmf::Posterior& model,
             const bayesmf::Factor& scores) {
-  const bayesmf::Matrix low_rank = bayesmf::predict(model, scores).mean;
-  std::ofstream file(path);
-  file.precision(17);
-  for (Index i = 0; i < low_rank.rows(); ++i) {
-    for (Index j = 0; j < low_rank.columns(); ++j) file << low_rank(i, j) << ' ';
-    file << '\n';
-  }
-  if (!file.flush()) throw std::runtime_error("Cannot write " + path + ".");
+  write_matrix(path, bayesmf::predict(model, scores).mean);
   std::cout << path << ": rank " << model.n_components << '\n';
 }
 

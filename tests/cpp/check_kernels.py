@@ -22,9 +22,10 @@ def wide_functions(path):
 
 def main(folder):
     proper, stray = 0, []
-    for path in Path(folder).rglob("*.cpp.o*"):
-        if path.suffix not in (".o", ".obj") or "/cpp/" not in path.as_posix():
-            continue
+    objects = (
+        path for end in ("o", "obj") for path in Path(folder).glob(f"CMakeFiles/*.dir/**/*.{end}")
+    )
+    for path in objects:
         own = re.search(r"bayesmf_(avx\d+)\.dir", path.as_posix())
         for name in wide_functions(path):
             if own and own[1] in name:

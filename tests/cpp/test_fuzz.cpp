@@ -383,14 +383,19 @@ std::uint32_t setting(const char* name, std::uint32_t otherwise) {
   return text ? static_cast<std::uint32_t>(std::stoul(text)) : otherwise;
 }
 
-}  // namespace
-
-TEST_CASE("any valid input gives a finite model that answers every question") {
+// Any valid input gives a finite model that answers every question.
+void run_seeds(std::uint32_t parity) {
   const std::uint32_t first = setting("BAYESMF_FUZZ_FIRST", 0);
   for (std::uint32_t seed = first; seed < first + setting("BAYESMF_FUZZ_CASES", 200); ++seed) {
+    if (seed % 2 != parity) continue;
     CAPTURE(seed);
     std::fprintf(stderr, "seed %u\n", seed);  // a sanitizer ends the program without our report
     Dice dice(seed);
     CHECK_NOTHROW(dice.chance(0.6) ? run_case<double>(dice) : run_case<float>(dice));
   }
 }
+
+TEST_CASE("even seeds") { run_seeds(0); }
+TEST_CASE("odd seeds") { run_seeds(1); }
+
+}  // namespace

@@ -38,6 +38,23 @@ namespace {
 
 using Body = std::function<void(const Team&)>;
 
+// Factors and noise components that are vanishing pass through the subnormal numbers, which are
+// slow on x86.
+struct FlushSubnormals {
+#ifdef BAYESMF_X86
+  FlushSubnormals() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
+  ~FlushSubnormals() { _mm_setcsr(saved); }
+  const unsigned saved = _mm_getcsr();
+#endif
+};
+
+void run_member(const Team& team, const Body& body) {
+  [[maybe_unused]] const FlushSubnormals flush;
+  body(team);
+}
+
+}  // namespace
+
 // A count that threads can wait to see change.
 class alignas(64) Signal {
  public:
@@ -66,23 +83,6 @@ class alignas(64) Signal {
   std::mutex mutex_;
   std::condition_variable raised_;
 };
-
-// Factors and noise components that are vanishing pass through the subnormal numbers, which are
-// slow on x86.
-struct FlushSubnormals {
-#ifdef BAYESMF_X86
-  FlushSubnormals() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
-  ~FlushSubnormals() { _mm_setcsr(saved); }
-  const unsigned saved = _mm_getcsr();
-#endif
-};
-
-void run_member(const Team& team, const Body& body) {
-  [[maybe_unused]] const FlushSubnormals flush;
-  body(team);
-}
-
-}  // namespace
 
 class Barrier {
  public:
