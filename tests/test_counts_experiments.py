@@ -135,13 +135,24 @@ def test_each_column_gets_its_own_dispersion_and_no_component():
     assert np.median(abs(np.log(fitted.feature_dispersions_ / truth))) < 0.15
 
 
+@pytest.mark.parametrize(("noisy", "dispersion"), [(2, 3.0), (10, 1.0)])
+def test_noisy_columns_among_poisson_ones_get_a_dispersion_and_no_component(noisy, dispersion):
+    rng = np.random.default_rng(0)
+    means = planted_counts(200, 60, 3, level=60)[1]
+    means[:, :noisy] *= rng.gamma(1 / dispersion, dispersion, (200, noisy))
+    fitted = model().fit(rng.poisson(means))
+    assert fitted.n_components_ == 3
+    assert abs(np.log(fitted.feature_dispersions_[:noisy] / dispersion)).max() < 0.5
+    assert np.median(fitted.feature_dispersions_[noisy:]) < 0.002
+
+
 def test_few_rows_leave_the_columns_near_the_common_dispersion():
     fitted = model().fit(planted_counts(12, 400, 1, 0.2, level=50)[0])
     assert fitted.dispersion_ == pytest.approx(0.2, rel=0.2)
     assert np.log(fitted.feature_dispersions_).std() < 0.35  # 12 rows alone give over 0.45
 
 
-@pytest.mark.parametrize(("groups", "size"), [(9, 6), (18, 5)])
+@pytest.mark.parametrize(("groups", "size"), [(9, 6), (24, 5), (36, 4)])
 def test_misfit_does_not_pass_for_dispersion(groups, size):
     blocks = np.random.default_rng(1).poisson(np.kron(np.eye(groups), np.full((size, size), 40)))
     fitted = model().fit(blocks)
@@ -165,7 +176,25 @@ def test_a_rare_type_keeps_its_component_and_its_markers():
     assert fitted.outlier_probability(counts[:5])[:, :6].max() < 0.5
 
 
-@pytest.mark.parametrize(("count", "value"), [(1, 2000), (1, 1e9), (20, 400)])
+@pytest.mark.parametrize(("rows", "rare", "dispersion"), [(150, 2, 0.1), (600, 3, 0)])
+def test_the_markers_of_a_tiny_group_are_fitted_in_full(rows, rare, dispersion):
+    rng = np.random.default_rng(0)
+    counts, means = planted_counts(rows, 80, 3, dispersion, level=20)
+    markers = np.argsort(means.mean(axis=0))[10:16]
+    counts[:rare, markers] += rng.poisson(200, (rare, 6))
+    fitted = model().fit(counts)
+    assert fitted.n_components_ == 4
+    found = fitted.reconstruct()[:rare, markers].sum()
+    assert found == pytest.approx(counts[:rare, markers].sum(), rel=0.12)
+
+
+def test_a_wild_count_takes_no_component_of_a_given_rank():
+    counts, topics = mixtures()
+    counts[3, 4] = 1e5
+    assert worst_cosine(topics, model(3).fit(counts)) > 0.995
+
+
+@pytest.mark.parametrize(("count", "value"), [(1, 2000), (1, 1e9), (20, 400), (120, 2000)])
 def test_wild_counts_neither_become_components_nor_bend_them(count, value):
     counts, topics = mixtures()
     clean = model().fit(counts)

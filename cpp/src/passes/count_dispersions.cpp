@@ -1,4 +1,6 @@
 // The likelihood of each column's dispersion, on a grid.
+#include <numeric>
+
 #include "kernels/aligned_matrix.hpp"
 #include "likelihoods/negative_binomial.hpp"
 #include "passes/counts.hpp"
@@ -25,6 +27,7 @@ class DispersionProfiler {
         X_(block.cells.values),
         request_(request),
         factors_(factors),
+        totals_(product(factors, request.columns)),
         scores_(row_state(request.rows.stored).factor) {
     for (Index g = 0; g < kDispersionGrid; ++g)
       grid_[g] = grid_dispersion(g), size_[g] = 1 / grid_[g];
@@ -36,7 +39,8 @@ class DispersionProfiler {
     const Index rank = request_.columns.columns();
     for (Index r = 0; r < count; ++r) {
       const double *u = scores_.mean.row(rows[r]), *of_u = scores_.covariance.row(rows[r]);
-      const double weight = std::min(request_.deepest / std::accumulate(u, u + rank, 0.0), 1.0);
+      const double depth = std::inner_product(u, u + rank, totals_.data(), 0.0);
+      const double weight = std::min(request_.deepest / depth, 1.0);
       for_each_observed(X_, rows[r], [&](Index j, double x) {
         const double *v = request_.columns.row(j), *of_v = request_.variances.row(j);
         double mean = 0.0, variance = 0.0;
@@ -86,6 +90,7 @@ class DispersionProfiler {
   const MatrixView& X_;
   const ProfileDispersions& request_;
   const Matrix& factors_;
+  const Matrix totals_;  // of each component's loadings
   const Factor& scores_;
   double grid_[kDispersionGrid], size_[kDispersionGrid];
 };

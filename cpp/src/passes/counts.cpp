@@ -35,7 +35,7 @@ class Sweeper {
     shared_.clear();
     exposed_.clear();
     sums.before = Matrix(gamma_sum::size, rank_);
-    sums.after = Matrix(1, rank_);
+    sums.after = Matrix(3, rank_);
     sums.column_counts = Matrix(columns.size, rank_);
     if (inspects_) sums.gram = Matrix(rank_, rank_), sums.score_totals = Matrix(3, rank_);
     if (!inspects_) sums.column_exposure = Matrix(columns.size, rank_);
@@ -103,7 +103,9 @@ class Sweeper {
       plain[k] = (shape[k] + row_.counts[k]) * scale;
       mean[k] = with_momentum(plain[k], last[k], request_.momentum);
       if (variance) variance[k] = mean[k] * scale;
-      sums.after[k] += mean[k] * inverse_depth;
+      sums.after(0, k) += mean[k] * inverse_depth;
+      sums.after(1, k) += square(mean[k] * inverse_depth);
+      sums.after(2, k) += square(square(mean[k] * inverse_depth));
       if (row_.complete) complete_[k] += plain[k];
     }
     row_.add_to_columns(plain, shared_, exposed_);

@@ -144,6 +144,14 @@ Dispersions common_dispersion(const CountProblem& problem, double dispersion) {
   return with_cellwise(problem, dispersion, Matrix(1, problem.data.shape.columns, dispersion));
 }
 
+Dispersions with_noisy_column(const CountProblem& problem, const Dispersions& found, Index column,
+                              double dispersion) {
+  if (problem.options.dispersion) return found;
+  Matrix columns = found.columns.clone();
+  columns[column] = dispersion;
+  return with_cellwise(problem, found.typical, columns);
+}
+
 Dispersions dispersions_of(const CountProblem& problem, const CountState& state,
                            const Inspection& found, double cells) {
   constexpr double kFewestRows = 200;  // they give a column's dispersion to a tenth, at best
@@ -173,7 +181,7 @@ Dispersions without_misfit(const CountProblem& problem, const Dispersions& found
 // dispersion that levels off the weight of the deepest rows prevents that.
 Dispersions first_weights(const CountProblem& problem) {
   if (problem.options.dispersion)
-    return weights_for(problem, common_dispersion(problem, *problem.options.dispersion));
+    return weights_for(problem, common_dispersion(problem, *problem.options.dispersion), {});
   const Shape& shape = problem.data.shape;
   const bool dominated = problem.total > 1.5 * problem.model.mean_depth * shape.rows &&
                          !has_unexplained_column(problem);
@@ -185,14 +193,22 @@ Dispersions first_weights(const CountProblem& problem) {
 // quick. So they are used unless the dispersion adds more than half to the median column's
 // variance.
 // A typical one above 2 is misfit, and would leave the counts less weight than the priors.
-Dispersions weights_for(const CountProblem& problem, const Dispersions& found) {
+Dispersions weights_for(const CountProblem& problem, const Dispersions& found,
+                        const Dispersions& before) {
   if (has_unexplained_column(problem)) return common_dispersion(problem, 0.0);
   std::vector<double> excess;
   for (Index j = 0; j < found.columns.size(); ++j)
     excess.push_back(found.columns[j] * mean_count(problem, j));
-  if (!problem.options.dispersion && (median(excess) < 0.5 || found.typical > 2))
-    return common_dispersion(problem, 0.0);
-  return without_misfit(problem, found, 0.0);
+  if (problem.options.dispersion) return found;
+  if (found.typical > 2) return common_dispersion(problem, 0.0);
+  const Dispersions noise = without_misfit(problem, found, 0.0);
+  if (median(excess) >= 0.5) return noise;
+  // Among Poisson columns, one that has been given a weight for its noise keeps it.
+  Matrix columns(1, found.columns.size());
+  for (Index j = 0; j < columns.size() && before.typical == 0; ++j) {
+    if (before.columns[j] > 0) columns[j] = noise.columns[j];
+  }
+  return with_cellwise(problem, 0.0, columns);
 }
 
 }  // namespace bayesmf::detail

@@ -94,7 +94,12 @@ Fitted result_of(const CountProblem& problem, const Run<GammaMethod>& run) {
   CountModel& model = posterior.counts.emplace(fit_of(problem, state).model);
   model.dispersion = dispersion;
   model.dispersions = noise.columns;
-  if (sum(model.weight_dispersions) == 0) model.cellwise = noise.cellwise;
+  if (state.weights.typical == 0) {
+    model.cellwise = model.cellwise.clone();
+    for (Index j = 0; j < columns; ++j) {
+      if (model.weight_dispersions[j] == 0) model.cellwise[j] = noise.cellwise[j];
+    }
+  }
   const MeasureCounts measure{
       {{state.columns.mean, state.effects, model}, {found.rows}, found.columns.covariance}};
   posterior.row_quantiles = row_quantiles(problem.executor->run(measure).cells);

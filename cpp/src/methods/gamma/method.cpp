@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "methods/gamma/dispersion.hpp"
+#include "support/linalg.hpp"
 
 namespace bayesmf::detail {
 namespace {
@@ -32,6 +33,20 @@ double cells_for_noise(const CountProblem& problem) {
   return std::max(problem.data.nonzero / 10, 1e5);
 }
 
+// Where cells of gross misfit are weighed by a dispersion, each step can move scale from one factor
+// to the other. This moves it back before it overflows.
+CountState balanced(const CountProblem& problem, const CountState& state) {
+  constexpr double kMostDrift = 1e6;
+  const Matrix& scales = state.column_priors.mean;
+  if (std::none_of(scales.data() + problem.n_known(), scales.row(1),
+                   [](double scale) { return std::max(scale, 1 / scale) > kMostDrift; }))
+    return state;
+  CountState next =
+      rearranged(problem, state, state.columns.mean, identity(state.rank()), all_of(state.rank()));
+  next.bounds = state.bounds, next.rounds = state.rounds;
+  return next;
+}
+
 }  // namespace
 
 Iteration<CountState> GammaMethod::step(const CountState& state) const {
@@ -55,6 +70,7 @@ Iteration<CountState> GammaMethod::step(const CountState& state) const {
     if (!done && ++next.rounds * steps < problem.options.max_iter && next.rounds < kMostRounds)
       next.assessment.reset(), next.bounds.clear();
   }
+  if (!next.assessment) next = balanced(problem, next);
   return {{state, bound}, next, next, state.assessment.has_value(), true, finite};
 }
 
@@ -64,9 +80,9 @@ CountState assessed(const CountProblem& problem, CountState state) {
                       found.score_totals, found.row_gram};
   // The counts of a component that is still lacking look wild, so the search leaves out none unless
   // some have taken components.
-  if (state.restarts > 0)
+  if (state.restarts > 0 || state.n_wild > 0)
     screen(problem, state, state.assessment->dispersions, found.columns.covariance);
-  state.weights = weights_for(problem, state.assessment->dispersions);
+  state.weights = weights_for(problem, state.assessment->dispersions, state.weights);
   return state;
 }
 
@@ -80,7 +96,8 @@ CountState first_posteriors(const CountProblem& problem, const CountState& point
            found.columns.covariance);
   }
   state.variational = true;
-  state.row_priors.shape = state.column_priors.shape = Matrix(1, state.rank(), 1.0);
+  state.row_priors.shape = state.row_priors.most_shape;
+  state.column_priors.shape = state.column_priors.most_shape;
   state.saturated = problem.executor->run(SurveyCounts{state.weights.columns}).saturated;
   state.bounds.clear();
   state.streak = 0;

@@ -2,16 +2,18 @@
 // point estimates, and learns the rank and the noise. Variational updates then finish it.
 #pragma once
 
-#include "methods/gamma/rank.hpp"
+#include "methods/gamma/narrow.hpp"
 
 namespace bayesmf::detail {
 
 struct GammaMethod {
   using State = CountState;
-  using Move = std::variant<RestartWithoutWildCounts, DropComponents, Widen>;
+  using Move = std::variant<RestartWithoutWildCounts, DropNarrowComponent, DropComponents, Widen,
+                            SplitComponent>;
 
   static std::vector<Move> moves() {
-    return {RestartWithoutWildCounts(), DropComponents(), Widen()};
+    return {RestartWithoutWildCounts(), DropNarrowComponent(), DropComponents(), Widen(),
+            SplitComponent()};
   }
 
   Iteration<State> step(const State& state) const;
@@ -21,8 +23,9 @@ struct GammaMethod {
   }
   // A fresh start needs no trial, and nor does the removal of a surplus.
   bool comparable(const State& one, const State& other) const {
+    const Index most = problem.n_known() + problem.most_learned;
     return one.width == other.width && one.restarts == other.restarts &&
-           other.rank() <= problem.n_known() + problem.most_learned;
+           (other.rank() <= most || one.rank() > most);
   }
   bool is_monotone() const { return !searches; }
   double cells() const { return std::max(problem.data.nonzero, 1.0); }

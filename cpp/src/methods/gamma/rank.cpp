@@ -16,17 +16,9 @@ Index learned_in(const CountProblem& problem, const CountState& state) {
   return state.rank() - problem.n_known();
 }
 
-bool must_widen(const CountProblem& problem, const CountState& state) {
-  constexpr Index kSpare = 2;  // one may be spare by the luck of the start
-  const bool misfits = state.assessment->dispersions.typical > 2;
-  return (misfits || learned_in(problem, state) + kSpare > state.width) &&
-         state.width < problem.most_width;
-}
-
-// Point estimates with these loadings, still to be fitted. The scores are left to the caller.
+// Point estimates with these loadings, still to be fitted.
 CountState with_columns(const CountProblem& problem, CountState state, const Matrix& means) {
   state.columns = {means, {}, Covariance::none};
-  state.row_priors.shape = state.column_priors.shape = Matrix(1, means.columns(), kStartShape);
   state.column_priors.mean =
       scaled(product(inverses(problem.model.shares), means), 1.0 / means.rows());
   state.bounds.clear();
@@ -66,7 +58,8 @@ class Pruner {
         state_(state),
         row_gram_(state.assessment->row_gram),
         of_rows_(identity(state.rank())),
-        of_columns_(of_rows_) {
+        of_columns_(of_rows_),
+        origins_(all_of(state.rank())) {
     Matrix weights = problem.model.shares.clone();
     for (Index j = 0; j < weights.size(); ++j) {
       const double d = state.weights.columns[j];
@@ -76,12 +69,14 @@ class Pruner {
     column_gram_ = inner_products(scaled_rows(means, weights), means, problem.threads);
   }
 
-  // The component whose removal should lose the least after a refit, and that loss in nats.
+  // What the removal of a component should lose after a refit, in nats.
+  double loss(Index k) const { return loadings(k).distance * scores(k).distance / 2; }
+
+  // The component that should lose the least, and that loss.
   std::pair<Index, double> cheapest() const {
     std::pair<Index, double> best{0, kInfinity};
     for (Index k = problem_.n_known(); k < row_gram_.rows(); ++k) {
-      const double loss = loadings(k).distance * scores(k).distance / 2;
-      if (loss < best.second) best = {k, loss};
+      if (const double found = loss(k); found < best.second) best = {k, found};
     }
     return best;
   }
@@ -89,6 +84,7 @@ class Pruner {
   void drop(Index k) {
     std::vector<Index> kept = all_of(row_gram_.rows());
     kept.erase(kept.begin() + k);
+    origins_.erase(origins_.begin() + k);
     const Projection of_loadings = loadings(k), of_scores = scores(k);
     const bool by_loadings =
         of_loadings.distance * row_gram_(k, k) <= of_scores.distance * column_gram_(k, k);
@@ -102,11 +98,8 @@ class Pruner {
   }
 
   CountState result() const {
-    CountState next =
-        with_columns(problem_, state_, product(state_.columns.mean, of_columns_, problem_.threads));
-    next.row_map = of_rows_;
-    next.row_priors.mean = product(state_.row_priors.mean, of_rows_);
-    return next;
+    return rearranged(problem_, state_, product(state_.columns.mean, of_columns_, problem_.threads),
+                      of_rows_, origins_);
   }
 
  private:
@@ -117,6 +110,7 @@ class Pruner {
   const CountState& state_;
   Matrix row_gram_, column_gram_;
   Matrix of_rows_, of_columns_;  // the maps from the state's factors to the present ones
+  std::vector<Index> origins_;   // the present components' places in the state
 };
 
 // The learned component with the fewest counts, but for one.
@@ -138,6 +132,63 @@ double price_of(const CountProblem& problem, double parameters) {
 
 }  // namespace
 
+bool must_widen(const CountProblem& problem, const CountState& state) {
+  constexpr Index kSpare = 2;  // one may be spare by the luck of the start
+  const bool misfits = state.assessment->dispersions.typical > 2;
+  return (misfits || learned_in(problem, state) + kSpare > state.width) &&
+         state.width < problem.most_width;
+}
+
+double estimated_loss(const CountProblem& problem, const CountState& state, Index k) {
+  return Pruner(problem, state).loss(k);
+}
+
+// A component that fits noise makes the dispersion look smaller, and so its own gain larger. Both
+// fits are therefore judged by the dispersions that are left without it. Several components at once
+// could leave so much misfit that those would excuse it, so they are judged by the larger fit's.
+bool are_spare(const CountProblem& problem, const CountState& larger, const CountState& smaller,
+               Index ignored_column) {
+  const Index dropped = larger.rank() - smaller.rank();
+  // A typical dispersion above 2 is misfit, and so may any be while the search is too narrow.
+  const double typical = larger.assessment->dispersions.typical,
+               trusted = must_widen(problem, larger) || typical > 2 ? 0.0 : typical;
+  Dispersions noise =
+      without_misfit(problem, (dropped == 1 ? smaller : larger).assessment->dispersions, trusted);
+  constexpr double kAnyNoise = 1e3;
+  if (ignored_column >= 0) noise = with_noisy_column(problem, noise, ignored_column, kAnyNoise);
+  const Inspection with = inspect(problem, larger, noise),
+                   without = inspect(problem, smaller, noise);
+  // Only one of them gets a margin, or the margins of many spare ones could hide one that is
+  // needed.
+  const double each = std::max(with.parameters - without.parameters, 0.0) / dropped;
+  // A slight dispersion of large counts is more often many weak components than noise, and Poisson
+  // factors will not allow for it. A doubtful component is then kept, which on tumours raises the
+  // cosine to known signatures from 0.82 to 0.87.
+  const bool slight = larger.weights.typical == 0 && noise.typical < 0.02 &&
+                      noise.typical * dot(problem.model.shares, problem.model.levels) > 1 &&
+                      noise.typical > 1e-4;
+  const double price = price_of(problem, each) * (slight ? 0.75 : 1.0);
+  return without.loss - with.loss <= price + (dropped - 1) * each;
+}
+
+CountState rearranged(const CountProblem& problem, const CountState& state, const Matrix& means,
+                      const Matrix& of_rows, const std::vector<Index>& origins) {
+  // Scale drifts between the two factors, so learned loadings are brought back to a sum of 1.
+  const Matrix totals = product(Matrix(1, means.rows(), 1.0), means);
+  Matrix up = identity(means.columns()), down = identity(means.columns());
+  for (Index k = problem.n_known(); k < means.columns(); ++k)
+    up(k, k) = totals[k], down(k, k) = 1 / totals[k];
+  CountState next = with_columns(problem, state, product(means, down, problem.threads));
+  next.row_map = product(of_rows, up);
+  next.row_priors.mean = product(state.row_priors.mean, next.row_map);
+  const Matrix chosen = selection(state.rank(), origins);
+  for (GammaPriors* priors : {&next.row_priors, &next.column_priors}) {
+    priors->shape = product(priors->shape, chosen);
+    priors->most_shape = product(priors->most_shape, chosen);
+  }
+  return next;
+}
+
 CountState random_start(const CountProblem& problem, Index width, std::uint32_t seed,
                         const CountState& before) {
   const Index known = problem.n_known(), rank = known + width, columns = problem.known.rows();
@@ -154,6 +205,8 @@ CountState random_start(const CountProblem& problem, Index width, std::uint32_t 
   }
   CountState state = with_columns(problem, {}, means);
   state.width = width;
+  state.row_priors.shape = state.column_priors.shape = Matrix(1, rank, kStartShape);
+  state.row_priors.most_shape = state.column_priors.most_shape = Matrix(1, rank, 1.0);
   state.effects = Matrix(problem.data.covariates.first.size(), columns);
   state.row_priors.mean = Matrix(1, rank, 1.0 / std::max<Index>(rank, 1));
   state.weights = first_weights(problem);
@@ -171,46 +224,6 @@ CountState without_surplus(const CountProblem& problem, const CountState& state)
   return pruner.result();
 }
 
-std::optional<CountState> RestartWithoutWildCounts::propose(const CountProblem& problem,
-                                                            const CountState& state,
-                                                            const Occasion& now) {
-  // A vector x spans (sum x)^2 / sum x^2 entries, and for its squares that counts its peaks. A
-  // component is lone if each factor has one or two, and those hold a good part of its scores.
-  constexpr double kFewestPeaks = 2.5, kMostRows = 50;
-  constexpr Index kMostRestarts = 5;
-  if (!problem.screens || state.variational || state.restarts == kMostRestarts ||
-      problem.data.observed < 3 * problem.lines())
-    return std::nullopt;
-  const Matrix &totals = state.assessment->score_totals, &shares = problem.model.shares;
-  Matrix components = transposed(state.columns.mean);
-  bool found = false;
-  for (Index k = problem.n_known(); k < state.rank(); ++k) {
-    Matrix own = components.slice(k, k + 1);
-    const double total = sum(own);
-    Matrix squares = own.clone();
-    for (Index j = 0; j < own.size(); ++j) squares[j] *= own[j];
-    const double column_peaks = square(sum(squares)) / dot(squares, squares),
-                 row_peaks = square(totals(1, k)) / totals(2, k),
-                 rows = square(totals(0, k)) / totals(1, k);
-    const bool lone = std::max(row_peaks, column_peaks) < kFewestPeaks && rows < kMostRows;
-    // A lone one is emptied. It may hold its column's ordinary counts, so the others get some of
-    // each.
-    for (Index j = 0; j < shares.size(); ++j)
-      own[j] = lone ? shares[j] / totals(0, k) : own[j] + total * shares[j] / 2;
-    found |= lone;
-  }
-  if (!found) return std::nullopt;
-  CountState blunted = state;
-  blunted.columns.mean = transposed(components);
-  // This fit is rough, so each mean is taken to be uncertain by a half.
-  Matrix variances = scaled(blunted.columns.mean, 0.5);
-  for (Index c = 0; c < variances.size(); ++c) variances[c] *= variances[c];
-  screen(problem, blunted, without_misfit(problem, state.assessment->dispersions, 0.0), variances);
-  if (blunted.n_wild == 0) return std::nullopt;
-  ++blunted.restarts;
-  return random_start(problem, state.width, now.seed, blunted);
-}
-
 std::optional<CountState> DropComponents::propose(const CountProblem& problem,
                                                   const CountState& state, const Occasion&) {
   const Index learned = learned_in(problem, state), spare = std::min(learned, state.rank() - 1);
@@ -226,9 +239,7 @@ std::optional<CountState> DropComponents::propose(const CountProblem& problem,
   const auto [first, loss] = pruner.cheapest();
   // A clear loss needs no trial, in which its misfit could pass for dispersion. On single cells and
   // planted counts, components that could go were estimated at under 2 nats for each line.
-  // A component of wild counts has a large estimate too, so where there are some it gets its trial.
-  const double clear = must_widen(problem, state) ? 2 : state.restarts == 0 ? 15 : kInfinity;
-  if (loss > clear * problem.lines()) return std::nullopt;
+  if (loss > (must_widen(problem, state) ? 2 : 15) * problem.lines()) return std::nullopt;
   pruner.drop(refusals > 0 ? smallest_besides(problem, state, first) : first);
   for (Index dropped = 1; dropped < std::min({most, spare, learned / 2}); ++dropped) {
     const auto [next, next_loss] = pruner.cheapest();
@@ -238,37 +249,52 @@ std::optional<CountState> DropComponents::propose(const CountProblem& problem,
   return pruner.result();
 }
 
-// A component that fits noise makes the dispersion look smaller, and so its own gain larger. Both
-// fits are therefore judged by the dispersions that are left without it. Several components at once
-// could leave so much misfit that those would excuse it, so they are judged by the larger fit's.
 Verdict DropComponents::judge(const GammaMethod& method, const Evaluated<CountState>& now,
                               const Evaluated<CountState>& best, double) {
-  const CountProblem& problem = method.problem;
-  const Index dropped = best.state.rank() - now.state.rank();
-  // A typical dispersion above 2 is misfit, and so may any be while the search is too narrow.
-  const double typical = best.state.assessment->dispersions.typical,
-               trusted = must_widen(problem, best.state) || typical > 2 ? 0.0 : typical;
-  const Dispersions noise =
-      without_misfit(problem, (dropped == 1 ? now : best).state.assessment->dispersions, trusted);
-  const Inspection with = inspect(problem, best.state, noise),
-                   without = inspect(problem, now.state, noise);
-  // Only one of them gets a margin, or the margins of many spare ones could hide one that is
-  // needed.
-  const double each = std::max(with.parameters - without.parameters, 0.0) / dropped;
-  // A slight dispersion of large counts is more often many weak components than noise, and Poisson
-  // factors will not allow for it. A doubtful component is then kept, which on tumours raises the
-  // cosine to known signatures from 0.82 to 0.87.
-  const bool slight = sum(best.state.weights.columns) == 0 && noise.typical < 0.02 &&
-                      noise.typical * dot(problem.model.shares, problem.model.levels) > 1 &&
-                      noise.typical > 1e-4;
-  const double price = price_of(problem, each) * (slight ? 0.75 : 1.0);
-  if (without.loss - with.loss <= price + (dropped - 1) * each) {
+  if (are_spare(method.problem, best.state, now.state)) {
     refusals = 0;
     return Verdict::keep;
   }
+  const Index dropped = best.state.rank() - now.state.rank();
   refusals += dropped == 1;
   most = std::max<Index>(dropped / 2, 1);
   return Verdict::reject;
+}
+
+std::optional<CountState> SplitComponent::propose(const CountProblem& problem,
+                                                  const CountState& state, const Occasion& now) {
+  if (state.variational || problem.most_learned == 0 || proposals == problem.most_width)
+    return std::nullopt;
+  const Dispersions& noise = state.assessment->dispersions;
+  const Matrix& means = state.columns.mean;
+  Index worst = -1;
+  double largest = 0.5;  // of the mean of log(1 + d); two groups in one component give over 1
+  for (Index k = problem.n_known(); k < state.rank(); ++k) {
+    double misfit = 0.0, total = 0.0;
+    for (Index j = 0; j < means.rows(); ++j) {
+      total += means(j, k);
+      misfit += means(j, k) * std::log1p(noise.columns[j]);
+    }
+    if (misfit > largest * total) worst = k, largest = misfit / total;
+  }
+  if (worst < 0 || (learned_in(problem, state) == problem.most_learned &&
+                    Pruner(problem, state).cheapest().second > problem.lines()))
+    return std::nullopt;
+  std::vector<Index> origins = all_of(state.rank());
+  origins.push_back(worst);
+  const Matrix map = selection(state.rank(), origins);
+  Matrix halves = product(means, map, problem.threads);
+  for (Index j = 0; j < halves.rows(); ++j) {
+    const double share = 0.1 + 0.8 * Random(now.seed + now.iteration, j).uniform();
+    halves(j, worst) *= share, halves(j, state.rank()) *= 1 - share;
+  }
+  return rearranged(problem, state, halves, map, origins);
+}
+
+Verdict SplitComponent::judge(const GammaMethod& method, const Evaluated<CountState>& now,
+                              const Evaluated<CountState>& best, double) {
+  exhausted = are_spare(method.problem, now.state, best.state);
+  return exhausted ? Verdict::reject : Verdict::keep;
 }
 
 std::optional<CountState> Widen::propose(const CountProblem& problem, const CountState& state,

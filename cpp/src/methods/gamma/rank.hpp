@@ -17,12 +17,20 @@ CountState random_start(const CountProblem& problem, Index width, std::uint32_t 
 // Without the learned components that the result has no room for.
 CountState without_surplus(const CountProblem& problem, const CountState& state);
 
-// A wild count that has taken a component for itself is fitted exactly, and hides from the screen.
-// So this screens the counts without any such component, and then starts afresh.
-struct RestartWithoutWildCounts : Trial {
-  std::optional<CountState> propose(const CountProblem& problem, const CountState& state,
-                                    const Occasion& now);
-};
+// Point estimates with the loadings `means` and the state's scores times `of_rows`, still to be
+// fitted. Each component has the priors' shapes of the one of the state in `origins`.
+CountState rearranged(const CountProblem& problem, const CountState& state, const Matrix& means,
+                      const Matrix& of_rows, const std::vector<Index>& origins);
+
+// The next three are of assessed states. Whether the search may have too few components:
+bool must_widen(const CountProblem& problem, const CountState& state);
+
+// Roughly what the removal of a component would lose after a refit, in nats.
+double estimated_loss(const CountProblem& problem, const CountState& state, Index k);
+
+// Whether the further components of the larger fit gain less than their price.
+bool are_spare(const CountProblem& problem, const CountState& larger, const CountState& smaller,
+               Index ignored_column = -1);
 
 // Drops all the components that look spare. If they prove to be needed, it tries half as many.
 struct DropComponents : Trial {
@@ -42,6 +50,15 @@ BAYESMF_DERIVED_RECORD(DropComponents, Trial, s.search, s.most, s.refusals)
 struct Widen : Trial {
   std::optional<CountState> propose(const CountProblem& problem, const CountState& state,
                                     const Occasion& now);
+};
+
+// Groups that share no column can end in one component, while spare ones die. Their columns then
+// look very noisy, so this splits the component whose columns look noisiest.
+struct SplitComponent : Trial {
+  std::optional<CountState> propose(const CountProblem& problem, const CountState& state,
+                                    const Occasion& now);
+  Verdict judge(const GammaMethod& method, const Evaluated<CountState>& now,
+                const Evaluated<CountState>& best, double gain);
 };
 
 }  // namespace bayesmf::detail

@@ -52,17 +52,36 @@ double prior_bound(const GammaPriors& priors, const Matrix& sums, Index items, I
 double best_shape(const Matrix& sums, Index k, Index items) {
   const double gap = std::max(
       std::log(sums(gamma_sum::ratio, k) / items) - sums(gamma_sum::log_ratio, k) / items, 1e-6);
-  return std::clamp((3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap), kLeastShape,
-                    kMostShape);
+  return (3 - gap + std::sqrt(square(gap - 3) + 24 * gap)) / (12 * gap);
 }
 
-// Learns every mean, and the shapes of the components in `shaped`.
-GammaPriors learned(const GammaPriors& priors, const Matrix& before, const Matrix& after,
-                    Index items, Range shaped) {
-  GammaPriors next{priors.shape.clone(), priors.mean.clone()};
-  for (Index k = 0; k < next.mean.size(); ++k)
-    next.mean[k] = std::max(after[k] / items, kLeastPriorMean);
-  for (Index k = shaped.begin; k < shaped.end; ++k) next.shape[k] = best_shape(before, k, items);
+// A prior adds its shape to the counts of every item, and the items that have the component pay for
+// them all. So a component that few items have gets a smaller shape. A Gamma law of shape a half
+// has peaks in a tenth of the items, and keeps that shape.
+double affordable_shape(double share_of_items) {
+  constexpr double kSmallest = 0.002;
+  return std::clamp(square(10 * share_of_items), kSmallest, kMostShape);
+}
+
+// Learns every mean, and the shapes. Those of posteriors are at least `least` if they can afford
+// it. `after` holds the power sums of the new ratios.
+GammaPriors learned(const CountProblem& problem, const CountState& state, const GammaPriors& priors,
+                    const Matrix& before, const Matrix& after, Index items, double least) {
+  GammaPriors next{priors.shape.clone(), priors.mean.clone(), priors.most_shape.clone()};
+  for (Index k = 0; k < next.mean.size(); ++k) {
+    next.mean[k] = std::max(after(0, k) / items, kLeastPriorMean);
+    const bool known = k < problem.n_known();
+    if (!std::isnormal(after(2, k)) || !std::isfinite(peaks_of(after, k))) continue;
+    if (state.columns.form != Covariance::none) {
+      const double best = std::max(best_shape(before, k, items), known ? kLeastShape : least);
+      next.shape[k] = std::min(best, next.most_shape[k]);
+    } else if (!state.variational && !known) {
+      // A small shape lets point estimates fit noise, so theirs goes by the span, which that noise
+      // widens. Posteriors go by the peaks.
+      next.shape[k] = kStartShape * affordable_shape(span_of(after, k) / items);
+      next.most_shape[k] = affordable_shape(peaks_of(after, k) / items);
+    }
+  }
   return next;
 }
 
@@ -103,7 +122,7 @@ Matrix updated_effects(const CountProblem& problem, const Matrix& effects, const
   return factors;
 }
 
-// Sets the columns of `next`, and returns the sum of their means over their shares.
+// Sets the columns of `next`, and returns the power sums of their means over their shares.
 Matrix update_columns(const CountProblem& problem, const CountState& state, const CountSums& found,
                       double momentum, CountState& next) {
   const Index columns = problem.data.shape.columns, rank = state.rank(), known = problem.n_known();
@@ -112,7 +131,7 @@ Matrix update_columns(const CountProblem& problem, const CountState& state, cons
   next.columns = {Matrix::uninitialized(columns, rank), {}, Covariance::none};
   if (state.variational)
     next.columns = {next.columns.mean, Matrix(columns, rank), Covariance::diagonal};
-  return sum_over_columns(problem, 1, rank, [&](Range own, Matrix& ratios) {
+  return sum_over_columns(problem, 3, rank, [&](Range own, Matrix& ratios) {
     for (Index j = own.begin; j < own.end; ++j) {
       double *mean = next.columns.mean.row(j), *plain = next.plain.row(j);
       const double* last = momentum > 0 ? state.plain.row(j) : plain;
@@ -124,7 +143,9 @@ Matrix update_columns(const CountProblem& problem, const CountState& state, cons
         plain[k] = (priors.shape[k] + found.column_counts(j, k)) * scale;
         mean[k] = with_momentum(plain[k], last[k], momentum);
         if (state.variational) next.columns.covariance(j, k) = mean[k] * scale;
-        ratios[k] += mean[k] * inverse_share;
+        ratios(0, k) += mean[k] * inverse_share;
+        ratios(1, k) += square(mean[k] * inverse_share);
+        ratios(2, k) += square(square(mean[k] * inverse_share));
       }
     }
   });
@@ -179,14 +200,12 @@ Swept swept(const CountProblem& problem, const CountState& state) {
   next.row_map = {};
   const Matrix ratios = update_columns(problem, state, found, request.momentum, next);
   next.effects = updated_effects(problem, state.effects, found);
-  const bool has_spread = state.columns.form != Covariance::none;
-  const Index known = problem.n_known();
-  next.row_priors = learned(state.row_priors, found.before, found.after, shape.rows,
-                            {0, has_spread ? state.rank() : 0});
-  for (Index k = known; k < state.rank(); ++k)
-    next.row_priors.shape[k] = std::max(next.row_priors.shape[k], kLeastScoreShape);
-  next.column_priors = learned(state.column_priors, column_sums, ratios, shape.columns,
-                               {known, has_spread ? state.rank() : known});
+  next.row_priors = learned(problem, state, state.row_priors, found.before, found.after, shape.rows,
+                            kLeastScoreShape);
+  next.column_priors =
+      learned(problem, state, state.column_priors, column_sums, ratios, shape.columns, kLeastShape);
+  // Any component has markers, which are peaks among its loadings.
+  next.column_priors.most_shape = state.column_priors.most_shape;
   return result;
 }
 
@@ -217,6 +236,9 @@ Inspection inspect(const CountProblem& problem, CountState state, const Dispersi
                    bool for_result) {
   state.columns = means_of(state.columns);
   state.weights = weights;
+  // A tiny shape would count every score that is not zero as a whole parameter.
+  if (!state.variational)
+    state.row_priors.shape = state.column_priors.shape = Matrix(1, state.rank(), kStartShape);
   // A component costs at least a third of a nat for each row and column, so it takes more than five
   // wild counts to pay for one.
   const double most_loss = std::max(problem.lines() / 16, 10.0);

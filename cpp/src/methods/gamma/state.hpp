@@ -9,8 +9,14 @@ namespace bayesmf::detail {
 // column's share.
 struct GammaPriors {
   Matrix shape, mean;  // 1 x components
+  Matrix most_shape;   // that a posterior's prior may have
 };
-BAYESMF_RECORD(GammaPriors, s.shape, s.mean)
+BAYESMF_RECORD(GammaPriors, s.shape, s.mean, s.most_shape)
+
+// Power sums have a column for each vector x, and rows for the sums of x, x^2 and x^4. The vector
+// spans (sum x)^2 / sum x^2 entries, and for its squares that counts its peaks.
+inline double span_of(const Matrix& sums, Index k) { return sums(0, k) * sums(0, k) / sums(1, k); }
+inline double peaks_of(const Matrix& sums, Index k) { return sums(1, k) * sums(1, k) / sums(2, k); }
 
 // The d in variance = m + d m^2.
 struct Dispersions {
