@@ -1,5 +1,7 @@
 """What each public method and attribute promises."""
 
+import pickle
+
 import numpy as np
 import pytest
 from estimators import (
@@ -18,6 +20,7 @@ from estimators import (
     variants_but,
     with_missing,
 )
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import bayesmf
@@ -206,3 +209,16 @@ def test_more_starts_never_end_lower(name):
 def test_importing_the_package_loads_no_estimator():
     assert run_python("import sys, bayesmf; print('sklearn' in sys.modules)").strip() == "False"
     assert [name for name in dir(bayesmf) if not hasattr(bayesmf, name)] == []
+
+
+@each_estimator
+def test_small_calls_keep_nothing_that_changes_an_answer(name):
+    X = planted()[0]
+    model = make(name).fit(X)
+    saved = pickle.dumps(model)
+    batches = [X[:1], with_missing(X[:3]), X[:2].astype(np.float32), sparse.csr_array(X[:2]), X[:1]]
+    batches.append(X[:2] + 1e3 * np.eye(2, X.shape[1]))
+    for batch in batches:
+        expected = pickle.loads(saved).transform(batch)
+        np.testing.assert_array_equal(model.transform(batch), expected)
+    assert len(pickle.dumps(model)) < 1.01 * len(saved)

@@ -22,6 +22,14 @@ def test_a_few_spikes_are_outliers_and_no_factors(shape, deviations, spikes):
     assert np.abs(model.reconstruct() - truth)[cells].max() < 0.05
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_spikes_in_short_columns_are_no_factors_under_one_noise_scale(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 300)) + rng.normal(0, 0.02, (40, 300))
+    X[tuple(rng.choice(size, 1 + seed % 3, replace=False) for size in X.shape)] += 4
+    assert fit(X, scale="global").n_components_ == 3
+
+
 @pytest.mark.parametrize(("groups", "width"), [(4, 10), (12, 4), (25, 3)])
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (2, -5)])
 def test_exact_blocks_are_factors_and_no_outliers(groups, width, low, high):

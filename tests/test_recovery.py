@@ -100,7 +100,8 @@ def test_under_a_sharp_edge_only_a_real_constant_is_a_factor(offset):
 def test_the_automatic_choice_suits_the_noise_and_says_why(noise, families):
     chosen = fit(problem(noise).X).noise_
     assert chosen.family in families
-    assert len(chosen.candidates) >= 2
+    # Where the errors are Gaussian, nothing else is worth a fit.
+    assert (len(chosen.candidates) >= 2) == (noise != "gaussian")
     assert chosen.family in [rival.family for rival in chosen.candidates if not rival.vetoed]
     for rival in chosen.candidates:
         assert rival.held_out_error > 0

@@ -78,6 +78,16 @@ void bind_models(py::module_& module) {
     const Scores result = on_rows<Scores>(transform, model, X, threads);
     return py::make_tuple(dict_of(result.scores), result.empty_rows);
   });
+  py::class_<Transformer>(module, "Transformer", py::module_local())
+      .def(py::init([](const py::dict& model) { return Transformer(from_dict<Posterior>(model)); }),
+           py::keep_alive<1, 2>())
+      .def("__call__", [](const Transformer& self, const py::object& X, int threads) {
+        const MatrixView view = view_of(X);
+        const SideData sides = sides_of(X);
+        const Callbacks callbacks = callbacks_of(py::none());
+        const Scores result = without_gil([&] { return self(view, sides, threads, callbacks); });
+        return py::make_tuple(dict_of(result.scores), result.empty_rows);
+      });
   module.def("row_bound", [](const py::dict& model, const py::object& X, int threads) {
     const RowBound bound = on_rows<RowBound>(row_bound, model, X, threads);
     return py::make_tuple(bound.total, bound.n_observed);

@@ -7,3 +7,4 @@
 #include "bayesmf/machine.hpp"
 #include "bayesmf/special.hpp"
 #include "bayesmf/stream.hpp"
+#include "bayesmf/transformer.hpp"

@@ -1,8 +1,10 @@
 #include "apply/answers.hpp"
 
 #include <cmath>
+#include <mutex>
 
 #include "apply/foreground.hpp"
+#include "bayesmf/transformer.hpp"
 #include "data/censoring.hpp"
 #include "factors/factor.hpp"
 #include "model/checks.hpp"
@@ -41,6 +43,24 @@ Observations new_rows(const Posterior& model, const MatrixView& X, const SideDat
   return checked_cells(model, X, sides);
 }
 
+Scores scores_of(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
+                 const Callbacks& callbacks, std::any* cache) {
+  const Observations cells = new_rows(model, X, sides);
+  threads = available_threads(threads);
+  Scores found = model.counts || has_foreground(model)
+                     ? answers_of(model).scores(model, cells, threads, callbacks)
+                     : measured_scores(model, cells, threads, callbacks, cache);
+  if (!model.components.groups.empty())
+    found.scores.groups = row_groups(X, model.components.groups);
+  return found;
+}
+
+CellVerdicts verdicts_of(const Posterior& model, const Factor& scores, const MatrixView& X,
+                         const SideData& sides, bool stored_only, int threads) {
+  return answers_of(model).verdicts(model, scores, scored_rows(model, scores, X, sides),
+                                    stored_only, available_threads(threads));
+}
+
 Interval interval_for(const Posterior& model, const Factor& scores, const Observations& X,
                       double level, int threads) {
   require(level > 0 && level < 1, "level is ", level,
@@ -70,8 +90,7 @@ double noise_scale(const Posterior& model, const Factor& scores, const Observati
 
 CellVerdicts stored_verdicts(const Posterior& model, const Factor& scores, const MatrixView& X,
                              const SideData& sides, int threads) {
-  return answers_of(model).verdicts(model, scores, scored_rows(model, scores, X, sides), true,
-                                    available_threads(threads));
+  return verdicts_of(model, scores, X, sides, true, threads);
 }
 
 }  // namespace detail
@@ -80,11 +99,23 @@ using namespace detail;
 
 Scores transform(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                  const Callbacks& callbacks) {
-  const Observations cells = new_rows(model, X, sides);
-  Scores found = answers_of(model).scores(model, cells, available_threads(threads), callbacks);
-  if (!model.components.groups.empty())
-    found.scores.groups = row_groups(X, model.components.groups);
-  return found;
+  return scores_of(model, X, sides, threads, callbacks, nullptr);
+}
+
+struct Transformer::Kept {
+  Posterior model;
+  std::mutex in_use;
+  std::any cache;
+};
+
+Transformer::Transformer(Posterior model) : kept_(std::make_shared<Kept>()) {
+  kept_->model = std::move(model);
+}
+
+Scores Transformer::operator()(const MatrixView& X, const SideData& sides, int threads,
+                               const Callbacks& callbacks) const {
+  const std::unique_lock lock(kept_->in_use, std::try_to_lock);
+  return scores_of(kept_->model, X, sides, threads, callbacks, lock ? &kept_->cache : nullptr);
 }
 
 RowBound row_bound(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
@@ -104,10 +135,7 @@ Matrix score_samples(const Posterior& model, const MatrixView& X, const SideData
 
 Matrix standardized_residuals(const Posterior& model, const Factor& scores, const MatrixView& X,
                               const SideData& sides, int threads) {
-  return answers_of(model)
-      .verdicts(model, scores, scored_rows(model, scores, X, sides), false,
-                available_threads(threads))
-      .residual;
+  return verdicts_of(model, scores, X, sides, false, threads).residual;
 }
 
 SampleDiagnostics sample_diagnostics(const Posterior& model, const Factor& scores,
@@ -136,10 +164,7 @@ Interval predict_interval(const Posterior& model, const Factor& scores, const Ma
 
 Matrix outlier_probability(const Posterior& model, const Factor& scores, const MatrixView& X,
                            const SideData& sides, int threads) {
-  return answers_of(model)
-      .verdicts(model, scores, scored_rows(model, scores, X, sides), false,
-                available_threads(threads))
-      .probability;
+  return verdicts_of(model, scores, X, sides, false, threads).probability;
 }
 
 Scores transform(const Posterior& model, const MatrixView& X, int threads,

@@ -2,6 +2,8 @@
 // likelihood, which the public functions look at once, after they have checked their arguments.
 #pragma once
 
+#include <any>
+
 #include "bayesmf/fit.hpp"
 #include "data/observations.hpp"
 
@@ -39,6 +41,9 @@ void multiply_by_levels(const Posterior& model, const Factor& scores, Index row,
 
 // Those for measurements.
 Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&);
+// With what it derives from the model kept in `cache`: see support/cache.hpp.
+Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&,
+                       std::any* cache);
 Matrix measured_densities(const Posterior&, const Observations&, bool, int, const Callbacks&);
 Interval measured_interval(const Posterior&, const Factor&, const Observations&, double, int);
 CellVerdicts measured_verdicts(const Posterior&, const Factor&, const Observations&, bool, int);

@@ -6,6 +6,7 @@
 #include "passes/settle.hpp"
 #include "passes/sweep.hpp"
 #include "result/stored.hpp"
+#include "support/cache.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
@@ -13,15 +14,23 @@ namespace bayesmf::detail {
 namespace {
 
 struct NewRows {
-  NewRows(const Posterior& model, const Observations& X, int threads, const Callbacks& callbacks)
+  NewRows(const Posterior& model, const Observations& X, int threads, const Callbacks& callbacks,
+          std::any* cache = nullptr)
       : block{X, 0, threads, callbacks.poll} {
     LocalExecutor executor(X, threads, callbacks.poll);
-    State state = held_state(model, threads);
+    State state = *cached<State>(part_of(cache, "state"), [&] {
+      return std::make_shared<State>(held_state(model, threads));
+    });
     const ColumnUnits& columns = state.likelihood.columns;
     data = profile_in_units(executor, columns.units, columns.deviation_units);
     if (!X.sides[side_array::censored]) choose_weighting(state, data.gaussian_weighting());
-    request =
-        settle_from(state, data.rounding(), data.single_precision && model.n_known == 0, threads);
+    const bool floats = data.single_precision;
+    const std::string kind = names(Weighting())[static_cast<int>(state.likelihood.weighting)];
+    request = *cached<Settle>(part_of(cache, floats ? kind + " in floats" : kind), [&] {
+      return std::make_shared<Settle>(
+          settle_from(state, data.rounding(), floats && model.n_known == 0, threads));
+    });
+    block.column_cache = part_of(cache, "passes");
   }
 
   RowBlock block;
@@ -95,7 +104,12 @@ void add_jacobians(const Observations& X, const CellModel& cells, Matrix& table)
 
 Scores measured_scores(const Posterior& model, const Observations& X, int threads,
                        const Callbacks& callbacks) {
-  const NewRows rows(model, X, threads, callbacks);
+  return measured_scores(model, X, threads, callbacks, nullptr);
+}
+
+Scores measured_scores(const Posterior& model, const Observations& X, int threads,
+                       const Callbacks& callbacks, std::any* cache) {
+  const NewRows rows(model, X, threads, callbacks, cache);
   const Handle settled = answer(rows.block, rows.request).rows;
   return {mapped(row_state(settled).factor, score_map(model), threads),
           rows.data.summary.empty_rows};

@@ -42,6 +42,7 @@ struct Iteration {
   bool steady = true;      // a small gain means that the fit is settling
   bool comparable = true;  // the next ELBO can be compared with this one
   bool finite = true;
+  double negligible = 0.0;  // a gain so small that the predictions have settled
 };
 
 // All that the loop knows of one start, so saving it is a checkpoint.
@@ -104,7 +105,7 @@ class Loop {
                                ". Look for extreme cells or priors, or pass the data as float64.");
     }
     const double gain = record(step.evaluated);
-    if (gain < 0 && run_.fallback) return take_back_step();
+    if (gain < -step.negligible && run_.fallback) return take_back_step();
 
     run_.state = step.next;
     const bool steady = !std::exchange(run_.recovering, false) && step.steady && step.comparable;
@@ -112,11 +113,16 @@ class Loop {
     run_.bound = step.comparable ? step.evaluated.bound : -kInfinity;
     run_.fallback = step.cautious;
 
-    const double cells = method_.cells(), tolerance = method_.tolerance();
-    const bool moved = make_quick_move(gain < kNearlySettled * cells);
-    if (!steady || moved || gain > std::max(tolerance, kNearlySettled) * cells) return;
-    if (run_.trial) return judge_trial(step.evaluated, gain);
-    run_.converged = !begin_trial() && gain <= tolerance * cells;
+    const double final_gain = std::max(method_.tolerance() * method_.cells(), step.negligible);
+    const double small_gain = std::max(kNearlySettled * method_.cells(), 3 * step.negligible);
+    const bool moved = make_quick_move(gain < small_gain);
+    if (!steady || moved || gain > std::max(final_gain, small_gain)) return;
+    if (run_.trial) {
+      judge_trial(step.evaluated, gain);
+      // Where the ELBO is only a guide, a kept trial becomes the best state with the next step.
+      if (run_.trial || run_.recovering || !method_.is_monotone()) return;
+    }
+    run_.converged = !begin_trial() && gain <= final_gain;
   }
 
   // Keeps the state if it is the best so far. Returns its gain, which is NaN if it has no ELBO.

@@ -10,10 +10,11 @@ namespace bayesmf::detail {
 // What the latest screen for wild cells found. The matrices are 1 x columns, or empty before it.
 struct Screening : ScreenSums {
   bool on = false;
-  double bound = 0.0;  // the ELBO's term for the cells that are left out
-  double pull = 0.0;   // as in CellModel
+  double bound = 0.0;      // the ELBO's term for the cells that are left out
+  double pull = 0.0;       // as in CellModel
+  Matrix deviations = {};  // of the noise that it went by, in the data's units
 };
-BAYESMF_DERIVED_RECORD(Screening, ScreenSums, s.on, s.bound, s.pull)
+BAYESMF_DERIVED_RECORD(Screening, ScreenSums, s.on, s.bound, s.pull, s.deviations)
 
 inline bool screens(Screen wanted, NoiseFamily named) {
   return wanted == Screen::automatic ? named != NoiseFamily::gaussian : wanted == Screen::on;

@@ -21,11 +21,14 @@ struct Plan {
     collects_columns = request.collect_columns;
     collects_column_noise = request.collect_column_noise;
     reports_row_fits = request.report_row_fits;
-    first = solves ? order : 0;
-    second = descends ? 2 * order : solves && weighted ? packed_size(order) : 0;
+    sums_rows = solves;
+    diagonal = request.prior.descends;
+    if (!solves && !collects_columns) return;
+    first = order;
+    second = diagonal ? 2 * order : weighted ? packed_size(order) : 0;
   }
   explicit Plan(const Probe& request) : Plan(request, request.directions) {
-    probe = true;
+    probe = sums_rows = true;
     first = directions.columns();
   }
   explicit Plan(const Curvature& request) : Plan(request, request.directions) { curvature = true; }
@@ -35,6 +38,7 @@ struct Plan {
   Matrix directions;             // of those two
   bool weighted, cellwise;
   bool probe = false, curvature = false, solves = false, descends = false, rescales = false;
+  bool sums_rows = false, diagonal = false;  // the latter: the sums are those of a descent
   bool collects_columns = true, collects_column_noise = false, reports_row_fits = false;
   Index order;
   Index mean, variance;         // of the predictors of a cell's moments
@@ -60,7 +64,7 @@ struct Plan {
 template <class T>
 void second_features(const Plan& plan, const Factor& factor, Index item, double weight, T* to) {
   if (plan.second == 0) return;
-  plan.descends ? square_features(factor, item, weight, to)
+  plan.diagonal ? square_features(factor, item, weight, to)
                 : second_moment_features(factor, item, weight, to);
 }
 
@@ -69,8 +73,8 @@ struct ColumnFeatures {
   ColumnFeatures(const Plan& plan, const Layout& layout, int threads)
       : gains(2, layout.columns),
         ones(layout.columns, plan.rescales || plan.descends),
-        first(layout.columns, plan.first),
-        second(layout.columns, plan.second),
+        first(layout.columns, plan.sums_rows ? plan.first : 0),
+        second(layout.columns, plan.sums_rows ? plan.second : 0),
         mean(layout.predictors(plan.mean)),
         variance(layout.predictors(plan.variance)),
         direction(layout.predictors(plan.curvature ? plan.order : 0)) {
@@ -98,10 +102,12 @@ struct ColumnFeatures {
     const Matrix& deviation_units = fit.cells.deviation_units;
     if (!deviation_units.empty()) gains.row(1)[j] = static_cast<T>(1 / deviation_units[j]);
     std::fill_n(ones.row(j), ones.stride(), T(1));
-    first.clear({j, j + 1});
-    second.clear({j, j + 1});
-    copy(plan.probe ? plan.directions : fit.columns.mean, plan.first, first.row(j), 1);
-    second_features(plan, fit.columns, j, 1.0, second.row(j));
+    if (plan.sums_rows) {
+      first.clear({j, j + 1});
+      second.clear({j, j + 1});
+      copy(plan.probe ? plan.directions : fit.columns.mean, plan.first, first.row(j), 1);
+      second_features(plan, fit.columns, j, 1.0, second.row(j));
+    }
     if (!plan.cellwise) return;
     const Index stride = layout.predictor_stride();
     copy(fit.columns.mean, plan.mean, layout.predictor(mean, j), stride);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "passes/run_fits.hpp"
 #include "support/kernel.hpp"
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
@@ -171,7 +173,12 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const Gather& request), (
 
 BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const SampleResiduals& request),
                (block, request)) {
-  const Factor rows = incoming_rows(block, request.rows, true);
+  // Full covariances cost much to map, so the shorter side takes the rows' map.
+  RowSource source = request.rows;
+  Factor columns = request.columns;
+  if (columns.form == Covariance::full && !source.map.empty() && block.rows() > columns.mean.rows())
+    columns = mapped(columns, transposed(std::exchange(source.map, {})), block.threads);
+  const Factor rows = incoming_rows(block, source, true);
   const Matrix& gains = request.cells.gains;
   const Matrix& wild = row_state(request.rows.stored).left_out;
   Index next_wild = 0;
@@ -195,7 +202,7 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const SampleResiduals& re
                 const Matrix& units = request.cells.deviation_units;
                 const double scale = scale_of(rows, i) *
                                      (units.empty() ? 1.0 : side(side_array::deviation) / units[j]);
-                const Moments fit = product_moments(rows, i, request.columns, j);
+                const Moments fit = product_moments(rows, i, columns, j);
                 cells.push({1.0 * (block.first_row + i), 1.0 * j, x * gains[j], fit.mean,
                             fit.of_row, fit.of_column, scale, observed, side(side_array::censored),
                             side(side_array::blur) * gains[j],
@@ -224,7 +231,9 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureRows& reques
   const Matrix doubts = product(rows.mean, sums_of(request.columns, block.threads).spread);
 
   Matrix table(block.rows(), distance::size);
-  for_each_index(table.rows(), block.threads, 4.0 * loadings.size(), [&](Index i) {
+  const bool dense = !is_sparse(X.values);
+  const AlignedMatrix<double> turned = dense ? by_coordinate(loadings) : AlignedMatrix<double>();
+  const auto measure = [&](Index i, const double* fits) {
     const double* scores = rows.mean.row(i);
     const auto times_scores = [&](const double* v) {
       return std::inner_product(v, v + order, scores, 0.0);
@@ -239,7 +248,7 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureRows& reques
     double squares = skips ? times_scores(of_zeros.row(i)) : 0.0;
     for_each_observed(skips ? without_implicit_zeros(X.values) : X.values, i,
                       [&](Index j, double x) {
-                        const double fit = times_scores(loadings.row(j));
+                        const double fit = fits ? fits[j] : times_scores(loadings.row(j));
                         double residual = std::clamp(x * request.cells.gains[j] - fit, -1e60, 1e60);
                         if (X.side(side_array::censored, i, j) * residual < 0) residual = 0.0;
                         if (!units.empty())
@@ -250,6 +259,15 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureRows& reques
     row[distance::n_observed] = static_cast<double>(count_observed(X.values, i));
     row[distance::leverage] =
         times_scores(doubts.row(i)) / (loadings.rows() * request.noise_variance);
+  };
+  const double work = 1.0 * table.rows() * loadings.size();
+  run_team(threads_for(block.threads, work), [&](const Team& team) {
+    RunFits fits(turned);
+    for (auto [i, end] = team.share(table.rows(), kRunOfRows); i < end; ++i) {
+      if (dense && i % kRunOfRows == 0) fits.compute(rows.mean, {i, std::min(i + kRunOfRows, end)});
+      if (request.share < 1 && Random(2, block.first_row + i).uniform() > request.share) continue;
+      measure(i, dense ? fits.of_row(i) : nullptr);
+    }
   });
   return {table, {}};
 }

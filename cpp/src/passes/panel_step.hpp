@@ -86,6 +86,7 @@ class PanelStep {
       table->clear({0, rows.size()});
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       if (c_.plan.weighted) weigh(rows, tile, self);
+      if (!c_.plan.sums_rows) continue;
       if (c_.plan.first > 0)
         panel_.add_row_sums(rows, tile, panel_.values(tile), c_.features.first, self.rhs);
       if (c_.plan.second > 0)
@@ -184,7 +185,7 @@ class PanelStep {
                         panel_.weights(tile),
                         self.moments.row(0),
                         self.moments.row(1),
-                        plan.probe || plan.descends,
+                        plan.probe || plan.diagonal,
                         c_.grid ? self.votes.row(0) : nullptr,
                         self.moments.row(2)};
     if (!plan.cellwise) return weigh_tile(cells, tile, self);
@@ -262,6 +263,8 @@ class PanelStep {
                                    rows.begin + i, directions_.row(i));
       convert(directions_.row(i), plan.order, gains_.row(0)[i], step_.row(i));
     }
+    for (Index i = part.begin; i < part.end && !plan.sums_rows && plan.first > 0; ++i)
+      describe_new_row(rows, i);
     if (!self.solver) return;
     Systems systems{plan.weighted ? self.total_gram.row(0) : c_.plan.sweep->shared_gram.data(),
                     plan.weighted ? self.total_gram.stride() : 0, self.total_rhs.row(0),

@@ -217,9 +217,10 @@ struct MeasureRows : Comparison {
   using Reply = Listed;
   ItemPrior prior;
   double noise_variance = 1.0;
-  Matrix slack;  // as in ScreenLimits
+  Matrix slack;        // as in ScreenLimits
+  double share = 1.0;  // of the rows, at random. The others seem to have no cells
 };
-BAYESMF_DERIVED_RECORD(MeasureRows, Comparison, s.prior, s.noise_variance, s.slack)
+BAYESMF_DERIVED_RECORD(MeasureRows, Comparison, s.prior, s.noise_variance, s.slack, s.share)
 
 // One power iteration on the matrix M of the cells' scores, w m - h. The reply's `column_rhs` is
 // M' M directions.

@@ -28,6 +28,16 @@ BAYESMF_INLINE Doubles products(const double* a, const double* b, Index size) {
   return total;
 }
 
+// The sum of term(i) for i below n, in four chains that do not wait for each other.
+template <class Term>
+BAYESMF_INLINE Doubles sum_over(Index n, const Term& term) {
+  Doubles a{}, b{}, c{}, d{};
+  Index i = 0;
+  for (; i + 4 <= n; i += 4) a += term(i), b += term(i + 1), c += term(i + 2), d += term(i + 3);
+  for (; i < n; ++i) a += term(i);
+  return (a + b) + (c + d);
+}
+
 BAYESMF_INLINE void add_multiple(double factor, const double* from, Index size, double* to) {
   for (Index p = 0; p < size; p += kLanes) store(to + p, load(to + p) + factor * load(from + p));
 }
@@ -62,9 +72,7 @@ double RowScreen::project(const double* v) {
   const Index size = vectors_.stride();
   double* gain = vectors_.row(kGain);
   for (Index p = 0; p < size; p += kLanes) {
-    Doubles total{};
-    for (Index k = 0; k < order_; ++k) total += v[k] * load(covariance_.row(k) + p);
-    store(gain + p, total);
+    store(gain + p, sum_over(order_, [&](Index k) { return v[k] * load(covariance_.row(k) + p); }));
   }
   return std::max(simd::sum<double>(products(gain, v, size)), 0.0);
 }
@@ -88,12 +96,11 @@ void RowScreen::solve(const double* unlisted) {
   const Index size = vectors_.stride();
   double* sums = vectors_.row(kSums);
   for (Index p = 0; p < size; p += kLanes) {
-    Doubles even = unlisted ? load(unlisted + p) : Doubles{}, odd{};
-    for (const Cell& c : cells) {
-      std::swap(even, odd);  // two chains of additions, which do not wait for each other
-      even += (c.left_out ? 0.0 : c.weight * c.value) * load(loadings_.row(c.column) + p);
-    }
-    store(sums + p, even + odd);
+    const Doubles listed = sum_over(static_cast<Index>(cells.size()), [&](Index place) {
+      const Cell& c = cells[place];
+      return (c.left_out ? 0.0 : c.weight * c.value) * load(loadings_.row(c.column) + p);
+    });
+    store(sums + p, unlisted ? listed + load(unlisted + p) : listed);
   }
   project(sums);
   std::copy_n(vectors_.row(kGain), size, vectors_.row(kScores));
@@ -113,15 +120,16 @@ void RowScreen::scan(Index n_unlisted) {
       cells[c].residual = cells[c].value - fits[c - first];
   }
   // Only sizes above a Gaussian's median one can raise the limit.
-  sizes_.clear();
+  sizes_.resize(count);
+  Index large = 0;
   for (const Cell& c : cells) {
-    const double squared = square(kDeviationsInMedian * c.residual) * c.weight;
-    if (squared > 1 + c.weight * c.slack) sizes_.push_back(squared / (1 + c.weight * c.slack));
+    sizes_[large] = square(kDeviationsInMedian * c.residual) * c.weight / (1 + c.weight * c.slack);
+    large += sizes_[large] > 1;
   }
-  const Index place = static_cast<Index>(sizes_.size()) - 1 - (count + n_unlisted) / 2;
+  const Index place = large - 1 - (count + n_unlisted) / 2;
   limit_ = kWildLimit;
   if (place < 0) return;
-  std::nth_element(sizes_.begin(), sizes_.begin() + place, sizes_.end());
+  std::nth_element(sizes_.begin(), sizes_.begin() + place, sizes_.begin() + large);
   limit_ *= std::min(std::sqrt(sizes_[place]), most_row_factor_);
 }
 

@@ -7,7 +7,8 @@
 
 #include "likelihoods/density.hpp"
 #include "passes/row_screen.hpp"
-#include "passes/row_workers.hpp"
+#include "passes/run_fits.hpp"
+#include "support/cache.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -19,11 +20,10 @@ namespace {
 // less than its square, as a share of what the cells tell.
 constexpr double kFinest = 1e-4;
 
-// What all rows share.
+// What all rows share, and the cells do not change.
 struct Shared {
-  Shared(const RowBlock& block, const ScreenCells& asked)
-      : request(asked),
-        columns(request.columns.mean.rows()),
+  Shared(const RowBlock& block, const ScreenCells& request)
+      : columns(request.columns.mean.rows()),
         order(request.columns.mean.columns()),
         weight(1 / square(std::max(request.limits.deviation, kFinest))),
         loadings(columns, order),
@@ -53,36 +53,51 @@ struct Shared {
     for (Index j = 0; j < columns; ++j)
       leverages.push_back(weight *
                           std::inner_product(gains.row(j), gains.row(j + 1), loadings.row(j), 0.0));
+    if (is_sparse(block.cells.values)) return;
+    turned = by_coordinate(request.columns.mean);
+    const Matrix& slack = request.limits.slack;
+    for (Index j = 0; j < columns; ++j)
+      limits.push_back(kWildLimit *
+                       std::sqrt(1 / weight + (slack.empty() ? 0.0 : square(slack[j]))));
   }
 
-  const ScreenCells& request;
   const Index columns, order;
   const double weight;  // of a typical cell
   AlignedMatrix<double> loadings;
   AlignedMatrix<double> covariance;  // of a row that has every cell
   Matrix precision, gram;            // the Gram matrix has rows of zeros for fixed coordinates
   std::vector<double> leverages;     // in such a row
+  // For the quick look at a row, which only plain dense cells get.
+  std::vector<double> limits;
+  AlignedMatrix<double> turned;
 };
 
 // One thread's part.
 class Screener {
  public:
-  Screener(const RowBlock& block, const Shared& shared, Matrix* means)
+  Screener(const RowBlock& block, const ScreenCells& request, const Shared& shared, Matrix* means)
       : block_(block),
         shared_(shared),
-        request_(shared.request),
+        request_(request),
         means_(*means),
         skips_zeros_(skips_zeros(block.cells.values)),
         screen_(shared.loadings, shared.order, request_.limits.most_row_factor,
                 [this](Index column, const double* scores) { return doubt(column, scores); }),
         origin_(1, shared.order, kNaN),
-        unlisted_(1, shared.order) {
+        unlisted_(1, shared.order),
+        fits_(shared.turned) {
     sums = {Matrix(1, shared.columns), Matrix(1, shared.columns)};
   }
 
   void work(const Index* first, Index count) {
     const Range rows{*first, *first + count};  // they are consecutive
+    const bool looks = !shared_.limits.empty() && !is_sparse(block_.cells.values) &&
+                       !block_.cells.has_sides() && shared_.precision.rows() == 1;
+    if (looks) fits_.compute(means_, rows);
     for (Index i = rows.begin; i < rows.end; ++i) {
+      if (looks &&
+          std::visit([&](const auto& X) { return keep_if_calm(X, i); }, block_.cells.values))
+        continue;
       set_origin(i);
       const Index n_unlisted = load(i);
       screen_.run(request_.limits.judges_cells, n_unlisted,
@@ -98,6 +113,29 @@ class Screener {
 
  private:
   double gain(Index j) const { return request_.cells.gains[j]; }
+
+  // Most rows need no solve: under their present scores, every residual is too small to be wild,
+  // even if the cell's leverage is twice what its column and the row's missing values suggest.
+  template <class T>
+  bool keep_if_calm(const DenseView<T>& X, Index i) {
+    const Index columns = X.columns;
+    const double *fit = fits_.of_row(i), *gains = request_.cells.gains.data(),
+                 *limits = shared_.limits.data(), *leverages = shared_.leverages.data();
+    const double crowding = 1.0 * columns / std::max<Index>(count_observed(X, i), 1);
+    Index suspects = 0;
+    for (Index j = 0; j < columns; ++j)
+      suspects +=
+          std::abs(X(i, j) * gains[j] - fit[j]) >= limits[j] * (1 - 2 * crowding * leverages[j]);
+    if (suspects > 0) return false;
+    double* energy = sums.kept_energy.data();
+    for (Index j = 0; j < columns; ++j)
+      energy[j] += X(i, j) == X(i, j) ? square(X(i, j) * gains[j]) : 0.0;
+    return true;
+  }
+  template <class T>
+  bool keep_if_calm(const SparseView<T>&, Index) {
+    return false;
+  }
 
   double doubt(Index column, const double* scores) const {
     const Factor& columns = request_.columns;
@@ -140,22 +178,27 @@ class Screener {
     const bool skips = skips_zeros_ && nearly_whole;
     const Matrix& slack = request_.limits.slack;
     const double crowding = shared_.columns / (shared_.weight * std::max<Index>(observed, 1));
-    values_.clear();
-    for_each_observed(
-        skips ? without_implicit_zeros(X.values) : X.values, i, [&](Index j, double x) {
-          double weight = shared_.weight;
-          if (X.has_sides()) {
-            if (const Matrix& units = request_.cells.deviation_units; !units.empty())
-              weight /= square(
-                  std::max(X.side(side_array::deviation, i, j) / units[j], std::sqrt(kFinest)));
-            if (X.side(side_array::censored, i, j) != 0) return;
-          }
-          screen_.cells.push_back(
-              {j, std::clamp(x * gain(j) - predicted_[j], -1e60, 1e60), weight,
-               slack.empty() ? 0.0 : square(slack[j]),
-               shared_.leverages.empty() ? 0.0 : shared_.leverages[j] * weight * crowding});
-          values_.push_back(x);
-        });
+    const bool has_sides = X.has_sides();
+    const MatrixView listed = skips ? without_implicit_zeros(X.values) : X.values;
+    values_.resize(count_observed(listed, i));
+    screen_.cells.resize(values_.size());
+    std::size_t count = 0;
+    for_each_observed(listed, i, [&](Index j, double x) {
+      double weight = shared_.weight;
+      if (has_sides) {
+        if (const Matrix& units = request_.cells.deviation_units; !units.empty())
+          weight /=
+              square(std::max(X.side(side_array::deviation, i, j) / units[j], std::sqrt(kFinest)));
+        if (X.side(side_array::censored, i, j) != 0) return;
+      }
+      screen_.cells[count] = {
+          j, std::clamp(x * gain(j) - predicted_[j], -1e60, 1e60), weight,
+          slack.empty() ? 0.0 : square(slack[j]),
+          shared_.leverages.empty() ? 0.0 : shared_.leverages[j] * weight * crowding};
+      values_[count++] = x;
+    });
+    values_.resize(count);
+    screen_.cells.resize(count);
 
     unlisted_.clear();
     for (Index k = 0; k < shared_.order && skips; ++k) unlisted_.row(0)[k] = -of_zeros_[k];
@@ -163,9 +206,9 @@ class Screener {
       for (Index k = 0; k < shared_.order && skips && predicted_[j] != 0; ++k)
         unlisted_.row(0)[k] += shared_.weight * predicted_[j] * shared_.loadings.row(j)[k];
     };
-    for (const RowScreen::Cell& c : screen_.cells) {
-      if (!nearly_whole) screen_.count_in(c.column, c.weight);
-      count_zero_out(c.column);
+    for (std::size_t c = 0; c < count && (skips || !nearly_whole); ++c) {
+      if (!nearly_whole) screen_.count_in(screen_.cells[c].column, screen_.cells[c].weight);
+      count_zero_out(screen_.cells[c].column);
     }
     if (nearly_whole && observed < shared_.columns) {
       Index next = 0;
@@ -213,6 +256,7 @@ class Screener {
   RowScreen screen_;
   Matrix origin_, predicted_, of_zeros_;
   AlignedMatrix<double> unlisted_;
+  RunFits fits_;
   std::vector<double> values_;  // of the listed cells, in the data's units
 };
 
@@ -221,12 +265,14 @@ class Screener {
 BAYESMF_KERNEL(Screened, screen_rows,
                (const RowBlock& block, const ScreenCells& request, Matrix& means),
                (block, request, means)) {
-  const Shared shared(block, request);
+  const auto kept =
+      cached<Shared>(block.column_cache, [&] { return std::make_shared<Shared>(block, request); });
+  const Shared& shared = *kept;
   const double work = 8 * (stored_in_row(block.cells.values) + shared.order) * (shared.order + 16);
   Screened found;
   std::vector<std::array<double, left_out::size>> cells;
   for (const auto& worker :
-       work_on_rows<Screener>(block, all_of(block.rows()), work, shared, &means)) {
+       work_on_rows<Screener>(block, all_of(block.rows()), work, request, shared, &means)) {
     add(found, worker->sums);
     cells.insert(cells.end(), worker->left_out.begin(), worker->left_out.end());
     for (const auto& [row, precision] : worker->widened) {
@@ -245,8 +291,7 @@ BAYESMF_KERNEL(Screened, screen_rows,
 
 BAYESMF_KERNEL(Answer<ScreenSums>, answer, (const RowBlock& block, const ScreenCells& request),
                (block, request)) {
-  const auto rows = std::make_shared<RowState>();
-  rows->factor = incoming_rows(block, request.rows, true);
+  const auto rows = std::make_shared<RowState>(first_rows(block, request));
   if (request.rows.stored) rows->grid_labels = row_state(request.rows.stored).grid_labels;
   const Screened found = screen_rows(block, request, rows->factor.mean);
   rows->left_out = found.left_out;

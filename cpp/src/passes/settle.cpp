@@ -7,6 +7,7 @@
 #include "passes/row_search.hpp"
 #include "passes/screen.hpp"
 #include "passes/sweep.hpp"
+#include "support/cache.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
@@ -20,7 +21,10 @@ constexpr Index kCellsAtOnce = 1 << 23;   // bounds the copies of unsettled rows
 
 class Settler {
  public:
-  explicit Settler(const Settle& request) : request_(request) {}
+  Settler(const Settle& request, std::any* cache)
+      : request_(request),
+        huber_cache_(part_of(cache, "huber")),
+        cache_(part_of(cache, "cellwise")) {}
 
   Handle run(const RowBlock& whole) {
     const Shape shape = shape_of(whole.cells.values);
@@ -37,6 +41,7 @@ class Settler {
       if (precision.rows() > 1) request_.prior.precision = precision.slice(rows.begin, rows.end);
       Factor result = slice(all->factor, rows);
       settle(block, begin_robustly(block), result);
+      block.column_cache = nullptr;
       if (result.form == Covariance::full && has_local_peaks(request_.cells.terms, order()))
         restart_stuck_rows(block, request_, result, rows.size(), 0);
     }
@@ -57,7 +62,7 @@ class Settler {
     huber.columns = means_of(request_.columns);
     huber.prior.form = Covariance::none;
     huber.cells.temper();
-    block.column_cache = &huber_cache_;
+    block.column_cache = huber_cache_;
     // Working units are about the spread of a column, so that is the first delta.
     const double last = std::clamp(0.5 * std::sqrt(request_.noise_variance), 0.1, 1.0);
     for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
@@ -70,7 +75,7 @@ class Settler {
 
     Sweep sharp = request_;
     sharp.rows = huber.rows;
-    block.column_cache = &cache_;
+    block.column_cache = cache_;
     double& least = sharp.cells.least_deviation = sharp.cells.deviation_units.empty() ? 0.0 : 1.0;
     sharp.rows = {anneal(block, sharp, square(2 * last))};
     // The precise cells get their full weight step by step too.
@@ -80,7 +85,7 @@ class Settler {
 
   // Each row stops on its own, so that its neighbours do not matter.
   void settle(RowBlock block, Handle rows, Factor result) {
-    block.column_cache = &cache_;
+    block.column_cache = cache_;
     Sweep sweep = request_;
     std::vector<Index> places = all_of(result.mean.rows());  // in the result; -1 once settled
     for (int step = 1;; ++step) {
@@ -124,7 +129,7 @@ class Settler {
   }
 
   Settle request_;  // with the prior of the rows at hand
-  std::any huber_cache_, cache_;
+  std::any *huber_cache_, *cache_;
 };
 
 }  // namespace
@@ -142,6 +147,9 @@ Answer<SweepSums> answer(const RowBlock& whole, const Settle& asked) {
   Settle request = asked;
   const auto rows = std::make_shared<RowState>();
   rows->factor = incoming_rows(block, request.rows, false);
+  std::any own_cache;
+  std::any* cache = whole.column_cache ? whole.column_cache : &own_cache;
+  block.column_cache = part_of(cache, "screen");
   Screened found;
   if (request.limits.judges_cells || request.heavy_tails)
     found = screen_rows(block, {request, request.prior, request.limits}, rows->factor.mean);
@@ -155,8 +163,9 @@ Answer<SweepSums> answer(const RowBlock& whole, const Settle& asked) {
     leave_out(found.left_out, block, request.cells);
   }
   // Under constant weights, one step is exact.
+  block.column_cache = part_of(cache, request.cells.uniform() ? "uniform" : "masked");
   const Handle settled = request.cells.cellwise()
-                             ? Settler(request).run(block)
+                             ? Settler(request, cache).run(block)
                              : answer(block, static_cast<Sweep&>(request)).rows;
   const auto result = std::make_shared<RowState>(row_state(settled));
   result->left_out = found.left_out;

@@ -7,6 +7,7 @@
 #include "kernels/dense_panel.hpp"
 #include "kernels/sparse_panel.hpp"
 #include "passes/panel_step.hpp"
+#include "support/cache.hpp"
 
 namespace bayesmf::detail {
 BAYESMF_BEGIN_KERNELS
@@ -71,11 +72,9 @@ class PanelRun {
   using Sums = typename Step::ColumnSums;
 
   std::shared_ptr<const Features> column_features() const {
-    using Cached = std::shared_ptr<const Features>;
-    if (const auto* cached = std::any_cast<Cached>(block_.column_cache)) return *cached;
-    const Cached features = std::make_shared<Features>(plan_, layout_, block_.threads);
-    if (block_.column_cache) *block_.column_cache = features;
-    return features;
+    return cached<Features>(block_.column_cache, [&] {
+      return std::make_shared<Features>(plan_, layout_, block_.threads);
+    });
   }
 
   // Roughly, in multiply-adds.

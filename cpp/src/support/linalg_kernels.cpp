@@ -128,8 +128,16 @@ BAYESMF_KERNEL(Matrix, solve_positive, (const Matrix& a, const Matrix& b), (a, b
 
 BAYESMF_KERNEL(Decomposition, singular_values, (const Matrix& square), (square)) {
   if (square.empty()) return {};
-  // Jacobi's method keeps small values accurate beside huge ones, and is quick on the nearly
-  // diagonal matrices of a fit that is settling.
+  // The eigenvectors of A' A take a tenth of the time, but square the condition number.
+  constexpr double kWorstCondition = 1e4;
+  Decomposition quick = symmetric_eigenvalues(inner_products(square, square, 1));
+  if (quick.values.back() * kWorstCondition * kWorstCondition > quick.values[0]) {
+    quick.left = product(square, quick.right, 1);
+    for (Index k = 0; k < square.columns(); ++k)
+      view(quick.left).col(k) /= quick.values[k] = std::sqrt(quick.values[k]);
+    return quick;
+  }
+  // Jacobi's method keeps small values accurate beside huge ones.
   const Eigen::JacobiSVD<Eigen::MatrixXd, Eigen::NoQRPreconditioner> svd(
       view(square), Eigen::ComputeFullU | Eigen::ComputeFullV);
   const Eigen::VectorXd& values = svd.singularValues();

@@ -32,6 +32,8 @@ from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._sources.views import is_joined, parts_of
 from bayesmf._storage.model_file import Contents
 
+# For so few rows, most of the time would go into what the core derives from the model. It keeps that.
+FEW_ROWS = 32
 _OF_SOME_FITS = {
     "feature_names_in_",
     "brightness_",
@@ -402,6 +404,8 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         return Query(self._fitted.model, n_jobs_of(self), answer, count, width, needs_cells)
 
     def _answers(self, query: Query, matrix: Source) -> list[Any]:
+        if matrix.shape[0] <= FEW_ROWS and not is_lazy(getattr(matrix, "array", None)):
+            query = replace(query, transformer=self._fitted.transformer)
         with _explaining_result(query, matrix.shape[0]):
             results, empty_rows = rows.answers_for_matrix(query, matrix)
         warn_of_empty(empty_rows)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmf._native import core
 from bayesmf._native.records import ARRAYS, Factor, Record, factor_of, with_factor
 from bayesmf._results.fractions import fraction_deviations, fractions_of, has_fractions
 
@@ -32,6 +34,13 @@ class Fitted:
     design: Design | None = None  # of the covariates
     had_censored: bool = False  # whether the argument `censored` of `fit` marked any cell
     views: Views | None = None
+
+    @cached_property
+    def transformer(self) -> Any:
+        return core.Transformer(self.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "transformer"}
 
     @property
     def scores(self) -> Factor:

@@ -30,6 +30,7 @@ class Query:
     count: int
     width: int
     needs_cells: bool = False
+    transformer: Any = None  # the core's, which is quicker for a few rows
 
     @property
     def threads(self) -> int:
@@ -37,6 +38,8 @@ class Query:
 
     def scores_of(self, table: Table) -> tuple[Factor, int]:
         """Return the rows' scores, and how many rows are wholly missing."""
+        if self.transformer is not None:
+            return self.transformer(table.for_core(), self.threads)
         return core.transform(self.model, table.for_core(), self.threads)
 
     def summary_of(self, table: Table, first_row: int) -> Any:

@@ -74,7 +74,10 @@ Fitted result_of(const Problem& problem, const GaussianRun& run, const NoiseSele
   // To the caller, the cells under a curve of missing values are still missing.
   posterior.data = dropout.curve.thresholds.empty() ? problem.data.summary : dropout.summary;
   find_groups(*problem.executor, problem.data, posterior);
-  posterior.row_quantiles = row_quantiles(problem.executor->run(measure_from(state)).cells);
+  constexpr double kMeasuredRows = 20000;
+  MeasureRows measure = measure_from(state);
+  measure.share = kMeasuredRows / state.n_rows;
+  posterior.row_quantiles = row_quantiles(problem.executor->run(measure).cells);
   const double jacobian = problem.data.log_jacobian();
   for (const double bound : run.best_bounds) posterior.lower_bounds.push_back(bound + jacobian);
 

@@ -13,10 +13,15 @@ Iteration<State> GaussianMethod::step(const State& state) const {
   if (cellwise)
     iteration.evaluated.state.likelihood.variance_scale =
         variance_scale(problem, state, step.cells);
+  double& rate = iteration.next.likelihood.annealing.rate;
+  rate = std::min(rate, problem.cooling_rate(state.rank));
   iteration.next.likelihood.cool();
   iteration.steady = state.likelihood.annealing.variance == 0;
   // Under another weighting, the ELBO is rounded differently.
   iteration.comparable = step.next.likelihood.weighting == state.likelihood.weighting;
+  // Other factors go on changing their meaning long after their product has settled.
+  if (state.symmetry() == Symmetry::rotation)
+    iteration.negligible = problem.negligible_gain(state.rank);
   iteration.finite =
       !std::isinf(step.bound) &&
       std::isfinite(sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +

@@ -1,6 +1,7 @@
 // Everything that stays the same through a fit of measurements.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "priors/given.hpp"
@@ -16,6 +17,7 @@ struct Problem {
   // Sweeps over a non-negative item are worth repeating while they are cheap beside the products
   // that feed them.
   Index item_sweeps = 6;
+  double most_exact_work = 5e7;  // see suits_descent
 
   Index most_rank = 0;
   bool fixed_rank = false;  // the rank is `most_rank`
@@ -51,9 +53,23 @@ struct Problem {
     return {item_sweeps, 0.1 * tol * data.observed / items, 0.02, data.rounding()};
   }
 
+  // An iteration that moves each of P parameters by d of its posterior deviation gains P d^2 / 2.
+  // Predictions have settled when d is about 0.1. Small matrices, whose iterations cost nothing,
+  // settle further, and so does any fit whose `tol` is below the default.
+  double negligible_gain(Index rank) const {
+    constexpr double kForParameter = 0.006, kSmallMatrix = 1e5;
+    if (tol < CommonOptions().tol) return 0.0;
+    return kForParameter * rank * (data.shape.rows + data.shape.columns) *
+           std::min(1.0, all_cells / kSmallMatrix);
+  }
+
   // The more there are, the easier it is for factors to fit outliers.
   double parameters_per_cell(Index rank) const {
     return 1.0 * rank * (data.shape.rows + data.shape.columns) / data.observed;
+  }
+  // Of the annealing deviation, in one iteration.
+  double cooling_rate(Index rank) const {
+    return std::clamp(5 * parameters_per_cell(rank), 0.2, 0.9);
   }
 };
 

@@ -16,17 +16,23 @@ void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
   const Profile& data = problem.data;
   const Sweep sweep = sweep_from(problem, state);
   Answer<ScreenSums> found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
-  // If most of a column seems wild, it is the fit that is wrong there, and it needs those cells.
-  bool spares = false;
+  // If most of a column seems wild, it is the fit that is wrong there, and it needs those cells. So
+  // that column's limit is raised until it has half of them back.
   limits.slack = limits.slack.clone();
-  for (Index j = 0; j < data.shape.columns; ++j) {
-    if (2 * found.n_left_out[j] > data.n_observed[j] + 2) limits.slack[j] = 1e100, spares = true;
+  for (const double times : {8.0, 512.0, 1e100}) {
+    bool spares = false;
+    for (Index j = 0; j < data.shape.columns; ++j) {
+      if (2 * found.n_left_out[j] > data.n_observed[j] + 2)
+        limits.slack[j] += times * limits.deviation, spares = true;
+    }
+    if (!spares) break;
+    found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
   }
-  if (spares) found = problem.executor->run(ScreenCells{sweep, sweep.prior, limits});
   state.rows = found.rows;
   state.row_map = {};
   Screening& screening = likelihood.screening;
   screening.n_left_out = found.n_left_out;
+  screening.deviations = {};
   screening.kept_energy = found.kept_energy.clone();
   for (Index j = 0; j < data.shape.columns; ++j)
     screening.kept_energy[j] /= square(likelihood.scales.weight(j));
@@ -73,8 +79,14 @@ bool drop_lone_factors(const Problem& problem, State& state) {
 
 }  // namespace
 
+Matrix screen_deviations(const Likelihood& likelihood) {
+  return scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);
+}
+
 void screen(const Problem& problem, State& state) {
-  if (state.likelihood.screening.on) screen_with(problem, state.likelihood.screen_limits(), state);
+  if (!state.likelihood.screening.on) return;
+  screen_with(problem, state.likelihood.screen_limits(), state);
+  state.likelihood.screening.deviations = screen_deviations(state.likelihood);
 }
 
 void screen_first(const Problem& problem, State& state) {

@@ -5,6 +5,9 @@
 
 namespace bayesmf::detail {
 
+// 1 x columns: the deviations that a screen would go by, in the data's units.
+Matrix screen_deviations(const Likelihood& likelihood);
+
 // Each does nothing if the screen is off.
 
 // Gives the rows a new list of left-out cells.

@@ -48,6 +48,75 @@ std::vector<double> heights_of(const Shape& shape, Index taken, const std::vecto
   return heights;
 }
 
+// The matrix M of the cells' scores, which only passes can see.
+class Residuals {
+ public:
+  // With uniform weights a pass multiplies by the matrix itself. That, less the features' means if
+  // they have offsets, is the residual in every direction that the other columns do not span.
+  Residuals(const Problem& problem, const State& state, const Matrix& column_mask = {})
+      : problem_(problem),
+        mask_(column_mask),
+        request_{sweep_from(problem, state), {}},
+        uniform_(state.likelihood.uniform() && problem.coordinates.n_covariates() == 0 &&
+                 mask_.empty()),
+        gaussian_energy_(state.likelihood.noise.components[0].sums.square) {
+    // The posteriors' variances make up for the noise that the factors have taken.
+    for (const Side side : {Side::rows, Side::columns})
+      gaussian_energy_ *= std::max(1 - 1.0 * state.rank / state.items(side), 0.01);
+    if (uniform_) {
+      const Matrix& columns = state.columns.mean;
+      std::vector<Index> others = all_of(state.order());
+      if (problem.coordinates.n_offsets() > 0) {
+        others.erase(others.begin() + state.rank);
+        means_ = scaled(product_transposed(columns, state.row_sums.first), 1.0 / state.n_rows);
+      }
+      spanned_ =
+          orthonormal(product(columns, selection(state.order(), others)), problem.threads).left;
+    } else if (!state.likelihood.cellwise()) {
+      request_.cells.weighting = Weighting::cellwise;
+      request_.columns = means_of(state.columns);
+    }
+  }
+
+  Matrix deflated(Matrix a) const {
+    const int threads = problem_.threads;
+    if (!spanned_.empty())
+      add(a, product(spanned_, inner_products(spanned_, a, threads), threads), -1.0);
+    return scaled_rows(a, mask_);
+  }
+
+  // M' M directions.
+  Matrix gram_times(const Matrix& directions) {
+    request_.directions = directions;
+    found_ = problem_.executor->run(request_);
+    if (!means_.empty()) {
+      add(found_.column_rhs, product(means_, inner_products(means_, directions)),
+          -1.0 * problem_.data.shape.rows);
+    }
+    return deflated(found_.column_rhs);
+  }
+
+  // These two follow `gram_times`: M's sum of squares, and the residuals' singular value that goes
+  // with an eigenvalue of M' M.
+  double energy() const {
+    return uniform_ ? gaussian_energy_ + found_.pulled_squares : found_.noise.squared_score;
+  }
+  double size(double eigenvalue) const {
+    const Shape& shape = problem_.data.shape;
+    return std::sqrt(eigenvalue) /
+           (uniform_ ? 1.0 : found_.noise.weight / (1.0 * shape.rows * shape.columns));
+  }
+
+ private:
+  const Problem& problem_;
+  const Matrix mask_;  // 1 x columns, or empty: 0 for a column that is ignored
+  Probe request_;
+  const bool uniform_;
+  double gaussian_energy_;
+  Matrix spanned_, means_;
+  SweepSums found_;
+};
+
 }  // namespace
 
 Index Spectrum::clear_by(double margin) const {
@@ -67,54 +136,28 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   const Shape& shape = problem.data.shape;
   Matrix mask(only_columns.empty() ? 0 : 1, shape.columns);
   for (const Index j : only_columns) mask[j] = 1.0;
-  Probe request{sweep_from(problem, state), {}};
-  // With uniform weights the pass multiplies by the matrix itself. That, less the features' means
-  // if they have offsets, is the residual in every direction that the other columns do not span.
-  const bool uniform =
-      state.likelihood.uniform() && problem.coordinates.n_covariates() == 0 && mask.empty();
-  Matrix spanned(shape.columns, 0), means(shape.columns, 0);
-  if (uniform) {
-    const Matrix& columns = state.columns.mean;
-    std::vector<Index> others = all_of(state.order());
-    if (problem.coordinates.n_offsets() > 0) {
-      others.erase(others.begin() + state.rank);
-      means = scaled(product_transposed(columns, state.row_sums.first), 1.0 / shape.rows);
-    }
-    spanned = orthonormal(product(columns, selection(state.order(), others)), problem.threads).left;
-  } else if (!state.likelihood.cellwise()) {
-    request.cells.weighting = Weighting::cellwise;
-    request.columns = means_of(state.columns);
-  }
-  const auto deflated = [&](Matrix a) {
-    if (!spanned.empty())
-      add(a, product(spanned, inner_products(spanned, a, problem.threads), problem.threads), -1.0);
-    return scaled_rows(a, mask);
-  };
+  Residuals residuals(problem, state, mask);
+  width = std::min({width, shape.rows, shape.columns});
+  // If a side is short, all of its directions cost little more, and give the exact spectrum. That
+  // takes one pass for the columns, and two for the rows.
+  constexpr Index kFewMore = 32;
+  const bool all_columns = shape.columns <= kPowerIterations * width + kFewMore,
+             all_rows = shape.rows <= width + kFewMore;
+  Matrix start = all_columns ? identity(shape.columns)
+                             : Matrix::uninitialized(shape.columns, all_rows ? shape.rows : width);
+  for (Index i = 0; i < start.size() && !all_columns; ++i) start[i] = random.uniform() - 0.5;
+  Decomposition basis{residuals.deflated(start), {}, {}};
+  for (int i = 0; i < (all_columns ? 1 : all_rows ? 2 : kPowerIterations); ++i)
+    basis = orthonormal(residuals.gram_times(basis.left), problem.threads);
+  basis.values.resize(std::min<std::size_t>(width, basis.values.size()));
+  basis.left = columns_of(basis.left, 0, static_cast<Index>(basis.values.size()));
 
-  Matrix start = Matrix::uninitialized(shape.columns, std::min({width, shape.rows, shape.columns}));
-  for (Index i = 0; i < start.size(); ++i) start[i] = random.uniform() - 0.5;
-  Decomposition basis{deflated(start), {}, {}};
-  CellSums cells;
-  double pulled = 0.0;
-  for (int i = 0; i < kPowerIterations; ++i) {
-    request.directions = basis.left;
-    SweepSums found = problem.executor->run(request);
-    if (!means.empty())
-      add(found.column_rhs, product(means, inner_products(means, basis.left)), -1.0 * shape.rows);
-    basis = orthonormal(deflated(found.column_rhs), problem.threads);
-    cells = found.noise;
-    pulled = found.pulled_squares;
-  }
-
-  const double energy =
-      uniform ? state.likelihood.noise.components[0].sums.square + pulled : cells.squared_score;
-  const double mean_weight = uniform ? 1.0 : cells.weight / (1.0 * shape.rows * shape.columns);
   const double cells_share =
       mask.empty() ? 1.0 : dot(mask, problem.data.n_observed) / problem.data.observed;
   Spectrum spectrum{basis.left, {}, {}, {}};
   for (const double value : basis.values) {
-    spectrum.sizes.push_back(std::sqrt(value) / mean_weight);
-    spectrum.shares.push_back(value / (cells_share * energy));
+    spectrum.sizes.push_back(residuals.size(value));
+    spectrum.shares.push_back(value / (cells_share * residuals.energy()));
   }
   if (mask.empty()) {
     spectrum.heights = heights_of(shape, state.rank, spectrum.shares);
@@ -128,6 +171,16 @@ Spectrum probe(const Problem& problem, const State& state, Index width, Random& 
   return spectrum;
 }
 
+std::vector<double> sizes_along(const Problem& problem, const State& state,
+                                const Matrix& directions) {
+  Residuals residuals(problem, state);
+  const Matrix gram = inner_products(directions, residuals.gram_times(directions), problem.threads);
+  std::vector<double> sizes;
+  for (Index k = 0; k < gram.rows(); ++k)
+    sizes.push_back(residuals.size(std::max(gram(k, k), 0.0)));
+  return sizes;
+}
+
 void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count) {
   const Index first = state.rank;
   count = std::min(count, spectrum.directions.columns());
@@ -135,7 +188,14 @@ void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index 
   keep_first_factors(state, first + count, problem.threads);
   const double rows = 1.0 * problem.data.shape.rows, columns = 1.0 * problem.data.shape.columns;
   for (Index k = 0; k < count; ++k) {
-    const double variance = spectrum.sizes[k] / std::sqrt(rows * columns);  // of each side's items
+    // A posterior begins without the part of a squared singular value that is noise, (rows +
+    // columns) times its variance (Nakajima et al. 2013). A weak factor would else seem dead.
+    double signal = 1.0;
+    if (!state.row_prior->form.point && k < static_cast<Index>(spectrum.heights.size())) {
+      const double edge = square(std::sqrt(rows) + std::sqrt(columns));
+      signal = 1 - (rows + columns) / (edge * std::max(spectrum.heights[k], 1.0));
+    }
+    const double variance = spectrum.sizes[k] * std::sqrt(signal / (rows * columns));  // of an item
     for (Index j = 0; j < state.columns.mean.rows(); ++j) {
       state.columns.mean(j, first + k) = spectrum.directions(j, k) * std::sqrt(variance * columns);
     }

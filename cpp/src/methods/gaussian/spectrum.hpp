@@ -24,6 +24,14 @@ struct Spectrum {
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random,
                const std::vector<Index>& only_columns = {});
 
+// The residuals' singular values along these directions.
+std::vector<double> sizes_along(const Problem& problem, const State& state,
+                                const Matrix& directions);
+
+// The residuals' singular values along these directions.
+std::vector<double> sizes_along(const Problem& problem, const State& state,
+                                const Matrix& directions);
+
 // Adds the first `count` directions as factors, whose rows the next sweep finds.
 void grow(const Problem& problem, State& state, const Spectrum& spectrum, Index count);
 

@@ -39,13 +39,9 @@ void descend_columns(const Problem& problem, const CellModel& cells, const Sweep
   state.column_sums = diagonal_sums(prior, columns, problem.threads);
 }
 
-// Takes in the new rows and solves the columns. Returns their errors, given their `energy`.
-Matrix update_factors(const Problem& problem, const Sweep& sweep, const Answer<SweepSums>& found,
+// Returns their errors, given their `energy`.
+Matrix update_columns(const Problem& problem, const Sweep& sweep, const SweepSums& found,
                       State& state, const Matrix& energy = {}) {
-  state.rows = found.rows;
-  state.row_map = {};
-  state.row_sums = found.row_sums;
-  absorb_rows(state.likelihood.scales, found.row_scales);
   if (sweep.prior.descends) {
     descend_columns(problem, sweep.cells, found, state);
     return {};
@@ -61,6 +57,24 @@ Matrix update_factors(const Problem& problem, const Sweep& sweep, const Answer<S
   return solved.errors;
 }
 
+void take_rows(const Answer<SweepSums>& found, State& state) {
+  state.rows = found.rows;
+  state.row_map = {};
+  state.row_sums = found.row_sums;
+  absorb_rows(state.likelihood.scales, found.row_scales);
+}
+
+// The sums that the cells would have if their residuals were multiplied.
+CellSums with_residuals_times(CellSums sums, double factor) {
+  Matrix& totals = sums.components = sums.components.clone();
+  for (Index k = 0; k < totals.rows(); ++k) {
+    totals(k, statistic::mean) *= factor;
+    totals(k, statistic::root) *= factor;
+    totals(k, statistic::square) *= square(factor);
+  }
+  return sums;
+}
+
 Step cellwise_step(const Problem& problem, const State& state) {
   const Likelihood& likelihood = state.likelihood;
   Sweep sweep = sweep_from(problem, state);
@@ -69,11 +83,17 @@ Step cellwise_step(const Problem& problem, const State& state) {
 
   Step step{{}, state, kNaN, found.noise, found.pulled_squares};
   if (state.has_bound()) step.bound = likelihood.bound(found.noise) + state.factor_bound();
-  update_factors(problem, sweep, found, step.cautious);
+  take_rows(found, step.cautious);
+  update_columns(problem, sweep, found, step.cautious);
   rotate(step.cautious, problem.threads);
   step.next = step.cautious;
   if (!likelihood.learns) return step;
-  step.next.likelihood.learn(found.noise);
+  // The rows' new scales have already corrected the noise's common scale, from the same sums.
+  const double moved =
+      likelihood.scales.row_sums.items == 0
+          ? 1.0
+          : likelihood.scales.typical_row_scale() / step.next.likelihood.scales.typical_row_scale();
+  step.next.likelihood.learn(with_residuals_times(found.noise, moved));
   if (sweep.collect_column_noise)
     reweigh(step.next, likelihood.kept(problem.data.n_observed), found, problem.threads);
   step.next.likelihood.lower_floors();
@@ -92,7 +112,8 @@ Step gaussian_step(const Problem& problem, const State& state) {
   for (Index j = 0; j < energy.size(); ++j) energy[j] *= square(scales.weight(j));
   add(energy, found.stand_in_energy);
   State next = state;
-  Matrix errors = update_factors(problem, sweep, found, next, energy);
+  take_rows(found, next);
+  Matrix errors = update_columns(problem, sweep, found, next, energy);
   for (Index j = 0; j < scales.floors.size(); ++j)
     errors[j] = std::max(errors[j], 0.0) + kept[j] * scales.floors[j];
   const bool learns = state.likelihood.learns;
@@ -123,6 +144,17 @@ Step take_step(const Problem& problem, const State& state) {
   return (state.likelihood.cellwise() ? cellwise_step : gaussian_step)(problem, state);
 }
 
+Factor stepped_columns(const Problem& problem, State state, const Matrix& terms, double variance) {
+  state.likelihood.weighting = Weighting::cellwise;
+  state.columns = means_of(state.columns);
+  Sweep sweep = sweep_from(problem, state);
+  sweep.cells.terms = terms;
+  sweep.cells.floor += variance;
+  sweep.update_rows = false;
+  update_columns(problem, sweep, problem.executor->run(sweep), state);
+  return state.columns;
+}
+
 void adapt_noise(const Problem& problem, State& state) {
   Sweep sweep = sweep_from(problem, state);
   sweep.update_rows = sweep.collect_columns = false;
@@ -131,14 +163,15 @@ void adapt_noise(const Problem& problem, State& state) {
 }
 
 bool suits_descent(const Problem& problem, const State& state, Index rank) {
-  // Up to this rank its two passes save nothing. Diagonal covariances cost up to 4% in held-out
-  // error where a row or a column has few cells for each factor, so cheap fits stay exact.
+  // Up to this rank its two passes save nothing.
   constexpr Index kHighestExactRank = 16;
-  constexpr double kMostExactWork = 2e8, kMostParametersPerCell = 0.8;
+  // Diagonal covariances lose factors, and up to 8% in held-out error, where a row or a column has
+  // few cells for each factor. So the nearer a fit is to this, the more work it puts up with.
+  constexpr double kMostParametersPerCell = 0.8;
+  const double room = 1 - problem.parameters_per_cell(rank) / kMostParametersPerCell;
   return state.symmetry() == Symmetry::rotation && !state.likelihood.uniform() &&
          state.coordinates.n_supplied() == 0 && rank > kHighestExactRank &&
-         problem.all_cells * square(rank) > kMostExactWork &&
-         problem.parameters_per_cell(rank) < kMostParametersPerCell;
+         room * problem.all_cells * square(rank) > problem.most_exact_work;
 }
 
 void begin_descent(State& state) {

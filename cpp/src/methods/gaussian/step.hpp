@@ -19,6 +19,9 @@ struct Step {
 
 Step take_step(const Problem& problem, const State& state);
 
+// The columns after a cellwise step that leaves the rows as they are.
+Factor stepped_columns(const Problem& problem, State state, const Matrix& terms, double variance);
+
 // Learns the noise from a cellwise pass that leaves the factors as they are.
 void adapt_noise(const Problem& problem, State& state);
 

@@ -11,13 +11,10 @@ namespace bayesmf::detail {
 struct Rescreen : QuickMove {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
 
-  Matrix last_noise;  // 1 x columns: the deviations that it last screened by
-  Index last_rank = -1;
-  bool was_settled = false;
-  bool tries_without = false;  // next, the factors that a wild cell may have made
+  Matrix last_noise;    // 1 x columns: the deviations that it last screened by
+  Index last_rank = 0;  // at which it has looked for factors that a wild cell made
 };
-BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank, s.was_settled,
-                       s.tries_without)
+BAYESMF_DERIVED_RECORD(Rescreen, QuickMove, s.last_noise, s.last_rank)
 
 struct DropFactors : QuickMove {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
@@ -48,9 +45,9 @@ struct RestartStuckLines : Trial {
 struct AddFactors : Trial {
   std::optional<State> propose(const Problem& problem, const State& state, const Occasion& now);
 
-  Index rank_before = 0;  // its latest proposal
+  Index rank_to_go_on = 0;  // that its latest trial must have reached
 };
-BAYESMF_DERIVED_RECORD(AddFactors, Trial, s.rank_before)
+BAYESMF_DERIVED_RECORD(AddFactors, Trial, s.rank_to_go_on)
 
 // Drops the factors that the prior finds dead. Returns whether there were any.
 bool drop_dead_factors(State& state, bool rank_is_given, int threads);

@@ -1,5 +1,5 @@
 // Leaving wild cells out lowers the noise, which shows more of them. So the screen runs again when
-// the noise has changed, and once more when the fit has settled at a new rank.
+// the noise has changed.
 #include <cmath>
 #include <utility>
 
@@ -26,6 +26,7 @@ std::optional<State> without_lone_factors(const Problem& problem, State state) {
   }
   if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
   keep_factors(state, kept, problem.threads);
+  screen(problem, state);
   // It may also have hidden that the column's other loadings are wrong, which a few steps mend.
   constexpr int kSteps = 4;
   const bool learns = std::exchange(state.likelihood.learns, false);
@@ -39,29 +40,27 @@ std::optional<State> without_lone_factors(const Problem& problem, State state) {
 
 std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
                                        const Occasion& now) {
-  // Root mean square changes of the logarithms of the columns' deviations. The second moves
-  // the limit by an eighth of a deviation.
-  constexpr double kWhileMoving = 0.2, kWhenSettled = 0.03;
+  // Root mean square changes of the logarithms of the columns' deviations. The second moves the
+  // limit by 0.4 deviations.
+  constexpr double kWhileMoving = 0.2, kWhenSettled = 0.1;
   const Likelihood& likelihood = old.likelihood;
   if (!likelihood.screening.on || likelihood.annealing.variance > 0) return std::nullopt;
-  if (std::exchange(tries_without, false)) {
-    if (auto simpler = without_lone_factors(problem, old)) return simpler;
-  }
-  const Matrix noise = scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);
+  if (last_noise.empty()) last_noise = likelihood.screening.deviations;
+  const Matrix noise = screen_deviations(likelihood);
   double change = last_noise.empty() ? kInfinity : 0.0;
   for (Index j = 0; j < last_noise.size(); ++j)
     change += square(std::log(noise[j] / last_noise[j]));
-  change = std::sqrt(change / noise.size());
-  const bool is_new = !was_settled || old.rank != last_rank;
-  if (now.settled ? change < kWhenSettled && !is_new : change < kWhileMoving) return std::nullopt;
-
-  last_noise = noise, last_rank = old.rank, was_settled = now.settled;
-  State state = old;
-  screen(problem, state);
-  tries_without = now.settled && is_new && old.symmetry() == Symmetry::rotation;
-  if (sum(state.likelihood.screening.n_left_out) + sum(likelihood.screening.n_left_out) > 0)
-    return state;
-  return std::exchange(tries_without, false) ? without_lone_factors(problem, old) : std::nullopt;
+  if (std::sqrt(change / noise.size()) >= (now.settled ? kWhenSettled : kWhileMoving)) {
+    last_noise = noise;
+    State state = old;
+    screen(problem, state);
+    if (sum(state.likelihood.screening.n_left_out) + sum(likelihood.screening.n_left_out) > 0)
+      return state;
+  }
+  if (!now.settled || old.rank == last_rank || old.symmetry() != Symmetry::rotation)
+    return std::nullopt;
+  last_rank = old.rank;
+  return without_lone_factors(problem, old);
 }
 
 }  // namespace bayesmf::detail

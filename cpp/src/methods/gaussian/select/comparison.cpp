@@ -11,7 +11,8 @@ namespace {
 // Errors tie unless they differ by both this share and their standard error.
 constexpr double kTrifle = 0.01;
 
-constexpr double kChance = 0.015;  // about the standard error of a gain in held-out density
+constexpr double kClearGain = 0.5;  // in held-out density, as planted outliers give
+constexpr double kChance = 0.015;   // about the standard error of a gain in held-out density
 
 // Over the root of the number of cells, the evidence that outweighs larger errors. In a table, a
 // robust fit's outliers are mostly structure that it has thrown away. Only a large matrix, such as
@@ -43,10 +44,10 @@ struct Errors {
 
 }  // namespace
 
-bool errs_more(const Candidate& a, const Candidate& b) {
+bool errs_more(const Candidate& a, const Candidate& b, double chance) {
   const Errors first(a, b), second(b, a);
   const Estimate excess = paired_difference(first.losses(second), second.losses(second));
-  return excess.value > std::max(kTrifle, excess.standard_error);
+  return excess.value > std::max(kTrifle, chance * excess.standard_error);
 }
 
 double excess_error(const Candidate& a, const Candidate& b) {
@@ -61,14 +62,16 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
   // The ELBO has seen all the cells, but exact ones inflate it without limit. So it only confirms
   // the density, and is not asked where both fits are robust.
   const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : density;
-  const bool errs = errs_more(challenger, incumbent);
+  // Chance excuses the larger errors of a robust fit only as far as its gain is large.
+  const bool errs = errs_more(challenger, incumbent,
+                              needed > kSlight ? std::min(density / kClearGain, 1.0) : 1.0);
   // Slight gains are below what the held-out cells can tell, so there the ELBO may speak first.
   if (needed <= kSlight && incumbent.is_gaussian() && !errs && density > -kChance)
     return density + std::min(bound, kMostFromBound) > needed;
   if (!(density > 0)) return false;
   if (errs) {
     return density + incumbent.is_gaussian() * std::min(bound, kMostFromBound) >
-           kWorthLargerErrors / std::sqrt(cells);
+           std::max(needed, kWorthLargerErrors / std::sqrt(cells));
   }
   if (errs_more(incumbent, challenger)) needed = std::min(needed, kDecisive);
   // Where cells tie, only smaller errors can show that a fit is better.

@@ -42,7 +42,7 @@ Matrix standard_deviations(const MatrixView& X) {
 
 CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& monitor)
     : whole_(problem), monitor_(monitor) {
-  const double held_out = std::min(cells, problem.data.observed) / 10;
+  const double held_out = std::min(cells, problem.data.observed) / kHeldOutOneIn;
   const auto folds = static_cast<Index>(std::min(std::ceil(kHeldOutCells / held_out), kMostFolds));
   for (const Holdout& holdout : hold_out(problem, cells, folds)) {
     folds_.push_back({holdout, {holdout.training, problem.threads, monitor.callbacks().poll}, {}});
@@ -50,23 +50,31 @@ CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& 
   deviations_ = standard_deviations(folds_[0].holdout.training.values);
 }
 
-Candidate CrossValidation::evaluate(const NoiseModel& model) {
+Candidate CrossValidation::begin(const NoiseModel& model) {
   Candidate candidate;
   candidate.model = model;
-  double held_out = 0.0;
-  for (Fold& fold : folds_) {
-    Setting& setting = setting_of(fold, model.scaling);
-    GaussianRun run(start_of(setting, model.recipe), 0);
-    converge(setting.problem, run, kMostIterations, "noise", monitor_);
-    const Profile& data = setting.problem.data;
-    if (!candidate.problem) candidate.problem = &setting.problem, candidate.state = run.best.state;
-    candidate.bound += (run.best.bound + data.log_jacobian()) / (data.observed * folds_.size());
-    score(setting.problem, run, fold.holdout.cells, candidate);
-    held_out += fold.holdout.cells.rows();
-  }
-  for (double* sum : {&candidate.log_density, &candidate.mean_error})
-    *sum /= std::max(held_out, 1.0);
+  add_fold(candidate);
   return candidate;
+}
+
+void CrossValidation::finish(Candidate& candidate) {
+  while (candidate.folds < folds_.size()) add_fold(candidate);
+}
+
+void CrossValidation::add_fold(Candidate& candidate) {
+  Fold& fold = folds_[candidate.folds++];
+  Setting& setting = setting_of(fold, candidate.model.scaling);
+  GaussianRun run(start_of(setting, candidate.model.recipe), 0);
+  converge(setting.problem, run, kMostIterations, "noise", monitor_);
+  if (!candidate.problem) candidate.problem = &setting.problem, candidate.state = run.best.state;
+  const Profile& data = setting.problem.data;
+  candidate.bound +=
+      ((run.best.bound + data.log_jacobian()) / data.observed - candidate.bound) / candidate.folds;
+  const auto means = {&candidate.log_density, &candidate.mean_error};
+  for (double* mean : means) *mean *= candidate.held_out;
+  score(setting.problem, run, fold.holdout.cells, candidate);
+  candidate.held_out += fold.holdout.cells.rows();
+  for (double* mean : means) *mean /= std::max(candidate.held_out, 1.0);
 }
 
 CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling& scaling) const {

@@ -27,8 +27,10 @@ struct Candidate {
   NoiseModel model;
   const Problem* problem = nullptr;  // of the first fold
   State state;                       // and its fit
-  double bound = 0.0;                // for each training cell, in the data's units
+  std::size_t folds = 0;
+  double bound = 0.0;  // for each training cell, in the data's units
   // Of the held-out cells.
+  double held_out = 0.0;     // their number
   double log_density = 0.0;  // the mean
   double mean_error = 0.0;   // in the data's units
   std::vector<HeldOutError> errors;
@@ -40,7 +42,10 @@ class CrossValidation {
  public:
   CrossValidation(const Problem& problem, double cells, Monitor& monitor);
 
-  Candidate evaluate(const NoiseModel& model);
+  // On the first fold alone, which is enough to tell whether any other model is worth trying.
+  Candidate begin(const NoiseModel& model);
+  // On the folds that it has not had.
+  void finish(Candidate& candidate);
 
  private:
   // A fold's training cells under one scaling, and the start that its robust fits share.
@@ -54,6 +59,7 @@ class CrossValidation {
     std::optional<Setting> settings[2][2];  // by whether columns and rows have scales
   };
 
+  void add_fold(Candidate& candidate);
   Setting& setting_of(Fold& fold, const Scaling& scaling) const;
   State start_of(Setting& setting, const NoiseRecipe& recipe) const;
   void score(const Problem& sample, const GaussianRun& run, const Matrix& cells,

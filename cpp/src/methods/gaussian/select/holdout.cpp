@@ -31,7 +31,8 @@ std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds) 
     RowList kept(cells.columns()), aside(cells.columns());
     for (Index c = 0; c < cells.rows(); ++c) {
       const double i = cells(c, cell::row), j = cells(c, cell::column);
-      const bool held = lots.below(10) == fold && c > 0 && !(i == peak_row && j == peak_column) &&
+      const bool held = lots.below(kHeldOutOneIn) == fold && c > 0 &&
+                        !(i == peak_row && j == peak_column) &&
                         listed_side(cells, c, side_array::censored) == 0;
       (held ? aside : kept).push(cells.row(c));
     }

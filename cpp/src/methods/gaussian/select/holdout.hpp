@@ -1,4 +1,4 @@
-// A sample of the matrix in this process's memory, with a tenth of its cells set aside.
+// A sample of the matrix in this process's memory, with some of its cells set aside.
 #pragma once
 
 #include <vector>
@@ -7,6 +7,8 @@
 
 namespace bayesmf::detail {
 
+inline constexpr Index kHeldOutOneIn = 8;
+
 struct Holdout {
   Observations training;
   Matrix cells;  // the list of those set aside
@@ -14,7 +16,7 @@ struct Holdout {
 };
 
 // A submatrix of about `size` observed cells, as square as there is room for, once for each of
-// `folds` different tenths. It is the same for every seed, so that no seed decides the model. It
+// `folds` different eighths. It is the same for every seed, so that no seed decides the model. It
 // always trains on the matrix's largest cell, so that a single wild one is seen, and on the
 // censored ones, which have no error to judge by.
 std::vector<Holdout> hold_out(const Problem& problem, double size, Index folds);

@@ -6,6 +6,7 @@
 #include "likelihoods/density.hpp"
 #include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/spectrum.hpp"
+#include "methods/gaussian/start/coarse.hpp"
 #include "methods/gaussian/step.hpp"
 #include "model/rotation.hpp"
 #include "priors/ard.hpp"
@@ -79,25 +80,27 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   // Missing values and robust weights make rows unequally noisy, which lifts the noise's own
   // spectrum. So then take only what is well clear of it, and leave the rest to grow later.
   const double margin = state.likelihood.uniform() ? 1.0 : 2.0;
-  // Most matrices have few factors, so look for a few before looking for many.
+  // Most matrices have few factors, so look for a few before looking for many. A sample finds about
+  // two thirds of them. A ridge would only shrink the weak ones away, before they could be found.
   const Index most = problem.most_rank + 2;
-  Spectrum spectrum =
-      probe(problem, state, problem.fixed_rank ? most + 2 : std::min(most, kFirstProbe), random);
-  if (!problem.fixed_rank && most > kFirstProbe &&
-      std::max(spectrum.clear_by(margin), problem.expected_rank) > kFirstProbe - 4)
+  const Index expected = state.row_prior->form.point ? 0 : problem.expected_rank;
+  const Index width =
+      problem.fixed_rank ? most + 2 : std::min(most, std::max(kFirstProbe, 3 * expected / 2));
+  Spectrum spectrum = probe(problem, state, width, random);
+  if (width < most && expected == 0 && spectrum.clear_by(margin) > kFirstProbe - 4)
     spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
   // Real spectra fall smoothly. It is easier to drop a weak factor later than to find it.
   const Index unbroken = clear > 0 && !state.row_prior->form.point
                              ? std::min(kFirstProbe, spectrum.up_to_gap(clear))
                              : 0;
-  const Index count =
-      problem.fixed_rank
-          ? problem.most_rank
-          : std::min(most_at_first(problem),
-                     std::max(unbroken, std::max(clear, problem.expected_rank) + spare));
+  const Index count = problem.fixed_rank
+                          ? problem.most_rank
+                          : std::min(most_at_first(problem),
+                                     std::max(unbroken, std::max<Index>(clear, expected) + spare));
   grow(problem, state, spectrum, count);
-  if (suits_descent(problem, state, state.rank)) begin_descent(state);
+  if (suits_descent(problem, state, std::max(state.rank, problem.expected_rank)))
+    begin_descent(state);
   double left = 1.0;
   for (Index k = 0; k < std::min(count, std::max(clear, unbroken)); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
@@ -203,8 +206,7 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
     monitor.report({stage, 0, state.rank, kNaN});
   }
   keep_to_most_rank(problem, state);
-  state.likelihood.annealing.rate =
-      std::clamp(5 * problem.parameters_per_cell(state.rank), 0.2, 0.9);
+  state.likelihood.annealing.rate = problem.cooling_rate(state.rank);
   // The screen takes the cells that would make this huge.
   const double overall = std::sqrt(cells.components(0, statistic::square) / data.observed);
   const double most =
@@ -270,6 +272,7 @@ State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor
 
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt, Monitor& monitor) {
+  if (const auto state = coarse_start(problem, recipe, seed, attempt, monitor)) return *state;
   if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
   const RobustStart start = robust_start(problem, seed, attempt, "start", monitor);
   return as_stated(problem, with_noise(problem, start, recipe), seed, monitor);

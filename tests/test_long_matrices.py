@@ -1,0 +1,81 @@
+"""Fits that begin on a sample of a matrix's long side."""
+
+import numpy as np
+import pytest
+
+from bayesmf import RobustMF
+
+ONE = {"random_state": 0, "n_jobs": 1}
+
+
+def planted(shape, rank=4, seed=0):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1]))
+    return truth + rng.normal(0, 0.2, shape), truth, rng
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def least_error(shape, rank, observed=1.0):
+    """That of least squares at the true rank."""
+    return 0.2 * np.sqrt(rank * sum(shape) / (observed * shape[0] * shape[1]))
+
+
+@pytest.mark.parametrize("shape", [(30_000, 40), (40, 30_000)], ids=str)
+@pytest.mark.parametrize(
+    ("outliers", "missing", "center"), [(0, 0, None), (0.05, 0, "features"), (0.05, 0.1, "both")]
+)
+def test_the_whole_is_fitted_as_well_as_least_squares_would(shape, outliers, missing, center):
+    X, truth, rng = planted(shape)
+    if center:
+        levels = rng.normal(5, 1, shape[1])
+        X, truth = X + levels, truth + levels
+    X += (rng.random(shape) < outliers) * rng.uniform(-10, 10, shape)
+    X[rng.random(shape) < missing] = np.nan
+    model = RobustMF(center=center, **ONE).fit(X)
+    assert model.n_components_ == 4
+    assert model.n_iter_ <= 15
+    rank = 4 + (center == "features" and shape[1] > shape[0]) + (center == "both")
+    limit = 1.15 * least_error(shape, rank, 1 - outliers - missing)
+    assert rms(model.reconstruct() - truth) < limit
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_factor_that_few_lines_have_is_found(wide):
+    X, truth, rng = planted((30_000, 40))
+    rare = rng.choice(len(X), 12, replace=False)
+    extra = np.outer(rng.normal(2, 0.5, 12), rng.normal(size=40))
+    X[rare] += extra
+    model = RobustMF(**ONE).fit(X.T if wide else X)
+    assert model.n_components_ == 5
+    fitted = model.reconstruct().T if wide else model.reconstruct()
+    direction = np.linalg.svd(extra)[2][0]
+    assert np.corrcoef((fitted - truth)[rare] @ direction, extra @ direction)[0, 1] > 0.7
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_factor_too_weak_for_the_sample_is_found(wide):
+    X, _, rng = planted((60_000, 40))
+    # It adds 12% to the noise's variance along it. The noise of 5000 rows reaches 19%.
+    X += 0.2 * np.sqrt(0.12 / 40) * np.outer(rng.normal(size=len(X)), rng.choice([-1, 1], 40))
+    assert RobustMF(scale="global", **ONE).fit(X.T if wide else X).n_components_ == 5
+
+
+@pytest.mark.parametrize("shape", [(30_000, 40), (40, 30_000)], ids=str)
+def test_a_wild_cell_outside_the_sample_bends_nothing(shape):
+    X, truth, rng = planted(shape)
+    cells = tuple(rng.choice(size, 5, replace=False) for size in shape)
+    X[cells] = 1e9
+    model = RobustMF(**ONE).fit(X)
+    assert model.n_components_ == 4
+    assert np.abs(model.reconstruct() - truth)[cells].max() < 0.5
+
+
+def test_a_smaller_tol_settles_further_than_the_predictions_need():
+    X = np.sin(planted((3000, 40))[1] / 3) + np.random.default_rng(1).normal(0, 0.05, (3000, 40))
+    quick, thorough = (RobustMF(tol=tol, **ONE).fit(X) for tol in (1e-5, 1e-6))
+    assert quick.n_iter_ < thorough.n_iter_
+    change = quick.reconstruct() - thorough.reconstruct()
+    assert rms(change) < 0.5 * rms(thorough.reconstruct(return_std=True)[1])
