@@ -76,7 +76,12 @@ def two_threads(run: Run) -> Iterator[Row]:
         X = make_low_rank(rows, columns, random_state=0).X
         fits = {str(threads): partial(fit_on_threads, X, threads) for threads in (1, 2)}
         one, two = race(fits, run.size(3, quick=1)).values()
-        yield ratio_row(f"{rows} x {columns}", one, two, at_least(1.7))
+        yield ratio_row(f"{rows} x {columns}", one, two, at_least(1.8))
+    X = run.load("highway")["X"][run.size(np.s_[:, :], quick=np.s_[::10, ::40])].astype(float)
+    fits = {str(threads): partial(robust_mf(n_jobs=threads).fit, X) for threads in (1, 2)}
+    yield ratio_row(
+        "highway, by default", *race(fits, run.size(3, quick=1)).values(), at_least(1.8)
+    )
 
 
 @benchmark

@@ -7,7 +7,10 @@ raises `Skipped`.
 import contextlib
 import io
 import os
+import subprocess
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,7 @@ from sklearn.decomposition import NMF
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import require
+from benchmarks.harness import Skipped, require
 from benchmarks.models import Matrix
 
 
@@ -111,6 +114,34 @@ def sklearn_nmf(rank: int, max_iter: int = 400) -> NMF:
 def nmf(X: Matrix, rank: int, max_iter: int = 400) -> Matrix:
     model = sklearn_nmf(rank, max_iter)
     return model.fit_transform(X) @ model.components_
+
+
+R_SOFT_IMPUTE = """
+suppressMessages(library(softImpute))
+arguments <- commandArgs(TRUE)
+x <- as.matrix(read.csv(arguments[1], header = FALSE, na.strings = "nan"))
+x <- sweep(x, 2, colMeans(x, na.rm = TRUE))
+fit <- NULL
+cat(system.time(for (penalty in lambda0(x) * exp(seq(log(0.3), log(0.002), length.out = 9))) {
+  fit <- softImpute(x, min(50, dim(x) - 1), penalty, "als", warm.start = fit)
+})[["elapsed"]])
+"""
+
+
+def r_soft_impute_seconds(X: Matrix) -> float:
+    """The time of R's softImpute for the same penalties, by its faster method and at our largest
+    rank. Starting R and reading the matrix do not count.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        cells, script = Path(folder, "cells.csv"), Path(folder, "path.R")
+        np.savetxt(cells, X, delimiter=",")
+        script.write_text(R_SOFT_IMPUTE)
+        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        try:
+            command = ["Rscript", str(script), str(cells)]
+            return float(subprocess.check_output(command, env=one_thread, stderr=subprocess.PIPE))
+        except (FileNotFoundError, subprocess.CalledProcessError):
+            raise Skipped("needs Rscript with softImpute, as conda-forge's r-softimpute") from None
 
 
 def soft_impute_path(X: Matrix, standardize: bool) -> Iterator[Matrix]:

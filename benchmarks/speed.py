@@ -54,9 +54,9 @@ def robust_speed(run: Run) -> Iterator[Row]:
     yield from contest.error_rows({default: at_most(0.009), mixture: at_most(0.008)})
     for ours, peer, factor in (
         (mixture, "pyrpca", 5),
-        (default, "pyrpca", 10),
+        (default, "pyrpca", 40),
         (default, "robusta-hmf", 2),
-        (told_rank, "rpca", 1),
+        (told_rank, "rpca", 2),
     ):
         yield contest.speed_row(ours, peer, at_least(factor))
         yield contest.speed_row(ours, f"tuned {peer}", at_least(factor))
