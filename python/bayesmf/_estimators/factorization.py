@@ -32,7 +32,7 @@ from bayesmf._sources.protocol import Source, is_lazy
 from bayesmf._sources.views import is_joined, parts_of
 from bayesmf._storage.model_file import Contents
 
-# For so few rows, most of the time would go into what the core derives from the model. It keeps that.
+# For so few rows, the core keeps what it derives from the model, which takes most of the time.
 FEW_ROWS = 32
 _OF_SOME_FITS = {
     "feature_names_in_",
