@@ -44,15 +44,15 @@ def test_the_whole_is_fitted_as_well_as_least_squares_would(shape, outliers, mis
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_a_factor_that_few_lines_have_is_found(wide):
-    X, truth, rng = planted((30_000, 40))
+    X, _, rng = planted((30_000, 40))
     rare = rng.choice(len(X), 12, replace=False)
     extra = np.outer(rng.normal(2, 0.5, 12), rng.normal(size=40))
     X[rare] += extra
     model = RobustMF(**ONE).fit(X.T if wide else X)
     assert model.n_components_ == 5
-    fitted = model.reconstruct().T if wide else model.reconstruct()
+    short_side = model.scores_ if wide else model.components_.T
     direction = np.linalg.svd(extra)[2][0]
-    assert np.corrcoef((fitted - truth)[rare] @ direction, extra @ direction)[0, 1] > 0.7
+    assert np.linalg.norm(np.linalg.qr(short_side)[0].T @ direction) > 0.95
 
 
 @pytest.mark.parametrize("wide", [False, True])

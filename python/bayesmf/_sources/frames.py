@@ -47,7 +47,8 @@ def tables_in(X: Any) -> Mapping[Any, Any] | None:
     """The views of X, if it is a mapping of tables or a MuData."""
     if _library(X) == "mudata":
         return X.mod
-    return X if isinstance(X, Mapping) and _library(X) != "scipy" else None
+    # Sparse dictionaries of keys and groups of stored arrays are mappings too.
+    return X if isinstance(X, Mapping) and _library(X) not in ("scipy", "h5py", "zarr") else None
 
 
 def named(X: Any) -> Named:
