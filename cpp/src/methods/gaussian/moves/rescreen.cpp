@@ -1,7 +1,6 @@
 // Leaving wild cells out lowers the noise, which shows more of them. So the screen runs again when
 // the noise has changed.
 #include <cmath>
-#include <utility>
 
 #include "methods/gaussian/moves/moves.hpp"
 #include "methods/gaussian/screening.hpp"
@@ -26,13 +25,13 @@ std::optional<State> without_lone_factors(const Problem& problem, State state) {
   }
   if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
   keep_factors(state, kept, problem.threads);
-  screen(problem, state);
-  // It may also have hidden that the column's other loadings are wrong, which a few steps mend.
-  constexpr int kSteps = 4;
-  const bool learns = std::exchange(state.likelihood.learns, false);
-  for (int step = 0; step < kSteps; ++step) state = take_step(problem, state).next;
-  state.likelihood.learns = learns;
-  screen(problem, state);
+  // It may also have hidden that the column's other loadings are wrong, or that the whole column is
+  // noisy. A few steps mend both.
+  constexpr int kSteps = 6;
+  for (int step = 0; step <= kSteps; ++step) {
+    if (step % 3 == 0) screen(problem, state);
+    if (step < kSteps) state = take_step(problem, state).next;
+  }
   return state;
 }
 
