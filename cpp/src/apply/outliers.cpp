@@ -108,7 +108,7 @@ class RowJudge {
   // As in the screen. A row with a noise scale of its own has had its due. Zeros count as
   // fitted, so that those which a sparse matrix does not store need no visit.
   double row_factor(Index observed) const {
-    if (!scores_.noise_scales.empty()) return 1.0;
+    if (!scores_.noise_scales.empty() || observed > 2 * static_cast<Index>(row_.size())) return 1.0;
     std::vector<double> sizes(observed - row_.size());
     for (const auto& [fit, slack, is_zero] : row_) {
       if (fit.mean == fit.mean)
