@@ -236,11 +236,18 @@ State with_noise(const Problem& problem, const RobustStart& start, const NoiseRe
 
 State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) {
   Random random(seed, 1000 + attempt);
-  State state = take_step(problem, median_state(problem)).next;
+  const Profile& data = problem.data;
+  State state = median_state(problem);
+  // Gram sums would lose the noise beside levels that are so far beyond their columns' spreads.
+  constexpr double kLargestLevel = 1e4;
+  if (dot(data.medians, data.medians) > square(kLargestLevel) * data.shape.columns &&
+      !data.shape.implicit_zeros)
+    state.likelihood.weighting = Weighting::cellwise;
+  state = take_step(problem, state).next;
   const double left =
-      add_first_factors(problem, state, problem.data.complete() ? 0 : kSpareFactors, random);
+      add_first_factors(problem, state, data.complete() ? 0 : kSpareFactors, random);
   const double error = state.likelihood.noise.components[0].sums.square;
-  state.likelihood.learn(problem.data.observed, left * error);
+  state.likelihood.learn(data.observed, left * error);
 
   state.row_prior.own().form.learns_mean = problem.learns_mean;
   state = with_bound(problem, state);
