@@ -53,19 +53,16 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
     count = std::min(count,
                      spectrum.clear_by(without.heights.empty() ? 1.0 : 1.5 * without.heights[0]));
   }
-  if (count == 0) {
-    exhausted = true;
-    return std::nullopt;
-  }
+  // A real spectrum never quite ends. So the search does, once a trial has kept under half of its
+  // factors, or the next would add only a few weak ones.
+  exhausted = count == 0 || (rank_to_go_on > 0 && 8 * count <= state.rank && !spectrum.clear_by(2));
+  if (exhausted) return std::nullopt;
   // Diagonal covariances have a lower ELBO, so the fit changes to them first, and grows later.
   if (!swaps && !state.row_prior->form.descends &&
       suits_descent(problem, state, state.rank + count)) {
     begin_descent(state);
     return state;
   }
-  // A real spectrum never quite ends. So a trial is the last if it raises the rank by little, or
-  // keeps under half of its factors.
-  exhausted = 8 * count <= state.rank && spectrum.clear_by(2.0) == 0;
   rank_to_go_on = state.rank + std::max<Index>(1, count / 2);
   const bool offers = swaps || rests_on_left_out_cells(problem, state, spectrum, count);
   grow(problem, state, spectrum, count);
