@@ -83,6 +83,7 @@ max_iter : int
     The most iterations of one start.
 tol : float
     The fit ends when an iteration raises the lower bound by less than this per observed cell.
+    Signed factors also end once their predictions have settled, unless this is below 1e-5.
 n_jobs : int or None
     The number of threads. None uses the cores that this process may use.
 random_state : int, RandomState, Generator or None
