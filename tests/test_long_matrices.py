@@ -79,3 +79,28 @@ def test_a_smaller_tol_settles_further_than_the_predictions_need():
     assert quick.n_iter_ < thorough.n_iter_
     change = quick.reconstruct() - thorough.reconstruct()
     assert rms(change) < 0.5 * rms(thorough.reconstruct(return_std=True)[1])
+
+
+@pytest.mark.parametrize("shape", [(8000, 16), (4000, 40)], ids=str)
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_noisy_columns_get_scales_and_no_factors(shape, missing):
+    _, truth, rng = planted(shape, seed=4)
+    X = truth + rng.normal(size=shape) * rng.lognormal(-0.35, 0.8, shape[1])
+    X[rng.random(shape) < missing] = np.nan
+    assert RobustMF(**ONE).fit(X).n_components_ == 4
+
+
+def test_noisy_rows_of_a_wide_matrix_get_scales_and_no_factors():
+    _, truth, rng = planted((40, 3000), seed=1)
+    scales = rng.lognormal(-0.7, 0.8, (40, 1)) * rng.lognormal(0, 0.8, 3000)
+    model = RobustMF(**ONE).fit(truth + scales * rng.normal(size=truth.shape))
+    assert model.n_components_ == 4
+    assert np.ptp(model.noise_.sample_scales) > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_blocks_that_few_rows_link_are_lined_up(seed):
+    X, truth, _ = planted((6000, 40), seed=seed)
+    X[:3000, :20] = X[3100:, 22:] = np.nan
+    model = RobustMF(4, **ONE).fit(X)
+    assert rms((model.reconstruct() - truth)[np.isnan(X)]) < 0.15

@@ -148,6 +148,10 @@ std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions
   problem.all_cells = problem.data.observed;
 
   const Shape& shape = problem.data.shape;
+  const Matrix& counts = problem.data.n_observed;
+  const auto is_thin = [&](double count) { return count > 0 && count < 0.6 * shape.rows; };
+  problem.is_well_linked =
+      20 * std::count_if(counts.data(), counts.row(1), is_thin) <= shape.columns;
   problem.fixed_rank = options.n_components.has_value();
   problem.most_rank = problem.fixed_rank
                           ? *options.n_components - options.known_components.rows()

@@ -27,6 +27,9 @@ struct Problem {
   // its own beside them, so that a column's level in one batch says much about its level in
   // another.
   bool shares_level = false;
+  // Nearly all columns are observed in most rows. Otherwise blocks may be linked by a few cells,
+  // and line up so slowly that neither a small gain nor a sample says anything.
+  bool is_well_linked = false;
   bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior
@@ -58,7 +61,7 @@ struct Problem {
   // settle further, and so does any fit whose `tol` is below the default.
   double negligible_gain(Index rank) const {
     constexpr double kForParameter = 0.006, kSmallMatrix = 1e5;
-    if (tol < CommonOptions().tol) return 0.0;
+    if (tol < CommonOptions().tol || !is_well_linked) return 0.0;
     return kForParameter * rank * (data.shape.rows + data.shape.columns) *
            std::min(1.0, all_cells / kSmallMatrix);
   }

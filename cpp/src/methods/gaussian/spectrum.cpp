@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <numeric>
 
 #include "methods/gaussian/step.hpp"
 #include "model/rotation.hpp"
@@ -12,10 +12,6 @@ namespace bayesmf::detail {
 namespace {
 
 constexpr int kPowerIterations = 3;
-constexpr double kGap = 0.4;  // a ratio of singular values
-// So many singular values within this ratio are the noise's.
-constexpr Index kShortestPlateau = 8;
-constexpr double kPlateau = 0.7;
 
 // An orthonormal basis of the columns of `a`, largest first, with their singular values. Those that
 // rounding has swamped are left out.
@@ -60,9 +56,9 @@ class Residuals {
         uniform_(state.likelihood.uniform() && problem.coordinates.n_covariates() == 0 &&
                  mask_.empty()),
         gaussian_energy_(state.likelihood.noise.components[0].sums.square) {
-    // The posteriors' variances make up for the noise that the factors have taken.
-    for (const Side side : {Side::rows, Side::columns})
-      gaussian_energy_ *= std::max(1 - 1.0 * state.rank / state.items(side), 0.01);
+    // That sum counts the posteriors' variances too.
+    gaussian_energy_ -= dot(state.row_sums.spread, state.column_sums.second()) +
+                        dot(state.row_sums.means, state.column_sums.spread);
     if (uniform_) {
       const Matrix& columns = state.columns.mean;
       std::vector<Index> others = all_of(state.order());
@@ -124,11 +120,22 @@ Index Spectrum::clear_by(double margin) const {
                                        [&](double height) { return height > margin; });
 }
 
-Index Spectrum::up_to_gap(Index count) const {
-  const auto rest = static_cast<Index>(sizes.size()) - count;
-  if (rest >= kShortestPlateau && sizes.back() > kPlateau * sizes[count]) return count;
-  return std::count_if(sizes.begin(), sizes.end(),
-                       [&](double own) { return own > kGap * sizes[count - 1]; });
+// Along such a direction, what the earlier ones leave of M' M is little more than its diagonal.
+Index Spectrum::shared() const {
+  // At 2, real tables lost factors. Without this test, planted ones of 16 to 40 columns gained
+  // them.
+  constexpr double kOverDiagonal = 1.5;
+  const Index columns = directions.rows();
+  const double rest = 1 - std::accumulate(shares.begin(), shares.end(), 0.0);
+  std::vector<double> diagonal(columns, std::max(rest, 0.0) / columns);
+  Index count = directions.columns();
+  for (Index k = count - 1; k >= 0; --k) {
+    double own = 0.0;
+    for (Index j = 0; j < columns; ++j)
+      own += square(directions(j, k)) * (diagonal[j] += shares[k] * square(directions(j, k)));
+    if (shares[k] < kOverDiagonal * own) count = k;
+  }
+  return count;
 }
 
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random,

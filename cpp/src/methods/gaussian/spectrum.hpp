@@ -17,9 +17,8 @@ struct Spectrum {
 
   // How many directions there are up to the last whose height exceeds `margin`.
   Index clear_by(double margin) const;
-  // How many there are that no gap sets apart from the first `count`, which is above 0. A
-  // plateau after those does not count.
-  Index up_to_gap(Index count) const;
+  // How many come before the first that unequal noise in the columns would explain.
+  Index shared() const;
 };
 Spectrum probe(const Problem& problem, const State& state, Index width, Random& random,
                const std::vector<Index>& only_columns = {});

@@ -13,9 +13,11 @@ namespace bayesmf::detail {
 namespace {
 
 // The least height of a direction that the ELBO will keep as a factor: see priors/ard.cpp.
-double margin_for(const Shape& shape) {
+double margin_for(const Problem& problem) {
+  const Shape& shape = problem.data.shape;
   const auto [shorter, longer] = std::minmax(shape.rows, shape.columns);
-  return 1 + 0.13 * std::sqrt(1.0 * shorter / longer);
+  // Scales that have not quite settled leave that much too, however sharp the noise's edge is.
+  return 1 + 0.13 * (problem.scaling.columns ? 1.0 : std::sqrt(1.0 * shorter / longer));
 }
 
 // Whether one of the first `count` directions owes much of its size to the left-out cells.
@@ -46,7 +48,7 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
   State pulled = state;
   pulled.likelihood.screening.pull = 1.0;  // left-out cells may be a missing factor
   const Spectrum spectrum = probe(problem, pulled, std::min(room + 2, width), random);
-  Index count = std::min(room, spectrum.clear_by(margin_for(problem.data.shape)));
+  Index count = std::min(room, spectrum.clear_by(margin_for(problem)));
   if (swaps && count > 0) {
     // Only those that the left-out cells make, and not the mere rest of the spectrum.
     const Spectrum without = probe(problem, state, 2, random);

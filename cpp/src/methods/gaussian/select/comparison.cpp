@@ -62,9 +62,12 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
   // The ELBO has seen all the cells, but exact ones inflate it without limit. So it only confirms
   // the density, and is not asked where both fits are robust.
   const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : density;
-  // Chance excuses the larger errors of a robust fit only as far as its gain is large.
-  const bool errs = errs_more(challenger, incumbent,
-                              needed > kSlight ? std::min(density / kClearGain, 1.0) : 1.0);
+  // Chance excuses the larger errors of robust noise only as far as its gain is large.
+  const bool is_doubted = needed > kSlight && !challenger.is_gaussian();
+  const bool errs =
+      errs_more(challenger, incumbent, is_doubted ? std::min(density / kClearGain, 1.0) : 1.0);
+  // Factors can stand in for scales, with one for each noisy row, and predict nearly as well.
+  if (2 * challenger.state.rank <= incumbent.state.rank) needed = std::min(needed, kDecisive);
   // Slight gains are below what the held-out cells can tell, so there the ELBO may speak first.
   if (needed <= kSlight && incumbent.is_gaussian() && !errs && density > -kChance)
     return density + std::min(bound, kMostFromBound) > needed;

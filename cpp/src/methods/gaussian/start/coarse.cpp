@@ -108,8 +108,9 @@ std::optional<State> coarse_start(const Problem& problem, const NoiseRecipe& rec
   const double in_line = data.observed / longer;
   const double lines = std::ceil(
       std::max(kLongOverShort * std::min(shape.rows, shape.columns), kFewestCells / in_line));
-  if (kLongOverShort * lines > longer || lines * in_line > kMostCells || data.has_sides() ||
-      problem.coordinates.n_supplied() > 0 || problem.likelihood.grid || shape.implicit_zeros)
+  if (kLongOverShort * lines > longer || lines * in_line > kMostCells || !problem.is_well_linked ||
+      data.has_sides() || problem.coordinates.n_supplied() > 0 || problem.likelihood.grid ||
+      shape.implicit_zeros)
     return std::nullopt;
 
   const bool tall = shape.rows == longer;

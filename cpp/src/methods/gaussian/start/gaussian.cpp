@@ -77,9 +77,9 @@ Index most_at_first(const Problem& problem) {
 // Adds the factors that the residual's spectrum shows, and `spare` more. Returns the share of the
 // residual that they should leave.
 double add_first_factors(const Problem& problem, State& state, Index spare, Random& random) {
-  // Missing values and robust weights make rows unequally noisy, which lifts the noise's own
+  // Missing values, robust weights and scales that are yet to be learned all lift the noise's own
   // spectrum. So then take only what is well clear of it, and leave the rest to grow later.
-  const double margin = state.likelihood.uniform() ? 1.0 : 2.0;
+  const double margin = state.likelihood.uniform() && !problem.scaling.columns ? 1.0 : 2.0;
   // Most matrices have few factors, so look for a few before looking for many. A sample finds about
   // two thirds of them. A ridge would only shrink the weak ones away, before they could be found.
   const Index most = problem.most_rank + 2;
@@ -90,19 +90,16 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   if (width < most && expected == 0 && spectrum.clear_by(margin) > kFirstProbe - 4)
     spectrum = probe(problem, state, most, random);
   const Index clear = spectrum.clear_by(margin);
-  // Real spectra fall smoothly. It is easier to drop a weak factor later than to find it.
-  const Index unbroken = clear > 0 && !state.row_prior->form.point
-                             ? std::min(kFirstProbe, spectrum.up_to_gap(clear))
-                             : 0;
-  const Index count = problem.fixed_rank
-                          ? problem.most_rank
-                          : std::min(most_at_first(problem),
-                                     std::max(unbroken, std::max<Index>(clear, expected) + spare));
+  Index count = problem.fixed_rank
+                    ? problem.most_rank
+                    : std::min(most_at_first(problem), std::max(clear, expected) + spare);
+  // As a factor, a column's own noise would stay for good. So it is left to the column's scale.
+  if (problem.scaling.columns && !problem.fixed_rank) count = std::min(count, spectrum.shared());
   grow(problem, state, spectrum, count);
   if (suits_descent(problem, state, std::max(state.rank, problem.expected_rank)))
     begin_descent(state);
   double left = 1.0;
-  for (Index k = 0; k < std::min(count, std::max(clear, unbroken)); ++k) left -= spectrum.shares[k];
+  for (Index k = 0; k < std::min(count, clear); ++k) left -= spectrum.shares[k];
   return std::max(left, 1e-4);
 }
 
@@ -280,9 +277,24 @@ State as_stated(const Problem& problem, State state, std::uint32_t seed, Monitor
 State linear_start(const Problem& problem, const NoiseRecipe& recipe, std::uint32_t seed,
                    Index attempt, Monitor& monitor) {
   if (const auto state = coarse_start(problem, recipe, seed, attempt, monitor)) return *state;
-  if (!needs_robust_start(problem, recipe)) return gaussian_start(problem, seed, attempt);
-  const RobustStart start = robust_start(problem, seed, attempt, "start", monitor);
-  return as_stated(problem, with_noise(problem, start, recipe), seed, monitor);
+  const auto start_of = [&](const Problem& own) {
+    if (!needs_robust_start(own, recipe)) return gaussian_start(own, seed, attempt);
+    const RobustStart start = robust_start(own, seed, attempt, "start", monitor);
+    return as_stated(own, with_noise(own, start, recipe), seed, monitor);
+  };
+  // At a given rank, blocks that few cells link can lock, with one the mirror image of the other.
+  // They cannot if each may have factors of its own at first. A sparse matrix has no large blocks.
+  const Shape& shape = problem.data.shape;
+  if (!problem.fixed_rank || problem.is_well_linked ||
+      2 * problem.most_rank >= std::min(shape.rows, shape.columns) ||
+      5 * problem.data.observed < 1.0 * shape.rows * shape.columns)
+    return start_of(problem);
+  constexpr Index kIterations = 40;
+  Problem roomy = problem;
+  roomy.most_rank *= 2;
+  State state = converged(roomy, start_of(roomy), kIterations, seed, monitor);
+  keep_to_most_rank(problem, state);
+  return with_bound(problem, state);
 }
 
 }  // namespace bayesmf::detail
