@@ -61,3 +61,21 @@ def test_files_that_cannot_be_joined_are_refused(study, tmp_path, capsys):
     ]:
         assert run("fit", folder / "rna.csv", *more, "-o", tmp_path / "out") == 2
         assert message in capsys.readouterr().err
+
+
+def test_apply_tells_apart_views_whose_features_have_the_same_names(tmp_path):
+    views = tables(planted()[0])
+    views = {
+        name: frame.set_axis(views["rna"].columns[: frame.shape[1]], axis=1)
+        for name, frame in views.items()
+    }
+    model = fitted(views)
+    model.save(tmp_path / "model.npz")
+    part = views["rna"].iloc[:, :40]  # which has the very names of the proteins
+    for name, frame in {"new": views["rna"], "rna_batch2": part}.items():
+        frame.to_csv(path := tmp_path / f"{name}.csv")
+        assert (
+            run("apply", tmp_path / "model.npz", path, "--allow-absent", "-o", tmp_path / name) == 0
+        )
+        expected = model.transform({"rna": frame.reindex(columns=views["rna"].columns)})
+        np.testing.assert_allclose(table(tmp_path / name / "scores.csv"), expected, atol=1e-3)

@@ -244,3 +244,13 @@ def test_the_components_are_stable():
     assert (
         bayesmf.stability(model, views, n_resamples=4, random_state=0).table["stability"].min() == 1
     )
+
+
+def test_scores_in_a_frame_keep_the_samples_names_whatever_the_order_of_the_views():
+    views = tables(planted()[0])
+    views["protein"] = views["protein"].iloc[::-1]
+    model = fitted(views).set_output(transform="pandas")
+    scores = model.transform(views)
+    assert list(scores.index) == list(views["rna"].index)
+    other = {name: views[name] for name in ("protein", "lipid", "rna")}
+    pd.testing.assert_frame_equal(model.transform(other), scores)

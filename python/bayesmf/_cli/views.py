@@ -1,5 +1,6 @@
 """Several files as the views of one matrix, whose features are named like ``rna:TP53``."""
 
+import re
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -40,11 +41,14 @@ def _fitted_columns(model: Any) -> pd.MultiIndex | None:
 
 
 def _fitted_view(name: str, matrix: Matrix, columns: pd.MultiIndex) -> str:
-    """The view that a new file holds: the one of its name, or else the one with its features."""
+    """The view that a new file holds: the one in its name, or else the one with its features."""
     views, features = (columns.get_level_values(level) for level in LEVELS)
-    if name in views:
-        return name
-    shares = pd.Series(features.isin(matrix.features.astype(str))).groupby(views).mean()
+    named = [view for view in views.unique() if view in (name, *re.split(r"[\W_]+", name))]
+    if name in named or len(named) == 1:
+        return name if name in named else named[0]
+    # The share of the features of either that both have.
+    shared = pd.Series(features.isin(matrix.features.astype(str))).groupby(views)
+    shares = shared.sum() / (shared.size() + len(matrix.features) - shared.sum())
     best = shares.index[shares == shares.max()]
     if len(best) > 1 or not shares.max():
         raise ValueError(

@@ -8,6 +8,7 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ClassVar, TypeVar, cast
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -97,6 +98,11 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _adopt(self, fitted: Fitted) -> None:
         """Take on a fit, and set the attributes that follow from it."""
         raise NotImplementedError
+
+    def _output_library(self) -> str:
+        """What `set_output`, or else scikit-learn's configuration, asks `transform` to return."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format_version": migration.VERSION}

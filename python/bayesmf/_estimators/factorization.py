@@ -25,7 +25,7 @@ from bayesmf._results import features, rows
 from bayesmf._results.factors import Fitted
 from bayesmf._results.noise import Noise, noise_of
 from bayesmf._results.rows import Query
-from bayesmf._sources.frames import in_kind_of
+from bayesmf._sources.frames import in_kind_of, tables_in
 from bayesmf._sources.labels import labelled
 from bayesmf._sources.memory import float_type
 from bayesmf._sources.protocol import Source, is_lazy
@@ -94,7 +94,11 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         matrix = self._new_rows(X, std=std, censored=censored, covariates=covariates)
         query = self._query(rows.scores_and_deviations, 2 if return_std else 1, self.n_components_)
         results = self._answers(query, matrix)
-        return tuple(results) if return_std else results[0]
+        if return_std:
+            return tuple(results)
+        if tables_in(X) is not None and self._output_library() == "pandas":
+            return labelled(results[0], matrix.row_labels, self.get_feature_names_out())
+        return results[0]
 
     def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
         """Return ``fit(X).transform(X)``."""

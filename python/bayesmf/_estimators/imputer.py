@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -145,8 +144,7 @@ class BayesianImputer(Estimator):
         check_is_fitted(self)
         if self._is_dask(X, censored, self._is_series):
             return lazily(self._transform_block, X)
-        own = getattr(self, "_sklearn_output_config", {})
-        library = own.get("transform", get_config()["transform_output"])
+        library = self._output_library()
         if library == "default":
             return self._transformed(X, censored, as_frame=False)
         return in_library_of(X, self._transformed(X, censored, as_frame=True), library)

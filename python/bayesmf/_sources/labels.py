@@ -66,7 +66,7 @@ def positions_of(wanted: Iterable[object], found: Iterable[object]) -> np.ndarra
     if repeats := [key for key in here if here[key] * there[key] > 1]:
         raise ValueError(
             f"The labels {', '.join(map(repr, repeats[:5]))} are repeated, so they cannot be "
-            "matched. Give exactly the same labels, in the same order."
+            "matched. Remove the repeats, or give exactly the same labels in the same order."
         )
     place = {key: position for position, key in enumerate(present)}
     return np.array([place.get(key, -1) for key in needed], dtype=np.intp)

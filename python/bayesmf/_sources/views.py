@@ -46,6 +46,9 @@ def joined(tables: Mapping[Any, Any], fitted_columns: Any = None) -> Named:
     if not tables:
         raise ValueError("X has no views. Give a table for each, such as {'rna': frame}.")
     parts = {name: _dense(name, table) for name, table in tables.items()}
+    if is_joined(fitted_columns):  # so that the order of the keys does not decide that of the rows
+        known = fitted_columns.get_level_values("view").unique()
+        parts = {name: parts[name] for name in known if name in parts} | parts
     samples = _all_samples(parts)
     features = {name: part.column_labels for name, part in parts.items()}
     if is_joined(fitted_columns):
