@@ -165,7 +165,8 @@ def test_bad_paths_and_values(data, out, capsys):
 
 @pytest.mark.parametrize("name", MODELS.values())
 def test_every_model_option_has_a_flag(name):
-    assert set(getattr(bayesmf, name)().get_params()) - set(MODEL_FLAGS) == {"verbose"}
+    options = set(getattr(bayesmf, name)().get_params()) - {"views"}  # which are files
+    assert options - set(MODEL_FLAGS) == {"verbose"}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,10 @@ def test_brightness_that_varies_changes_no_shape(spread):
     assert np.corrcoef(model.brightness_, brightness)[0, 1] > 0.98
     product = model.brightness_[:, None] * (model.scores_ @ model.components_)
     assert_allclose(model.reconstruct(), product)
-    assert_allclose(model.reconstruct(data), product, atol=1e-4)
+    # A cell near the screen's limit may be left out by only one of the fit and `transform`.
+    clear = np.abs(np.abs(model.standardized_residuals(data)) - 4).min(axis=1) > 0.4
+    assert clear.mean() > 0.95
+    assert_allclose(model.reconstruct(data)[clear], product[clear], atol=1e-4)
     assert_allclose(model.inverse_transform(model.scores_), model.scores_ @ model.components_)
 
 

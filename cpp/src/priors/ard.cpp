@@ -58,8 +58,9 @@ Gamma Ard::precision(const State& state, Side side, Index k) const {
     if (each != side && !is_shared(state, k)) continue;
     const FactorSums& sums = state.sums(each);
     items += state.items(each);
-    energy +=
-        std::max(sums.second(k) - sums.first[k] * prior_mean(state, each, k), sums.spread(k, k));
+    // Of offsets far from zero, this difference is mostly rounding. Their prior is then flat.
+    energy += std::max({sums.second(k) - sums.first[k] * prior_mean(state, each, k),
+                        sums.spread(k, k), 1e-11 * sums.second(k)});
   }
   return {hyperprior.shape + items / 2, hyperprior.rate + energy / 2};
 }

@@ -66,6 +66,16 @@ void add_covariates(const Problem& problem, const Matrix& row, FactorSums& sums)
   add(sums.means, inner_products(own.first, row));
 }
 
+// A constant column has a level that no other need share. A prior about zero would shrink that away
+// and leave the whole column as noise. Elsewhere a mean that is learned this early loses factors.
+bool needs_mean_at_once(const Problem& problem) {
+  const Profile& data = problem.data;
+  for (Index j = 0; j < data.shape.columns; ++j) {
+    if (data.constant[j] && data.medians[j] != 0) return problem.learns_mean;
+  }
+  return false;
+}
+
 // At full rank nothing would be left to tell the noise by. The last factor can still grow later.
 Index most_at_first(const Problem& problem) {
   const Index full =
@@ -174,11 +184,8 @@ RobustStart robust_start(const Problem& problem, std::uint32_t seed, Index attem
   state.likelihood.weighting = Weighting::cellwise;
   state.likelihood.noise = huber_loss();
   state.likelihood.learns = false;
-  // A constant column has a level that no other need share. The ridge would shrink that away and
-  // leave the whole column as outliers. Elsewhere a mean that is learned this early loses factors.
   ItemForm form;
-  for (Index j = 0; j < data.shape.columns; ++j)
-    form.learns_mean |= problem.learns_mean && data.constant[j] && data.medians[j] != 0;
+  form.learns_mean = needs_mean_at_once(problem);
   const double share = data.observed / (1.0 * data.shape.rows * data.shape.columns);
   const double ridge = std::sqrt(std::max(data.shape.rows, data.shape.columns) * share);
   set_priors(problem, form, ridge * (attempt > 0 ? 0.6 + 0.7 * random.uniform() : 1.0), state);
@@ -235,6 +242,7 @@ State gaussian_start(const Problem& problem, std::uint32_t seed, Index attempt) 
   Random random(seed, 1000 + attempt);
   const Profile& data = problem.data;
   State state = median_state(problem);
+  state.row_prior.own().form.learns_mean = needs_mean_at_once(problem);
   // Gram sums would lose the noise beside levels that are so far beyond their columns' spreads.
   constexpr double kLargestLevel = 1e4;
   if (dot(data.medians, data.medians) > square(kLargestLevel) * data.shape.columns &&
