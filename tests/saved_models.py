@@ -1,5 +1,9 @@
-"""Run this once for each version of the model file, to add its fixtures. See docs/model-file.md."""
+"""Run this once for each version of the model file, to add its fixtures. See docs/model-file.md.
 
+An argument names another folder for them.
+"""
+
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -83,4 +87,6 @@ def write_fixtures(folder):
 
 
 if __name__ == "__main__":
-    write_fixtures(FIXTURES / f"version-{model_file.VERSION}")
+    write_fixtures(
+        Path(sys.argv[1]) if sys.argv[1:] else FIXTURES / f"version-{model_file.VERSION}"
+    )

@@ -1,6 +1,7 @@
 """Models saved by every release still open, and the format is the documented one."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -62,6 +63,18 @@ def test_a_saved_imputer_fills_as_it_did(path):
         expected = dict(file)
     X = expected.pop("X")
     assert_same(imputer_outputs(bayesmf.load(path), X), expected, 0.01)
+
+
+@pytest.mark.skipif("BAYESMF_MORE_MODELS" not in os.environ, reason=".ci/platforms runs this")
+@pytest.mark.parametrize("name", [path.name for path in [*CURRENT, IMPUTERS[-1]]])
+def test_a_model_that_was_saved_elsewhere_opens(name):
+    paths = list(Path(os.environ["BAYESMF_MORE_MODELS"]).glob(f"*/{name}"))
+    assert len(paths) > 1
+    for path in paths:
+        if name == "imputer.npz":
+            test_a_saved_imputer_fills_as_it_did(path)
+        else:
+            test_a_saved_model_gives_the_outputs_that_it_gave(path)
 
 
 def test_the_keys_change_only_with_the_version(tmp_path):

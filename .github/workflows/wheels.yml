@@ -1,4 +1,5 @@
 # Builds the sdist, and from it a wheel for each platform and Python that pyproject.toml lists.
+# Each wheel must pass the demo and tests/on_every_platform.txt.
 name: Wheels
 
 on:
@@ -43,3 +44,13 @@ jobs:
         with:
           name: wheels-${{ matrix.os }}
           path: wheelhouse/*.whl
+
+  # The wheel for Windows is built with clang-cl, so this is all that MSVC compiles.
+  msvc:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: cmake -S cpp/example -B build "-DBAYESMF_SOURCE=$env:GITHUB_WORKSPACE"
+      - run: cmake --build build --config Release --parallel

@@ -88,6 +88,9 @@ elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 else()
   list(APPEND flags /bigobj /utf-8 /permissive- /Zc:preprocessor /wd4068)  # 4068: GCC's pragmas
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)  # a record compares numbers with the limits of 64 bits
+  list(APPEND flags -Wno-implicit-const-int-float-conversion)
+endif()
 if(WIN32)
   list(APPEND definitions NOMINMAX WIN32_LEAN_AND_MEAN _CRT_SECURE_NO_WARNINGS)
 endif()

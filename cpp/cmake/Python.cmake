@@ -13,6 +13,9 @@ bayesmf_configure(_core)
 if(NOT MSVC)  # the bindings do no arithmetic, and are slow to optimise
   target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O1>)
 endif()
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # as the std::call_once of its libstdc++ has it
+  target_compile_options(_core PRIVATE -femulated-tls)
+endif()
 target_link_libraries(_core PRIVATE bayesmf pybind11::headers)
 install(TARGETS _core LIBRARY DESTINATION bayesmf/_native)
 

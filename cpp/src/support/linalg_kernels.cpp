@@ -34,6 +34,12 @@
 #include "support/linalg.hpp"
 #include "support/parallel.hpp"
 
+#if defined(__clang__) && defined(__MINGW32__)
+// Eigen 3.4 takes this Clang for an old GCC, and its workaround does not compile with AVX-512.
+#undef __GXX_ABI_VERSION
+#define __GXX_ABI_VERSION 1004
+#endif
+
 BAYESMF_BEGIN_WIDE
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
