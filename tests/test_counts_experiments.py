@@ -168,6 +168,11 @@ def test_a_few_very_deep_rows_leave_the_others_components():
     assert worst_cosine(np.vstack([topics, own]), model().fit(counts)) > 0.97
 
 
+def test_the_names_of_the_samples_are_no_covariate():
+    with pytest.raises(ValueError, match="'cell' differs in every row"):
+        model().fit(X, covariates={"cell": [f"cell {i}" for i in range(len(X))]})
+
+
 def test_a_rare_type_keeps_its_component_and_its_markers():
     counts, _ = mixtures(1000, 200)
     counts[:5, :6] += np.random.default_rng(0).poisson(25, (5, 6))
@@ -186,6 +191,33 @@ def test_the_markers_of_a_tiny_group_are_fitted_in_full(rows, rare, dispersion):
     assert fitted.n_components_ == 4
     found = fitted.reconstruct()[:rare, markers].sum()
     assert found == pytest.approx(counts[:rare, markers].sum(), rel=0.12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "level", "rare"), [(1000, 80, 4, 5), (400, 400, 4, 5), (150, 80, 25, 4)]
+)
+def test_under_a_dispersion_a_tiny_group_is_not_bent_to_fit_noise(rows, columns, level, rare):
+    rng = np.random.default_rng(0)
+    usage = 0.7 * np.eye(3)[rng.integers(3, size=rows)] + 0.3 * rng.dirichlet(np.ones(3), rows)
+    means = level * columns * usage @ rng.dirichlet(np.full(columns, 0.5), 3)
+    counts = rng.poisson(means * rng.gamma(1 / 0.3, 0.3, means.shape))
+    markers = np.argsort(means.mean(axis=0))[10:15]
+    counts[:rare, markers] += rng.poisson(20 * level, (rare, 5))
+    fitted = model().fit(counts)
+    assert fitted.n_components_ == 4
+    for scores in fitted.scores_[:rare], fitted.transform(counts[:rare]):
+        ratios = (scores @ fitted.components_ / counts[:rare].clip(1))[:, markers]
+        assert 0.82 < ratios.mean() < 1.1
+        assert ratios.max() < 1.5
+
+
+def test_a_rare_type_without_markers_keeps_its_whole_profile_under_a_dispersion():
+    rng = np.random.default_rng(0)
+    programmes = rng.dirichlet(np.full(150, 0.7), 4)
+    means = 3000 * programmes[np.r_[np.full(8, 3), rng.integers(3, size=292)]]
+    fitted = model().fit(rng.poisson(means * rng.gamma(5, 0.2, means.shape)))
+    assert fitted.n_components_ == 4
+    assert relative_error(fitted.reconstruct()[:8], means[:8]) < 0.25
 
 
 def test_a_wild_count_takes_no_component_of_a_given_rank():

@@ -55,6 +55,7 @@ class Sweeper {
       const double* mean = old.mean.row(i);
       const Matrix wild = left_out_in(from_.left_out, first_row_ + i);
       row_.load(X_, i, wild);
+      if (points && request_.variational && !inspects_) drop_weak(mean, terms_.row(0) + at);
       sums.loss +=
           row_.evaluate(terms_.row(0) + at, mean, inspects_ ? inspects_->most_loss : kInfinity);
       const double inverse = 1 / row_.depth, log_depth = std::log(row_.depth);
@@ -91,6 +92,23 @@ class Sweeper {
   CountSums sums;
 
  private:
+  // Point estimates use a rare component to fit the noise of its markers in every other row, and
+  // under a dispersion those rows outweigh its own. Variational updates stay in that optimum,
+  // though a prior of shape a charges about log(1 / a) nats for each score. So the first of them
+  // begins without the scores that gain less than that, and are faint for their component.
+  void drop_weak(const double* mean, double* geometric) {
+    constexpr double kDropped = 1e-6;
+    const CountModel& model = request_.model;
+    row_.evaluate(geometric, mean);
+    const T* information = row_.information(nullptr);
+    for (Index k = 0; k < rank_; ++k) {
+      // With a shape of (10 s)^2 for a share s of the rows, faint is a tenth of their scores.
+      const double shape = model.prior_shape[k],
+                   faint = model.prior_mean[k] * row_.depth / std::sqrt(shape);
+      if (information[k] / 2 < -std::log(shape) && mean[k] < faint) geometric[k] *= kDropped;
+    }
+  }
+
   void update(Index i) {
     double *plain = to_.plain_means.row(i), *mean = to_.factor.mean.row(i);
     const double* shape = request_.model.prior_shape.data();

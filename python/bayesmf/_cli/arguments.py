@@ -205,7 +205,8 @@ def build_parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="COLUMN",
-        help="columns such as batch or age, whose effects are learned beside the components",
+        help="columns such as batch or age, whose effects are learned beside the components; "
+        "for counts, only categories",
     )
     fit.add_argument_group("checks").add_argument(
         "--stability",

@@ -132,6 +132,11 @@ def _as_category(column: pd.Series, name: str) -> pd.Series:
                 f"The covariate {name!r} looks like a quantity, but those of counts must be "
                 "categories, such as batches. Cut it into a few bins, or convert it to text."
             )
+    elif column.nunique() == len(column) > 2:
+        raise ValueError(
+            f"The covariate {name!r} differs in every row, as names of samples do, so its effects "
+            "would replace the components. Give a category that samples share, such as the batch."
+        )
     return _whole_as_integers(column).astype("category")
 
 

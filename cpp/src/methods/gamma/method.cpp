@@ -95,6 +95,7 @@ CountState first_posteriors(const CountProblem& problem, const CountState& point
     screen(problem, state, dispersions_of(problem, state, found, cells_for_noise(problem)),
            found.columns.covariance);
   }
+  state = pared_to_markers(problem, state);
   state.variational = true;
   state.row_priors.shape = state.row_priors.most_shape;
   state.column_priors.shape = state.column_priors.most_shape;

@@ -64,7 +64,49 @@ CountState without(const CountProblem& problem, CountState state, Index k, Index
                     kept);
 }
 
+// The shape of a rare component's scores, lowered until the rows that lack it take no more than a
+// hundredth of the counts of those that have it, as the dispersions weigh them.
+double shape_under_weights(const CountProblem& problem, const CountState& state, Index k) {
+  constexpr double kMostTaken = 0.01;  // in effect a few times that, since noise widens the share
+  // That shape is (10 s)^2 for a share s of the rows, and all is affordable from a tenth on.
+  const double shape = state.row_priors.most_shape[k], share = std::sqrt(shape) / 10;
+  if (share >= 0.1) return shape;
+  const double score = state.row_priors.mean[k] * problem.model.mean_depth / share;
+  double counts = 0.0;
+  for (Index j = 0; j < state.columns.mean.rows(); ++j) {
+    const double mean = score * state.columns.mean(j, k);
+    counts += mean / (1 + state.weights.columns[j] * mean);
+  }
+  return std::clamp(kMostTaken * share * counts / (1 - 10 * share), shape / 10, shape);
+}
+
 }  // namespace
+
+CountState pared_to_markers(const CountProblem& problem, const CountState& state) {
+  constexpr double kFaint = 0.1;  // of the peaks, for loadings over their columns' shares
+  constexpr double kKept = 0.02;
+  if (state.weights.typical == 0) return state;
+  Matrix means = state.columns.mean.clone(), of_rows = identity(state.rank());
+  const Matrix& shares = problem.model.shares;
+  for (Index k = problem.n_known(); k < state.rank(); ++k) {
+    if (state.row_priors.most_shape[k] == 1) continue;
+    double squares = 0.0, total = 0.0, handed_over = 0.0;
+    for (Index j = 0; j < means.rows(); ++j)
+      total += means(j, k), squares += square(means(j, k)) / shares[j];
+    for (Index j = 0; j < means.rows(); ++j) {
+      if (means(j, k) / shares[j] >= kFaint * squares / total) continue;
+      handed_over += (1 - kKept) * means(j, k);
+      means(j, k) *= kKept;
+    }
+    for (Index l = 0; l < state.rank(); ++l) {
+      if (l != k) of_rows(k, l) = handed_over * state.row_priors.mean[l];
+    }
+  }
+  CountState pared = rearranged(problem, state, means, of_rows, all_of(state.rank()));
+  for (Index k = problem.n_known(); k < state.rank(); ++k)
+    pared.row_priors.most_shape[k] = shape_under_weights(problem, pared, k);
+  return pared;
+}
 
 std::optional<CountState> RestartWithoutWildCounts::propose(const CountProblem& problem,
                                                             const CountState& state,

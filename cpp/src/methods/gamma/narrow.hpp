@@ -6,6 +6,11 @@
 
 namespace bayesmf::detail {
 
+// Under a dispersion a mean that is far too high costs little, so point estimates use a rare
+// component to fit the noise of one of its rows in every column. This leaves it its markers, and
+// hands its other counts to the other components. What it truly needs grows back.
+CountState pared_to_markers(const CountProblem& problem, const CountState& state);
+
 // If wild counts have taken several components, this screens the counts without those, and then
 // starts afresh.
 struct RestartWithoutWildCounts : Trial {

@@ -24,6 +24,16 @@ constexpr double kLeastScoreShape = 0.6;
 // is about that of real batches, and it gives a level without counts the factor 1.
 constexpr double kLevelShape = 4;
 
+// A Gamma prior takes counts from a loading in proportion to its size, and the marker of a few rows
+// has few to give under a dispersion. So a posterior's prior has a Pareto tail: a loading may
+// divide its prior's mean by t < 1, at a price of log(1 / t) nats. This is the best t, with which
+// the prior takes at most one count.
+double tail_factor(const CountState& state, Index k, double ratio) {
+  const double shape = state.column_priors.shape[k], mean = state.column_priors.mean[k];
+  if (state.columns.form == Covariance::none) return 1.0;
+  return std::min((shape + 1) * mean / (shape * ratio), 1.0);
+}
+
 // Calls body(columns, sums) on each thread, and adds up the sums in a fixed order.
 template <class Body>
 Matrix sum_over_columns(const CountProblem& problem, Index rows, Index rank, const Body& body) {
@@ -138,14 +148,16 @@ Matrix update_columns(const CountProblem& problem, const CountState& state, cons
       const double inverse_share = 1 / problem.model.shares[j];
       for (Index k = 0; k < known; ++k) mean[k] = plain[k] = problem.known(j, k);
       for (Index k = known; k < rank; ++k) {
-        const double prior_rate = priors.shape[k] * inverse_share / priors.mean[k];
+        const double inverse_size =
+            inverse_share * tail_factor(state, k, state.columns.mean(j, k) * inverse_share);
+        const double prior_rate = priors.shape[k] * inverse_size / priors.mean[k];
         const double scale = 1 / (prior_rate + found.column_exposure(j, k));
         plain[k] = (priors.shape[k] + found.column_counts(j, k)) * scale;
         mean[k] = with_momentum(plain[k], last[k], momentum);
         if (state.variational) next.columns.covariance(j, k) = mean[k] * scale;
-        ratios(0, k) += mean[k] * inverse_share;
-        ratios(1, k) += square(mean[k] * inverse_share);
-        ratios(2, k) += square(square(mean[k] * inverse_share));
+        ratios(0, k) += mean[k] * inverse_size;
+        ratios(1, k) += square(mean[k] * inverse_size);
+        ratios(2, k) += square(square(mean[k] * inverse_size));
       }
     }
   });
@@ -174,9 +186,11 @@ CountColumnsFit fit_of(const CountProblem& problem, const CountState& state, Mat
                   columns.form == Covariance::none ? nullptr : columns.covariance.row(j) + known,
                   learned, geometric + known, logarithm.data(), entropy.data());
       for (Index k = known; k < rank; ++k) {
-        to(gamma_sum::ratio, k) += mean[k] / share;
-        to(gamma_sum::log_ratio, k) += logarithm[k - known] - log_share;
-        to(gamma_sum::entropy, k) += entropy[k - known];
+        const double tail = tail_factor(state, k, mean[k] / share),
+                     log_tail = tail < 1 ? std::log(tail) : 0.0;
+        to(gamma_sum::ratio, k) += tail * mean[k] / share;
+        to(gamma_sum::log_ratio, k) += logarithm[k - known] - log_share + log_tail;
+        to(gamma_sum::entropy, k) += entropy[k - known] + log_tail;  // with the tail's price
       }
     }
   });
