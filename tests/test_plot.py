@@ -105,6 +105,7 @@ def test_every_plot_renders_for_every_model(name, kind):
     model = getattr(bayesmf, name)(1 if kind == "one component" else "auto", random_state=0).fit(X)
     figure = Figure()
     functions = set(plot.__all__) - {"image", "ranks", "stability"}  # which take no model
+    functions -= {"views"}  # which these models lack
     functions -= {"shares"} if name == "RobustMF" else set()
     with_data = ("noise", "outlier_map", "outliers", "scores", "shares", "feature_r2")
     arguments = {"by_group": [np.arange(X.shape[0]) % 2, X], "series": [0, X]}

@@ -53,7 +53,6 @@ struct Shared {
     for (Index j = 0; j < columns; ++j)
       leverages.push_back(weight *
                           std::inner_product(gains.row(j), gains.row(j + 1), loadings.row(j), 0.0));
-    if (is_sparse(block.cells.values)) return;
     turned = by_coordinate(request.columns.mean);
     const Matrix& slack = request.limits.slack;
     for (Index j = 0; j < columns; ++j)
@@ -67,7 +66,7 @@ struct Shared {
   AlignedMatrix<double> covariance;  // of a row that has every cell
   Matrix precision, gram;            // the Gram matrix has rows of zeros for fixed coordinates
   std::vector<double> leverages;     // in such a row
-  // For the quick look at a row, which only plain dense cells get.
+  // For the quick look at a row.
   std::vector<double> limits;
   AlignedMatrix<double> turned;
 };
@@ -91,9 +90,9 @@ class Screener {
 
   void work(const Index* first, Index count) {
     const Range rows{*first, *first + count};  // they are consecutive
-    const bool looks = !shared_.limits.empty() && !is_sparse(block_.cells.values) &&
-                       !block_.cells.has_sides() && shared_.precision.rows() == 1;
-    if (looks) fits_.compute(means_, rows);
+    const bool looks = !shared_.limits.empty() && !skips_zeros_ && !block_.cells.has_sides() &&
+                       shared_.precision.rows() == 1;
+    if (looks && !is_sparse(block_.cells.values)) fits_.compute(means_, rows);
     for (Index i = rows.begin; i < rows.end; ++i) {
       if (looks &&
           std::visit([&](const auto& X) { return keep_if_calm(X, i); }, block_.cells.values))
@@ -133,8 +132,19 @@ class Screener {
     return true;
   }
   template <class T>
-  bool keep_if_calm(const SparseView<T>&, Index) {
-    return false;
+  bool keep_if_calm(const SparseView<T>& X, Index i) {
+    const double crowding = 1.0 * X.columns / std::max<Index>(count_observed(X, i), 1);
+    bool calm = true;
+    for_each_observed(X, i, [&](Index j, double x) {
+      const double* v = request_.columns.mean.row(j);
+      calm = calm &&
+             std::abs(x * gain(j) - std::inner_product(v, v + shared_.order, means_.row(i), 0.0)) <
+                 shared_.limits[j] * (1 - 2 * crowding * shared_.leverages[j]);
+    });
+    if (calm)
+      for_each_observed(X, i,
+                        [&](Index j, double x) { sums.kept_energy[j] += square(x * gain(j)); });
+    return calm;
   }
 
   double doubt(Index column, const double* scores) const {

@@ -47,7 +47,8 @@ void screen_with(const Problem& problem, ScreenLimits limits, State& state) {
   constexpr double kMostOfColumn = 0.1;
   const double most =
       *std::max_element(found.n_left_out.data(), found.n_left_out.data() + data.shape.columns);
-  if (likelihood.uniform() && !data.shape.implicit_zeros && sum(found.n_left_out) > 0 &&
+  const bool skips_zeros = data.shape.implicit_zeros && 4 * data.nonzero < data.observed;
+  if (likelihood.uniform() && !skips_zeros && sum(found.n_left_out) > 0 &&
       (state.order() > kMostLeverage * data.shape.columns ||
        most > kMostOfColumn * data.shape.rows))
     likelihood.weighting = Weighting::masked;
