@@ -1,5 +1,7 @@
-"""Reading large CSV files, beside pandas."""
+"""Reading large CSV files, beside pandas, and starting the command."""
 
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -7,11 +9,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_wine
 
 from bayesmf.io import read
 from benchmarks.footprint import footprint
 from benchmarks.harness import Row, Run, at_most, benchmark
-from benchmarks.timing import Timing, ratio_row, take_turns, timed
+from benchmarks.timing import Timing, race, ratio_row, take_turns, timed
 
 
 def write_table(path: Path, n_bytes: float, n_columns: int, as_r_does: bool) -> None:
@@ -92,3 +95,21 @@ def read_long(run: Run) -> Iterator[Row]:
             np.testing.assert_equal(reader(path).values.sum(), table["stars"].sum())
             ours, theirs = time_both(run, reader, pd.read_csv, path)
         yield ratio_row(label, ours, theirs, at_most(2))
+
+
+@benchmark
+def command_start(run: Run) -> Iterator[Row]:
+    """`bayesmf fit` on the wine table, report included, over importing the libraries it needs."""
+    with TemporaryDirectory() as folder:
+        data = Path(folder, "wine.csv")
+        load_wine(as_frame=True).data.to_csv(data)
+        commands = {
+            "fit": ["-m", "bayesmf", "fit", data, "-o", Path(folder, "out"), "--force", "-q"],
+            "import": ["-c", "import sklearn.decomposition, matplotlib.figure"],
+        }
+        calls = {
+            name: partial(subprocess.run, [sys.executable, *arguments], check=True)
+            for name, arguments in commands.items()
+        }
+        timings = race(calls, run.size(5, quick=1))
+    yield ratio_row("The fit over the imports", *timings.values(), at_most(1.35))

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scale import chunked
 
 from bayesmf import RobustMF
+from bayesmf._sources import disk
 
 ONE = {"random_state": 0, "n_jobs": 1}
 
@@ -104,3 +106,16 @@ def test_blocks_that_few_rows_link_are_lined_up(seed):
     X[:3000, :20] = X[3100:, 22:] = np.nan
     model = RobustMF(4, **ONE).fit(X)
     assert rms((model.reconstruct() - truth)[np.isnan(X)]) < 0.15
+
+
+@pytest.mark.parametrize(("shape", "source"), [((26_000, 40), "dask"), ((40, 26_000), "disk")])
+def test_blocks_of_rows_give_the_fit_in_memory(shape, source, tmp_path, monkeypatch):
+    X, _, rng = planted(shape, rank=2)
+    X += (rng.random(shape) < 0.05) * rng.uniform(-10, 10, shape)
+    blocks = chunked(X, shape[0] // 3)
+    if source == "disk":
+        monkeypatch.setattr(disk, "_CELLS_IN_BLOCK", X.size // 3)
+        np.save(tmp_path / "X.npy", X)
+        blocks = np.load(tmp_path / "X.npy", mmap_mode="r")
+    found, expected = (RobustMF(**ONE).fit(given).components_ for given in (blocks, X))
+    np.testing.assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())

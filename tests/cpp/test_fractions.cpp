@@ -33,6 +33,9 @@ TEST_CASE("brightness times fractions gives back a planted matrix") {
     options.n_components = rank;
     const NmfPosterior model = fit(X, options);
     const Fractions found = fractions_of(model, transform(model, X).scores);
+    const Transformer transformer(model);
+    for (int call = 0; call < 2; ++call)
+      CHECK(fractions_of(model, transformer(X).scores).fractions[0] == found.fractions[0]);
     for (Index i = 0; i < kRows; ++i)
       CHECK(sum(found.fractions.slice(i, i + 1)) == doctest::Approx(1));
     Matrix error =
