@@ -1,6 +1,7 @@
 // Fractions through the public interface, and the small solvers behind them and behind stability.
 #include <cmath>
 
+#include "bayesmf/transformer.hpp"
 #include "check.hpp"
 #include "planted.hpp"
 #include "result/ambiguity.hpp"

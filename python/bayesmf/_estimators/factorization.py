@@ -97,7 +97,7 @@ class Factorization(ClassNamePrefixFeaturesOutMixin, MatrixEstimator):
         if return_std:
             return tuple(results)
         if tables_in(X) is not None and self._output_library() == "pandas":
-            return labelled(results[0], matrix.row_labels, self.get_feature_names_out())
+            return labelled(results[0], matrix.row_labels, None)  # scikit-learn names the columns
         return results[0]
 
     def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
