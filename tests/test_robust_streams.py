@@ -111,6 +111,27 @@ def test_a_level_may_jump_far_beyond_the_digits_of_its_noise():
     assert rms(model.reconstruct(given[-100:]) - given[-100:]) < NOISE
 
 
+@each_stream
+@pytest.mark.parametrize("length", [10, 30])
+def test_a_burst_of_garbage_is_no_factor_and_is_flagged_again(kind, length):
+    given = ROUGH.copy()
+    given[300 : 300 + length] = 65535
+    model = feed(stream(kind), given, 20)
+    assert model.n_components_ == 3
+    assert np.mean(model.outlier_probability(given[300:301]) > 0.5) > 0.5
+    assert rms(model.reconstruct(ROUGH[-200:]) - TRUTH[-200:]) < 0.6 * NOISE
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_new_pattern_adds_one_factor(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.gamma(2, 1, (1500, 4))
+    scores[:1000, 3] = 0
+    given = scores @ rng.gamma(1, 1, (4, 20)) + rng.normal(0, 0.1, (1500, 20))
+    given = with_missing(given + 4 * (rng.random(given.shape) < 0.005), 0.05)
+    assert feed(stream(warm_up=500), given, 500).n_components_ == 4
+
+
 def test_the_rank_grows_and_shrinks():
     rng = np.random.default_rng(2)
     more = rng.normal(size=(300, 2)) @ rng.normal(0, 0.5, (2, 30))

@@ -66,10 +66,11 @@ std::vector<Index> settled_factors(const RunningModel& m, const StreamOptions& o
 }
 
 // Evenly spaced ones, with a bounded number of cells.
-Matrix some_held_rows(const StreamMemory& m) {
-  const Index count = std::min(m.held.size(), std::max(kFewestRows, kMostCells / m.columns()));
+Matrix some_held_rows(const StreamMemory& m, const std::vector<Index>& among) {
+  const Index size = static_cast<Index>(among.size()),
+              count = std::min(size, std::max(kFewestRows, kMostCells / m.columns()));
   KeptRows some;
-  for (Index c = 0; c < count; ++c) some.rows.push_back(m.held.rows[c * m.held.size() / count]);
+  for (Index c = 0; c < count; ++c) some.rows.push_back(m.held.rows[among[c * size / count]]);
   return working_rows(m, matrix_of(some, m.columns(), false).view);
 }
 
@@ -135,8 +136,10 @@ NewFactors shared_factors(const NewFactors& found, const Matrix& known, double e
   const Matrix gram = product_transposed(found.scores, found.scores), sizes = cholesky(gram);
   const Decomposition axes =
       symmetric_eigenvalues(congruence(sizes, product_transposed(fresh, fresh)));
+  // One that is a fifth as large as another may be only its error, and waits for a later search.
+  const double least = std::max(edge, axes.values[0] / 25);
   const Index count = std::count_if(axes.values.begin(), axes.values.end(),
-                                    [&](double value) { return value > edge; });
+                                    [&](double value) { return value > least; });
   if (count == found.count()) return found;
   if (count == 0) return {};
   const Matrix map = product(sizes, columns_of(axes.left, 0, count));
@@ -151,9 +154,8 @@ double noise_edge(const RunningModel& m, Index rows) {
 }
 
 // A real-valued fit beside the known components tells how many more there are, and cleans the rows.
-NewFactors further_factors(const StreamMemory& m, const Matrix& known, Index most,
-                           const StreamCall& call) {
-  const Matrix rows = some_held_rows(m);
+NewFactors further_factors(const StreamMemory& m, const Matrix& rows, const Matrix& known,
+                           Index most, const StreamCall& call) {
   RobustOptions options;
   options.threads = call.options.threads;
   options.seed = call.options.seed;
@@ -174,8 +176,16 @@ NewFactors further_factors(const StreamMemory& m, const Matrix& known, Index mos
   return nonnegative_factors(product_transposed(scores, loadings), known, found.count());
 }
 
-double total_error(const Scored& scored) {
-  return std::accumulate(scored.errors.begin(), scored.errors.end(), 0.0);
+// All of these rows but the run of `burst` that fits worst.
+std::vector<Index> without_burst(const Scored& scored, Index burst) {
+  std::vector<Index> rows = all_of(static_cast<Index>(scored.errors.size()));
+  const auto error = [&](Index first) {
+    return std::accumulate(&scored.errors[first], &scored.errors[first] + burst, 0.0);
+  };
+  const auto worst = std::max_element(rows.begin(), rows.end() - std::max<Index>(burst - 1, 0),
+                                      [&](Index a, Index b) { return error(a) < error(b); });
+  rows.erase(worst, worst + burst);
+  return rows;
 }
 
 }  // namespace
@@ -197,7 +207,7 @@ void refit(StreamMemory& m, const StreamCall& call) {
   update_columns(m, call.options, call.rounding(), false);
 }
 
-bool add_factors(StreamMemory& memory, const StreamCall& call) {
+bool add_factors(StreamMemory& memory, const StreamCall& call, Index burst) {
   const StreamSettings& options = call.options;
   if (options.names_components()) return false;
   std::vector<Index> kept = settled_factors(memory, options);
@@ -207,14 +217,16 @@ bool add_factors(StreamMemory& memory, const StreamCall& call) {
                memory.columns() - 1);
   if (rank >= most) return false;
   const Matrix known = transposed(product(memory.components.mean, selection(memory.order(), kept)));
-  const NewFactors found = further_factors(memory, known, most - rank, call);
-  if (found.count() == 0) return false;
-
   const OwnedMatrix held = matrix_of(memory.held, memory.columns(), call.single_precision);
   RunningModel m = memory;
   m.of_latest.reset();
   keep_factors(m, kept);
-  const double error_before = total_error(score_rows(m, held.view, call));
+  const Scored before = score_rows(m, held.view, call);
+  const std::vector<Index> rows = without_burst(before, burst);
+  const NewFactors found =
+      further_factors(memory, some_held_rows(memory, rows), known, most - rank, call);
+  if (found.count() == 0) return false;
+
   kept = all_of(rank);
   kept.resize(m.nonnegative && options.n_components ? *options.n_components : rank + found.count(),
               -1);
@@ -231,13 +243,16 @@ bool add_factors(StreamMemory& memory, const StreamCall& call) {
     for (Index j = 0; j < m.columns(); ++j) trial.components.mean(j, rank + k) = v[j] * balance;
   }
   const Scored scored = score_rows(trial, held.view, call);
-  if (error_before - total_error(scored) < found.count() * noise_edge(m, memory.held.size()))
-    return false;
+  double gain = 0.0;
+  for (const Index i : rows) gain += before.errors[i] - scored.errors[i];
+  if (gain < found.count() * noise_edge(m, memory.held.size())) return false;
 
   const double cells = std::max(sum(m.total.cells), 1.0);
   const Evidence past = combined(1, m.total, -1, *m.of_held);
   m.components = trial.components;
-  m.of_held = combined(m.of_held->rows / memory.held.size(), scored.evidence, 0, scored.evidence);
+  // Rows that waited outside the sums have not faded.
+  m.of_held = combined(burst > 0 ? 1.0 : m.of_held->rows / memory.held.size(), scored.evidence, 0,
+                       scored.evidence);
   m.total = combined(1, past, 1, *m.of_held);
   m.squared_error *= std::max(sum(m.total.cells), 1.0) / cells;
   update_columns(m, options, call.rounding(), false);

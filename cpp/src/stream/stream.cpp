@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "model/checks.hpp"
 #include "online/background.hpp"
@@ -23,7 +24,7 @@ namespace {
 
 constexpr Index kRowsAtOnce = 1000;
 constexpr Index kShortestWarmUp = 20;
-// New factors are sought when so many rows are held, and again whenever those have doubled.
+// New factors are sought in so many held rows: with the most, or else whenever they have doubled.
 constexpr Index kFewestSuspects = 8, kMostSuspects = 64;
 
 // Where rows fade, the number over which the weight of one falls by a factor e. With four for each
@@ -110,6 +111,9 @@ class Stream {
  private:
   Random random() const { return Random(options_.seed, m_.rows_seen); }
   bool is_young() const { return m_.warm_rows < warm_up_; }
+  // For a new pattern to last. The spare factors of a given non-negative rank would drift
+  // meanwhile.
+  bool waits() const { return !m_.nonnegative || !options_.n_components; }
   Scored score(const MatrixView& rows) const { return score_rows(m_, rows, call_); }
 
   // For rows that the model has not seen.
@@ -179,12 +183,18 @@ class Stream {
 
   void absorb_rows(const MatrixView& rows) {
     const Index count = shape_of(rows).rows;
-    const Scored scored = score_anew(rows);
-    const std::vector<Index> suspects =
-        some_of(badly_fitted(scored), kMostSuspects - m_.held.size(), random());
+    Scored scored = score_anew(rows);
+    const std::vector<Index> strange = strange_rows(scored),
+                             suspects = some_of(badly_fitted(scored),
+                                                kMostSuspects - m_.held.size(), random());
+    if (!strange.empty()) sum_only(rows, all_but(strange, {0, count}), scored);
     if (!suspects.empty()) {
       const bool all = static_cast<Index>(suspects.size()) == count;
-      const Scored own = all ? scored : score(select_rows(rows, suspects).view);
+      Scored own = all ? scored : score(select_rows(rows, suspects).view);
+      std::vector<Index> sound;
+      std::set_difference(suspects.begin(), suspects.end(), strange.begin(), strange.end(),
+                          std::back_inserter(sound));
+      if (!strange.empty()) sum_only(rows, sound, own);
       add_to_held(own.evidence);
       for (const Index i : suspects) m_.held.rows.push_back(kept_row(rows, i));
       m_.suspects += static_cast<Index>(suspects.size());
@@ -199,12 +209,38 @@ class Stream {
     bound_ += scored.bound;
   }
 
+  // Rows with over a third of their cells wild, which stay out of the sums unless a factor is found
+  // for them. There are none once such rows have lasted, as the model must then follow them.
+  std::vector<Index> strange_rows(const Scored& scored) const {
+    std::vector<double> wild(scored.cells.size());
+    for (const WildCell& cell : scored.wild) ++wild[cell.row];
+    std::vector<Index> rows;
+    for (std::size_t i = 0; i < wild.size(); ++i) {
+      if (3 * wild[i] > scored.cells[i]) rows.push_back(static_cast<Index>(i));
+    }
+    const bool lasted = static_cast<Index>(rows.size()) > kMostSuspects ||
+                        (!m_.recent.empty() && 3 * sum(m_.recent.slice(0, 1)) > m_.columns());
+    return waits() && !lasted ? rows : std::vector<Index>();
+  }
+
+  // Leaves in `scored` the sums of only these of the rows.
+  void sum_only(const MatrixView& rows, const std::vector<Index>& kept, Scored& scored) const {
+    Scored part;
+    if (!kept.empty()) part = score(select_rows(rows, kept).view);
+    scored.evidence =
+        kept.empty() ? combined(0, scored.evidence, 0, scored.evidence) : part.evidence;
+    scored.noise_sums = part.noise_sums;
+  }
+
   // Seeks new factors if that is due. With any, the held rows are learned, `newest` among them.
   bool grows(const Scored& newest) {
     if (m_.suspects < m_.suspects_needed || m_.held.size() < kFewestSuspects) return false;
+    // What shows only in a run of half the rows is a burst, and no factor.
+    if (waits() && m_.suspects < kMostSuspects) return false;
+    const Index burst = waits() ? std::max<Index>(m_.held.size() - kMostSuspects / 2, 0) : 0;
     StreamMemory grown = m_;
     add_rows(grown, newest, options_);
-    const bool found = add_factors(grown, call_);
+    const bool found = add_factors(grown, call_, burst);
     if (found) m_ = std::move(grown), m_.watchful = true;
     m_.suspects_needed = std::min(2 * m_.suspects, kMostSuspects);
     // Some rows fit badly under any factors. After a search in vain, wait longer.
