@@ -5,6 +5,7 @@
 
 #include "online/changes.hpp"
 #include "online/foreground.hpp"
+#include "online/lighting.hpp"
 #include "support/linalg.hpp"
 #include "support/statistics.hpp"
 
@@ -68,17 +69,30 @@ RunningModel median_frame(const Matrix& frames, const OutlierGrid& grid) {
   return m;
 }
 
+Index most_factors(const StreamOptions& options) {
+  return options.n_components.value_or(options.max_components.value_or(kBackgroundRank));
+}
+
+void drop_weakest_factor(RunningModel& m) {
+  std::vector<Index> kept = all_of(m.rank());
+  kept.erase(std::min_element(kept.begin(), kept.end(), [&](Index a, Index b) {
+    return m.total.scores.second(a) < m.total.scores.second(b);
+  }));
+  keep_factors(m, kept);
+}
+
 // Adds factors for the directions of the residuals that stand out of the noise, whose eigenvalues
-// end at (sqrt(rows) + sqrt(columns))^2 times its variance. Weaker directions wait for the stronger
-// ones, as they may be objects that the noise is still too wide to expose.
+// end at (sqrt(rows) + sqrt(columns))^2 times its variance. They must also stand out of the slack,
+// which a codec's errors do not. Weaker directions wait for the stronger ones, as they may be
+// objects that the noise is still too wide to expose.
 void grow(RunningModel& m, const Matrix& residuals, Factor& scores, const StreamOptions& options) {
   const Index rows = residuals.rows(), rank = m.rank();
-  const Index room =
-      options.n_components.value_or(options.max_components.value_or(kBackgroundRank)) - rank;
+  const Index room = most_factors(options) - rank;
   if (room <= 0) return;
   const Decomposition found =
       symmetric_eigenvalues(product_transposed(residuals, residuals, options.threads));
-  const double edge = m.noise_variance() * square(std::sqrt(rows) + std::sqrt(m.columns()));
+  const double variance = std::max(m.noise_variance(), dot(m.slack, m.slack) / m.columns());
+  const double edge = variance * square(std::sqrt(rows) + std::sqrt(m.columns()));
   Index more = 0;
   while (more < std::min(room, rows) &&
          found.values[more] > std::max(1.2 * edge, found.values[0] / 4))
@@ -134,6 +148,14 @@ Scored score_frames(RunningModel& m, const Matrix& frames, Matrix& cleaned,
   const Index rows = frames.rows(), columns = m.columns();
   Separated found = separate(state_of(m, options), view_of(frames), true, options.threads);
   Matrix values = product_transposed(found.scores.mean, m.components.mean, options.threads);
+  // A light in the last frame is learned with it, and so becomes a factor.
+  const Index last = (rows - 1) * columns;
+  const std::vector<double> light =
+      added_light(m, values.row(rows - 1), found.residuals.row(rows - 1), &found.foreground[last]);
+  if (!light.empty() && m.rank() >= std::max<Index>(most_factors(options), 1)) {
+    drop_weakest_factor(m);
+    return score_frames(m, frames, cleaned, options);
+  }
   Scored scored;
   Evidence& e = scored.evidence;
   e.energy = Matrix(1, columns), e.cells = Matrix(1, columns), scored.observed = Matrix(1, columns);
@@ -142,11 +164,12 @@ Scored score_frames(RunningModel& m, const Matrix& frames, Matrix& cleaned,
     for (Index j = 0; j < columns; ++j, ++c) {
       double& residual = found.residuals[c];
       const bool observed = residual == residual, wild = observed && found.foreground[c];
-      if (wild) scored.wild.push_back({i, j, residual}), cleaned[c] = values[c] * m.units[j];
-      if (wild || !observed) residual = 0.0;
+      if (wild) scored.wild.push_back({i, j, residual});
+      if (wild || !observed) residual = c < last || light.empty() ? 0.0 : light[j];
+      if (wild) cleaned[c] = (values[c] + residual) * m.units[j];
       scored.observed[j] += observed, e.cells[j] += observed && !wild;
       e.energy[j] += square(values[c] += residual);
-      error += square(residual);
+      error += observed && !wild ? square(residual) : 0.0;
     }
   }
   const double variance = m.noise_variance();
