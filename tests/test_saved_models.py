@@ -88,6 +88,6 @@ def test_the_keys_change_only_with_the_version(tmp_path):
 def test_the_manual_names_every_key():
     page = (Path(__file__).parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
     keys = {re.sub(r"^(model|stream)\.", "", key) for key in keys_of(CURRENT)}
-    keys = {re.sub(r"^(total|of_held)\.", "E.", key) for key in keys}
+    keys = {re.sub(r"^(total|of_held|of_latest)\.", "E.", key) for key in keys}
     assert "version" in keys
     assert sorted(key for key in keys if f"`{key}`" not in page) == []

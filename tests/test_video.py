@@ -104,6 +104,31 @@ def test_a_lasting_change_joins_the_background(lines, wait):
     assert wrong[-30:].mean() < 0.01
 
 
+@pytest.mark.parametrize("rank", ["auto", 1])
+@pytest.mark.parametrize("width", [32, 13], ids=["everywhere", "a lamp"])
+def test_a_light_becomes_a_factor_and_a_slow_object_stays_foreground(width, rank):
+    rng = np.random.default_rng(0)
+    frames = np.tile(100 + 80 * rng.random(SHAPE), (300, 1, 1))
+    frames[:, :, 16:] += rng.normal(0, 8, (300, 1, 1)) * (rank == 1)  # takes the only factor
+    frames[np.arange(300) // 50 % 2 == 1, :, :width] *= 1.6
+    masks = np.zeros(frames.shape, bool)
+    for time in range(50, 300):
+        masks[time, 9:15, time // 12 : time // 12 + 4] = True
+    frames = np.where(masks, 20, frames) + rng.normal(0, 2, frames.shape)
+    model = IncrementalRobustMF(rank, outlier_grid=SHAPE)
+    found = masks_of(model, frames.reshape(300, -1)).reshape(masks.shape)
+    assert model.n_components_ == 1
+    assert found[masks].mean() > 0.98
+    assert found[~masks].mean() < 0.005
+
+
+def test_faint_errors_that_repeat_as_a_codecs_do_are_no_factors():
+    rng = np.random.default_rng(0)
+    errors = np.repeat(rng.normal(0, 0.7, (15, 768)), 10, axis=0)
+    frames = 100 + 80 * rng.random(768) + errors
+    assert IncrementalRobustMF(outlier_grid=SHAPE).fit(frames).n_components_ == 0
+
+
 def test_a_clip_may_begin_with_black_frames():
     frames, _, masks = clip(200)
     frames[:60] = 0
@@ -133,7 +158,9 @@ def test_the_command_writes_each_frames_background_and_mask(planes, tmp_path):
     for flags in [("--outlier-grid", "none", "--noise", "gaussian"), ("--force",)]:
         assert run(*command, "-o", out, *flags) == 0
     assert json.loads((out / "summary.json").read_text())["n_samples"] == 65
-    assert (out / "report.html").read_text(encoding="utf-8").count("<img") == 4
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert page.count("<img") == 4
+    assert "number and share of foreground pixels" in page
     mask, background = (
         np.array(Image.open(out / f / "65.png")) for f in ("outliers", "reconstruction")
     )

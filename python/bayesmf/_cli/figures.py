@@ -229,6 +229,9 @@ def of_images(
     def draw(title: str, values: np.ndarray, ax: Axes) -> None:
         planes = np.hsplit(values, image.n_planes)
         plot.image(np.array(planes), image.shape, limits=limits, ax=ax).set_title(title, loc="left")
+        ax.set_axis_on()  # for a border, without which a picture may merge with the page
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set_visible(True)
 
     size = _HALF, 0.4 + min(4.4 * image.shape[0] / image.shape[1], 3.2)
     pairs = pictures.items()
