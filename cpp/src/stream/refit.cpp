@@ -137,7 +137,8 @@ NewFactors shared_factors(const NewFactors& found, const Matrix& known, double e
   const Decomposition axes =
       symmetric_eigenvalues(congruence(sizes, product_transposed(fresh, fresh)));
   // One that is a fifth as large as another may be only its error, and waits for a later search.
-  const double least = std::max(edge, axes.values[0] / 25);
+  // The rows were held for fitting badly, so their noise passes the edge too.
+  const double least = std::max(2 * edge, axes.values[0] / 25);
   const Index count = std::count_if(axes.values.begin(), axes.values.end(),
                                     [&](double value) { return value > least; });
   if (count == found.count()) return found;

@@ -104,7 +104,9 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
                     ? problem.most_rank
                     : std::min(most_at_first(problem), std::max(clear, expected) + spare);
   // As a factor, a column's own noise would stay for good. So it is left to the column's scale.
-  if (problem.scaling.columns && !problem.fixed_rank) count = std::min(count, spectrum.shared());
+  // Beyond half of the columns the two can hardly be told apart, so further factors must be grown.
+  if (problem.scaling.columns && !problem.fixed_rank)
+    count = std::min({count, spectrum.shared(), divide_up(problem.data.shape.columns, 2)});
   grow(problem, state, spectrum, count);
   if (suits_descent(problem, state, std::max(state.rank, problem.expected_rank)))
     begin_descent(state);
