@@ -230,10 +230,9 @@ std::optional<CountState> DropComponents::propose(const CountProblem& problem,
   if (learned > problem.most_learned) return without_surplus(problem, state);
   if (const Index now = state.width + problem.most_width * state.restarts; search != now)
     search = now, most = learned, refusals = 0;
+  if (state.variational || problem.options.n_components || spare <= 0) return std::nullopt;
   // A single component gets two tries, since the estimated losses are rough.
-  const Index tries = learned > 1 && !must_widen(problem, state) ? 2 : 1;
-  if (state.variational || problem.options.n_components || spare <= 0 || refusals >= tries)
-    return std::nullopt;
+  if (refusals >= (learned > 1 && !must_widen(problem, state) ? 2 : 1)) return std::nullopt;
 
   Pruner pruner(problem, state);
   const auto [first, loss] = pruner.cheapest();
