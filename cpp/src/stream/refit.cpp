@@ -246,7 +246,9 @@ bool add_factors(StreamMemory& memory, const StreamCall& call, Index burst) {
   const Scored scored = score_rows(trial, held.view, call);
   double gain = 0.0;
   for (const Index i : rows) gain += before.errors[i] - scored.errors[i];
-  if (gain < found.count() * noise_edge(m, memory.held.size())) return false;
+  // A wild cell's error counts only up to its limit, so a fit of many that were wild may gain none.
+  const bool tames = before.wild.size() > 2 * scored.wild.size() + rows.size();
+  if (!tames && gain < found.count() * noise_edge(m, memory.held.size())) return false;
 
   const double cells = std::max(sum(m.total.cells), 1.0);
   const Evidence past = combined(1, m.total, -1, *m.of_held);
