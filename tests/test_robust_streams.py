@@ -184,3 +184,10 @@ def test_the_published_rule_keeps_gaussian_noise_and_every_cell():
     )
     default = stream(IncrementalNMF, update="posterior")
     assert_same(*(outputs(feed(own, ROUGH[:200]), X[:9]) for own in (named, default)))
+
+
+@each_stream
+def test_new_factors_in_a_large_batch_leave_the_noise_as_it_is(kind):
+    model = stream(kind, warm_up=30).fit(planted(rank=1)[0])
+    feed(model, planted(600)[0], 200)
+    assert model.noise_.std == pytest.approx(NOISE, rel=0.3)

@@ -117,7 +117,8 @@ std::vector<double> unexplained_shares(const Matrix& loadings) {
 
 // The directions that stand out of the noise even without the column that they lean on most. If
 // that column has changed on its own, a factor would hide its faults for good.
-NewFactors shared_factors(const NewFactors& found, const Matrix& known, double edge) {
+NewFactors shared_factors(const NewFactors& found, const Matrix& known, double edge,
+                          double least_share) {
   if (found.count() == 0) return found;
   const std::vector<double> before = unexplained_shares(known),
                             after = unexplained_shares(stacked(known, found.loadings));
@@ -136,9 +137,8 @@ NewFactors shared_factors(const NewFactors& found, const Matrix& known, double e
   const Matrix gram = product_transposed(found.scores, found.scores), sizes = cholesky(gram);
   const Decomposition axes =
       symmetric_eigenvalues(congruence(sizes, product_transposed(fresh, fresh)));
-  // One that is a fifth as large as another may be only its error, and waits for a later search.
   // The rows were held for fitting badly, so their noise passes the edge too.
-  const double least = std::max(2 * edge, axes.values[0] / 25);
+  const double least = std::max(2 * edge, least_share * axes.values[0]);
   const Index count = std::count_if(axes.values.begin(), axes.values.end(),
                                     [&](double value) { return value > least; });
   if (count == found.count()) return found;
@@ -146,7 +146,7 @@ NewFactors shared_factors(const NewFactors& found, const Matrix& known, double e
   const Matrix map = product(sizes, columns_of(axes.left, 0, count));
   return shared_factors({inner_products(solve_positive(gram, map), found.scores),
                          inner_products(map, found.loadings)},
-                        known, edge);
+                        known, edge, least_share);
 }
 
 // The largest eigenvalue of noise in so many rows.
@@ -170,9 +170,12 @@ NewFactors further_factors(const StreamMemory& m, const Matrix& rows, const Matr
   const Index count = fit.n_components - known.rows();
   if (count == 0) return {};
   const Matrix &scores = fit.scores.mean, &loadings = fit.components.mean;
+  // One that is a fifth as large as another may be only its error, and waits for a later search.
+  // Non-negative factors need every direction at once, to span the rows' cone.
+  const double least_share = m.nonnegative ? 0.0 : 0.04;
   const NewFactors found = shared_factors({transposed(columns_of(scores, known.rows(), count)),
                                            transposed(columns_of(loadings, known.rows(), count))},
-                                          known, noise_edge(m, rows.rows()));
+                                          known, noise_edge(m, rows.rows()), least_share);
   if (!m.nonnegative || found.count() == 0) return found;
   return nonnegative_factors(product_transposed(scores, loadings), known, found.count());
 }
