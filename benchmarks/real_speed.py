@@ -91,7 +91,8 @@ def long_speed(run: Run) -> Iterator[Row]:
     """
     rng = np.random.default_rng(0)
     rows = run.size(100_000, quick=2000)
-    X = np.sin(rng.normal(size=(rows, 5)) @ rng.normal(0, 0.5, (5, 50)))
+    loadings = rng.normal(size=(5, 50)) / 2  # those of `imputer_scale`
+    X = np.sin(rng.normal(size=(rows, 5)) @ loadings)
     X += rng.normal(0, 0.1, X.shape)
     hidden = rng.random(X.shape) < 0.2
     ours = timed(partial(robust_mf().fit, np.where(hidden, np.nan, X)))

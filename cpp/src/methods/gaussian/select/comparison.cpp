@@ -19,6 +19,8 @@ constexpr double kChance = 0.015;   // about the standard error of a gain in hel
 // a video or a set of faces, can show that they are things apart: cars, or shadows. Their ELBO
 // gains at least kMostFromBound, and more than that says nothing, since ties inflate it.
 constexpr double kWorthLargerErrors = 150, kMostFromBound = 0.1;
+// However large the matrix: the misfit of a long, curved table gives 0.09, and faces 0.15 or more.
+constexpr double kLeastForLargerErrors = 0.125;
 
 // A candidate's errors. Cells that are wild for its rival too would drown the others.
 struct Errors {
@@ -66,17 +68,17 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
   const bool is_doubted = needed > kSlight && !challenger.is_gaussian();
   const bool errs =
       errs_more(challenger, incumbent, is_doubted ? std::min(density / kClearGain, 1.0) : 1.0);
-  // Factors can stand in for scales, with one for each noisy row, and predict nearly as well.
-  if (2 * challenger.state.rank <= incumbent.state.rank) needed = std::min(needed, kDecisive);
   // Slight gains are below what the held-out cells can tell, so there the ELBO may speak first.
   if (needed <= kSlight && incumbent.is_gaussian() && !errs && density > -kChance)
     return density + std::min(bound, kMostFromBound) > needed;
   if (!(density > 0)) return false;
   if (errs) {
     return density + incumbent.is_gaussian() * std::min(bound, kMostFromBound) >
-           std::max(needed, kWorthLargerErrors / std::sqrt(cells));
+           std::max({needed, kLeastForLargerErrors, kWorthLargerErrors / std::sqrt(cells)});
   }
-  if (errs_more(incumbent, challenger)) needed = std::min(needed, kDecisive);
+  // Factors can stand in for scales, with one for each noisy row, and predict nearly as well.
+  if (errs_more(incumbent, challenger) || 2 * challenger.state.rank <= incumbent.state.rank)
+    needed = std::min(needed, kDecisive);
   // Where cells tie, only smaller errors can show that a fit is better.
   return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 >
          needed;

@@ -92,9 +92,9 @@ Clues clues_of(const Candidate& candidate) {
           skew_of(errors)};
 }
 
-// More of a long matrix than five times its short side's square tells little more.
+// More of a long matrix than twenty times its short side's square tells little more.
 double sample_size(const Profile& data) {
-  const double most = 5 * square(std::min(data.shape.rows, data.shape.columns));
+  const double most = 20 * square(std::min(data.shape.rows, data.shape.columns));
   return std::clamp(std::min(data.observed / 12, most), kSmallestSample, kLargestSample);
 }
 
@@ -112,7 +112,8 @@ class Contest {
   const Clues& clues() const { return clues_; }
 
   void challenge(const NoiseModel& model, double needed) {
-    if (beats(rival(model), *best_, needed, cells_)) crown_last();
+    const Candidate& challenger = rival(model);
+    if (beats(challenger, *best_, needed, cells_)) crown_last();
   }
 
   // For a model that is simpler than the best, and so takes its place unless it errs far more or is
