@@ -286,3 +286,12 @@ def test_a_score_is_not_given_without_the_marks_that_the_fit_had(tmp_path):
         with pytest.raises(ValueError, match="censored=0"):
             each.score(clipped)
         assert each.score(clipped, censored=marks) > each.score(clipped, censored=0)
+
+
+def test_one_very_precise_cell_costs_no_factor():
+    rng = np.random.default_rng(0)
+    truth = rng.exponential(size=(150, 3)) @ rng.random((3, 20))
+    for column in range(3):
+        std = 0.05 + 0.1 * truth
+        std[3, column] = 1e-5
+        assert RobustMF(random_state=0).fit(rng.normal(truth, std), std=std).n_components_ == 3

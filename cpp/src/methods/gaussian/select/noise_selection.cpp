@@ -173,7 +173,8 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   Contest contest(problem, {unskewed[0], open_scale ? Scaling{true, false} : problem.scaling},
                   monitor);
   const NoiseModel& best = contest.model();
-  if (open_family && contest.clues().heavy_tails)
+  // One very precise cell can ruin a Gaussian fit, and the first fold may have held it out.
+  if (open_family && (contest.clues().heavy_tails || !problem.data.deviation_units.empty()))
     contest.challenge({unskewed[1], best.scaling}, kDecisive);
   // Outliers make errors uneven, so a robust fit must show that it needs scales as well.
   const bool robust = best.recipe.family != NoiseFamily::gaussian;
