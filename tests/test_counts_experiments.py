@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from command_line import run_rendered, summary, table
 from estimators import assert_same, no_stray_warnings, outputs, planted_counts, relative_error
+from matplotlib.figure import Figure
 from scipy import sparse, stats
 from scipy.special import kl_div
 from sklearn.metrics.pairwise import cosine_similarity
 
 import bayesmf
-from bayesmf import CountNMF
+from bayesmf import CountNMF, plot
 
 pytestmark = no_stray_warnings
 
@@ -125,6 +126,15 @@ def test_the_report_judges_by_deviance_and_leads_with_markers(tmp_path, capsys):
     page = (tmp_path / "fit" / "report.html").read_text()
     assert page.index("By specificity") < page.index("By weight")
     assert run_rendered("apply", tmp_path / "fit" / "model.npz", path, "-o", tmp_path / "new") == 0
+
+
+def test_the_scree_plot_gives_shares_of_the_counts():
+    counts = mixtures()[0]
+    fitted = model(3).fit(counts)
+    ax = plot.variance_explained(fitted, ax=Figure().subplots())
+    assert ax.get_ylabel() == "Share of the counts"
+    shares = fitted.transform(counts).sum(axis=0) / counts.sum()
+    np.testing.assert_allclose([bar.get_height() for bar in ax.patches], shares, atol=0.01)
 
 
 def test_each_column_gets_its_own_dispersion_and_no_component():

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import plot
 from .._diagnostics.stability import STABLE
-from .._results.description import NOISE_FAMILIES, is_of_counts, known_count
+from .._results.description import NOISE_FAMILIES, component_shares, is_of_counts, known_count
 from .._results.features import (
     is_nonnegative,
     is_supported,
@@ -54,9 +54,7 @@ def _components(job: Job, layout: Layout, scores: np.ndarray) -> list[dict[str, 
     """What the page says of each component."""
     model, specific = job.model, specificity(job.model)
     heaviest, markers = (ranked_features(model, _N_LISTED, by) for by in ("weight", "specificity"))
-    shares = model.explained_variance_ratio_
-    if is_of_counts(model):  # the components divide the variance as they do the counts
-        shares = shares / (shares.sum() or 1)
+    shares = component_shares(model)
     by_view = _features_by_view(model, scores)
     return [
         {

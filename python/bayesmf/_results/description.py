@@ -96,6 +96,13 @@ def is_of_counts(model: Any) -> bool:
     return bool(model._components_sum_to_one)
 
 
+def component_shares(model: Any) -> np.ndarray:
+    """Each component's share of the variance or, in a model of counts, of the counts."""
+    shares = model.explained_variance_ratio_
+    # The components divide the variance as they do the counts.
+    return shares / (shares.sum() or 1) if is_of_counts(model) else shares
+
+
 def sample_positions(model: Any, scores: np.ndarray) -> tuple[np.ndarray, str]:
     """Where to draw the samples so that similar ones lie together, and what that quantity is."""
     if not model._components_sum_to_one:

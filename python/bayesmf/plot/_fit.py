@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from .._results.description import component_shares, is_of_counts
 from .._results.feature_fit import FeatureFit
 from .._results.features import feature_fit
 from .._results.residuals import ResidualSummary, residual_unit, summarize_residuals
@@ -33,17 +34,21 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def variance_explained(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Plot the share of the variance that each component explains, and the running total."""
+    """Plot the share of the variance that each component explains, and the running total.
+
+    For a model of counts, it is each component's share of the counts.
+    """
     ax = start(model, ax)
     if not model.n_components_:
         return say(ax, NO_COMPONENTS)
-    shares = model.explained_variance_ratio_
+    shares = component_shares(model)
+    quantity = "Share of the counts" if is_of_counts(model) else "Variance explained"
     numbers = np.arange(1, len(shares) + 1)
     ax.bar(numbers, shares, color=BLUE, label="Each component")
     ax.plot(numbers, np.cumsum(shares), color=ORANGE, marker=".", label="Running total")
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Component", ylabel="Variance explained", xlim=(0.4, len(shares) + 0.6))
+    ax.set(xlabel="Component", ylabel=quantity, xlim=(0.4, len(shares) + 0.6))
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 

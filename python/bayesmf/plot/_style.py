@@ -8,6 +8,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
+from .._results.description import component_shares
 from ._order import coordinates
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
@@ -67,7 +68,7 @@ def component_name(model: Any, index: int) -> str:
             f"the model has {model.n_components_}, and indices start at 0."
         )
     title = plain([component_title(model, index)])[0]
-    return f"{title} ({percent(model.explained_variance_ratio_[index])})"
+    return f"{title} ({percent(component_shares(model)[index])})"
 
 
 def percent(share: float) -> str:
