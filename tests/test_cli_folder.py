@@ -77,6 +77,37 @@ def test_a_users_file_among_the_draws_is_kept(data, out):
     assert sorted(path.name for path in (out / "draws").iterdir()) == ["draw_1.csv", "pooled.csv"]
 
 
+@pytest.mark.parametrize("name", ["imputed.csv", "report.html", "draws/draw_1.csv"])
+def test_a_file_that_the_user_has_changed_is_no_longer_a_result(data, out, capsys, name):
+    command = "impute", data, "-o", out, "--draws", 1, "--force"
+    assert run(*command) == 0
+    path = out / name
+    written = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"1", b"2"))  # neither size nor time shows it
+    os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))
+    before = contents(out)
+    assert run(*command) == 2
+    assert f"'{name}', changed or replaced" in capsys.readouterr().err
+    assert contents(out) == before
+
+
+def test_a_changed_file_that_the_new_result_lacks_is_not_removed(data, out):
+    assert run("fit", data, "-o", out, *QUICK) == 0
+    (out / "reconstruction.csv").write_text("mine")
+    os.utime(out / "scores.csv", (2e9, 2e9))  # a new time alone, as in a copy, is no change
+    assert run("fit", data, "-o", out, *QUICK, "--force", "--reconstruction", "never") == 0
+    assert (out / "reconstruction.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("delay", "status"), [(-1, 0), (60, 2)])
+def test_without_digests_a_file_that_is_newer_than_the_summary_is_kept(data, out, delay, status):
+    (out / "scores.csv").write_text("scores")
+    record = {"command": "bayesmf fit", "files": ["scores.csv", "summary.json"]}
+    (out / "summary.json").write_text(json.dumps(record))
+    os.utime(out / "scores.csv", 2 * ((out / "summary.json").stat().st_mtime + delay,))
+    assert run("fit", data, "-o", out, *QUICK, "--force") == status
+
+
 def test_no_input_of_any_flag_is_replaced(data, out, capsys):
     assert run("fit", data, "-o", out, *QUICK, "--std", 0.1) == 0
     model, before = data.with_name("model.npz"), contents(out)

@@ -26,10 +26,10 @@ _MISSING_COLOR = (0, 114, 178)
 class _DemoFolder(OutputFolder):
     """A demo writes no summary, so its picture carries a mark instead."""
 
-    def earlier_files(self) -> list[str]:
+    def earlier_files(self) -> dict[str, bool]:
         with suppress(OSError), Image.open(self.path / _PICTURE) as image:
-            return [_PICTURE] if image.info.get("Software") == _MARK else []
-        return []
+            return {_PICTURE: True} if image.info.get("Software") == _MARK else {}
+        return {}
 
 
 def _truncated_svd(X: np.ndarray, rank: int) -> np.ndarray:

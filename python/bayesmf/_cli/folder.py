@@ -84,16 +84,26 @@ class OutputFolder:
         given += [item for value in given if isinstance(value, list) for item in value]
         return cls(arguments.output, arguments.force, (p for p in given if isinstance(p, Path)))
 
-    def earlier_files(self) -> list[str]:
-        """The files in the folder that an earlier run wrote."""
+    def earlier_files(self) -> dict[str, bool]:
+        """The files in the folder that an earlier run wrote, and whether each is unchanged."""
         return recorded_files(self.path)
 
-    def require_free(self, names: Iterable[str]) -> None:
-        """Check that the earlier result may go, and that nothing else has one of these names."""
-        names, earlier = sorted(names), self.earlier_files()
+    def require_free(self, names: Iterable[str]) -> list[str]:
+        """Check that nothing but an earlier result has one of these names, and that it may go.
+
+        Returns its files. One that has been changed is the user's, and is not among them.
+        """
+        names, recorded = sorted(names), self.earlier_files()
+        earlier = [name for name, is_unchanged in recorded.items() if is_unchanged]
         for path in (self.path / name for name in [*earlier, *names]):
             if any(_is_part_of(path, source) for source in self._inputs):
                 raise ValueError(f"{path} is an input and would be replaced. Choose another -o.")
+        edited = recorded.keys() - earlier
+        if in_way := sorted(n for n in edited if n in names or n.partition("/")[0] in names):
+            raise ValueError(
+                f"{self.path} holds {listed(in_way, 3)}, changed or replaced since an earlier run. "
+                "Even --force keeps such files. Move or delete them, or choose another -o."
+            )
         ours = {*earlier, *(name.partition("/")[0] for name in earlier)}
         if others := [n for n in names if n not in ours and os.path.lexists(self.path / n)]:
             raise ValueError(
@@ -105,6 +115,7 @@ class OutputFolder:
                 f"{self.path} already holds a result. Pass --force to replace it, or choose "
                 "another folder with -o."
             )
+        return earlier
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -136,10 +147,10 @@ class OutputFolder:
             return _move_all([(new, self.path)])
         # The summary comes last, as the sign that the rest is there.
         written = sorted(files_in(new), key=SUMMARY.__eq__)
-        earlier = sorted(self.earlier_files(), key=SUMMARY.__eq__)
+        # The folder may have changed during the fit.
+        earlier = sorted(self.require_free(written), key=SUMMARY.__eq__)
         for name in set(written) & set(earlier):
             shutil.copymode(self.path / name, new / name)
-        self.require_free(written)  # the folder may have changed during the fit
         _move_all(
             [(self.path / name, old / name) for name in earlier]
             + [(new / name, self.path / name) for name in written]

@@ -1,9 +1,9 @@
 """The files of a result, and the record in ``summary.json`` of those that a run wrote."""
 
+import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 REPORT, SUMMARY, MODEL = "report.html", "summary.json", "model.npz"
 
@@ -51,24 +51,39 @@ def files_in(folder: Path) -> list[str]:
     return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
 
 
-def record_of(folder: Path) -> dict[str, Any]:
-    """The summary's entries for the files in `folder`, and for the two that are written last."""
+def listing_of(folder: Path) -> list[str]:
+    """The files and folders in `folder`, and the two files that are written last."""
     names = sorted({REPORT, SUMMARY, *(path.name for path in folder.iterdir())})
-    return {
-        "files": sorted(names, key=lambda name: list(_DESCRIPTIONS).index(name.partition(".")[0])),
-        "files_in_folders": [name for name in files_in(folder) if "/" in name],
-    }
+    return sorted(names, key=lambda name: list(_DESCRIPTIONS).index(name.partition(".")[0]))
 
 
-def recorded_files(folder: Path) -> list[str]:
-    """The files in `folder` that its summary lists, if bayesmf wrote that summary."""
+def digest_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def recorded_files(folder: Path) -> dict[str, bool]:
+    """The files in `folder` that a summary of ours lists, and whether each is still as written."""
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
         if summary["command"].startswith("bayesmf "):
-            recorded = {*summary["files"], *summary.get("files_in_folders", ())}
+            digests, finished = summary.get("sha256", {}), (folder / SUMMARY).stat().st_mtime
+            recorded = {*summary["files"], *digests}
             # Starting from what is there, no name in the summary can lead out of the folder.
             paths = [p for p in folder.iterdir() if p.name.partition(".")[0] in _DESCRIPTIONS]
             paths += [inner for p in paths if p.is_dir() for inner in p.iterdir()]
-            present = {path.relative_to(folder).as_posix() for path in paths if path.is_file()}
-            return sorted(present & recorded)
-    return []
+            present = {p.relative_to(folder).as_posix(): p for p in sorted(paths) if p.is_file()}
+            return {
+                name: _is_as_written(path, digests.get(name), finished)
+                for name, path in present.items()
+                if name in recorded
+            }
+    return {}
+
+
+def _is_as_written(path: Path, digest: str | None, finished: float) -> bool:
+    """The summary has no digest of itself, and one from version 0.2 has none at all."""
+    return digest_of(path) == digest if digest else path.stat().st_mtime <= finished

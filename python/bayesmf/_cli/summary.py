@@ -15,7 +15,7 @@ from .._results.residuals import ResidualSummary, has_std, scale_owners
 from ..io._matrix import is_sparse
 from ..io._wording import counted
 from .job import Job
-from .manifest import SUMMARY, record_of
+from .manifest import SUMMARY, digest_of, files_in, listing_of
 from .reading import count_missing
 
 _N_FEATURES_LISTED = 100  # features.csv has them all
@@ -91,11 +91,13 @@ def common_summary(job: Job, folder: Path) -> dict[str, Any]:
         "parameters": parameters,
         "notes": job.console.notes,
         "warnings": job.console.warnings,
-        **record_of(folder),
+        "files": listing_of(folder),
     }
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Write it last. Its digests tell a later run which files the user has changed."""
+    summary = {**summary, "sha256": {name: digest_of(folder / name) for name in files_in(folder)}}
     (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
