@@ -4,6 +4,7 @@ import lab_tables
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import run, summary
 from lab_tables import FRAME, X, said
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -52,6 +53,23 @@ def test_only_a_sample_is_taken_for_a_total_by_its_numbers_alone(saved):
     assert (saved(text).shape, saved(text, transpose=True).shape) == ((24, 4), (4, 25))
 
 
+@pytest.mark.parametrize("label", ["Summe", "合計", "Totaal 2023"])
+@pytest.mark.parametrize("total", [X.sum(axis=0).round(), X[:15].sum(axis=0), 2 * X.sum(axis=0)])
+def test_a_total_that_does_not_add_up_is_refused_with_both_cures(saved, label, total):
+    frame = with_row(label, total)
+    frame.loc["Mittel"] = X.mean(axis=0)
+    with pytest.raises(ValueError, match=f"may be a total.*delete it.*--as-data '{label}'"):
+        saved(frame.to_csv)
+    with pytest.raises(ValueError, match="may be a total"):
+        saved(frame[:-1].T.to_csv, transpose=True)
+    assert saved(frame.to_csv, as_data=[label]).shape == (26, 4)
+
+
+def test_a_large_last_sample_is_no_total(saved):
+    for label, row in ("mouse 24", 24 * X[0]), ("rat", 3 * X[0]), ("rat", 1000 * X[0]):
+        assert saved(with_row(label, row).to_csv).shape == (25, 4)
+
+
 @pytest.mark.parametrize("label", ["Max", "SD", "Lod", "mouse 24"])
 def test_a_name_is_no_summary(saved, label):
     assert saved(with_row(label, X[0]).to_csv).shape == (25, 4)
@@ -84,6 +102,52 @@ def test_a_footnote_is_no_sample(saved, name, index, footnote):
     matrix = saved(lambda path: write(path, index=False), name)
     assert_array_equal(matrix.values, X)
     assert footnote in said(matrix)
+
+
+WITH_DIET = FRAME.assign(diet=["chow", "fat"] * 12)[["diet", *FRAME]]
+
+
+@pytest.mark.parametrize(
+    ("frame", "foot"),
+    [
+        (WITH_DIET, "Checked by,JS,,,,\n"),
+        (WITH_DIET, ",,,,,\nChecked by,JS,,,,\nGeprüft am,3 May,,,,\n"),
+        (FRAME, "Dilution factor,10,,,\nYear,2023,,,\n"),
+    ],
+)
+def test_a_footnote_of_two_cells_is_no_sample(saved, frame, foot):
+    matrix = saved(frame.to_csv() + foot)
+    assert_array_equal(matrix.values, X)
+    assert "Left out as remarks" in said(matrix)
+
+
+@pytest.mark.parametrize("row", ["mouse 24,keto,,,,", "the spare one,fat,,,,", "mouse 24,,3.5,,,"])
+def test_a_last_sample_with_few_values_is_no_footnote(saved, row):
+    assert saved(WITH_DIET.to_csv() + row + "\n").shape == (25, 4)
+
+
+def test_people_without_numbers_are_no_footnotes(saved):
+    names = [f"Anna {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWX"]
+    names[5] = "Jan van der Berg"
+    frame = pd.DataFrame({"mail": [f"{name[-1]}@lab" for name in names], "age": X[:, 0]}, names)
+    frame.iloc[[5, -1], 1] = np.nan
+    assert saved(frame.to_csv).shape == (24, 1)
+
+
+def test_a_footnote_that_is_labelled_like_the_samples_is_refused_with_both_cures(saved):
+    names = [f"Lake {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWX"]
+    text = WITH_DIET.set_axis(names).to_csv() + "Checked by,JS,,,,\n"
+    with pytest.raises(ValueError, match=r"may be a footnote.*delete it.*--as-data 'Checked by'"):
+        saved(text)
+    assert saved(text, as_data="Checked by").shape == (25, 4)
+
+
+def test_impute_leaves_a_footnote_as_it_is(tmp_path):
+    text = WITH_DIET.replace(X[3, 1], np.nan).to_csv()
+    (tmp_path / "a.csv").write_text(text + "Checked by,JS,,,,\n")
+    assert run("impute", tmp_path / "a.csv", "-o", tmp_path / "out") == 0
+    assert (tmp_path / "out" / "imputed.csv").read_text().endswith("\nChecked by,JS,,,,\n")
+    assert summary(tmp_path / "out")["n_filled"] == 1
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

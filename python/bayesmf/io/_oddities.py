@@ -1,7 +1,7 @@
 """Rows and columns of numbers that are no measurements: totals, tallies, limits and remarks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -24,6 +24,32 @@ _SHORT_SUMMARY = re.compile(r"(?i)(min|max)(imum)?|r?s\.?d|sem?|std|%? ?cv ?%?|c
 _GROUP_SUMMARY = re.compile(r"(?i)(.+ )?((sub)?total|mean|average)( .+)?")
 _UNIT = re.compile(r"[.: ]*([(\[].*)?$")
 _ROWS_SEARCHED = 10_000  # at either end, so that a very long table is not slowed down
+_LONGEST_FOOT = 20  # lines of footnotes
+_LAST_TOTALS = 3  # a total may have a mean and a deviation below it
+
+
+def _is_numbered(i: int, labels: dict[int, str]) -> bool:
+    """Whether a label differs from another only in its digits, as S1 does from S2."""
+    stem = re.sub(r"\d+", "0", labels[i])
+    return "0" in stem and any(re.sub(r"\d+", "0", labels[k]) == stem for k in labels if k != i)
+
+
+def _doubt(label: str, what: str) -> ValueError:
+    return ValueError(
+        f"The sample {quoted(label)} may be {what}. If it is, delete it; "
+        f"if it is data, pass --as-data {quoted(label)}."
+    )
+
+
+def _is_near_total(row: np.ndarray, others: np.ndarray) -> bool:
+    """Whether a row has the size of a total, even one from before rows were added or removed.
+
+    In most columns it is then within a factor of 3 of the sum, and twice any other row.
+    """
+    total, largest = np.nansum(others, axis=0), np.fmax.reduce(np.abs(others), initial=0)
+    size = row * np.sign(total)
+    is_near = (size > 2 * largest) & (3 * size > np.abs(total)) & (size < 3 * np.abs(total))
+    return len(others) > 4 and is_near.sum() >= max(2, 0.75 * np.sum(np.abs(row) > 0))
 
 
 def _ends_in_total(values: np.ndarray, label: str, are_samples: bool) -> bool:
@@ -42,14 +68,42 @@ def _ends_in_total(values: np.ndarray, label: str, are_samples: bool) -> bool:
     return any(not (np.abs(last * factor - total) > slack).any() for factor in factors)
 
 
-def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> dict[int, str]:
-    """What each row is whose label shows that it is no data."""
-    values, kinds = matrix.values, {}
+def _two_cell_foot(matrix: Matrix) -> Iterator[int]:
+    """The last rows, for as long as they hold at most one cell beside their label.
+
+    That may be a number in the first of several columns, or a text that no row of numbers has.
+    """
+    values, texts = matrix.values, matrix.sample_annotations.values()
+    for i in reversed(range(len(values))[-_LONGEST_FOOT:]):
+        has_number, own = ~np.isnan(values[i]), [cells for cells in texts if cells[i] != ""]
+        if has_number[int(len(has_number) > 2) :].any() or has_number[0] + len(own) > 1:
+            return
+        if own and not np.isnan(values[own[0] == own[0][i]]).all():
+            return
+        yield i
+
+
+def _remarks(matrix: Matrix, labels: dict[int, str]) -> set[int]:
+    """The footnotes and section headings: rows without data, whose labels are unlike the others."""
+    values, texts = matrix.values, matrix.sample_annotations.values()
     is_bare = np.isnan(values[:, 0]) & np.isnan(values[:, -1])  # has nothing but a label
     is_bare[is_bare] = np.isnan(values[is_bare]).all(axis=1)
-    for cells in matrix.sample_annotations.values():
+    for cells in texts:
         is_bare &= cells == ""
+    foot = [i for i in _two_cell_foot(matrix) if i in labels]
+    is_bare[foot] = True
     forms = {label_form(labels[i]) for i in labels if not is_bare[i]} if is_bare.any() else ()
+    remarks = {i for i in labels if is_bare[i] and label_form(labels[i]) not in forms}
+    for i in set(foot) - remarks:
+        is_alone = any(cells[i] != "" and 2 * len(set(cells)) < len(cells) for cells in texts)
+        if is_alone and not _is_numbered(i, labels):
+            raise _doubt(labels[i], "a footnote, as it has no numbers and is in no other's group")
+    return remarks
+
+
+def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> dict[int, str]:
+    """What each row is whose label shows that it is no data."""
+    values, kinds, remarks = matrix.values, {}, _remarks(matrix, labels)
     for i, label in labels.items():
         name = _UNIT.sub("", label)
         # A total is not below the mean of what it adds up.
@@ -60,17 +114,25 @@ def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> di
             kinds[i] = "limits, which --detection-limits can take"
         elif is_total or _SUMMARY.fullmatch(name):
             kinds[i] = "summaries"
-        elif is_bare[i] and label_form(label) not in forms:
+        elif i in remarks:
             kinds[i] = "remarks"
         elif are_samples and " " in name and _GROUP_SUMMARY.fullmatch(name):
-            raise ValueError(
-                f"The sample {quoted(label)} may be a summary of others. If it is, delete it; "
-                f"if it is data, pass --as-data {quoted(label)}."
-            )
+            raise _doubt(label, "a summary of others")
     if "summaries" in kinds.values():
         names = {i: _UNIT.sub("", label) for i, label in labels.items()}
         kinds |= {i: "summaries" for i in names if _SHORT_SUMMARY.fullmatch(names[i])}
     return kinds
+
+
+def _refuse_inexact_totals(
+    values: np.ndarray, labels: dict[int, str], known: Container[int]
+) -> None:
+    """In any language, a last row of a total's size is more likely a total than a sample."""
+    values = values[:, :: 1 + values.shape[1] // 50]  # so that a wide table costs little
+    rows = [i for i in labels if i not in known]
+    for k in range(len(rows))[-_LAST_TOTALS:]:
+        if _is_near_total(values[rows[k]], values[rows[:k]]) and not _is_numbered(rows[k], labels):
+            raise _doubt(labels[rows[k]], "a total, as it is near the sum of the others")
 
 
 def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_samples: bool) -> Matrix:
@@ -88,6 +150,8 @@ def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_sampl
     kinds = _named_rows(matrix, labels, are_samples) if are_samples or part == "row" else {}
     if n - 1 in labels and _ends_in_total(matrix.values, labels[n - 1].rstrip(":"), are_samples):
         kinds.setdefault(n - 1, "summaries")
+    if are_samples:
+        _refuse_inexact_totals(matrix.values, labels, kinds)
     if not 0 < len(kinds) < n:  # a file of nothing but limits is meant to be one
         return matrix
     for kind in dict.fromkeys(kinds.values()):
