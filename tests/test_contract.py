@@ -41,7 +41,7 @@ def every(**exempt):
         reasons = [exempt[key] for key in keys if key in exempt]
         return pytest.param(name, marks=[pytest.mark.skip(reason=why) for why in reasons])
 
-    return pytest.mark.parametrize("name", map(case, NAMES))
+    return pytest.mark.parametrize("name", [case(name) for name in NAMES])
 
 
 class Table:
