@@ -14,7 +14,18 @@ from .._results.residuals import ResidualSummary, residual_unit, summarize_resid
 from .._sources.views import parts_of
 from ._images import image
 from ._order import features_are_ordered
-from ._style import BLUE, GREY, MANY_POINTS, NO_COMPONENTS, ORANGE, along, plain, say, start
+from ._style import (
+    BLUE,
+    GREY,
+    MANY_POINTS,
+    NO_COMPONENTS,
+    ORANGE,
+    along,
+    legend_above,
+    plain,
+    say,
+    start,
+)
 
 _MAX_TICK_LABELS = 40
 MOST_R2_BARS = 60
@@ -49,7 +60,7 @@ def variance_explained(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Component", ylabel=quantity, xlim=(0.4, len(shares) + 0.6))
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    legend_above(ax)
     return ax
 
 
@@ -143,7 +154,7 @@ def draw_noise(ax: Axes, model: Any, found: ResidualSummary, log: bool = True) -
     ax.set_xlabel("Observed minus fitted" + residual_unit(model).replace(", ", ",\n"))
     ax.set_ylabel("Density")
     ax.locator_params(axis="x", nbins=6)
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    legend_above(ax)
     return ax
 
 

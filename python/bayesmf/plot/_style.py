@@ -43,6 +43,13 @@ def say(ax: Axes, message: str) -> Axes:
     return ax
 
 
+def legend_above(ax: Axes, *handles_and_labels: Any, ncols: int = 2) -> None:
+    """Put the legend above the axes, where it hides no data."""
+    ax.legend(
+        *handles_and_labels, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=ncols
+    )
+
+
 def plain(labels: Iterable[object], limit: int = 24) -> list[str]:
     """Users' labels, shortened, and escaped so that matplotlib does not read them as TeX."""
     texts = ("".join(c if c.isprintable() else " " for c in str(label)) for label in labels)

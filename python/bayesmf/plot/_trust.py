@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._diagnostics.stability import STABLE
-from ._style import BLUE, GREY, INK, NO_COMPONENTS, ORANGE, axes, say
+from ._style import BLUE, GREY, INK, NO_COMPONENTS, ORANGE, axes, legend_above, say
 
 
 def stability(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -25,14 +25,7 @@ def stability(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Component", ylabel="Stability", xlim=(0.4, len(table) + 0.6), ylim=(0, 1))
     labels = ["Came back", "Mean similarity"]
-    ax.legend(
-        [Patch(color=BLUE), dots],
-        labels,
-        frameon=False,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=2,
-    )
+    legend_above(ax, [Patch(color=BLUE), dots], labels)
     return ax
 
 
@@ -52,12 +45,5 @@ def ranks(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     right.set_ylim(-0.03, 1.03)
     right.set_ylabel("Stability", color=ORANGE)
     labels = ["Error", "Mean stability", "Least"]
-    ax.legend(
-        [errors, mean, least],
-        labels,
-        frameon=False,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=3,
-    )
+    legend_above(ax, [errors, mean, least], labels, ncols=3)
     return ax
