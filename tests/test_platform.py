@@ -33,12 +33,13 @@ def test_a_fit_has_its_threads_and_they_end_with_their_caller():
         counts = []
         fit(1)
         for _ in range(2):
-            caller = threading.Thread(target=fit, args=[2])
+            caller = threading.Thread(target=fit, args=[3])
             caller.start()
             caller.join()
         for _ in range(1000):
             time.sleep(0.01 * (count() > counts[0]))
-        print(counts[1] >= counts[0] + 2, count() <= counts[0], thread_count(None) > 1)
+        # Without workers there would be at most two more: the caller, and OpenMP's host.
+        print(counts[1] >= counts[0] + 3, count() <= counts[0], thread_count(None) > 1)
         fit(2)  # the process must be able to end with this pool
     """
     found = run_python(script, OMP_NUM_THREADS=None).split()
