@@ -10,6 +10,7 @@
 #include "model/checks.hpp"
 #include "result/unusual_rows.hpp"
 #include "support/linalg.hpp"
+#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf {
@@ -46,10 +47,9 @@ Observations new_rows(const Posterior& model, const MatrixView& X, const SideDat
 Scores scores_of(const Posterior& model, const MatrixView& X, const SideData& sides, int threads,
                  const Callbacks& callbacks, std::any* cache) {
   const Observations cells = new_rows(model, X, sides);
-  threads = available_threads(threads);
-  Scores found = model.counts || has_foreground(model)
-                     ? answers_of(model).scores(model, cells, threads, callbacks)
-                     : measured_scores(model, cells, threads, callbacks, cache);
+  const Recycling recycling;
+  Scores found =
+      answers_of(model).scores(model, cells, available_threads(threads), callbacks, cache);
   if (!model.components.groups.empty())
     found.scores.groups = row_groups(X, model.components.groups);
   return found;

@@ -16,8 +16,9 @@ struct CellVerdicts {
 };
 
 struct Answers {
+  // `cache` may keep what is derived from the model: see support/cache.hpp.
   Scores (*scores)(const Posterior& model, const Observations& X, int threads,
-                   const Callbacks& callbacks);
+                   const Callbacks& callbacks, std::any* cache);
   // Rows x 2: each row's log density, and its number of observed cells. With `screened`, a wild
   // cell counts as if it lay at its limit.
   Matrix (*densities)(const Posterior& model, const Observations& X, bool screened, int threads,
@@ -40,10 +41,7 @@ void multiply_by_levels(const Posterior& model, const Factor& scores, Index row,
                         double& mean, double* deviation);
 
 // Those for measurements.
-Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&);
-// With what it derives from the model kept in `cache`: see support/cache.hpp.
-Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&,
-                       std::any* cache);
+Scores measured_scores(const Posterior&, const Observations&, int, const Callbacks&, std::any*);
 Matrix measured_densities(const Posterior&, const Observations&, bool, int, const Callbacks&);
 Interval measured_interval(const Posterior&, const Factor&, const Observations&, double, int);
 CellVerdicts measured_verdicts(const Posterior&, const Factor&, const Observations&, bool, int);

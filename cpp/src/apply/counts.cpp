@@ -54,7 +54,7 @@ NegativeBinomial law_of(const Posterior& model, const Factor& scores, Index i, I
 }
 
 Scores count_scores(const Posterior& model, const Observations& X, int threads,
-                    const Callbacks& callbacks) {
+                    const Callbacks& callbacks, std::any*) {
   const SolvedCounts solved = solved_rows(model, X, threads, callbacks);
   return {solved.scores, solved.empty_rows};
 }

@@ -7,7 +7,7 @@
 namespace bayesmf::detail {
 
 Scores frame_scores(const Posterior& model, const Observations& X, int threads,
-                    const Callbacks& callbacks) {
+                    const Callbacks& callbacks, std::any*) {
   LocalExecutor executor(X, threads, callbacks.poll);
   const Profile data = profile_in_units(executor, model.likelihood->feature_units);
   return {background_scores(model, X.values, threads), data.summary.empty_rows};

@@ -6,7 +6,7 @@
 
 namespace bayesmf::detail {
 
-Scores frame_scores(const Posterior&, const Observations&, int, const Callbacks&);
+Scores frame_scores(const Posterior&, const Observations&, int, const Callbacks&, std::any*);
 CellVerdicts frame_verdicts(const Posterior&, const Factor&, const Observations&, bool, int);
 
 }  // namespace bayesmf::detail

@@ -31,7 +31,7 @@ void for_each_variance(const Posterior& model, const Factor& scores, double weig
     for (Index left = columns.begin; left < columns.end; left += kItemsAtOnce) {
       Matrix of_columns(std::min(kItemsAtOnce, columns.end - left), depth);
       for (Index j = 0; j < of_columns.rows(); ++j)
-        column_variance_features(model.components, left + j, of_columns.row(j), 1);
+        column_variance_features(model.components, left + j, of_columns.row(j));
       for (Index top = rows.begin; top < rows.end; top += kItemsAtOnce) {
         Matrix of_rows(std::min(kItemsAtOnce, rows.end - top), depth);
         for (Index i = 0; i < of_rows.rows(); ++i)

@@ -103,11 +103,6 @@ void add_jacobians(const Observations& X, const CellModel& cells, Matrix& table)
 }  // namespace
 
 Scores measured_scores(const Posterior& model, const Observations& X, int threads,
-                       const Callbacks& callbacks) {
-  return measured_scores(model, X, threads, callbacks, nullptr);
-}
-
-Scores measured_scores(const Posterior& model, const Observations& X, int threads,
                        const Callbacks& callbacks, std::any* cache) {
   const NewRows rows(model, X, threads, callbacks, cache);
   const Handle settled = answer(rows.block, rows.request).rows;

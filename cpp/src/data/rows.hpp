@@ -123,6 +123,7 @@ OwnedMatrix matrix_of(const Matrix& cells, const Shape& shape, Index part = cell
 class RowList {
  public:
   explicit RowList(Index columns) : columns_(columns) {}
+  void reserve(double rows) { cells_.reserve(static_cast<std::size_t>(rows) * columns_); }
   void push(std::initializer_list<double> row) { cells_.insert(cells_.end(), row); }
   void push(const double* row) { cells_.insert(cells_.end(), row, row + columns_); }
   Matrix take();

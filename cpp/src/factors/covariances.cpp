@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "factors/factor.hpp"
 #include "kernels/aligned_matrix.hpp"
 #include "kernels/tile_product.hpp"
 #include "support/parallel.hpp"
@@ -42,7 +43,39 @@ void map_covariances(const Matrix& from, const Matrix& map, Range items, Matrix&
   }
 }
 
+BAYESMF_INLINE double dot(const double* a, const double* b, Index size) {
+  constexpr Index kLanes = simd::kLanes<double>;
+  simd::Pack<double> packs{};
+  Index i = 0;
+  for (; i + kLanes <= size; i += kLanes) packs += simd::load(a + i) * simd::load(b + i);
+  double total = i > 0 ? simd::sum<double>(packs) : 0.0;
+  for (; i < size; ++i) total += a[i] * b[i];
+  return total;
+}
+
 }  // namespace
+
+BAYESMF_KERNEL(Moments, product_moments,
+               (const Factor& rows, Index row, const Factor& columns, Index column),
+               (rows, row, columns, column)) {
+  const Index order = rows.mean.columns();
+  const double *a = rows.mean.row(row), *b = columns.mean.row(column);
+  Moments result{dot(a, b, order)};
+  if (rows.form != columns.form || rows.form == Covariance::none) return result;
+  const double* u = row_or_shared(rows.covariance, row);
+  const double* v = row_or_shared(columns.covariance, column);
+  for (Index i = 0; i < order; ++i) {
+    const Index below = rows.form == Covariance::full ? i : 0;
+    // A fixed coordinate has no covariances.
+    if (u[below] != 0) {
+      result.of_row +=
+          u[below] * (b[i] * b[i] + v[below]) + 2 * (b[i] * dot(u, b, below) + dot(u, v, below));
+    }
+    result.of_column += a[i] * (v[below] * a[i] + 2 * dot(v, a, below));
+    u += below + 1, v += below + 1;
+  }
+  return {result.mean, std::max(result.of_row, 0.0), std::max(result.of_column, 0.0)};
+}
 
 BAYESMF_KERNEL(Matrix, mapped_covariances, (const Matrix& from, const Matrix& map, int threads),
                (from, map, threads)) {

@@ -133,22 +133,5 @@ void copy_item(const Factor& from, Index item, Factor& to, Index place) {
     std::copy_n((from.*part).row(item), (to.*part).columns(), (to.*part).row(place));
 }
 
-Moments product_moments(const Factor& rows, Index row, const Factor& columns, Index column) {
-  const double *a = rows.mean.row(row), *b = columns.mean.row(column);
-  const double* u = row_or_shared(rows.covariance, row);
-  const double* v = row_or_shared(columns.covariance, column);
-  Moments result;
-  for (Index i = 0, p = 0; i < rows.mean.columns(); ++i) {
-    result.mean += a[i] * b[i];
-    if (rows.form != columns.form || rows.form == Covariance::none) continue;
-    for (Index j = rows.form == Covariance::full ? 0 : i; j <= i; ++j, ++p) {
-      const double times = j < i ? 2 : 1;
-      result.of_row += times * u[p] * (b[i] * b[j] + v[p]);
-      result.of_column += times * v[p] * a[i] * a[j];
-    }
-  }
-  return {result.mean, std::max(result.of_row, 0.0), std::max(result.of_column, 0.0)};
-}
-
 }  // namespace detail
 }  // namespace bayesmf

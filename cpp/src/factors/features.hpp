@@ -26,22 +26,24 @@ BAYESMF_INLINE void row_variance_features(const Factor& rows, Index row, double 
 }
 
 template <class T>
-BAYESMF_INLINE void column_variance_features(const Factor& columns, Index column, T* features,
-                                             Index stride) {
+BAYESMF_INLINE void column_variance_features(const Factor& columns, Index column, T* features) {
   const Index order = columns.mean.columns(), size = covariance_size(columns.form, order);
   if (size == 0) return;
   const double* b = columns.mean.row(column);
   const double* covariance = row_or_shared(columns.covariance, column);
-  const auto put = [&](Index p, double times, double product) {
-    features[p * stride] = static_cast<T>(times * (product + covariance[p]));
-    features[(size + p) * stride] = static_cast<T>(times * covariance[p]);
-  };
   if (columns.form == Covariance::diagonal) {
-    for (Index k = 0; k < order; ++k) put(k, 1, b[k] * b[k]);
+    for (Index k = 0; k < order; ++k) {
+      features[k] = static_cast<T>(b[k] * b[k] + covariance[k]);
+      features[size + k] = static_cast<T>(covariance[k]);
+    }
     return;
   }
-  for (Index i = 0, p = 0; i < order; ++i) {
-    for (Index j = 0; j <= i; ++j) put(p++, j < i ? 2 : 1, b[i] * b[j]);
+  for (Index i = 0, p = 0; i < order; p += ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      const double times = j < i ? 2 : 1;
+      features[p + j] = static_cast<T>(times * (b[i] * b[j] + covariance[p + j]));
+      features[size + p + j] = static_cast<T>(times * covariance[p + j]);
+    }
   }
 }
 

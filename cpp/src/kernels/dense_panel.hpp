@@ -35,10 +35,14 @@ class DensePanel {
 
     // Storage for `depth` predictors of each column: a depth x width matrix for each tile.
     AlignedMatrix<T> predictors(Index depth) const { return {tiles * depth, width}; }
-    T* predictor(AlignedMatrix<T>& table, Index column) const {
-      return table.row(column / width * (table.rows() / tiles)) + column % width;
+    // Of a pack of columns, each of which has a row in `from`.
+    void set_predictors(AlignedMatrix<T>& table, Index depth, Range pack,
+                        const AlignedMatrix<T>& from) const {
+      T* to = table.row(pack.begin / width * depth) + pack.begin % width;
+      for (Index p = 0; p < depth; ++p, to += width) {
+        for (Index lane = 0; lane < simd::kLanes<T>; ++lane) to[lane] = from.row(lane)[p];
+      }
     }
-    Index predictor_stride() const { return width; }
     // Only the last tile has any.
     void clear_padding(AlignedMatrix<T>& table) const {
       if (tiles > 0) table.clear({table.rows() / tiles * (tiles - 1), table.rows()});

@@ -19,8 +19,11 @@ class SparsePanel {
     Index columns, tiles = 1;
 
     AlignedMatrix<T> predictors(Index depth) const { return {columns, depth}; }
-    T* predictor(AlignedMatrix<T>& table, Index column) const { return table.row(column); }
-    Index predictor_stride() const { return 1; }
+    void set_predictors(AlignedMatrix<T>& table, Index depth, Range pack,
+                        const AlignedMatrix<T>& from) const {
+      for (Index j = 0; j < pack.size(); ++j)
+        std::copy_n(from.row(j), depth, table.row(pack.begin + j));
+    }
     void clear_padding(AlignedMatrix<T>& table) const { table.clear(); }
   };
 

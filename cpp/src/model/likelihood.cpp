@@ -4,9 +4,7 @@
 
 namespace bayesmf::detail {
 
-Matrix Likelihood::gains() const {
-  return transposed(scaled_rows(transposed(columns.gains), scales.weights));
-}
+Matrix Likelihood::gains() const { return scaled_columns(columns.gains, scales.weights); }
 
 CellModel Likelihood::for_pass(bool single_precision) const {
   CellModel model;
@@ -29,7 +27,7 @@ CellModel Likelihood::for_pass(bool single_precision) const {
 
 Matrix Likelihood::slack() const {
   if (columns.tie_slack.empty()) return {};
-  return transposed(scaled_rows(transposed(columns.tie_slack), scales.weights));
+  return scaled_columns(columns.tie_slack, scales.weights);
 }
 
 ScreenLimits Likelihood::screen_limits() const {
@@ -63,12 +61,16 @@ double Likelihood::bound(double cells, double squared_error) const {
          scales.bound() + screening.bound;
 }
 
-void Likelihood::cool() {
+double Likelihood::narrowest_deviation() const {
   double narrowest = kInfinity;
   for (const Component& c : noise.components) narrowest = std::min(narrowest, c.deviation);
+  return narrowest;
+}
+
+void Likelihood::cool() {
   annealing.cool();
-  const double negligible =
-      std::max({0.05 * square(narrowest), columns.variance_floor, prior.least_variance});
+  const double negligible = std::max(
+      {0.05 * square(narrowest_deviation()), columns.variance_floor, prior.least_variance});
   if (annealing.variance < negligible) annealing.variance = 0.0;
 }
 

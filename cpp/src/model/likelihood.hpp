@@ -37,6 +37,7 @@ struct Likelihood {
   bool uniform() const { return weighting == Weighting::uniform; }
   bool cellwise() const { return weighting == Weighting::cellwise; }
   double bulk_variance() const { return detail::bulk_variance(noise); }
+  double narrowest_deviation() const;
   // 1 x columns: from the data's units to weighted working units.
   Matrix gains() const;
   CellModel for_pass(bool single_precision) const;

@@ -10,6 +10,14 @@
 #include "support/statistics.hpp"
 
 namespace bayesmf::detail {
+
+// All that does not depend on the choice of units.
+struct Survey {
+  ColumnTotals totals;
+  Profile profile;  // in the data's units, with a spread of 0 for a column that has none
+  Matrix own_units;
+};
+
 namespace {
 
 // The mean square of working cells beyond which float sums would lose the noise.
@@ -126,35 +134,19 @@ double tie_slack(const ColumnTotals& found, Index j, const std::vector<double>& 
   return tie_chance(sample) * spread;
 }
 
-}  // namespace
-
-double Profile::log_jacobian() const {
-  double total = 0.0;
-  for (Index j = 0; j < units.size(); ++j) total -= n_observed[j] * std::log(units[j]);
-  for (Index j = 0; j < deviation_units.size(); ++j)
-    total += n_observed[j] * std::log(deviation_units[j] / typical_deviations[j]);
-  return total;
-}
-
-Profile profile_of(Executor& executor, bool own_units, int threads) {
+Survey survey_of(Executor& executor, int threads) {
   const ColumnTotals found = executor.run(SumColumns{});
   Profile p = counted(executor.shape(), found);
   require(p.observed > 0, "Every cell of X is missing, so there is nothing to fit.");
-  const bool has_deviations = sum(part(found, column_sum::with_deviation)) > 0;
-  own_units |= has_deviations;
   const Index n = p.shape.columns;
-  const double peak = peak_of(found)[cell::value];
 
   auto columns = sample_columns(executor, p, Random(0, 1));
   p.medians = Matrix(1, n), p.spreads = Matrix(1, n), p.tie_slack = Matrix(1, n);
   std::vector<double> spreads(n), known;
-  run_team(threads_for(threads, 2e4 * n), [&](const Team& team) {
-    const Range own = team.share(n);
-    for (Index j = own.begin; j < own.end; ++j) {
-      p.medians[j] = median(columns[j]);
-      spreads[j] = spread_about(columns[j], p.medians[j]);
-      p.tie_slack[j] = tie_slack(found, j, columns[j], p.medians[j], spreads[j]);
-    }
+  for_each_index(n, threads, 2e4, [&](Index j) {
+    p.medians[j] = median(columns[j]);
+    spreads[j] = spread_about(columns[j], p.medians[j]);
+    p.tie_slack[j] = tie_slack(found, j, columns[j], p.medians[j], spreads[j]);
   });
   for (Index j = 0; j < n; ++j) {
     if (spreads[j] > 0 && columns[j].size() >= kFewestForSpread) known.push_back(spreads[j]);
@@ -166,12 +158,10 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   }
   const auto values = thinned(columns, Matrix(1, n));
   const auto deviations = thinned(columns, p.medians);
-  const double common =
-      first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), peak});
+  const double common = p.common_unit =
+      first_positive({spread_about(deviations, 0.0), spread_about(values, 0.0), p.peak});
+  p.resolution = resolution_of(values);
 
-  p.common_unit = common;
-  p.units = Matrix(1, n, common);
-  p.score_unit = own_units ? 1.0 : std::sqrt(common);
   for (Index j = 0; j < n; ++j) {
     if (spreads[j] == 0) spreads[j] = rare_spread(found, j);
     // A column's only value that differs can be compared with nothing but the other columns.
@@ -188,32 +178,59 @@ Profile profile_of(Executor& executor, bool own_units, int threads) {
   // Constant columns are given the other columns' typical noise, so there must be others.
   if (std::count(p.constant.begin(), p.constant.end(), true) == n) p.constant.assign(n, false);
   shrink(spreads, columns, common);
-  for (Index j = 0; j < n && own_units; ++j)
-    p.units[j] = first_positive(
-        {spreads[j], p.n_observed[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
-  p.gains = inverses(p.units);
+  Matrix own_units(1, n);
   for (Index j = 0; j < n; ++j) {
-    p.medians[j] *= p.gains[j];
-    p.spreads[j] = spreads[j] > 0 ? spreads[j] * p.gains[j] : 1.0;
-    p.tie_slack[j] *= p.gains[j];
-    p.energy[j] = p.energy[j] * p.gains[j] * p.gains[j];
-    p.checksum[j] *= p.gains[j];
+    p.spreads[j] = spreads[j];
+    own_units[j] = first_positive(
+        {spreads[j], p.n_observed[j] >= kFewestForSpread ? std::abs(p.medians[j]) : 0.0, common});
   }
+  return {found, p, own_units};
+}
+
+}  // namespace
+
+double Profile::log_jacobian() const {
+  double total = 0.0;
+  for (Index j = 0; j < units.size(); ++j) total -= n_observed[j] * std::log(units[j]);
+  for (Index j = 0; j < deviation_units.size(); ++j)
+    total += n_observed[j] * std::log(deviation_units[j] / typical_deviations[j]);
+  return total;
+}
+
+Profile profile_of(Executor& executor, bool own_units, int threads) {
+  Profile surveyed;
+  surveyed.survey = std::make_shared<Survey>(survey_of(executor, threads));
+  return with_units(executor, surveyed, own_units);
+}
+
+Profile with_units(Executor& executor, const Profile& earlier, bool own_units) {
+  const Survey& survey = *earlier.survey;
+  Profile p = survey.profile;
+  p.survey = earlier.survey;
+  const bool has_deviations = sum(part(survey.totals, column_sum::with_deviation)) > 0;
+  own_units |= has_deviations;
+  const Index n = p.shape.columns;
+  const double common = p.common_unit;
+  p.units = own_units ? survey.own_units : Matrix(1, n, common);
+  p.score_unit = own_units ? 1.0 : std::sqrt(common);
+  p.gains = inverses(p.units);
+  for (Matrix* each : {&p.medians, &p.spreads, &p.tie_slack, &p.energy, &p.checksum})
+    *each = scaled_columns(*each, p.gains);
+  p.energy = scaled_columns(p.energy, p.gains);  // of squares
+  std::replace(p.spreads.data(), p.spreads.row(1), 0.0, 1.0);
   // Squares in such units overflow or vanish.
-  if (peak > 1e100 || common < 1e-100)
+  if (p.peak > 1e100 || common < 1e-100)
     p.energy = part(executor.run(SumColumns{p.gains}), column_sum::squares);
+  if (has_deviations) weigh_by_deviations(survey.totals, deviation_units_of(survey.totals, p), p);
 
-  if (has_deviations) weigh_by_deviations(found, deviation_units_of(found, p), p);
-
-  const double level = dot(p.medians, p.medians) / static_cast<double>(n);
-  p.single_precision &= level < kLargestFloatLevel;
+  p.single_precision &= dot(p.medians, p.medians) < kLargestFloatLevel * n;
+  const auto [least, most] = std::minmax_element(p.units.data(), p.units.row(1));
+  p.in_float_range = *least > 1e-20 && std::max(*most, p.peak) < 1e20 && sum(p.energy) < 1e24;
   // All columns share this floor, so one that is far from zero, such as a time, must not set it.
   std::vector<double> sizes;
   for (Index j = 0; j < n; ++j) sizes.push_back(std::abs(p.medians[j]));
   p.variance_floor =
       (p.shape.single_precision ? 1e-6 : 1e-10) + square(100 * p.rounding() * median(sizes));
-  p.resolution = resolution_of(values);
-  p.coarse = level < kLargestFloatLevel && p.resolution > 1e-3 * common;
   if (!own_units) p.least_variance = square(p.resolution / common) / 12;
   return p;
 }

@@ -1,7 +1,7 @@
 // What is learned of the data before any model: their units, missing values and ties.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "passes/executor.hpp"
@@ -29,6 +29,8 @@ struct ColumnUnits {
 BAYESMF_RECORD(ColumnUnits, s.units, s.gains, s.constant, s.variance_floor, s.deviation_units,
                s.typical_deviations, s.tie_slack)
 
+struct Survey;
+
 // In working units, unless a comment says otherwise. The matrices are 1 x columns.
 struct Profile : ColumnUnits {
   Shape shape;
@@ -46,9 +48,11 @@ struct Profile : ColumnUnits {
   double score_unit = 1.0;   // the scores' share of a working unit; the loadings have the rest
 
   bool single_precision = false;  // whether float arithmetic is enough for the cells
-  bool coarse = false;  // they have few digits, as the pixels of an image do, whatever their type
+  bool in_float_range = false;    // the cells and the gains, and the squares of their products
   double resolution = 0.0;      // the values' spacing in the data's units, if they lie on a lattice
   double least_variance = 0.0;  // of the rounding to that lattice
+
+  std::shared_ptr<const Survey> survey;  // from which the profile in other units follows
 
   bool has_sides() const { return !deviation_units.empty() || summary.n_censored > 0; }
   // Whether all cells weigh the same under Gaussian noise.
@@ -66,6 +70,9 @@ struct Profile : ColumnUnits {
 // With `own_units`, or if the cells have deviations, each column has its own. Throws
 // std::invalid_argument for infinite cells, or if no cell is observed.
 Profile profile_of(Executor& executor, bool own_units, int threads);
+
+// The same as profile_of, from an earlier result of it.
+Profile with_units(Executor& executor, const Profile& earlier, bool own_units);
 
 // Only the counts and sums, in units that are given. Wholly missing rows are allowed.
 Profile profile_in_units(Executor& executor, const Matrix& units,

@@ -80,9 +80,9 @@ struct ColumnFeatures {
         direction(layout.predictors(plan.curvature ? plan.order : 0)) {
     for (AlignedMatrix<T>* table : {&mean, &variance, &direction}) layout.clear_padding(*table);
     run_team(threads_for(threads, 16.0 * layout.columns * plan.cost()), [&](const Team& team) {
-      const Range own = team.share(layout.columns);
-
-      for (Index j = own.begin; j < own.end; ++j) describe(plan, layout, j);
+      AlignedMatrix<T> run(kRun, std::max(plan.order, plan.variance));
+      for (auto [j, end] = team.share(layout.columns, kRun); j < end; j += kRun)
+        describe(plan, layout, {j, std::min(j + kRun, end)}, run);
     });
   }
 
@@ -93,29 +93,40 @@ struct ColumnFeatures {
   AlignedMatrix<T> mean, variance, direction;
 
  private:
-  void describe(const Plan& plan, const Layout& layout, Index j) {
+  static constexpr Index kRun = simd::kLanes<T>;  // columns, whose predictors are stored together
+
+  // `run` is scratch, with a row for each of the columns.
+  void describe(const Plan& plan, const Layout& layout, Range columns, AlignedMatrix<T>& run) {
     const Comparison& fit = plan.fit;
-    const auto copy = [&](const Matrix& from, Index size, T* to, Index stride) {
-      for (Index k = 0; k < size; ++k) to[k * stride] = static_cast<T>(from(j, k));
+    const auto copy = [&](const Matrix& from, Index j, Index size, T* to) {
+      for (Index k = 0; k < size; ++k) to[k] = static_cast<T>(from(j, k));
     };
-    gains.row(0)[j] = static_cast<T>(fit.cells.gains.empty() ? 1.0 : fit.cells.gains[j]);
-    const Matrix& deviation_units = fit.cells.deviation_units;
-    if (!deviation_units.empty()) gains.row(1)[j] = static_cast<T>(1 / deviation_units[j]);
-    std::fill_n(ones.row(j), ones.stride(), T(1));
-    if (plan.sums_rows) {
-      first.clear({j, j + 1});
-      second.clear({j, j + 1});
-      copy(plan.probe ? plan.directions : fit.columns.mean, plan.first, first.row(j), 1);
+    if (plan.sums_rows) first.clear(columns), second.clear(columns);
+    for (Index j = columns.begin; j < columns.end; ++j) {
+      gains.row(0)[j] = static_cast<T>(fit.cells.gains.empty() ? 1.0 : fit.cells.gains[j]);
+      const Matrix& deviation_units = fit.cells.deviation_units;
+      if (!deviation_units.empty()) gains.row(1)[j] = static_cast<T>(1 / deviation_units[j]);
+      std::fill_n(ones.row(j), ones.stride(), T(1));
+      if (!plan.sums_rows) continue;
+      copy(plan.probe ? plan.directions : fit.columns.mean, j, plan.first, first.row(j));
       second_features(plan, fit.columns, j, 1.0, second.row(j));
     }
     if (!plan.cellwise) return;
-    const Index stride = layout.predictor_stride();
-    copy(fit.columns.mean, plan.mean, layout.predictor(mean, j), stride);
-    if (plan.curvature) copy(plan.directions, plan.order, layout.predictor(direction, j), stride);
-    T* predictor = layout.predictor(variance, j);
-    column_variance_features(fit.columns, j, predictor, stride);
-    if (!fit.cells.column_floors.empty())
-      predictor[(plan.variance - 1) * stride] = static_cast<T>(fit.cells.column_floors[j]);
+
+    if (columns.size() < kRun) run.clear();
+    const auto store = [&](AlignedMatrix<T>& table, Index depth, const auto& write) {
+      for (Index j = columns.begin; j < columns.end; ++j) write(j, run.row(j - columns.begin));
+      layout.set_predictors(table, depth, columns, run);
+    };
+    store(mean, plan.mean, [&](Index j, T* to) { copy(fit.columns.mean, j, plan.mean, to); });
+    if (plan.curvature)
+      store(direction, plan.order,
+            [&](Index j, T* to) { copy(plan.directions, j, plan.order, to); });
+    store(variance, plan.variance, [&](Index j, T* to) {
+      column_variance_features(fit.columns, j, to);
+      if (!fit.cells.column_floors.empty())
+        to[plan.variance - 1] = static_cast<T>(fit.cells.column_floors[j]);
+    });
   }
 };
 

@@ -155,6 +155,8 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const Gather& request), (
   for (std::size_t c = 0; c < request.columns.size(); ++c) place[request.columns[c]] = 1.0 * c;
   const Observations& X = block.cells;
   RowList cells(cell::size + (X.has_sides() ? Index{side_array::size} : 0));
+  cells.reserve(std::min(stored_in_row(X.values), 1.0 * request.columns.size()) *
+                std::min<double>(request.rows.size(), shape.rows));
   std::vector<Index> own_rows;
   for (std::size_t r = 0; r < request.rows.size(); ++r) {
     const Index i = request.rows[r] - block.first_row;
@@ -246,15 +248,17 @@ BAYESMF_KERNEL(Listed, answer, (const RowBlock& block, const MeasureRows& reques
           square(scores[k] - row_or_shared(request.prior.mean, block.first_row + i)[k]);
     }
     double squares = skips ? times_scores(of_zeros.row(i)) : 0.0;
-    for_each_observed(skips ? without_implicit_zeros(X.values) : X.values, i,
-                      [&](Index j, double x) {
-                        const double fit = fits ? fits[j] : times_scores(loadings.row(j));
-                        double residual = std::clamp(x * request.cells.gains[j] - fit, -1e60, 1e60);
-                        if (X.side(side_array::censored, i, j) * residual < 0) residual = 0.0;
-                        if (!units.empty())
-                          residual *= units[j] / X.side(side_array::deviation, i, j);
-                        squares += weights[j] * (square(residual) - (skips ? square(fit) : 0.0));
-                      });
+    const MatrixView listed = skips ? without_implicit_zeros(X.values) : X.values;
+    const bool has_sides = X.has_sides();
+    for_each_observed(listed, i, [&](Index j, double x) {
+      const double fit = fits ? fits[j] : times_scores(loadings.row(j));
+      double residual = std::clamp(x * request.cells.gains[j] - fit, -1e60, 1e60);
+      if (has_sides) {
+        if (X.side(side_array::censored, i, j) * residual < 0) residual = 0.0;
+        if (!units.empty()) residual *= units[j] / X.side(side_array::deviation, i, j);
+      }
+      squares += weights[j] * (square(residual) - (skips ? square(fit) : 0.0));
+    });
     row[distance::of_residuals] = std::max(squares, 0.0);
     row[distance::n_observed] = static_cast<double>(count_observed(X.values, i));
     row[distance::leverage] =

@@ -21,6 +21,7 @@ constexpr Index kLanes = simd::kLanes<double>;
 constexpr double kScoreDiscount = 0.9;
 // The least 1 - h that rounding leaves any digits of.
 constexpr double kLeastRest = 1e-10;
+constexpr double kMedianPrecision = 1.005;  // as a ratio
 
 BAYESMF_INLINE Doubles products(const double* a, const double* b, Index size) {
   Doubles total{};
@@ -106,31 +107,43 @@ void RowScreen::solve(const double* unlisted) {
   std::copy_n(vectors_.row(kGain), size, vectors_.row(kScores));
 }
 
-// Sets the residuals, and the limit from their median size.
+void RowScreen::prepare() {
+  const std::size_t padded = round_up(static_cast<Index>(cells.size()), kLanes);
+  for (auto* each : {&values_, &sharpness_, &sizes_, &suspect_from_}) each->assign(padded, 0.0);
+  loadings_of_.assign(padded, loadings_.row(0));
+  for (std::size_t c = 0; c < cells.size(); ++c) {
+    const Cell& own = cells[c];
+    values_[c] = own.value;
+    sharpness_[c] = own.slack > 0 ? own.weight / (1 + own.weight * own.slack) : own.weight;
+    suspect_from_[c] = square(std::max(1 - own.leverage, 0.0));
+    loadings_of_[c] = loadings_.row(own.column);
+  }
+}
+
+// Sets the residuals' sizes, and the limit from their median.
 void RowScreen::scan(Index n_unlisted) {
   const auto count = static_cast<Index>(cells.size());
-  const auto fit_at = [&](Index c) {
-    return products(scores(), loadings_.row(cells[std::min(c, count - 1)].column),
-                    vectors_.stride());
+  const Index size = vectors_.stride();
+  const double* own = scores();
+  const auto fit_at = [&](Index c) { return products(own, loadings_of_[c], size); };
+  for (Index c = 0; c < count; c += kLanes) {
+    const Doubles residuals = load(&values_[c]) - lane_sums<double>(fit_at, c);
+    store(&sizes_[c], residuals * residuals * load(&sharpness_[c]));
+  }
+  // Counting is many times as quick as sorting, so the median is found by bisection.
+  const auto is_noisier_than = [&](double factor) {
+    const double median = square(factor / kDeviationsInMedian);
+    Doubles larger{};
+    for (Index c = 0; c < count; c += kLanes)
+      larger += load(&sizes_[c]) > median ? simd::splat(1.0) : Doubles{};
+    return 2 * simd::sum<double>(larger) > count + n_unlisted;
   };
-  double fits[kLanes];
-  for (Index first = 0; first < count; first += kLanes) {
-    store(fits, lane_sums<double>(fit_at, first));
-    for (Index c = first; c < std::min(first + kLanes, count); ++c)
-      cells[c].residual = cells[c].value - fits[c - first];
+  double low = 1.0, high = is_noisier_than(1.0) ? std::min(most_row_factor_, 1e100) : 1.0;
+  while (high > kMedianPrecision * low) {
+    const double middle = std::sqrt(low) * std::sqrt(high);
+    (is_noisier_than(middle) ? low : high) = middle;
   }
-  // Only sizes above a Gaussian's median one can raise the limit.
-  sizes_.resize(count);
-  Index large = 0;
-  for (const Cell& c : cells) {
-    sizes_[large] = square(kDeviationsInMedian * c.residual) * c.weight / (1 + c.weight * c.slack);
-    large += sizes_[large] > 1;
-  }
-  const Index place = large - 1 - (count + n_unlisted) / 2;
-  limit_ = kWildLimit;
-  if (place < 0) return;
-  std::nth_element(sizes_.begin(), sizes_.begin() + place, sizes_.begin() + large);
-  limit_ *= std::min(std::sqrt(sizes_[place]), most_row_factor_);
+  limit_ = kWildLimit * high;
 }
 
 RowScreen::Judgement RowScreen::judge(Index equation) {
@@ -196,10 +209,7 @@ std::vector<RowScreen::Judgement> RowScreen::suspects(bool judges_cells) {
       consider(~k);
   }
   for (Index c = 0; c < static_cast<Index>(cells.size()) && judges_cells; ++c) {
-    const Cell& own = cells[c];
-    const double least = square(limit_ * std::max(1 - 2 * own.leverage, 0.0));
-    if (own.left_out || square(own.residual) * own.weight >= least * (1 + own.weight * own.slack))
-      consider(c);
+    if (sizes_[c] >= suspect_from_[c] * square(limit_) || cells[c].left_out) consider(c);
   }
   // A cell's distance is comparable to a score's under the same limit.
   const auto size = [&](const Judgement& j) {
@@ -217,6 +227,7 @@ void RowScreen::run(bool judges_cells, Index n_unlisted, const double* unlisted)
   const double count = static_cast<double>(cells.size()) + n_unlisted;
   limit_ = kWildLimit;
   solve(unlisted);
+  if (judges_cells) prepare();
   // Each round changes something, so only a cycle can outlast this.
   for (Index round = 0; round < 2 * order_ + 16; ++round) {
     if (judges_cells) scan(n_unlisted);

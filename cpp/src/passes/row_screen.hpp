@@ -22,12 +22,13 @@ class RowScreen {
  public:
   struct Cell {
     Index column;
-    double value;           // less what the prior's mean predicts
-    double weight;          // the inverse of its noise's variance
-    double slack = 0.0;     // a further variance, which only its limit allows for
-    double leverage = 0.0;  // roughly; at 0.5 and above, the exact one is always worked out
+    double value;        // less what the prior's mean predicts
+    double weight;       // the inverse of its noise's variance
+    double slack = 0.0;  // a further variance, which only its limit allows for
+    // Roughly. A wild cell's residual is at least sqrt(1 - h) of the limit. The exact h is worked
+    // out from 1 - leverage of the limit on, which allows for about twice this leverage.
+    double leverage = 0.0;
     bool left_out = false;
-    double residual = 0.0;  // set by `run`
   };
 
   // The variance that the doubt about a column's loadings gives a cell with these scores.
@@ -71,6 +72,7 @@ class RowScreen {
   double project(const double* v);
   void change_weight(double change, double variance, double residual);
   void solve(const double* unlisted);
+  void prepare();
   void scan(Index n_unlisted);
   Judgement judge(Index equation);
   double flip(const Judgement& judged);
@@ -82,7 +84,11 @@ class RowScreen {
   const Doubt doubt_;
   AlignedMatrix<double> covariance_, vectors_;
   const double* prior_ = nullptr;
-  std::vector<double> precision_, sizes_;
+  std::vector<double> precision_;
+  // For each cell, padded to whole packs: its value; the inverse of its variance; its squared
+  // residual times that; and the share of the limit, squared, from which it is a suspect.
+  std::vector<double> values_, sharpness_, sizes_, suspect_from_;
+  std::vector<const double*> loadings_of_;
   double limit_ = 0.0;
 };
 

@@ -113,8 +113,7 @@ class Screener {
  private:
   double gain(Index j) const { return request_.cells.gains[j]; }
 
-  // Most rows need no solve: under their present scores, every residual is too small to be wild,
-  // even if the cell's leverage is twice what its column and the row's missing values suggest.
+  // Most rows need no solve: under their present scores, no cell is a suspect. See RowScreen::Cell.
   template <class T>
   bool keep_if_calm(const DenseView<T>& X, Index i) {
     const Index columns = X.columns;
@@ -124,7 +123,7 @@ class Screener {
     Index suspects = 0;
     for (Index j = 0; j < columns; ++j)
       suspects +=
-          std::abs(X(i, j) * gains[j] - fit[j]) >= limits[j] * (1 - 2 * crowding * leverages[j]);
+          std::abs(X(i, j) * gains[j] - fit[j]) >= limits[j] * (1 - crowding * leverages[j]);
     if (suspects > 0) return false;
     double* energy = sums.kept_energy.data();
     for (Index j = 0; j < columns; ++j)
@@ -139,7 +138,7 @@ class Screener {
       const double* v = request_.columns.mean.row(j);
       calm = calm &&
              std::abs(x * gain(j) - std::inner_product(v, v + shared_.order, means_.row(i), 0.0)) <
-                 shared_.limits[j] * (1 - 2 * crowding * shared_.leverages[j]);
+                 shared_.limits[j] * (1 - crowding * shared_.leverages[j]);
     });
     if (calm)
       for_each_observed(X, i,

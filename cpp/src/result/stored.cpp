@@ -40,7 +40,7 @@ Factor in_units(const Factor& components, const Posterior& model, int power, Mat
 }
 
 Matrix to_score_units(const Matrix& map, const ScorePrior& prior) {
-  return transposed(scaled_rows(transposed(map), prior.units));
+  return scaled_columns(map, prior.units);
 }
 
 std::vector<NoiseComponent> working_noise(const Posterior& model) {

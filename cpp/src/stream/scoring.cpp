@@ -168,7 +168,7 @@ Scored score_rows(const RunningModel& model, const MatrixView& given, const Stre
   if (sum(say) == say.size()) return score_under(state_of(model, call.options), rows, call);
   State state = state_of(model, call.options);
   ColumnUnits& columns = state.likelihood.columns;
-  columns.gains = transposed(scaled_rows(transposed(columns.gains), say));
+  columns.gains = scaled_columns(columns.gains, say);
   state.columns = scaled_items(state.columns, say);
   Scored scored = score_under(state, rows, call);
   scored.evidence = rescaled(scored.evidence, inverses(say));

@@ -48,6 +48,11 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors) {
   return tabulated(a.rows(), a.columns(), [&](Index i, Index j) { return factors[i] * a(i, j); });
 }
 
+Matrix scaled_columns(const Matrix& a, const Matrix& factors) {
+  if (factors.empty()) return a;
+  return tabulated(a.rows(), a.columns(), [&](Index i, Index j) { return factors[j] * a(i, j); });
+}
+
 Matrix inverses(const Matrix& a) {
   return tabulated(a.rows(), a.columns(), [&](Index i, Index j) { return 1 / a(i, j); });
 }

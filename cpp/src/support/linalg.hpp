@@ -20,7 +20,8 @@ void add_multiple(const double* from, double factor, Index size, double* to);
 Matrix scaled(const Matrix& a, double factor);
 // Row i times factors[i]; `a` itself if `factors` is empty.
 Matrix scaled_rows(const Matrix& a, const Matrix& factors);
-Matrix inverses(const Matrix& a);  // of each element
+Matrix scaled_columns(const Matrix& a, const Matrix& factors);  // the same for columns
+Matrix inverses(const Matrix& a);                               // of each element
 double sum(const Matrix& a);
 double dot(const Matrix& a, const Matrix& b);
 Matrix stacked(const Matrix& top, const Matrix& bottom);

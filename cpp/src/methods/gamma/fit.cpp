@@ -12,6 +12,7 @@
 #include "result/connectivity.hpp"
 #include "result/unusual_rows.hpp"
 #include "support/linalg.hpp"
+#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -121,6 +122,7 @@ Fitted result_of(const CountProblem& problem, const Run<GammaMethod>& run) {
 
 Fitted fit_batch(Executor& executor, const CountOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
+  const Recycling recycling;
   const CountProblem problem = count_problem(executor, options);
   auto search = begin_search<GammaMethod>(problem.data, checkpoints, [] { return NoChoice(); });
   const auto start = [&](Index attempt) {

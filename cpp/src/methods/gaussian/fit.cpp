@@ -23,6 +23,7 @@
 #include "result/summary.hpp"
 #include "result/unusual_rows.hpp"
 #include "support/linalg.hpp"
+#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace bayesmf::detail {
@@ -104,7 +105,7 @@ Fitted fit_problem(Problem problem, const Dropout& dropout, const BatchOptions& 
       problem.data, checkpoints, [&] { return select_noise(problem, options, monitor); });
   const NoiseModel& noise = search.choice.model;
   if (noise.scaling.columns != problem.scaling.columns)
-    problem.set_data(profile_of(*problem.executor, noise.scaling.columns, problem.threads));
+    problem.set_data(with_units(*problem.executor, problem.data, noise.scaling.columns));
   problem.scaling = noise.scaling;
   problem.expected_rank = search.choice.rank;
   if (finish) finish(problem);
@@ -146,6 +147,7 @@ std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions
   problem.coordinates.known = transposed(options.known_components);
   problem.set_data(profile_of(executor, problem.scaling.columns, problem.threads));
   problem.all_cells = problem.data.observed;
+  problem.is_rough = problem.all_cells >= kSmallMatrix && options.tol >= CommonOptions().tol;
 
   const Shape& shape = problem.data.shape;
   const Matrix& counts = problem.data.n_observed;
@@ -194,6 +196,7 @@ Fitted fit_rows(Executor& executor, RobustOptions options, const std::vector<Ind
 
 Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
+  const Recycling recycling;
   const bool may_stream = !checkpoints.save && options.views.empty() && !options.sparse;
   if (const auto video = may_stream ? video_fit(executor, options, callbacks) : std::nullopt)
     return *video;
@@ -207,6 +210,7 @@ Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbac
 
 Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
+  const Recycling recycling;
   const auto [problem, dropout] = batch_problem(executor, options, Center::none);
   require(problem.coordinates.n_covariates() == 0,
           "Non-negative factors cannot have covariates. Use RobustMF.");

@@ -22,6 +22,11 @@ Iteration<State> GaussianMethod::step(const State& state) const {
   // Other factors go on changing their meaning long after their product has settled.
   if (state.symmetry() == Symmetry::rotation)
     iteration.negligible = problem.negligible_gain(state.rank);
+  // In a large matrix the noise and the scales creep on long after that. They have settled when
+  // their deviations move by 5%. A tenth of this changed no figure of the benchmarks.
+  constexpr double kOfNoise = 0.003;  // nats for each cell
+  if (iteration.negligible > 0 && state.row_prior->form.descends)
+    iteration.negligible += kOfNoise * problem.data.observed;
   iteration.finite =
       !std::isinf(step.bound) &&
       std::isfinite(sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +

@@ -8,6 +8,8 @@
 
 namespace bayesmf::detail {
 
+inline constexpr double kSmallMatrix = 1e5;  // cells
+
 struct Problem {
   Executor* executor = nullptr;
   Profile data;
@@ -30,6 +32,7 @@ struct Problem {
   // Nearly all columns are observed in most rows. Otherwise blocks may be linked by a few cells,
   // and line up so slowly that neither a small gain nor a sample says anything.
   bool is_well_linked = false;
+  bool is_rough = false;       // the last digits of the result are of no interest
   bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior
@@ -60,7 +63,7 @@ struct Problem {
   // Predictions have settled when d is about 0.1. Small matrices, whose iterations cost nothing,
   // settle further, and so does any fit whose `tol` is below the default.
   double negligible_gain(Index rank) const {
-    constexpr double kForParameter = 0.006, kSmallMatrix = 1e5;
+    constexpr double kForParameter = 0.006;
     if (tol < CommonOptions().tol || !is_well_linked) return 0.0;
     return kForParameter * rank * (data.shape.rows + data.shape.columns) *
            std::min(1.0, all_cells / kSmallMatrix);

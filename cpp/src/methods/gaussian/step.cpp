@@ -48,9 +48,10 @@ Matrix update_columns(const Problem& problem, const Sweep& sweep, const SweepSum
   }
   const Matrix gram =
       sweep.cells.uniform() ? pack_symmetric(found.row_sums.second()) : found.column_gram;
-  const SolvedColumns solved =
-      state.column_prior->solve(state, {gram, found.column_rhs, sweep.cells.precision(), energy},
-                                problem.effort(Side::columns), problem.threads);
+  Effort effort = problem.effort(Side::columns);
+  effort.rounding = sweep.prior.effort.rounding;
+  const SolvedColumns solved = state.column_prior->solve(
+      state, {gram, found.column_rhs, sweep.cells.precision(), energy}, effort, problem.threads);
   state.columns = solved.columns;
   state.column_sums = solved.sums;
   state.inclusion = solved.inclusion;
@@ -123,7 +124,7 @@ Step gaussian_step(const Problem& problem, const State& state) {
 
   const double total = sum(energy), cells = sum(kept);
   const double error =
-      std::max(sum(errors), 10 * data.rounding() * total) + cells * data.variance_floor;
+      std::max(sum(errors), 10 * sweep.prior.effort.rounding * total) + cells * data.variance_floor;
   // A rank near full can fit the rounding of the values, and would drive the noise to nothing.
   const bool near_full =
       !problem.fixed_rank && 2 * state.rank > std::min(data.shape.rows, data.shape.columns);
@@ -183,8 +184,11 @@ void begin_descent(State& state) {
 
 Sweep sweep_from(const Problem& problem, const State& state) {
   const Profile& data = problem.data;
-  const bool floats = data.single_precision || (data.coarse && state.row_prior->form.descends);
-  return sweep_from(state, problem.effort(Side::rows), floats, problem.threads);
+  const bool floats =
+      data.single_precision || (problem.is_rough && data.in_float_range && suits_floats(state));
+  Effort effort = problem.effort(Side::rows);
+  effort.rounding = rounding_of(floats);
+  return sweep_from(state, effort, floats, problem.threads);
 }
 
 }  // namespace bayesmf::detail

@@ -59,14 +59,15 @@ std::optional<State> AddFactors::propose(const Problem& problem, const State& ol
   // factors, or the next would add only a few weak ones.
   exhausted = count == 0 || (rank_to_go_on > 0 && 8 * count <= state.rank && !spectrum.clear_by(2));
   if (exhausted) return std::nullopt;
-  // Diagonal covariances have a lower ELBO, so the fit changes to them first, and grows later.
+  const bool offers = swaps || rests_on_left_out_cells(problem, state, spectrum, count);
   if (!swaps && !state.row_prior->form.descends &&
       suits_descent(problem, state, state.rank + count)) {
+    // Diagonal covariances have a lower ELBO, so this trial cannot be judged. Dead factors go
+    // anyway, but those that wild cells make must wait for the next.
     begin_descent(state);
-    return state;
+    if (offers) return state;
   }
   rank_to_go_on = state.rank + std::max<Index>(1, count / 2);
-  const bool offers = swaps || rests_on_left_out_cells(problem, state, spectrum, count);
   grow(problem, state, spectrum, count);
   if (offers) offer_left_out_cells(problem, state);
   if (swaps) {

@@ -40,8 +40,8 @@ std::optional<State> without_lone_factors(const Problem& problem, State state) {
 std::optional<State> Rescreen::propose(const Problem& problem, const State& old,
                                        const Occasion& now) {
   // Root mean square changes of the logarithms of the columns' deviations. The second moves the
-  // limit by 0.4 deviations.
-  constexpr double kWhileMoving = 0.2, kWhenSettled = 0.1;
+  // limit by 0.4 deviations. With 0.2 for the first, as many wrong cells were found, more slowly.
+  constexpr double kWhileMoving = 0.5, kWhenSettled = 0.1;
   const Likelihood& likelihood = old.likelihood;
   if (!likelihood.screening.on || likelihood.annealing.variance > 0) return std::nullopt;
   if (last_noise.empty()) last_noise = likelihood.screening.deviations;

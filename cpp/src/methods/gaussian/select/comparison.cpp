@@ -11,14 +11,15 @@ namespace {
 // Errors tie unless they differ by both this share and their standard error.
 constexpr double kTrifle = 0.01;
 
-constexpr double kClearGain = 0.5;  // in held-out density, as planted outliers give
-constexpr double kChance = 0.015;   // about the standard error of a gain in held-out density
+constexpr double kClearGain = 0.5;   // in held-out density, as planted outliers give
+constexpr double kClearShare = 0.1;  // of the absolute error: real tables gain less, and text 0.3
+constexpr double kChance = 0.015;    // about the standard error of a gain in held-out density
 
 // Over the root of the number of cells, the evidence that outweighs larger errors. In a table, a
 // robust fit's outliers are mostly structure that it has thrown away. Only a large matrix, such as
 // a video or a set of faces, can show that they are things apart: cars, or shadows. Their ELBO
 // gains at least kMostFromBound, and more than that says nothing, since ties inflate it.
-constexpr double kWorthLargerErrors = 150, kMostFromBound = 0.1;
+constexpr double kWorthLargerErrors = 150, kMostFromBound = 0.15;
 // However large the matrix: the misfit of a long, curved table gives 0.09, and faces 0.15 or more.
 constexpr double kLeastForLargerErrors = 0.125;
 
@@ -46,6 +47,10 @@ struct Errors {
 
 }  // namespace
 
+double needed_for_mixture(double cells) {
+  return std::clamp(kWorthLargerErrors / 5 / std::sqrt(cells), 2 * kSlight, kDecisive);
+}
+
 bool errs_more(const Candidate& a, const Candidate& b, double chance) {
   const Errors first(a, b), second(b, a);
   const Estimate excess = paired_difference(first.losses(second), second.losses(second));
@@ -64,10 +69,12 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
   // The ELBO has seen all the cells, but exact ones inflate it without limit. So it only confirms
   // the density, and is not asked where both fits are robust.
   const double bound = incumbent.is_gaussian() ? challenger.bound - incumbent.bound : density;
-  // Chance excuses the larger errors of robust noise only as far as its gain is large.
+  // Chance excuses the larger squared errors of robust noise only as far as it gains in density or
+  // in absolute error.
   const bool is_doubted = needed > kSlight && !challenger.is_gaussian();
-  const bool errs =
-      errs_more(challenger, incumbent, is_doubted ? std::min(density / kClearGain, 1.0) : 1.0);
+  const double chance = std::min(density / kClearGain, 1.0) +
+                        std::clamp(-excess_error(challenger, incumbent) / kClearShare, 0.0, 2.0);
+  const bool errs = errs_more(challenger, incumbent, is_doubted ? chance : 1.0);
   // Slight gains are below what the held-out cells can tell, so there the ELBO may speak first.
   if (needed <= kSlight && incumbent.is_gaussian() && !errs && density > -kChance)
     return density + std::min(bound, kMostFromBound) > needed;

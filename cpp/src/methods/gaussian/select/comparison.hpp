@@ -10,6 +10,9 @@ namespace bayesmf::detail {
 // fill their cells worse. The last only makes the simpler model win a tie.
 inline constexpr double kDecisive = 0.08, kDecisiveForRows = 0.25, kSlight = 0.004;
 
+// The first of those, or less for a matrix of so many cells that rare outliers are no chance.
+double needed_for_mixture(double cells);
+
 // Whether a's held-out errors, absolute and squared together, exceed b's by more than a trifle
 // and `chance` standard errors.
 bool errs_more(const Candidate& a, const Candidate& b, double chance = 1.0);

@@ -45,7 +45,8 @@ CrossValidation::CrossValidation(const Problem& problem, double cells, Monitor& 
   const double held_out = std::min(cells, problem.data.observed) / kHeldOutOneIn;
   const auto folds = static_cast<Index>(std::min(std::ceil(kHeldOutCells / held_out), kMostFolds));
   for (const Holdout& holdout : hold_out(problem, cells, folds)) {
-    folds_.push_back({holdout, {holdout.training, problem.threads, monitor.callbacks().poll}, {}});
+    LocalExecutor executor(holdout.training, problem.threads, monitor.callbacks().poll);
+    folds_.push_back({holdout, executor, {}, {}});
   }
   deviations_ = standard_deviations(folds_[0].holdout.training.values);
 }
@@ -84,10 +85,12 @@ CrossValidation::Setting& CrossValidation::setting_of(Fold& fold, const Scaling&
   sample.executor = &fold.executor;
   sample.scaling = scaling;
   sample.coordinates.known = fold.holdout.known;
-  sample.set_data(profile_of(fold.executor, scaling.columns, sample.threads));
+  if (!fold.data.survey) fold.data = profile_of(fold.executor, scaling.columns, sample.threads);
+  sample.set_data(with_units(fold.executor, fold.data, scaling.columns));
   sample.most_rank =
       std::min({whole_.most_rank, sample.data.shape.rows, sample.data.shape.columns});
   sample.tol = std::max(whole_.tol, kRoughTolerance);
+  sample.is_rough = true;
   sample.likelihood.grid.reset();
   return setting.emplace(Setting{sample, {}});
 }

@@ -56,6 +56,7 @@ class CrossValidation {
   struct Fold {
     Holdout holdout;
     LocalExecutor executor;
+    Profile data;
     std::optional<Setting> settings[2][2];  // by whether columns and rows have scales
   };
 

@@ -42,7 +42,8 @@ std::vector<NoiseRecipe> recipes_for(const Problem& problem, const BatchOptions&
 
 // What a candidate's leave-one-out errors say is worth trying next.
 struct Clues {
-  bool heavy_tails, columns_differ, rows_differ;
+  double heavy_tails;  // the most evidence that a mixture could have
+  bool columns_differ, rows_differ;
   double skew;
 };
 
@@ -86,7 +87,7 @@ Clues clues_of(const Candidate& candidate) {
     return share.value > std::max(least, 4 * share.standard_error);
   };
   // A challenger's evidence is at most about twice its gain in density.
-  return {2 * gain_of_two_gaussians(standardized) > kDecisive,
+  return {2 * gain_of_two_gaussians(standardized),
           exceeds(intraclass_correlation(sizes, columns), kUnevenColumns),
           exceeds(intraclass_correlation(within_groups(sizes, columns), rows), kUnevenRows),
           skew_of(errors)};
@@ -174,8 +175,10 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
                   monitor);
   const NoiseModel& best = contest.model();
   // One very precise cell can ruin a Gaussian fit, and the first fold may have held it out.
-  if (open_family && (contest.clues().heavy_tails || !problem.data.deviation_units.empty()))
-    contest.challenge({unskewed[1], best.scaling}, kDecisive);
+  const double needed = needed_for_mixture(problem.data.observed);
+  if (open_family &&
+      (contest.clues().heavy_tails > needed || !problem.data.deviation_units.empty()))
+    contest.challenge({unskewed[1], best.scaling}, needed);
   // Outliers make errors uneven, so a robust fit must show that it needs scales as well.
   const bool robust = best.recipe.family != NoiseFamily::gaussian;
   if (open_scale && !contest.clues().columns_differ) {

@@ -6,6 +6,7 @@
 #include "methods/gaussian/screening.hpp"
 #include "methods/gaussian/start/gaussian.hpp"
 #include "methods/gaussian/step.hpp"
+#include "model/column_weights.hpp"
 #include "support/linalg.hpp"
 #include "support/statistics.hpp"
 
@@ -15,7 +16,10 @@ namespace {
 constexpr double kLongOverShort = 5;                    // in the sample, and the whole over that
 constexpr double kFewestCells = 2e5, kMostCells = 4e6;  // of the sample
 constexpr Index kMostIterations = 200;
-constexpr int kHuberSweeps = 4;
+// More sweeps under a Huber loss let the factors take in long runs of outliers, such as a person
+// who stands still.
+constexpr double kHuberShrinkage = 3.0, kMostHuberSweeps = 8;
+constexpr int kScaleSweeps = 2;  // each saves about one whole iteration, at a quarter of its cost
 // With fewer cells for each factor, a new row or column would fit its outliers. The further factors
 // are then added later, when those are known.
 constexpr double kCellsForFactor = 4;
@@ -65,7 +69,7 @@ void extend_rows(const Problem& problem, bool has_constant_weights, State& state
 }
 
 // Each column begins as its median, and is then regressed on the rows under a Huber loss whose
-// delta shrinks from the column's spread to the noise.
+// delta shrinks to the noise.
 void extend_columns(const Problem& problem, State& state) {
   const Profile& data = problem.data;
   Likelihood& likelihood = state.likelihood;
@@ -75,7 +79,6 @@ void extend_columns(const Problem& problem, State& state) {
   if (!scales.weights.empty()) {
     std::vector<double> weights(scales.weights.data(), scales.weights.row(1));
     scales.weights = Matrix(1, columns, median(weights));
-    recount_columns(scales, data.n_observed);
   }
   likelihood.lower_floors();
   multiply(state.column_sums, 1.0 * columns / state.items(Side::columns));
@@ -88,14 +91,29 @@ void extend_columns(const Problem& problem, State& state) {
         state.coordinates.sample_offset_unit * data.gains[j] * scales.weight(j);
 
   const double noise = std::sqrt(likelihood.bulk_variance());
-  const double first = std::max(scales.weight(0), noise);
+  const double excess = std::max(scales.weight(0) / noise, 1.0);
+  const double sweeps =
+      std::min(1 + std::floor(std::log(excess) / std::log(kHuberShrinkage)), kMostHuberSweeps);
   Matrix huber = huber_loss().terms();
-  for (int sweep = 0; sweep < kHuberSweeps; ++sweep) {
-    const double delta = first * std::pow(noise / first, sweep / (kHuberSweeps - 1.0));
+  for (double sweep = 0; sweep < sweeps; ++sweep) {
+    const double delta = noise * std::pow(excess, 1 - (sweep + 1) / sweeps);
     huber(0, term::absolute) = 1 / delta;
     state.columns = stepped_columns(problem, state, huber, square(delta));
   }
   state.column_sums = sums_of(state.columns, problem.threads);
+}
+
+// Under the sample's noise and its prior of the scales, which columns of one weight would spoil.
+void weigh_columns(const Problem& problem, State& state) {
+  for (int pass = 0; pass < kScaleSweeps && problem.scaling.columns; ++pass) {
+    Sweep sweep = sweep_from(problem, state);
+    sweep.cells.weighting = Weighting::cellwise;
+    sweep.update_rows = sweep.collect_columns = false;
+    sweep.collect_column_noise = true;
+    state.likelihood.scales.column_sums = {};
+    reweigh(state, problem.data.n_observed, problem.executor->run(sweep), problem.threads);
+    state.likelihood.lower_floors();
+  }
 }
 
 }  // namespace
@@ -143,6 +161,7 @@ std::optional<State> coarse_start(const Problem& problem, const NoiseRecipe& rec
     state.rows = problem.executor->run(rows).rows;
     state.row_map = {};
     extend_columns(problem, state);
+    weigh_columns(problem, state);
   }
   screen(problem, state);
   return with_bound(problem, state);
