@@ -24,11 +24,13 @@ struct NewRows {
     const ColumnUnits& columns = state.likelihood.columns;
     data = profile_in_units(executor, columns.units, columns.deviation_units);
     if (!X.sides[side_array::censored]) choose_weighting(state, data.gaussian_weighting());
-    const bool floats = data.single_precision;
+    const bool floats =
+        data.single_precision || (state.row_prior->form.descends && data.in_float_range &&
+                                  suits_floats(state, sum(data.energy) / data.observed));
     const std::string kind = names(Weighting())[static_cast<int>(state.likelihood.weighting)];
     request = *cached<Settle>(part_of(cache, floats ? kind + " in floats" : kind), [&] {
       return std::make_shared<Settle>(
-          settle_from(state, data.rounding(), floats && model.n_known == 0, threads));
+          settle_from(state, rounding_of(floats), floats && model.n_known == 0, threads));
     });
     block.column_cache = part_of(cache, "passes");
   }

@@ -64,6 +64,11 @@ Profile counted(const Shape& shape, const ColumnTotals& found) {
   return p;
 }
 
+bool is_in_float_range(const Profile& p) {
+  const auto [least, most] = std::minmax_element(p.units.data(), p.units.row(1));
+  return *least > 1e-20 && *most < 1e20 && sum(p.energy) < 1e24;
+}
+
 // Cells of a deviation that is typical for their column's unit get a weight of 1.
 Matrix deviation_units_of(const ColumnTotals& found, const Profile& p) {
   const double logs = sum(part(found, column_sum::log_deviation)) + p.log_jacobian();
@@ -224,8 +229,7 @@ Profile with_units(Executor& executor, const Profile& earlier, bool own_units) {
   if (has_deviations) weigh_by_deviations(survey.totals, deviation_units_of(survey.totals, p), p);
 
   p.single_precision &= dot(p.medians, p.medians) < kLargestFloatLevel * n;
-  const auto [least, most] = std::minmax_element(p.units.data(), p.units.row(1));
-  p.in_float_range = *least > 1e-20 && std::max(*most, p.peak) < 1e20 && sum(p.energy) < 1e24;
+  p.in_float_range = is_in_float_range(p);
   // All columns share this floor, so one that is far from zero, such as a time, must not set it.
   std::vector<double> sizes;
   for (Index j = 0; j < n; ++j) sizes.push_back(std::abs(p.medians[j]));
@@ -242,6 +246,7 @@ Profile profile_in_units(Executor& executor, const Matrix& units, const Matrix& 
   p.single_precision &= sum(p.energy) < kLargestFloatLevel * p.observed;
   p.units = units;
   p.gains = gains;
+  p.in_float_range = is_in_float_range(p);
   if (!deviation_units.empty()) weigh_by_deviations(found, deviation_units, p);
   return p;
 }

@@ -155,6 +155,14 @@ void keep_factors(State& state, std::vector<Index> kept, int threads) {
   state.forget_bound();
 }
 
+bool drop_factors(State& state, const std::function<bool(Index)>& goes, int threads) {
+  std::vector<Index> kept = all_of(state.rank);
+  kept.erase(std::remove_if(kept.begin(), kept.end(), goes), kept.end());
+  if (static_cast<Index>(kept.size()) == state.rank) return false;
+  keep_factors(state, kept, threads);
+  return true;
+}
+
 void keep_first_factors(State& state, Index count, int threads) {
   if (count == state.rank) return;
   std::vector<Index> kept(count, -1);

@@ -1,6 +1,8 @@
 // Changes of coordinates, which the rows apply at their next visit.
 #pragma once
 
+#include <functional>
+
 #include <vector>
 
 #include "model/state.hpp"
@@ -30,5 +32,7 @@ void to_singular_axes(State& state, const Matrix& column_weights, int threads);
 // Keeps these free coordinates, in this order, and the offsets. -1 adds a coordinate of zeros.
 void keep_factors(State& state, std::vector<Index> kept, int threads);
 void keep_first_factors(State& state, Index count, int threads);
+// Drops the factors for which `goes` holds. Returns whether there were any.
+bool drop_factors(State& state, const std::function<bool(Index)>& goes, int threads);
 
 }  // namespace bayesmf::detail

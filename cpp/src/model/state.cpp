@@ -1,15 +1,11 @@
 #include "model/state.hpp"
 
-#include "support/linalg.hpp"
-
 namespace bayesmf::detail {
 
-bool suits_floats(const State& state) {
-  // The fit's mean square over the noise's. A descent needs only residuals, which then keep three
+bool suits_floats(const State& state, double mean_square) {
+  // The mean square over the noise's. A descent needs only residuals, which then keep three
   // digits. An exact step needs sums of squares, which must keep as many.
   const double most = state.row_prior->form.descends ? 1e6 : 1e3;
-  const double mean_square = dot(state.row_sums.means, state.column_sums.means) /
-                             (1.0 * state.n_rows * state.items(Side::columns));
   return mean_square < most * (square(state.likelihood.narrowest_deviation()) +
                                state.likelihood.annealing.variance);
 }

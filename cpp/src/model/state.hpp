@@ -42,8 +42,9 @@ struct State {
 BAYESMF_RECORD(State, s.coordinates, s.row_prior, s.column_prior, s.likelihood, s.rank, s.n_rows,
                s.rows, s.row_map, s.row_sums, s.columns, s.column_sums, s.inclusion)
 
-// Whether the noise is so far above the rounding of floats that they will do for the work on cells.
-bool suits_floats(const State& state);
+// Whether the noise is so far above the rounding of floats that they will do for the work on cells
+// of this mean square, in weighted units.
+bool suits_floats(const State& state, double mean_square);
 
 // The row step under this model, for a fit, a stream or new rows alike.
 Sweep sweep_from(const State& state, const Effort& effort, bool single_precision, int threads);

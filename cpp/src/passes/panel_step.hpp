@@ -51,9 +51,10 @@ class PanelStep {
         directions_(room, c.plan.descends ? c.plan.order : 0),
         factors_(room, 1.0),
         lines_(room) {
-    const Index columns = c.layout.columns, collected = c.plan.collects_columns ? columns : 0;
-    sums = {{collected, c.plan.first},
-            {collected, c.plan.second},
+    const Index columns =
+        c.plan.collects_columns || c.plan.collects_column_noise ? c.layout.columns : 0;
+    sums = {{columns, c.plan.first},
+            {columns, c.plan.second},
             {columns, c.plan.collects_column_noise || c.plan.curvature},
             {columns, c.plan.collects_column_noise}};
     for (AlignedMatrix<T>* table : {&mean_, &variance_, &step_, &first_, &second_, &ones_})

@@ -211,7 +211,8 @@ Fitted fit_batch(Executor& executor, const RobustOptions& options, const Callbac
 Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks& callbacks,
                  const Checkpoints& checkpoints) {
   const Recycling recycling;
-  const auto [problem, dropout] = batch_problem(executor, options, Center::none);
+  auto [problem, dropout] = batch_problem(executor, options, Center::none);
+  problem.is_nonnegative = true;
   require(problem.coordinates.n_covariates() == 0,
           "Non-negative factors cannot have covariates. Use RobustMF.");
   const auto finish = [&](Problem& chosen) {

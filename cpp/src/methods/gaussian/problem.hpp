@@ -32,7 +32,8 @@ struct Problem {
   // Nearly all columns are observed in most rows. Otherwise blocks may be linked by a few cells,
   // and line up so slowly that neither a small gain nor a sample says anything.
   bool is_well_linked = false;
-  bool is_rough = false;       // the last digits of the result are of no interest
+  bool is_rough = false;  // the last digits of the result are of no interest
+  bool is_nonnegative = false;
   bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior

@@ -63,22 +63,20 @@ bool drop_lone_factors(const Problem& problem, State& state) {
   const Fetch sample{state.row_source(),
                      stratified(state.n_rows, std::min(state.n_rows, kMostRows), random)};
   const Matrix scores = problem.executor->run(sample).mean;
-  const auto is_lone = [&](const Matrix& means, Side side, Index k) {
-    double largest = 0.0;
-    for (Index i = 0; i < means.rows(); ++i) largest = std::max(largest, square(means(i, k)));
-    return largest > kLone * state.sums(side).means(k, k);
+  const auto is_lone = [&](Index k) {
+    return largest_share(scores, state.row_sums, k) > kLone ||
+           largest_share(state.columns.mean, state.column_sums, k) > kLone;
   };
-  std::vector<Index> kept;
-  for (Index k = 0; k < state.rank; ++k) {
-    if (!is_lone(scores, Side::rows, k) && !is_lone(state.columns.mean, Side::columns, k))
-      kept.push_back(k);
-  }
-  if (static_cast<Index>(kept.size()) == state.rank) return false;
-  keep_factors(state, kept, problem.threads);
-  return true;
+  return drop_factors(state, is_lone, problem.threads);
 }
 
 }  // namespace
+
+double largest_share(const Matrix& means, const FactorSums& sums, Index k) {
+  double largest = 0.0;
+  for (Index i = 0; i < means.rows(); ++i) largest = std::max(largest, square(means(i, k)));
+  return largest > 0 ? largest / sums.means(k, k) : 0.0;
+}
 
 Matrix screen_deviations(const Likelihood& likelihood) {
   return scaled(inverses(likelihood.gains()), likelihood.screen_limits().deviation);

@@ -19,4 +19,7 @@ void screen_first(const Problem& problem, State& state);
 // After new factors have been added: lets the left-out cells pull them, and screens again.
 void offer_left_out_cells(const Problem& problem, State& state);
 
+// The most of a side's sum of squares of factor k that one of these items holds.
+double largest_share(const Matrix& means, const FactorSums& sums, Index k);
+
 }  // namespace bayesmf::detail

@@ -184,8 +184,10 @@ void begin_descent(State& state) {
 
 Sweep sweep_from(const Problem& problem, const State& state) {
   const Profile& data = problem.data;
-  const bool floats =
-      data.single_precision || (problem.is_rough && data.in_float_range && suits_floats(state));
+  const double mean_square =
+      dot(state.row_sums.means, state.column_sums.means) / data.shape.rows / data.shape.columns;
+  const bool floats = data.single_precision ||
+                      (problem.is_rough && data.in_float_range && suits_floats(state, mean_square));
   Effort effort = problem.effort(Side::rows);
   effort.rounding = rounding_of(floats);
   return sweep_from(state, effort, floats, problem.threads);

@@ -14,17 +14,12 @@ namespace {
 // A wild cell may have made a factor before it was seen. That factor has fitted the rest of the
 // cell's row as well, and so seems to predict the cell. It rests on one column, so try without.
 std::optional<State> without_lone_factors(const Problem& problem, State state) {
-  std::vector<Index> kept;
-  for (Index k = 0; k < state.rank; ++k) {
-    double largest = 0.0;
-    for (Index j = 0; j < state.columns.mean.rows(); ++j)
-      largest = std::max(largest, square(state.columns.mean(j, k)));
-    // In a short row the screen sees through it, and real factors rest on few columns.
-    if (2 * largest <= state.column_sums.means(k, k) || state.items(Side::columns) < 4 * state.rank)
-      kept.push_back(k);
-  }
-  if (static_cast<Index>(kept.size()) == state.rank) return std::nullopt;
-  keep_factors(state, kept, problem.threads);
+  // In a short row the screen sees through it, and real factors rest on few columns.
+  if (state.items(Side::columns) < 4 * state.rank) return std::nullopt;
+  const auto is_lone = [&](Index k) {
+    return largest_share(state.columns.mean, state.column_sums, k) > 0.5;
+  };
+  if (!drop_factors(state, is_lone, problem.threads)) return std::nullopt;
   // It may also have hidden that the column's other loadings are wrong, or that the whole column is
   // noisy. A few steps mend both.
   constexpr int kSteps = 6;

@@ -6,13 +6,7 @@ namespace bayesmf::detail {
 
 bool drop_dead_factors(State& state, bool rank_is_given, int threads) {
   const std::vector<double> relevance = state.column_prior->relevance(state, rank_is_given);
-  std::vector<Index> kept;
-  for (Index k = 0; k < state.rank; ++k) {
-    if (!(relevance[k] < 0)) kept.push_back(k);
-  }
-  if (static_cast<Index>(kept.size()) == state.rank) return false;
-  keep_factors(state, kept, threads);
-  return true;
+  return drop_factors(state, [&](Index k) { return relevance[k] < 0; }, threads);
 }
 
 std::optional<State> DropFactors::propose(const Problem& problem, const State& old,

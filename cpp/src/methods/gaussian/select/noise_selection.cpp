@@ -174,8 +174,10 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   Contest contest(problem, {unskewed[0], open_scale ? Scaling{true, false} : problem.scaling},
                   monitor);
   const NoiseModel& best = contest.model();
+  // Non-negative factors cannot descend, so a mixture slows them many times.
+  const double needed =
+      problem.is_nonnegative ? kDecisive : needed_for_mixture(problem.data.observed);
   // One very precise cell can ruin a Gaussian fit, and the first fold may have held it out.
-  const double needed = needed_for_mixture(problem.data.observed);
   if (open_family &&
       (contest.clues().heavy_tails > needed || !problem.data.deviation_units.empty()))
     contest.challenge({unskewed[1], best.scaling}, needed);
