@@ -71,7 +71,8 @@ def test_transform_is_close_to_the_fits_own_scores(name):
 
 def test_blocks_give_the_fit_of_memory():
     expected, X, *_ = case("scales")
-    assert_same_fit(fit(chunked(X, (400, 1, 499)), **OPTIONS["scales"]), expected, 1e-5)
+    # A fit of this size works on its cells in floats.
+    assert_same_fit(fit(chunked(X, (400, 1, 499)), **OPTIONS["scales"]), expected, 1e-4)
 
 
 def test_the_model_can_be_saved(tmp_path):

@@ -17,6 +17,7 @@ from estimators import (
     run_python,
     with_missing,
 )
+from matrices import fit, signal
 from scipy import sparse
 
 from bayesmf import _native
@@ -115,10 +116,28 @@ def test_float32_agrees_with_float64(name, here):
 )
 def test_two_threads_agree_with_one_and_repeat_their_bits(name, form, shape):
     model, X = problem(name, form, shape, rank=5)
-    model.set_params(n_components=5, max_iter=4)
+    model.set_params(n_components=5, max_iter=4, tol=1e-6)
     one, two, again = (summary(model.set_params(n_jobs=n), X) for n in (1, 2, 2))
     assert are_close(two, one, 1e-6)
     assert are_close(again, two, 0)
+
+
+@pytest.mark.parametrize("shape", [(2501, 67), (67, 2501)], ids=["tall", "wide"])
+@pytest.mark.parametrize("name", ["robust", "robust-gaussian", "robust-scaled", "nmf"])
+def test_the_floats_of_a_large_fit_cost_nothing_beside_its_noise(name, shape):
+    """A `tol` below the default keeps the work in float64."""
+    model, X = problem(name, "holes", shape, rank=5)
+    model.set_params(n_components=5, max_iter=4)
+    one, two = (summary(model.set_params(n_jobs=n), X) for n in (1, 2))
+    assert are_close(two, one, 1e-3)
+    assert are_close(one, summary(model.set_params(tol=0.99e-5), X), 0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-30, 1e30, 1e200])
+def test_a_large_fit_keeps_float64_for_values_beyond_the_range_of_floats(unit):
+    X, truth, _ = signal(900, 700, 20)
+    model = fit(np.round(X, 1) * unit, noise="gaussian_mixture", scale="global")
+    assert rms(model.reconstruct() / unit - truth) < 0.04
 
 
 @pytest.mark.parametrize("shape", [(2501, 67), (67, 2501)], ids=["tall", "wide"])

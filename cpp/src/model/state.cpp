@@ -6,8 +6,12 @@ bool suits_floats(const State& state, double mean_square) {
   // The mean square over the noise's. A descent needs only residuals, which then keep three
   // digits. An exact step needs sums of squares, which must keep as many.
   const double most = state.row_prior->form.descends ? 1e6 : 1e3;
-  return mean_square < most * (square(state.likelihood.narrowest_deviation()) +
-                               state.likelihood.annealing.variance);
+  const Likelihood& likelihood = state.likelihood;
+  // Known deviations may weigh some cells any number of times more than the rest.
+  if (!likelihood.columns.deviation_units.empty()) return false;
+  if (const auto& prior = likelihood.scales.row_prior) mean_square *= prior->mean;
+  return mean_square <
+         most * (square(likelihood.narrowest_deviation()) + likelihood.annealing.variance);
 }
 
 Sweep sweep_from(const State& state, const Effort& effort, bool single_precision, int threads) {

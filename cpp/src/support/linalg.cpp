@@ -49,7 +49,7 @@ Matrix scaled_rows(const Matrix& a, const Matrix& factors) {
 }
 
 Matrix scaled_columns(const Matrix& a, const Matrix& factors) {
-  if (factors.empty()) return a;
+  if (factors.empty()) return a.clone();
   return tabulated(a.rows(), a.columns(), [&](Index i, Index j) { return factors[j] * a(i, j); });
 }
 

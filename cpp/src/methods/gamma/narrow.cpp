@@ -140,8 +140,7 @@ std::optional<CountState> DropNarrowComponent::propose(const CountProblem& probl
   // A component is narrow if a factor has one peak, or up to three once counts have proved wild.
   // Those that are estimated to lose little are left to DropComponents.
   constexpr double kOnePeak = 1.5, kFewPeaks = 3, kLeastLoss = 3;
-  if (const Index now = state.width + problem.most_width * state.restarts; search != now)
-    search = now, tried.clear();
+  if (const Index now = search_of(problem, state); search != now) search = now, tried.clear();
   // The removal of the last surplus component would get no trial.
   const Index surplus = state.rank() - problem.n_known() - problem.most_learned;
   if (state.variational || state.rank() < 2 || surplus == 1 ||

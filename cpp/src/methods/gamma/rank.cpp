@@ -228,7 +228,7 @@ std::optional<CountState> DropComponents::propose(const CountProblem& problem,
                                                   const CountState& state, const Occasion&) {
   const Index learned = learned_in(problem, state), spare = std::min(learned, state.rank() - 1);
   if (learned > problem.most_learned) return without_surplus(problem, state);
-  if (const Index now = state.width + problem.most_width * state.restarts; search != now)
+  if (const Index now = search_of(problem, state); search != now)
     search = now, most = learned, refusals = 0;
   if (state.variational || problem.options.n_components || spare <= 0) return std::nullopt;
   // A single component gets two tries, since the estimated losses are rough.

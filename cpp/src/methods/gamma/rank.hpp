@@ -22,6 +22,11 @@ CountState without_surplus(const CountProblem& problem, const CountState& state)
 CountState rearranged(const CountProblem& problem, const CountState& state, const Matrix& means,
                       const Matrix& of_rows, const std::vector<Index>& origins);
 
+// A number that changes whenever the search is widened or begun again.
+inline Index search_of(const CountProblem& problem, const CountState& state) {
+  return state.width + problem.most_width * state.restarts;
+}
+
 // The next three are of assessed states. Whether the search may have too few components:
 bool must_widen(const CountProblem& problem, const CountState& state);
 

@@ -7,6 +7,7 @@
 #include "fit/driver.hpp"
 #include "methods/gaussian/calibration.hpp"
 #include "methods/gaussian/levels.hpp"
+#include "methods/gaussian/select/comparison.hpp"
 #include "methods/gaussian/select/noise_selection.hpp"
 #include "methods/gaussian/spectrum.hpp"
 #include "methods/gaussian/start/fractions.hpp"
@@ -147,13 +148,13 @@ std::pair<Problem, Dropout> batch_problem(Executor& executor, const BatchOptions
   problem.coordinates.known = transposed(options.known_components);
   problem.set_data(profile_of(executor, problem.scaling.columns, problem.threads));
   problem.all_cells = problem.data.observed;
-  problem.is_rough = problem.all_cells >= kSmallMatrix && options.tol >= CommonOptions().tol;
 
   const Shape& shape = problem.data.shape;
   const Matrix& counts = problem.data.n_observed;
   const auto is_thin = [&](double count) { return count > 0 && count < 0.6 * shape.rows; };
   problem.is_well_linked =
       20 * std::count_if(counts.data(), counts.row(1), is_thin) <= shape.columns;
+  problem.is_rough = problem.all_cells >= kSmallMatrix && problem.negligible_gain(1) > 0;
   problem.fixed_rank = options.n_components.has_value();
   problem.most_rank = problem.fixed_rank
                           ? *options.n_components - options.known_components.rows()
@@ -183,6 +184,8 @@ Fitted fit_rows(Executor& executor, RobustOptions options, const std::vector<Ind
   problem.likelihood.grid = options.outlier_grid;
   problem.learns_mean = !has_own_level(problem.data, problem.coordinates);
   problem.is_robust_pca = options.trim > 0;
+  problem.needed_for_mixture =
+      options.views.empty() ? needed_for_mixture(problem.all_cells) : kDecisiveForViews;
   problem.shares_level = !problem.learns_mean && options.center == Center::none;
   problem.set_data(problem.data);
   const Starter start = [&](const Problem& problem, const NoiseRecipe& recipe, Index attempt) {
@@ -212,7 +215,8 @@ Fitted fit_batch(Executor& executor, const NmfOptions& options, const Callbacks&
                  const Checkpoints& checkpoints) {
   const Recycling recycling;
   auto [problem, dropout] = batch_problem(executor, options, Center::none);
-  problem.is_nonnegative = true;
+  // Non-negative factors cannot descend, so a mixture slows them many times, at any size.
+  problem.needed_for_mixture = kDecisive;
   require(problem.coordinates.n_covariates() == 0,
           "Non-negative factors cannot have covariates. Use RobustMF.");
   const auto finish = [&](Problem& chosen) {

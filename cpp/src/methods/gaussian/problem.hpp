@@ -32,8 +32,7 @@ struct Problem {
   // Nearly all columns are observed in most rows. Otherwise blocks may be linked by a few cells,
   // and line up so slowly that neither a small gain nor a sample says anything.
   bool is_well_linked = false;
-  bool is_rough = false;  // the last digits of the result are of no interest
-  bool is_nonnegative = false;
+  bool is_rough = false;       // the last digits of the result are of no interest
   bool is_robust_pca = false;  // rows are trimmed, and the axes are those of a PCA of the rest
   Gamma factor_prior;
   bool learns_mean = false;                      // of the scores' prior
@@ -41,6 +40,7 @@ struct Problem {
 
   Likelihood likelihood;  // before any noise is learned
   Scaling scaling;
+  double needed_for_mixture = 0.0;  // the evidence, as in select/comparison.hpp
 
   bool is_sample() const { return data.observed < all_cells; }
 

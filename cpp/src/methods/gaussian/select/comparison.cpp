@@ -84,7 +84,8 @@ bool beats(const Candidate& challenger, const Candidate& incumbent, double neede
            std::max({needed, kLeastForLargerErrors, kWorthLargerErrors / std::sqrt(cells)});
   }
   // Factors can stand in for scales, with one for each noisy row, and predict nearly as well.
-  if (errs_more(incumbent, challenger) || 2 * challenger.state.rank <= incumbent.state.rank)
+  if (challenger.model.scaling.rows &&
+      (errs_more(incumbent, challenger) || 2 * challenger.state.rank <= incumbent.state.rank))
     needed = std::min(needed, kDecisive);
   // Where cells tie, only smaller errors can show that a fit is better.
   return density + std::clamp(bound, 0.0, density) - excess_error(challenger, incumbent) / 2 >

@@ -9,8 +9,10 @@ namespace bayesmf::detail {
 // of most real matrices less than the first. Scales for rows gain up to 0.2 on faces, and still
 // fill their cells worse. The last only makes the simpler model win a tie.
 inline constexpr double kDecisive = 0.08, kDecisiveForRows = 0.25, kSlight = 0.004;
+// Views share one mixture. One of zeros and ones gives it up to 0.15, and is then filled worse.
+inline constexpr double kDecisiveForViews = 0.25;
 
-// The first of those, or less for a matrix of so many cells that rare outliers are no chance.
+// kDecisive, or less for a matrix of so many cells that rare outliers are no chance.
 double needed_for_mixture(double cells);
 
 // Whether a's held-out errors, absolute and squared together, exceed b's by more than a trifle

@@ -174,9 +174,7 @@ NoiseSelection select_noise(const Problem& problem, BatchOptions options, Monito
   Contest contest(problem, {unskewed[0], open_scale ? Scaling{true, false} : problem.scaling},
                   monitor);
   const NoiseModel& best = contest.model();
-  // Non-negative factors cannot descend, so a mixture slows them many times.
-  const double needed =
-      problem.is_nonnegative ? kDecisive : needed_for_mixture(problem.data.observed);
+  const double needed = problem.needed_for_mixture;
   // One very precise cell can ruin a Gaussian fit, and the first fold may have held it out.
   if (open_family &&
       (contest.clues().heavy_tails > needed || !problem.data.deviation_units.empty()))
