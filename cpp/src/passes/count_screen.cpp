@@ -15,6 +15,14 @@ namespace {
 
 constexpr double kLeastMean = 1e-12;  // keeps a cell that no component has out of a division
 
+// Whether a count's normal score can be beyond `least`. That of a count above its mean is at most
+// about its Poisson deviance residual, which takes a fortieth of the time.
+bool may_exceed(double count, double mean, double least) {
+  constexpr double kAllowance = 0.5;
+  return count <= mean ||
+         2 * (count * std::log(count / mean) - count + mean) > square(least - kAllowance);
+}
+
 // One thread's rows: screens them if there is a limit, and otherwise measures them.
 class ScreenWorker {
  public:
@@ -248,8 +256,9 @@ Matrix CountScreen::run(Index row, const Matrix& before, double limit) {
   }
   // A cell hides by its leverage, which is roughly its share of the row. Most rows have no suspect.
   const auto is_suspect = [&](const Cell& cell) {
+    const double least = limit * std::max(1 - 2 * cell.mean / total, 0.5);
     return cell.left_out ||
-           std::abs(normal_score(cell)) > limit * std::max(1 - 2 * cell.mean / total, 0.5);
+           (may_exceed(cell.count, cell.mean, least) && std::abs(normal_score(cell)) > least);
   };
   if (rank_ == 0 || std::none_of(cells_.begin(), cells_.end(), is_suspect)) return {};
   for (Index round = 0; round < kMostRounds && judge(limit); ++round) refit();

@@ -23,7 +23,7 @@ Iteration<State> GaussianMethod::step(const State& state) const {
   if (state.symmetry() == Symmetry::rotation)
     iteration.negligible = problem.negligible_gain(state.rank);
   // In a large matrix the noise and the scales creep on long after that. They have settled when
-  // their deviations move by 5%. A tenth of this changed no figure of the benchmarks.
+  // their deviations move by 5%. Without this, videos took twice as long for the same foreground.
   constexpr double kOfNoise = 0.003;  // nats for each cell
   if (iteration.negligible > 0 && state.row_prior->form.descends)
     iteration.negligible += kOfNoise * problem.data.observed;
