@@ -120,3 +120,26 @@ def test_blocks_of_rows_give_the_fit_in_memory(shape, source, tmp_path, monkeypa
     found, expected = (RobustMF(**ONE).fit(given).components_ for given in (blocks, X))
     # A fit of this size works on its cells in floats.
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_things_that_stand_still_for_a_while_stay_out_of_the_background(seed):
+    rng = np.random.default_rng(seed)
+    time, pixels = np.arange(200)[:, None], 6000
+    lighting = np.sin(time / rng.uniform(5, 40, 4)) @ rng.normal(size=(4, pixels))
+    truth = rng.uniform(50, 200, pixels) + lighting
+    covered = abs(time - rng.uniform(0, 200, pixels)) < rng.uniform(5, 30, pixels)
+    covered &= rng.random(pixels) < 0.08
+    X = np.where(covered, rng.normal(rng.uniform(0, 255, pixels), 8, truth.shape), truth)
+    X += rng.normal(0, 1.5, X.shape)
+    assert rms(RobustMF(**ONE).fit(X).reconstruct() - truth) < rms(X - truth) / 4
+
+
+@pytest.mark.parametrize("level", [0, 300])
+def test_rows_without_noise_among_noisy_ones_are_fitted_exactly(level):
+    """Their weights are so large that sums in floats would lose all of their digits."""
+    X, truth, rng = planted((500, 250))
+    exact = rng.random(500) < 0.5
+    X[exact] = truth[exact]
+    fitted = RobustMF(noise="gaussian", scale="both", **ONE).fit(X + level).reconstruct()
+    assert rms((fitted - level - truth)[exact]) < 0.002

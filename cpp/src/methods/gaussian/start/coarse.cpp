@@ -111,7 +111,8 @@ void weigh_columns(const Problem& problem, State& state) {
     sweep.update_rows = sweep.collect_columns = false;
     sweep.collect_column_noise = true;
     state.likelihood.scales.column_sums = {};
-    reweigh(state, problem.data.n_observed, problem.executor->run(sweep), problem.threads);
+    reweigh(state, state.likelihood.kept(problem.data.n_observed), problem.executor->run(sweep),
+            problem.threads);
     state.likelihood.lower_floors();
   }
 }
@@ -161,9 +162,9 @@ std::optional<State> coarse_start(const Problem& problem, const NoiseRecipe& rec
     state.rows = problem.executor->run(rows).rows;
     state.row_map = {};
     extend_columns(problem, state);
-    weigh_columns(problem, state);
   }
   screen(problem, state);
+  if (!tall) weigh_columns(problem, state);
   return with_bound(problem, state);
 }
 
