@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmf.datasets import make_low_rank
 from benchmarks.harness import Row, Run, at_most, benchmark, between
-from benchmarks.models import Matrix, bayesian_nmf, mean, robust_mf
+from benchmarks.models import Matrix, bayesian_nmf, mean, robust_mf, tg_nmf
 
 NEAR_95 = between(0.92, 0.98)
 
@@ -47,11 +47,12 @@ def drug_response(run: Run) -> Iterator[Row]:
     """
     X = run.load("gdsc_ic50")["X"]
     folds = np.random.default_rng(0).permutation(X.size).reshape(X.shape) % 10
-    errors, ranks = [], []
-    for fold in range(run.size(10, quick=1)):
-        held_out = np.isfinite(X) & (folds == fold)
-        model = bayesian_nmf().fit(np.where(held_out, np.nan, X))
-        errors.append(mean((model.reconstruct() - X)[held_out] ** 2))
-        ranks.append(model.n_components_)
-    note = f"folds {min(errors):.0f} to {max(errors):.0f}; ranks {min(ranks)} to {max(ranks)}"
-    yield Row("Held-out squared error", mean(errors), at_most(705), note)
+    for name, build in {"BayesianNMF": bayesian_nmf, "TG-NMF": tg_nmf}.items():
+        errors, ranks = [], []
+        for fold in range(run.size(10, quick=1)):
+            held_out = np.isfinite(X) & (folds == fold)
+            model = build().fit(np.where(held_out, np.nan, X))
+            errors.append(mean((model.reconstruct() - X)[held_out] ** 2))
+            ranks.append(model.n_components_)
+        note = f"folds {min(errors):.0f} to {max(errors):.0f}; ranks {min(ranks)} to {max(ranks)}"
+        yield Row(f"{name}: held-out squared error", mean(errors), at_most(705), note)

@@ -21,6 +21,11 @@ def bayesian_nmf(rank: int | str = "auto", **options: Any) -> Any:
     return bayesmf.BayesianNMF(rank, **_COMMON | options)
 
 
+def tg_nmf(rank: int | str = "auto") -> Any:
+    """As published: with one noise scale, and no screen."""
+    return bayesian_nmf(rank, noise="gaussian", scale="global")
+
+
 def incremental_nmf(rank: int | str = "auto", **options: Any) -> Any:
     return bayesmf.IncrementalNMF(rank, **_COMMON | options)
 

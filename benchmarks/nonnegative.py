@@ -23,13 +23,15 @@ from benchmarks.models import (
     mean,
     relative_error,
     stream,
+    tg_nmf,
 )
 from benchmarks.report import listing
 
 TUMOUR_SETS = ("leukemia_brunet38", "medulloblastoma", "colon_alon", "srbct_khan")
 PEER = "scikit-learn"
 TUMOUR_FITS: dict[str, Callable[[Matrix], Any]] = {
-    "TG-NMF": lambda X: bayesian_nmf(15).fit(X),
+    "BayesianNMF": lambda X: bayesian_nmf(15).fit(X),
+    "TG-NMF": lambda X: tg_nmf(15).fit(X),
     "TG-INMF": lambda X: stream(incremental_nmf(15, update="posterior"), X, 5),
     "TG-INMF, `warm_up=20`": lambda X: stream(
         incremental_nmf(15, update="posterior", warm_up=20), X, 5
@@ -98,8 +100,9 @@ def tumours(run: Run) -> Iterator[Row]:
         yield Row(f"{method}, leukemia_golub72", accuracy)
 
 
-def both_factorizations(X: Matrix, rank: int) -> Iterator[tuple[str, Matrix, Matrix]]:
-    for name, model in (("TG-NMF", bayesian_nmf(rank)), (PEER, peers.sklearn_nmf(rank))):
+def factorizations(X: Matrix, rank: int) -> Iterator[tuple[str, Matrix, Matrix]]:
+    models = {"BayesianNMF": bayesian_nmf(rank), "TG-NMF": tg_nmf(rank)}
+    for name, model in (*models.items(), (PEER, peers.sklearn_nmf(rank))):
         yield name, model.fit_transform(X), model.components_
 
 
@@ -110,7 +113,7 @@ def clustering(run: Run) -> Iterator[Row]:
     """
     data = run.load("leukemia_brunet38")
     for rank, classes in ((2, data["y2"]), (3, data["y"])):
-        for name, scores, components in both_factorizations(data["X"].astype(float), rank):
+        for name, scores, components in factorizations(data["X"].astype(float), rank):
             clusters = np.argmax(scores * np.linalg.norm(components, axis=1), axis=1)
             counts = contingency_matrix(classes, clusters)
             right = counts[linear_sum_assignment(counts, maximize=True)].sum()
@@ -122,7 +125,7 @@ def unmixing(run: Run) -> Iterator[Row]:
     """Mean angle in degrees between the 3 components of `samson` and its reference spectra."""
     data = run.load("samson")
     X = data["X"][:: run.size(1, quick=10)] / data["scale"]
-    for name, _, components in both_factorizations(X, 3):
+    for name, _, components in factorizations(X, 3):
         cosines = cosine_similarity(data["endmembers"], components)
         angles = np.degrees(np.arccos(cosines.clip(-1, 1)))
         matched = angles[linear_sum_assignment(angles)]
