@@ -55,14 +55,19 @@ def test_only_a_sample_is_taken_for_a_total_by_its_numbers_alone(saved):
 
 @pytest.mark.parametrize("label", ["Summe", "合計", "Totaal 2023"])
 @pytest.mark.parametrize("total", [X.sum(axis=0).round(), X[:15].sum(axis=0), 2 * X.sum(axis=0)])
-def test_a_total_that_does_not_add_up_is_refused_with_both_cures(saved, label, total):
+def test_a_total_that_does_not_add_up_is_pointed_out(saved, label, total):
     frame = with_row(label, total)
     frame.loc["Mittel"] = X.mean(axis=0)
-    with pytest.raises(ValueError, match=f"may be a total.*delete it.*--as-data '{label}'"):
-        saved(frame.to_csv)
-    with pytest.raises(ValueError, match="may be a total"):
-        saved(frame[:-1].T.to_csv, transpose=True)
-    assert saved(frame.to_csv, as_data=[label]).shape == (26, 4)
+    for matrix in saved(frame.to_csv), saved(frame.T.to_csv, transpose=True):
+        assert matrix.shape == (26, 4)
+        assert f"'{label}' is near the sum of the others" in said(matrix)
+    assert "near the sum" not in said(saved(frame.to_csv, as_data=[label]))
+
+
+def test_a_skewed_table_in_order_of_size_is_read_whole(saved):
+    sizes = np.array([1, 1.5, 2, 3, 4, 6, 18])[:, None] * X[0]
+    names = ["Wyoming", "Vermont", "Maine", "Idaho", "Utah", "Oregon", "California"]
+    assert saved(pd.DataFrame(sizes, names, FRAME.columns).to_csv).shape == (7, 4)
 
 
 def test_a_large_last_sample_is_no_total(saved):
@@ -112,7 +117,6 @@ WITH_DIET = FRAME.assign(diet=["chow", "fat"] * 12)[["diet", *FRAME]]
     [
         (WITH_DIET, "Checked by,JS,,,,\n"),
         (WITH_DIET, ",,,,,\nChecked by,JS,,,,\nGeprüft am,3 May,,,,\n"),
-        (FRAME, "Dilution factor,10,,,\nYear,2023,,,\n"),
     ],
 )
 def test_a_footnote_of_two_cells_is_no_sample(saved, frame, foot):
@@ -121,7 +125,9 @@ def test_a_footnote_of_two_cells_is_no_sample(saved, frame, foot):
     assert "Left out as remarks" in said(matrix)
 
 
-@pytest.mark.parametrize("row", ["mouse 24,keto,,,,", "the spare one,fat,,,,", "mouse 24,,3.5,,,"])
+@pytest.mark.parametrize(
+    "row", ["mouse 24,keto,,,,", "the spare one,fat,,,,", "New Mexico,,86,NA,NA,NA"]
+)
 def test_a_last_sample_with_few_values_is_no_footnote(saved, row):
     assert saved(WITH_DIET.to_csv() + row + "\n").shape == (25, 4)
 

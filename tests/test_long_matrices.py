@@ -143,3 +143,10 @@ def test_rows_without_noise_among_noisy_ones_are_fitted_exactly(level):
     X[exact] = truth[exact]
     fitted = RobustMF(noise="gaussian", scale="both", **ONE).fit(X + level).reconstruct()
     assert rms((fitted - level - truth)[exact]) < 0.002
+
+
+@pytest.mark.parametrize("shape", [(40, 20_000), (20_000, 40)], ids=str)
+def test_the_spare_factors_of_the_start_are_gone_when_the_fit_ends(shape):
+    X, _, _ = planted(shape)
+    X[:20, 5] = np.nan
+    assert RobustMF(**ONE).fit(X).n_components_ == 4

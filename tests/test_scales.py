@@ -147,3 +147,13 @@ def test_blocks_and_checkpoints_keep_them(spoiled, source, tmp_path, monkeypatch
     model.save(tmp_path / "model")
     again = bayesmf.load(tmp_path / "model")
     np.testing.assert_array_equal(again.noise_.sample_scales, model.noise_.sample_scales)
+
+
+@pytest.mark.parametrize("shape", [(3000, 40), (300, 200)], ids=str)
+def test_rows_whose_noise_differs_a_thousandfold_have_no_outliers(shape):
+    _, truth, rng = signal(*shape, 5)
+    X = truth + 0.1 * 10 ** rng.uniform(-1.5, 1.5, (shape[0], 1)) * rng.normal(size=shape)
+    model = fit(X)
+    fitted, deviations = model.reconstruct(return_std=True)
+    assert np.mean(model.outlier_probability(X) > 0.5) < 0.002
+    assert np.mean(abs(fitted - truth) < 1.96 * deviations) > 0.92

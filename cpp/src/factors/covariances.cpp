@@ -43,7 +43,7 @@ void map_covariances(const Matrix& from, const Matrix& map, Range items, Matrix&
   }
 }
 
-BAYESMF_INLINE double dot(const double* a, const double* b, Index size) {
+BAYESMF_INLINE double sum_of_products(const double* a, const double* b, Index size) {
   constexpr Index kLanes = simd::kLanes<double>;
   simd::Pack<double> packs{};
   Index i = 0;
@@ -60,7 +60,7 @@ BAYESMF_KERNEL(Moments, product_moments,
                (rows, row, columns, column)) {
   const Index order = rows.mean.columns();
   const double *a = rows.mean.row(row), *b = columns.mean.row(column);
-  Moments result{dot(a, b, order)};
+  Moments result{sum_of_products(a, b, order)};
   if (rows.form != columns.form || rows.form == Covariance::none) return result;
   const double* u = row_or_shared(rows.covariance, row);
   const double* v = row_or_shared(columns.covariance, column);
@@ -68,10 +68,10 @@ BAYESMF_KERNEL(Moments, product_moments,
     const Index below = rows.form == Covariance::full ? i : 0;
     // A fixed coordinate has no covariances.
     if (u[below] != 0) {
-      result.of_row +=
-          u[below] * (b[i] * b[i] + v[below]) + 2 * (b[i] * dot(u, b, below) + dot(u, v, below));
+      result.of_row += u[below] * (b[i] * b[i] + v[below]) +
+                       2 * (b[i] * sum_of_products(u, b, below) + sum_of_products(u, v, below));
     }
-    result.of_column += a[i] * (v[below] * a[i] + 2 * dot(v, a, below));
+    result.of_column += a[i] * (v[below] * a[i] + 2 * sum_of_products(v, a, below));
     u += below + 1, v += below + 1;
   }
   return {result.mean, std::max(result.of_row, 0.0), std::max(result.of_column, 0.0)};

@@ -34,15 +34,21 @@ ScreenLimits Likelihood::screen_limits() const {
   // A row that is noisy all over has no wild cells in particular, so its limit grows with its
   // median error. But one huge cell raises that median too, and so the growth has a cap.
   constexpr double kMostRowFactor = 3.0;  // at 8, real tables did no better
-  double spread = 0.0;                    // of the logarithms of the rows' own scales
-  if (scales.row_prior) spread = 1 / std::sqrt(2 * scales.row_prior->degrees_of_freedom);
-  const double typical = scales.row_prior ? 1 / std::sqrt(scales.row_prior->mean) : 1.0;
+  double quiet = 1.0, most_factor = kMostRowFactor;
+  if (const auto& prior = scales.row_prior) {
+    // The limit begins at the quiet rows', and may grow to that of the noisiest. The prior's least
+    // strength hides how far they differ, but the ratio of their two means shows it.
+    quiet = 1 / std::sqrt(prior->mean);
+    const double to_typical = std::max(scales.typical_row_scale() / quiet, 1.0);
+    const double log_variance = std::max(1 / (2 * prior->degrees_of_freedom), std::log(to_typical));
+    most_factor *= to_typical * std::exp(kWildLimit * std::sqrt(log_variance));
+  }
   Matrix allowed = slack();
   for (Index j = 0; j < std::min(allowed.size(), scales.floors.size()); ++j)
     allowed[j] = std::sqrt(square(allowed[j]) + scales.floors[j]);
   return {screening.on,
-          typical * std::sqrt(square(widest_deviation(described(noise, 1.0))) + annealing.variance),
-          allowed, kMostRowFactor * std::exp(kWildLimit * spread)};
+          quiet * std::sqrt(square(widest_deviation(described(noise, 1.0))) + annealing.variance),
+          allowed, most_factor};
 }
 
 Matrix Likelihood::kept(const Matrix& n_observed) const {

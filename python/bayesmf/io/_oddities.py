@@ -69,16 +69,14 @@ def _ends_in_total(values: np.ndarray, label: str, are_samples: bool) -> bool:
 
 
 def _two_cell_foot(matrix: Matrix) -> Iterator[int]:
-    """The last rows, for as long as they hold at most one cell beside their label.
+    """The last rows, for as long as they hold no number, and at most one text beside their label.
 
-    That may be a number in the first of several columns, or a text that no row of numbers has.
+    No row of numbers may have that text.
     """
     values, texts = matrix.values, matrix.sample_annotations.values()
     for i in reversed(range(len(values))[-_LONGEST_FOOT:]):
-        has_number, own = ~np.isnan(values[i]), [cells for cells in texts if cells[i] != ""]
-        if has_number[int(len(has_number) > 2) :].any() or has_number[0] + len(own) > 1:
-            return
-        if own and not np.isnan(values[own[0] == own[0][i]]).all():
+        own = [cells for cells in texts if cells[i] != ""]
+        if len(own) > 1 or not np.isnan(values[own[0] == own[0][i] if own else i]).all():
             return
         yield i
 
@@ -124,15 +122,18 @@ def _named_rows(matrix: Matrix, labels: dict[int, str], are_samples: bool) -> di
     return kinds
 
 
-def _refuse_inexact_totals(
+def _inexact_totals(
     values: np.ndarray, labels: dict[int, str], known: Container[int]
-) -> None:
-    """In any language, a last row of a total's size is more likely a total than a sample."""
+) -> Iterator[str]:
+    """Notes on last rows of a total's size. The largest sample of a sorted table has it too."""
     values = values[:, :: 1 + values.shape[1] // 50]  # so that a wide table costs little
     rows = [i for i in labels if i not in known]
     for k in range(len(rows))[-_LAST_TOTALS:]:
         if _is_near_total(values[rows[k]], values[rows[:k]]) and not _is_numbered(rows[k], labels):
-            raise _doubt(labels[rows[k]], "a total, as it is near the sum of the others")
+            yield (
+                f"The sample {quoted(labels[rows[k]])} is near the sum of the others. "
+                "It is read as data; if it is a total, delete it."
+            )
 
 
 def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_samples: bool) -> Matrix:
@@ -151,7 +152,7 @@ def _without_rows(matrix: Matrix, as_data: tuple[str, ...], part: str, are_sampl
     if n - 1 in labels and _ends_in_total(matrix.values, labels[n - 1].rstrip(":"), are_samples):
         kinds.setdefault(n - 1, "summaries")
     if are_samples:
-        _refuse_inexact_totals(matrix.values, labels, kinds)
+        matrix = with_notes(matrix, *_inexact_totals(matrix.values, labels, kinds))
     if not 0 < len(kinds) < n:  # a file of nothing but limits is meant to be one
         return matrix
     for kind in dict.fromkeys(kinds.values()):

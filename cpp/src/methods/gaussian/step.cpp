@@ -170,8 +170,11 @@ bool suits_descent(const Problem& problem, const State& state, Index rank) {
   // few cells for each factor. So the nearer a fit is to this, the more work it puts up with.
   constexpr double kMostParametersPerCell = 0.8;
   const double room = 1 - problem.parameters_per_cell(rank) / kMostParametersPerCell;
+  // Under known deviations a few cells may decide a row, whose covariance is then far from
+  // diagonal.
   return state.symmetry() == Symmetry::rotation && !state.likelihood.uniform() &&
-         state.coordinates.n_supplied() == 0 && rank > kHighestExactRank &&
+         problem.data.deviation_units.empty() && state.coordinates.n_supplied() == 0 &&
+         rank > kHighestExactRank &&
          room * problem.all_cells * square(rank) > problem.most_exact_work;
 }
 

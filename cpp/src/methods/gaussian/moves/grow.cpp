@@ -17,7 +17,8 @@ double margin_for(const Problem& problem) {
   const Shape& shape = problem.data.shape;
   const auto [shorter, longer] = std::minmax(shape.rows, shape.columns);
   // Scales that have not quite settled leave that much too, however sharp the noise's edge is.
-  return 1 + 0.13 * (problem.scaling.columns ? 1.0 : std::sqrt(1.0 * shorter / longer));
+  const bool has_scales = problem.scaling.columns || problem.scaling.rows;
+  return 1 + 0.13 * (has_scales ? 1.0 : std::sqrt(1.0 * shorter / longer));
 }
 
 // Whether one of the first `count` directions owes much of its size to the left-out cells.
