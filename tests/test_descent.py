@@ -82,8 +82,8 @@ def test_the_model_can_be_saved(tmp_path):
 
 
 def test_very_unequal_known_deviations_keep_full_covariances():
-    _, truth, rng = signal(12_000, 40, 18)
-    std = 0.3 * 10 ** rng.uniform(-2, 1, truth.shape)
-    model = bayesmf.RobustMF(18, noise="gaussian", scale="global", random_state=0)
+    _, truth, rng = signal(2500, 120, 17)
+    std = 0.3 * 10 ** rng.uniform(-2, 2, truth.shape)
+    model = bayesmf.RobustMF(17, noise="gaussian", scale="global", random_state=0)
     fitted, deviations = model.fit(rng.normal(truth, std), std=std).reconstruct(return_std=True)
     assert np.mean(abs(fitted - truth) < 1.96 * deviations) > 0.92

@@ -1,10 +1,34 @@
 #include "methods/gaussian/method.hpp"
 
+#include <algorithm>
+
 #include "methods/gaussian/calibration.hpp"
 #include "methods/gaussian/step.hpp"
 #include "support/linalg.hpp"
 
 namespace bayesmf::detail {
+namespace {
+
+// The gain of a step after which the fit has settled, if that is more than `tol` allows.
+double negligible_gain(const Problem& problem, const State& state) {
+  const double gain = problem.negligible_gain(state.rank);
+  // Other factors go on changing their meaning long after their product has settled.
+  if (gain == 0 || state.symmetry() != Symmetry::rotation) return 0.0;
+  // In a large matrix the noise and the scales creep on. They have settled when their deviations
+  // move by 5%. Without this, videos took twice as long for the same foreground.
+  constexpr double kOfNoise = 0.003;  // nats for each cell
+  if (state.row_prior->form.descends) return gain + kOfNoise * problem.data.observed;
+  // Only a long matrix keeps a factor that is this uncertain. It may be mere noise, which fades in
+  // steps that are too small to change a prediction.
+  constexpr double kDoubtful = 0.25;
+  for (Index k = 0; k < state.rank; ++k) {
+    if (std::min(state.row_sums.certainty(k), state.column_sums.certainty(k)) < kDoubtful)
+      return 0.0;
+  }
+  return gain;
+}
+
+}  // namespace
 
 Iteration<State> GaussianMethod::step(const State& state) const {
   const Step step = take_step(problem, state);
@@ -19,14 +43,7 @@ Iteration<State> GaussianMethod::step(const State& state) const {
   iteration.steady = state.likelihood.annealing.variance == 0;
   // Under another weighting, the ELBO is rounded differently.
   iteration.comparable = step.next.likelihood.weighting == state.likelihood.weighting;
-  // Other factors go on changing their meaning long after their product has settled.
-  if (state.symmetry() == Symmetry::rotation)
-    iteration.negligible = problem.negligible_gain(state.rank);
-  // In a large matrix the noise and the scales creep on long after that. They have settled when
-  // their deviations move by 5%. Without this, videos took twice as long for the same foreground.
-  constexpr double kOfNoise = 0.003;  // nats for each cell
-  if (iteration.negligible > 0 && state.row_prior->form.descends)
-    iteration.negligible += kOfNoise * problem.data.observed;
+  iteration.negligible = negligible_gain(problem, step.next);
   iteration.finite =
       !std::isinf(step.bound) &&
       std::isfinite(sum(step.next.row_sums.means) + sum(step.next.column_sums.means) +

@@ -103,10 +103,6 @@ double add_first_factors(const Problem& problem, State& state, Index spare, Rand
   Index count = problem.fixed_rank
                     ? problem.most_rank
                     : std::min(most_at_first(problem), std::max(clear, expected) + spare);
-  // In a long matrix, a factor of mere noise would fade so slowly that the fit ended first.
-  constexpr double kBeyondNoise = 1.05;
-  if (!problem.fixed_rank && !state.row_prior->form.point)
-    count = std::min(count, std::max(clear, spectrum.clear_by(kBeyondNoise)));
   // As a factor, a column's own noise would stay for good. So it is left to the column's scale.
   // Beyond half of the columns the two can hardly be told apart, so further factors must be grown.
   if (problem.scaling.columns && !problem.fixed_rank)
