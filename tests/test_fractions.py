@@ -163,3 +163,13 @@ def test_mistakes():
         fit(X, prior_mean=1.0)
     with pytest.raises(ValueError, match="True or False"):
         BayesianNMF(fractions="yes").fit(X)
+
+
+def test_the_default_has_one_noise_scale_and_leaves_a_wild_cell_out():
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(3, 0.4), 300) @ rng.gamma(1, 1, (3, 40))
+    X = rng.normal(truth, np.linspace(0.01, 0.03, 40))
+    X[5, 7] = 500
+    model = BayesianNMF(3, fractions=True, random_state=0).fit(X)
+    assert np.ptp(model.noise_.feature_scales) == 0
+    assert abs(model.reconstruct() - truth).max() < 0.1

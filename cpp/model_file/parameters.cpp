@@ -188,8 +188,13 @@ void read_parameters(const Archive& archive, AnyOptions& options) {
   Reader reader(archive);
   visit_options(reader, options);
   auto* nmf = std::get_if<NmfOptions>(&options);
-  if (nmf && nmf->inference == Inference::map) {  // Python's None then stands for these
+  if (nmf &&
+      (nmf->inference == Inference::map || (nmf->fractions && nmf->known_components.empty()))) {
+    // Python's None then stands for these.
     const Json::Value& given = archive.header["parameters"];
+    if (given["noise"].isNull() && nmf->inference != Inference::map &&
+        nmf->screen == Screen::automatic)
+      nmf->screen = Screen::on;
     if (given["noise"].isNull()) nmf->noise = NoiseFamily::gaussian;
     if (given["scale"].isNull()) nmf->scale = Scale::global;
   }

@@ -24,7 +24,8 @@ class BayesianNMF(ContinuousFactorization):
     places, instead of being ordered by explained variance.
 
     None for `noise` and `scale` means "auto", or with ``inference="map"`` "gaussian" and "global",
-    which is PMF. TG-NMF as published is ``noise="gaussian", scale="global"``.
+    which is PMF. With `fractions` and no known components it means those too, but with the
+    screen. TG-NMF as published is ``noise="gaussian", scale="global"``.
 
     Parameters
     ----------
@@ -117,8 +118,11 @@ class BayesianNMF(ContinuousFactorization):
 
     def _settings(self, matrix: Source) -> Settings:
         inference = word(self, "inference", "variational", "map")
+        settings = super()._settings(matrix)
+        if settings["screen"] == "auto" and self.noise is None and inference != "map":
+            settings["screen"] = "on"
         return {
-            **super()._settings(matrix),
+            **settings,
             **prior_settings(self, matrix),
             "inference": inference,
             "fractions": switch("fractions", self.fractions),
@@ -126,11 +130,16 @@ class BayesianNMF(ContinuousFactorization):
 
     def _noise(self, *unset: None) -> str:
         named = super()._noise(None)
-        return named if self.noise else "gaussian" if self.inference == "map" else "auto"
+        return named if self.noise else "gaussian" if self._has_plain_noise() else "auto"
 
     def _scale(self, *unset: None) -> str:
         named = super()._scale(None)
-        return named if self.scale else "global" if self.inference == "map" else "auto"
+        return named if self.scale else "global" if self._has_plain_noise() else "auto"
+
+    def _has_plain_noise(self) -> bool:
+        """What a few spectra leave of a scene is no noise. Scales would bend those learned."""
+        learns_spectra = switch("fractions", self.fractions) and self.known_components is None
+        return self.inference == "map" or learns_spectra
 
     def _without_scores(self, contents: Contents) -> Contents:
         """A prior with a row for each training row is replaced by its average."""
