@@ -51,15 +51,24 @@ double usual_error(const Scored& scored, double noise_variance) {
   return std::max(median(errors) / noise_variance, 1.0);
 }
 
+// The largest eigenvalue of noise in so many rows.
+double noise_edge(const RunningModel& m, Index rows) {
+  return m.noise_variance() * square(std::sqrt(rows) + std::sqrt(m.columns()));
+}
+
 // The factors that stay as they are. A non-negative factor from a few rows is too narrow to hold
 // the next ones. So one that only the held rows have is found anew, and so is one that has died.
 std::vector<Index> settled_factors(const RunningModel& m, const StreamOptions& options) {
   if (!m.nonnegative) return all_of(m.rank());
   const State state = state_of(m, options);
   const std::vector<double> worth = state.row_prior->relevance(state, false);
+  // The spare factors of a given rank never quite die. They live on a little of the others' level.
+  const double least = options.n_components ? 2 * noise_edge(m, std::lround(m.total.rows)) : 0.0;
   std::vector<Index> settled;
   for (Index k = 0; k < m.rank(); ++k) {
-    if (worth[k] >= 0 && m.of_held->scores.means(k, k) < (1 - 1e-6) * m.total.scores.means(k, k))
+    const bool lives =
+        worth[k] >= 0 && state.row_sums.means(k, k) * state.column_sums.means(k, k) >= least;
+    if (lives && m.of_held->scores.means(k, k) < (1 - 1e-6) * m.total.scores.means(k, k))
       settled.push_back(k);
   }
   return settled;
@@ -147,11 +156,6 @@ NewFactors shared_factors(const NewFactors& found, const Matrix& known, double e
   return shared_factors({inner_products(solve_positive(gram, map), found.scores),
                          inner_products(map, found.loadings)},
                         known, edge, least_share);
-}
-
-// The largest eigenvalue of noise in so many rows.
-double noise_edge(const RunningModel& m, Index rows) {
-  return m.noise_variance() * square(std::sqrt(rows) + std::sqrt(m.columns()));
 }
 
 // A real-valued fit beside the known components tells how many more there are, and cleans the rows.
