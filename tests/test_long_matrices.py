@@ -1,7 +1,10 @@
 """Fits that begin on a sample of a matrix's long side."""
 
+import sys
+
 import numpy as np
 import pytest
+from estimators import run_python
 from scale import chunked
 
 from bayesmf import RobustMF
@@ -150,3 +153,18 @@ def test_the_spare_factors_of_the_start_are_gone_when_the_fit_ends(shape):
     X, _, _ = planted(shape)
     X[:20, 5] = np.nan
     assert RobustMF(**ONE).fit(X).n_components_ == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
+def test_the_columns_of_a_complete_wide_matrix_share_one_covariance():
+    """One for each would take 200 MB, and several copies would live at once."""
+    script = """
+        import re, numpy as np, bayesmf
+        peak = lambda: int(re.search(r"VmHWM:.*?([0-9]+)", open("/proc/self/status").read())[1])
+        rng = np.random.default_rng(0)
+        X = rng.normal(rng.normal(size=(60, 35)) @ rng.normal(size=(35, 40_000)), 0.2)
+        before = peak()
+        bayesmf.RobustMF(35, noise="gaussian", scale="global", n_jobs=1).fit(X)
+        print((peak() - before) // 1024)
+    """
+    assert int(run_python(script)) < 300

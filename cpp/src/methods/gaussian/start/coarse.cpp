@@ -132,7 +132,9 @@ std::optional<State> coarse_start(const Problem& problem, const NoiseRecipe& rec
       shape.implicit_zeros)
     return std::nullopt;
 
-  const bool tall = shape.rows == longer;
+  const bool tall = shape.rows == longer, robust = needs_robust_start(problem, recipe);
+  // These columns share one Gram matrix, which a Huber loss would turn into one for each.
+  if (!tall && !robust && data.complete()) return std::nullopt;
   Random random(seed, 3000 + attempt);
   Gather request{all_of(shape.rows), all_of(shape.columns)};
   (tall ? request.rows : request.columns) = stratified(longer, static_cast<Index>(lines), random);
@@ -141,7 +143,6 @@ std::optional<State> coarse_start(const Problem& problem, const NoiseRecipe& rec
   LocalExecutor executor(observations_of(problem.executor->run(request).cells, part),
                          problem.threads, monitor.callbacks().poll);
   Problem sample = part_of(problem, executor, request.columns);
-  const bool robust = needs_robust_start(problem, recipe);
   if (robust && !problem.fixed_rank)
     sample.most_rank = std::min(sample.most_rank, static_cast<Index>(in_line / kCellsForFactor));
   // Under constant weights, full covariances on the sample cost less than a descent on the whole.
