@@ -65,10 +65,11 @@ Recycling::Block Recycling::take(std::size_t size) {
     kept_.erase(best);
     return taken;
   }
-  // Smaller blocks of as much memory are given back, so that its peak hardly rises.
+  // As much memory is given back, so that its peak hardly rises. But a small array does not cost a
+  // far larger block its place.
   std::size_t freed = 0;
   const auto goes = [&](const Block& block) {
-    const bool yields = freed < size && block.size < size;
+    const bool yields = freed < size && block.size < 16 * size;
     freed += yields * block.size;
     return yields;
   };
