@@ -143,6 +143,7 @@ def test_the_unit_of_the_table_changes_nothing(name, dtype, extreme, tolerance):
     robust_global="It was told that all columns have the same noise.",
     robust_centered="A row's offset is the same number in every column.",
     nmf_map="Unless it is given `scale`, it has one scale of noise for all columns.",
+    nmf_fractions="The same holds for learned spectra, which test_fractions.py tries with `scale`.",
 )
 def test_columns_may_have_units_of_their_own(name):
     table, model = fitted(name)

@@ -173,3 +173,15 @@ def test_the_default_has_one_noise_scale_and_leaves_a_wild_cell_out():
     model = BayesianNMF(3, fractions=True, random_state=0).fit(X)
     assert np.ptp(model.noise_.feature_scales) == 0
     assert abs(model.reconstruct() - truth).max() < 0.1
+
+
+def test_columns_in_other_units_are_warned_of_and_then_fitted_alike():
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(3, 0.4), 300) @ rng.gamma(1, 1, (3, 40))
+    units = rng.permutation(np.logspace(-4, 4, 40))
+    X = rng.normal(truth, 0.02) * units
+    with pytest.warns(bayesmf.BayesMFWarning, match='pass scale="features"'):
+        BayesianNMF(3, fractions=True, random_state=0).fit(X)
+    for scale in "auto", "features":
+        model = BayesianNMF(3, fractions=True, scale=scale, random_state=0).fit(X)
+        assert rms(model.reconstruct() / units - truth) < 0.01
