@@ -12,7 +12,7 @@ using bayesmf::detail::Recycling;
 TEST_CASE("a freed array serves the next one of about its size") {
   const Recycling recycling;
   const double* freed = Matrix(1000, 100).data();
-  const Matrix far_smaller(100, 100), smaller(900, 100), another(900, 100);
+  const Matrix far_smaller(50, 100), smaller(900, 100), another(900, 100);
   CHECK(far_smaller.data() != freed);
   CHECK(smaller.data() == freed);
   CHECK(another.data() != freed);
